@@ -1,0 +1,240 @@
+//! What Postroom means to do. An action is stored, then performed, then read back.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
+use crate::message::Person;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    /// Put a reply in the mailbox's drafts.
+    Draft { reply: Reply, parent: Place },
+    /// Remove Postroom's own unedited draft: the undo of `Draft`.
+    Withdraw { draft: ActionId, content: KeyedHash },
+    /// Move a mail from the inbox to the archive.
+    Archive { place: Place },
+    /// Move it back: the undo of `Archive`.
+    Restore { archive: ActionId, place: Place },
+    /// Tell a person of a complaint.
+    Escalate { notification: Notification },
+    /// Tell the operator of Postroom's own health.
+    Alert { notification: Notification },
+}
+
+impl Action {
+    pub fn kind(&self) -> ActionKind {
+        match self {
+            Self::Draft { .. } => ActionKind::Draft,
+            Self::Withdraw { .. } => ActionKind::Withdraw,
+            Self::Archive { .. } => ActionKind::Archive,
+            Self::Restore { .. } => ActionKind::Restore,
+            Self::Escalate { .. } => ActionKind::Escalate,
+            Self::Alert { .. } => ActionKind::Alert,
+        }
+    }
+
+    /// The action that this one reverses.
+    pub fn undoes(&self) -> Option<&ActionId> {
+        match self {
+            Self::Withdraw { draft: undone, .. } | Self::Restore { archive: undone, .. } => Some(undone),
+            _ => None,
+        }
+    }
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ActionKind {
+    Draft,
+    Withdraw,
+    Archive,
+    Restore,
+    Escalate,
+    Alert,
+}
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ActionState {
+    /// Waiting for its first or next attempt.
+    Ready,
+    Done,
+    /// No longer right to do, so left undone.
+    Skipped,
+    Failed,
+    /// It may have taken effect, and Postroom cannot look.
+    Unknown,
+    /// Planned in shadow mode, and never performed.
+    Shadow,
+    Undone,
+}
+
+/// Why an action that was planned is no longer right to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Skip {
+    #[strum(to_string = "the mail has moved or been deleted")]
+    Moved,
+    #[strum(to_string = "the owner has flagged the mail")]
+    Flagged,
+    #[strum(to_string = "the meeting has passed")]
+    MeetingPassed,
+    #[strum(to_string = "the draft has been edited, sent or deleted")]
+    DraftChanged,
+    #[strum(to_string = "this mailbox cannot do it safely")]
+    Unsupported,
+    #[strum(to_string = "the operator called it off")]
+    Cancelled,
+}
+
+/// What an attempt achieved.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Effect {
+    /// The mail was found at its new place, and no longer at the old one.
+    Moved(Place),
+    /// The draft was read back, with this content.
+    Drafted(KeyedHash),
+    /// The draft was looked for again, and is gone.
+    Withdrawn,
+    /// The channel accepted the notification.
+    Delivered,
+    Skipped(Skip),
+}
+
+/// Where an action takes effect. Each destination has its own lane in the outbox.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Destination {
+    Mailbox(AccountId),
+    /// A `[[notify]]` entry, by name.
+    Channel(String),
+    /// Standard error, for want of a channel.
+    Log,
+}
+
+/// An action with what the outbox needs to file it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Intent {
+    pub id: ActionId,
+    pub message: Option<MessageId>,
+    pub destination: Destination,
+    /// Actions of one thread and destination are performed in order.
+    pub thread: String,
+    pub action: Action,
+}
+
+/// Where a mail lies. This changes with each move, while its identity does not.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "in", rename_all = "snake_case")]
+pub enum Place {
+    Imap(ImapPlace),
+    Maildir(MaildirPlace),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ImapPlace {
+    /// As the server spells it.
+    pub folder: String,
+    pub uid_validity: u32,
+    pub uid: u32,
+    /// With `size`, what finds the mail again once its UID is void.
+    pub message_id: Option<String>,
+    pub size: u32,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MaildirPlace {
+    /// The file's name without its flags.
+    pub name: String,
+}
+
+/// A reply to a correspondent, in a form that any mailbox can render.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    pub from: Person,
+    pub to: Person,
+    pub subject: String,
+    pub text: String,
+    /// Message ids, without angle brackets.
+    pub in_reply_to: Option<String>,
+    pub references: Vec<String>,
+    /// An iTIP REPLY.
+    pub calendar: Option<String>,
+    /// After this the reply is pointless.
+    pub expires: Option<DateTime<Utc>>,
+}
+
+/// What a channel is told. As JSON it is the body of a `webhook` notification.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Notification {
+    pub id: NotificationId,
+    pub kind: NotificationKind,
+    pub priority: Priority,
+    /// The source's name.
+    pub source: String,
+    /// The correspondent's address.
+    pub from: Option<String>,
+    pub subject: String,
+    pub order_ids: Vec<String>,
+    pub summary: String,
+    /// What `postroom why` takes.
+    pub message: Option<MessageId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum NotificationKind {
+    Complaint,
+    /// A source has stopped, or has recovered.
+    Alert,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Priority {
+    Normal,
+    High,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Mode {
+    #[default]
+    Act,
+    /// Decide and record, and perform nothing.
+    Shadow,
+}

@@ -1,0 +1,1 @@
+//! Invitations, busy times and availability. Pure.

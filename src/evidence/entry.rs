@@ -1,0 +1,206 @@
+//! What the ledger can say.
+//!
+//! This is the redaction: no field is free text. An entry holds enums, counts, times, terms from the
+//! source code, ids, keyed hashes and pseudonyms, so nothing private can be put into one.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::receipt::Receipt;
+use crate::action::{ActionKind, ActionState, Mode, Priority, Skip};
+use crate::failure::FailureKind;
+use crate::id::{AccountId, ActionId, CaseId, KeyedHash, MessageId, Pseudonym, Term};
+use crate::message::{Defect, EventType};
+use crate::verdict::{Answer, Label, Signal};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Entry {
+    /// The entry's position in its chain, from 1.
+    pub n: u64,
+    pub at: DateTime<Utc>,
+    #[serde(flatten)]
+    pub fact: Fact,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "fact", rename_all = "snake_case")]
+pub enum Fact {
+    /// The daemon or `run --once` took the lock. What failed before this is tried again after it.
+    Started {
+        version: Term,
+        mode: Mode,
+    },
+    /// The preflight tried one credential or capability.
+    Checked {
+        component: Component,
+        capability: Term,
+        outcome: CheckOutcome,
+        receipts: Vec<Receipt>,
+    },
+    /// A source's sync ended.
+    Synced {
+        source: Component,
+        /// Absent when the sync completed.
+        failure: Option<FailureKind>,
+        /// Syncs since the last such entry that changed nothing, and so have no entry of their own.
+        quiet: u64,
+        receipts: Vec<Receipt>,
+    },
+    /// The calls that brought the messages in the entries that follow.
+    Fetched {
+        account: AccountId,
+        receipts: Vec<Receipt>,
+    },
+    /// A message was stored.
+    Received {
+        message: MessageId,
+        seq: u64,
+        account: AccountId,
+        event_type: EventType,
+        bytes: u64,
+    },
+    /// A known message was seen again, and left alone.
+    Repeated {
+        message: MessageId,
+    },
+    /// The owner moved an archived mail back to the inbox.
+    Returned {
+        message: MessageId,
+        action: ActionId,
+    },
+    Triaged {
+        message: MessageId,
+        seq: u64,
+        label: Label,
+        /// In per cent.
+        confidence: u8,
+        signals: Vec<Signal>,
+        correspondent: Option<Pseudonym>,
+        order_ids: Vec<KeyedHash>,
+        answer: Option<Answer>,
+        /// The calendar's calls.
+        receipts: Vec<Receipt>,
+    },
+    Quarantined {
+        message: MessageId,
+        defect: Defect,
+    },
+    CaseOpened {
+        case: CaseId,
+        message: MessageId,
+        priority: Priority,
+    },
+    /// An action was stored, as `ready` or `shadow`.
+    Planned {
+        action: ActionId,
+        message: Option<MessageId>,
+        kind: ActionKind,
+        state: ActionState,
+        to: Target,
+    },
+    /// The calls, read-backs included, that served these actions. Their outcomes follow.
+    Dispatched {
+        actions: Vec<ActionId>,
+        receipts: Vec<Receipt>,
+    },
+    /// An attempt ended, or the operator called the action off, and left it in this state.
+    Settled {
+        action: ActionId,
+        message: Option<MessageId>,
+        kind: ActionKind,
+        state: ActionState,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        failure: Option<FailureKind>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        skip: Option<Skip>,
+        /// What the read-back found: a draft's content, or a moved mail's new place.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        read_back: Option<KeyedHash>,
+        /// The action that is now `undone`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        undid: Option<ActionId>,
+    },
+    /// The operator put a quarantined message, or a failed action, back in its queue.
+    Requeued {
+        message: Option<MessageId>,
+        action: Option<ActionId>,
+    },
+}
+
+impl Fact {
+    /// The message whose story this is part of.
+    pub fn message(&self) -> Option<&MessageId> {
+        match self {
+            Self::Received { message, .. }
+            | Self::Repeated { message }
+            | Self::Returned { message, .. }
+            | Self::Triaged { message, .. }
+            | Self::Quarantined { message, .. }
+            | Self::CaseOpened { message, .. } => Some(message),
+            Self::Planned { message, .. } | Self::Settled { message, .. } | Self::Requeued { message, .. } => {
+                message.as_ref()
+            }
+            Self::Started { .. }
+            | Self::Checked { .. }
+            | Self::Synced { .. }
+            | Self::Fetched { .. }
+            | Self::Dispatched { .. } => None,
+        }
+    }
+
+    pub fn receipts(&self) -> &[Receipt] {
+        match self {
+            Self::Checked { receipts, .. }
+            | Self::Synced { receipts, .. }
+            | Self::Fetched { receipts, .. }
+            | Self::Triaged { receipts, .. }
+            | Self::Dispatched { receipts, .. } => receipts,
+            _ => &[],
+        }
+    }
+}
+
+/// An entry of the configuration. Its name is the operator's own text, so its position stands for it.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Component {
+    pub role: Role,
+    /// Such as `imap` or `webhook`.
+    pub kind: Term,
+    /// Among the entries of its role, from 1.
+    pub position: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    Store,
+    Source,
+    Calendar,
+    Channel,
+}
+
+/// From best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum CheckOutcome {
+    Ok,
+    /// Postroom will run, with something switched off or unproven.
+    Warning,
+    Failed,
+    Blocked,
+}
+
+/// An action's destination, without its name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    #[strum(to_string = "the mailbox")]
+    Mailbox,
+    #[strum(to_string = "a channel")]
+    Channel,
+    #[strum(to_string = "standard error, since no channel is configured")]
+    Log,
+}

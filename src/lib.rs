@@ -1,0 +1,17 @@
+//! Postroom is a program, not a library: see the README. Nothing here is a public interface.
+
+// Outside input must never be able to cause a panic.
+#![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
+
+mod action;
+mod calendar;
+mod evidence;
+mod failure;
+mod id;
+mod mail;
+mod message;
+mod owner;
+mod scrub;
+mod text;
+mod triage;
+mod verdict;

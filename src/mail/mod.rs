@@ -1,0 +1,1 @@
+//! MIME to message, and reply to MIME. Pure.

@@ -1,0 +1,51 @@
+//! Making outside text safe to show: cut on character boundaries, and free of control codes.
+
+/// The longest start of `text` that fits in `max_bytes` and ends on a character boundary.
+pub fn cut(text: &str, max_bytes: usize) -> &str {
+    text.get(..text.floor_char_boundary(max_bytes)).unwrap_or_default()
+}
+
+/// `text` on one line of at most `max_chars` characters, with an ellipsis where it was cut.
+///
+/// Control and direction codes become spaces, since they could forge a header or drive a terminal.
+pub fn one_line(text: &str, max_chars: usize) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || is_control(c)).filter(|word| !word.is_empty());
+    let mut chars = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
+    let mut line: String = chars.by_ref().take(max_chars).collect();
+    if chars.next().is_some() && line.pop().is_some() {
+        line.push('…');
+    }
+    line
+}
+
+fn is_control(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// "1 message", "2 messages".
+pub fn count(n: impl TryInto<u64>, noun: &str) -> String {
+    match n.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        n => format!("{n} {noun}s"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_byte_characters_across_a_limit_are_cut_whole() {
+        for limit in 0..=9 {
+            assert_eq!(cut("订单号", limit).len(), limit / 3 * 3);
+        }
+        assert_eq!(one_line("订单号码", 3), "订单…");
+        assert_eq!(one_line("订单号", 3), "订单号");
+        assert_eq!(one_line("订单号", 0), "");
+    }
+
+    #[test]
+    fn a_line_holds_no_control_codes() {
+        assert_eq!(one_line(" a\r\nBcc: x\u{1b}[2J\u{202e}b ", 80), "a Bcc: x [2J b");
+    }
+}

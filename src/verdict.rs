@@ -1,0 +1,101 @@
+//! What triage concludes about a message. Text can sway a verdict, but only code turns one into actions.
+
+use chrono::{DateTime, Utc};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Label {
+    Meeting,
+    Complaint,
+    Marketing,
+    Other,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub label: Label,
+    /// From 0 to 1.
+    pub confidence: f64,
+    pub archive: bool,
+    pub escalate: bool,
+    pub order_ids: Vec<String>,
+    pub meeting: Option<Meeting>,
+    /// Never empty.
+    pub reasons: Vec<Reason>,
+}
+
+/// The time that a message asks for, and what the calendar says to it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meeting {
+    /// Absent when the time or its zone cannot be resolved.
+    pub start: Option<DateTime<Utc>>,
+    pub end: Option<DateTime<Utc>>,
+    pub answer: Answer,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Answer {
+    Accept,
+    Decline,
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reason {
+    /// The part that may stand in a bundle.
+    pub signal: Signal,
+    /// A sentence for a person. It may quote the message.
+    pub text: String,
+}
+
+impl Reason {
+    pub fn new(signal: Signal, text: impl Into<String>) -> Self {
+        Self { signal, text: text.into() }
+    }
+}
+
+/// The kinds of evidence that triage weighs. Each displays as a phrase for a reviewer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Signal {
+    #[strum(to_string = "carries a calendar invitation")]
+    Invitation,
+    #[strum(to_string = "the calendar is free then")]
+    CalendarFree,
+    #[strum(to_string = "the calendar is busy then")]
+    CalendarBusy,
+    #[strum(to_string = "the calendar could not say")]
+    CalendarUnknown,
+    #[strum(to_string = "the meeting has passed")]
+    MeetingPassed,
+    #[strum(to_string = "reads as a complaint")]
+    ComplaintWording,
+    #[strum(to_string = "reads as a promotion")]
+    PromotionalWording,
+    #[strum(to_string = "was sent in bulk")]
+    Bulk,
+    #[strum(to_string = "the owner flagged it")]
+    Flagged,
+    #[strum(to_string = "is Postroom's own mail")]
+    OwnMail,
+    #[strum(to_string = "nothing calls for action")]
+    Nothing,
+}
