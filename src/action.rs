@@ -133,7 +133,7 @@ pub enum Effect {
 }
 
 /// Where an action takes effect. Each destination has its own lane in the outbox.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
     Mailbox(AccountId),
@@ -210,6 +210,28 @@ pub struct Notification {
     pub summary: String,
     /// What `postroom why` takes.
     pub message: Option<MessageId>,
+}
+
+impl Notification {
+    /// One line that says what this is.
+    pub fn headline(&self) -> String {
+        match self.kind {
+            NotificationKind::Complaint => format!("Complaint: {}", self.subject),
+            NotificationKind::Alert => self.subject.clone(),
+        }
+    }
+
+    /// The rest, as plain text.
+    pub fn details(&self) -> String {
+        let mut lines = vec![self.summary.clone(), String::new()];
+        lines.extend(self.from.iter().map(|from| format!("From: {from}")));
+        if !self.order_ids.is_empty() {
+            lines.push(format!("Orders: {}", self.order_ids.join(", ")));
+        }
+        lines.push(format!("Source: {}", self.source));
+        lines.extend(self.message.iter().map(|message| format!("More: postroom why {message}")));
+        lines.join("\n")
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]

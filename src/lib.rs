@@ -5,6 +5,7 @@
 
 mod action;
 mod calendar;
+mod config;
 mod evidence;
 mod failure;
 mod id;
@@ -12,6 +13,7 @@ mod mail;
 mod message;
 mod owner;
 mod scrub;
+mod store;
 mod text;
 mod triage;
 mod verdict;

@@ -16,6 +16,13 @@ pub enum EventType {
     EmailReply,
 }
 
+/// How a message's stored bytes are to be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Format {
+    Mime,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Message {
     pub event_type: EventType,

@@ -16,6 +16,12 @@ impl Owner {
     pub fn has_address(&self, address: &str) -> bool {
         self.addresses.iter().any(|own| own.eq_ignore_ascii_case(address))
     }
+
+    pub fn add_address(&mut self, address: &str) {
+        if !self.has_address(address) {
+            self.addresses.push(address.to_owned());
+        }
+    }
 }
 
 /// In the owner's time zone. `start` is before `end`.

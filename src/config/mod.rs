@@ -1,0 +1,112 @@
+//! `postroom.toml`: finding it, reading it, and refusing what is wrong in it.
+
+pub mod calendar;
+mod document;
+mod locate;
+pub mod notify;
+mod owner;
+pub mod secret;
+pub mod source;
+#[cfg(test)]
+mod tests;
+pub mod value;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use self::calendar::CalendarConfig;
+use self::document::Document;
+pub use self::document::Named;
+pub use self::locate::{Search, load};
+use self::notify::ChannelConfig;
+use self::secret::Secret;
+use self::source::SourceConfig;
+use self::value::{Bytes, FilePath, Period};
+use crate::action::Mode;
+use crate::owner::Owner;
+
+/// A bad configuration or command line: exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(pub String);
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    /// Absent when there is no file.
+    pub file: Option<PathBuf>,
+    pub data_dir: PathBuf,
+    pub database: Option<Secret>,
+    pub mode: Mode,
+    pub max_message_size: usize,
+    pub seal_every: Duration,
+    pub alert_after: Duration,
+    pub owner: Owner,
+    pub http: HttpConfig,
+    pub sources: Vec<Named<SourceConfig>>,
+    pub calendars: Vec<CalendarConfig>,
+    pub channels: Vec<Named<ChannelConfig>>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct HttpConfig {
+    #[serde(deserialize_with = "value::listen_address")]
+    pub listen: SocketAddr,
+    pub token: Option<Secret>,
+}
+
+impl Default for HttpConfig {
+    fn default() -> Self {
+        Self { listen: ([127, 0, 0, 1], 8000).into(), token: None }
+    }
+}
+
+/// The file's keys, less its lists, whose entries are read by their `kind`.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TopLevel {
+    data_dir: Option<FilePath>,
+    database: Option<Secret>,
+    #[serde(default)]
+    mode: Mode,
+    max_message_size: Option<Bytes>,
+    seal_every: Option<Period>,
+    alert_after: Option<Period>,
+    #[serde(default)]
+    owner: owner::OwnerConfig,
+    #[serde(default)]
+    http: HttpConfig,
+}
+
+impl Config {
+    /// Relative paths in `text` start at `folder`.
+    fn parse(text: &str, file: Option<&Path>, folder: &Path) -> Result<Self, ConfigError> {
+        let mut document = Document::parse(text, file, folder)?;
+        let sources = document.named_list("source", SourceConfig::read)?;
+        let channels = document.named_list("notify", ChannelConfig::read)?;
+        let calendars = document.list("calendar", CalendarConfig::read)?;
+        let top: TopLevel = document.finish()?;
+        source::check_accounts_differ(&sources)?;
+        Ok(Self {
+            file: file.map(Path::to_owned),
+            data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),
+            database: top.database,
+            mode: top.mode,
+            max_message_size: top.max_message_size.map_or(50_000_000, |bytes| bytes.0),
+            seal_every: Period::or_seconds(top.seal_every, 3600),
+            alert_after: Period::or_seconds(top.alert_after, 30),
+            owner: top.owner.resolve(sources.iter().filter_map(|source| source.config.address())),
+            http: top.http,
+            sources,
+            calendars,
+            channels,
+        })
+    }
+
+    pub fn bundles_dir(&self) -> PathBuf {
+        self.data_dir.join("bundles")
+    }
+}

@@ -1,0 +1,134 @@
+//! `[[source]]`.
+
+use serde::Deserialize;
+
+use super::document::Table;
+use super::notify::SmtpConfig;
+use super::secret::Secret;
+use super::value::{Endpoint, FilePath, Host, Period, Start, Tls};
+use super::{ConfigError, Named};
+
+#[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+#[strum_discriminants(name(Kind), derive(strum::EnumString, strum::VariantNames), strum(serialize_all = "lowercase"))]
+pub enum SourceConfig {
+    Imap(Box<ImapConfig>),
+    Maildir(MaildirConfig),
+}
+
+impl SourceConfig {
+    pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
+        Ok(match table.kind()? {
+            Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
+            Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
+        })
+    }
+
+    /// The mailbox's address, where the configuration shows it.
+    pub fn address(&self) -> Option<&str> {
+        match self {
+            Self::Imap(imap) => Some(imap.username.as_str()).filter(|name| name.parse::<lettre::Address>().is_ok()),
+            _ => None,
+        }
+    }
+
+    /// What names the account, where the configuration shows it.
+    fn account(&self) -> Option<String> {
+        match self {
+            Self::Imap(imap) => Some(imap.account()),
+            Self::Maildir(maildir) => Some(maildir.account()),
+        }
+    }
+}
+
+/// Two sources on one account would share a cursor, and each would miss the other's mail.
+pub(super) fn check_accounts_differ(sources: &[Named<SourceConfig>]) -> Result<(), ConfigError> {
+    let mut names = std::collections::HashMap::new();
+    for source in sources {
+        if let Some(first) = source.config.account().and_then(|account| names.insert(account, &source.name)) {
+            return Err(ConfigError(format!(
+                "sources `{first}` and `{}` read the same mailbox; remove one or, if they differ, give each its own `account`",
+                source.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ImapConfig {
+    host: Host,
+    port: Option<u16>,
+    tls: Option<Tls>,
+    ca_file: Option<FilePath>,
+    pinned_certificate: Option<FilePath>,
+    #[serde(default)]
+    allow_plaintext: bool,
+    pub username: String,
+    pub password: Secret,
+    account: Option<String>,
+    pub folder: Option<String>,
+    pub archive_folder: Option<String>,
+    pub drafts_folder: Option<String>,
+    #[serde(default)]
+    pub start: Start,
+    pub poll: Option<Period>,
+    pub idle_renewal: Option<Period>,
+    pub timeout: Option<Period>,
+    smtp: Option<SmtpConfig>,
+}
+
+impl ImapConfig {
+    pub fn endpoint(&self) -> Endpoint {
+        let tls = self.tls.unwrap_or(if matches!(self.port, Some(143 | 1143)) { Tls::Starttls } else { Tls::Implicit });
+        Endpoint {
+            host: self.host.clone(),
+            port: self.port.unwrap_or(if tls == Tls::Implicit { 993 } else { 143 }),
+            tls,
+            ca_file: self.ca_file.clone(),
+            pinned_certificate: self.pinned_certificate.clone(),
+        }
+    }
+
+    /// The port is left out, so that moving from STARTTLS to implicit TLS keeps the cursor.
+    pub fn account(&self) -> String {
+        let login = self.account.clone().unwrap_or_else(|| format!("{}/{}", self.host.0, self.username.to_lowercase()));
+        let folder = self.folder.as_deref().filter(|name| !name.eq_ignore_ascii_case("INBOX")).unwrap_or("INBOX");
+        format!("imap {login} {folder}")
+    }
+
+    /// The mailbox's SMTP server, with the IMAP login and trust unless it has its own.
+    pub fn smtp(&self) -> Option<SmtpConfig> {
+        let mut smtp = self.smtp.clone()?;
+        smtp.username.get_or_insert_with(|| self.username.clone());
+        smtp.password.get_or_insert_with(|| self.password.clone());
+        smtp.allow_plaintext |= self.allow_plaintext;
+        if smtp.host == self.host && smtp.ca_file.is_none() && smtp.pinned_certificate.is_none() {
+            (smtp.ca_file, smtp.pinned_certificate) = (self.ca_file.clone(), self.pinned_certificate.clone());
+        }
+        Some(smtp)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.endpoint().check(true, self.allow_plaintext)?;
+        self.smtp().map_or(Ok(()), |smtp| smtp.check())
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct MaildirConfig {
+    pub path: FilePath,
+    account: Option<String>,
+    #[serde(default)]
+    pub start: Start,
+    pub poll: Option<Period>,
+}
+
+impl MaildirConfig {
+    pub fn account(&self) -> String {
+        let path = || self.path.0.canonicalize().unwrap_or_else(|_| self.path.0.clone()).display().to_string();
+        format!("maildir {}", self.account.clone().unwrap_or_else(path))
+    }
+}

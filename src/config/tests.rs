@@ -1,0 +1,71 @@
+use super::*;
+
+fn parse(text: &str) -> Result<Config, String> {
+    Config::parse(text, Some(Path::new("/etc/postroom/postroom.toml")), Path::new("/etc/postroom")).map_err(|e| e.0)
+}
+
+const IMAP: &str = "[[source]]\nkind = \"imap\"\nhost = \"mail.example.com\"\nusername = \"sam@example.com\"\n";
+
+#[test]
+fn only_what_a_kind_cannot_work_without_is_required() {
+    let config = parse(&format!("{IMAP}password = {{ env = \"P\" }}")).unwrap();
+    let SourceConfig::Imap(imap) = &config.sources[0].config else { panic!("not IMAP") };
+    assert_eq!((imap.endpoint().port, imap.endpoint().tls), (993, value::Tls::Implicit));
+    assert_eq!(config.sources[0].name, "imap");
+    assert_eq!(config.owner.addresses, ["sam@example.com"]);
+    assert_eq!(config.data_dir, Path::new("/etc/postroom/data"));
+}
+
+#[test]
+fn an_unknown_key_names_its_line_and_the_nearest_valid_key() {
+    for (text, line, nearest) in [
+        (format!("{IMAP}pasword = \"x\""), 5, "password"),
+        (format!("{IMAP}password = \"x\"\nnmae = \"a\""), 6, "name"),
+        (format!("{IMAP}password = {{ evn = \"P\" }}"), 5, "env"),
+        ("mode = \"act\"\n[[sources]]\nkind = \"imap\"".into(), 2, "source"),
+        ("[owner]\ntime_zone = \"UTC\"".into(), 2, "timezone"),
+        ("[[notify]]\nknid = \"webhook\"".into(), 2, "kind"),
+    ] {
+        let error = parse(&text).unwrap_err();
+        assert!(error.contains(&format!("line {line}:")) && error.ends_with(&format!("`{nearest}`")), "{error}");
+    }
+}
+
+#[test]
+fn an_error_never_quotes_a_secret() {
+    for line in ["password = 73519284", "password = \"73519284", "password = x73519284"] {
+        let error = parse(&format!("{IMAP}{line}")).unwrap_err();
+        assert!(error.contains("line 5") && !error.contains("73519284"), "{error}");
+    }
+}
+
+#[test]
+fn credentials_travel_unencrypted_only_to_loopback_unless_allowed() {
+    let plain = format!("{IMAP}password = \"x\"\ntls = \"none\"\n");
+    assert!(parse(&plain).unwrap_err().contains("allow_plaintext"));
+    assert!(parse(&plain.replace("mail.example.com", "localhost")).is_ok());
+    assert!(parse(&format!("{plain}allow_plaintext = true")).is_ok());
+    assert!(parse("[[notify]]\nkind = \"webhook\"\nurl = \"http://example.com/x\"").unwrap_err().contains("allow_plaintext"));
+}
+
+#[test]
+fn two_sources_cannot_read_one_mailbox() {
+    let twice = format!("{IMAP}password = \"x\"\nname = \"a\"\n{IMAP}password = \"x\"\nname = \"b\"\n");
+    assert!(parse(&twice).unwrap_err().contains("the same mailbox"));
+    assert!(parse(&format!("{twice}folder = \"Support\"")).is_ok());
+}
+
+#[test]
+fn spans_sizes_and_dates_are_read_as_people_type_them() {
+    for text in ["\"90s\"", "\"90 Seconds\"", "90", "\"1m 30s\""] {
+        assert_eq!(parse(&format!("seal_every = {text}")).unwrap().seal_every, Duration::from_secs(90));
+    }
+    assert!(parse("seal_every = \"0s\"").is_err());
+    assert_eq!(parse("max_message_size = \"2 MiB\"").unwrap().max_message_size, 2 << 20);
+    for date in ["2027-01-31", "\"2027-01-31\""] {
+        let config = parse(&format!("[[source]]\nkind = \"maildir\"\npath = \"m\"\nstart = {date}")).unwrap();
+        let SourceConfig::Maildir(maildir) = &config.sources[0].config else { panic!("not a Maildir") };
+        let since = maildir.start.since(chrono::Utc::now(), chrono_tz::Europe::Berlin).unwrap();
+        assert_eq!(since.to_rfc3339(), "2027-01-30T23:00:00+00:00");
+    }
+}

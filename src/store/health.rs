@@ -1,0 +1,72 @@
+//! Each source's health, and the one alert for each stop and each recovery.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use super::Store;
+use super::sql::params;
+use crate::action::{ActionState, Intent};
+use crate::evidence::entry::{Component, Fact};
+use crate::evidence::receipt::Receipt;
+use crate::failure::{Failure, FailureKind};
+
+/// How one sync ended.
+#[derive(Debug)]
+pub struct SyncReport {
+    pub source: String,
+    pub component: Component,
+    pub failure: Option<Failure>,
+    pub receipts: Vec<Receipt>,
+    /// It was this process's first, or it brought messages. Other good syncs are only counted.
+    pub notable: bool,
+    /// When the source counts as stopped if no other sync has completed.
+    pub fresh_until: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum HealthChange {
+    Stopped { since: DateTime<Utc>, failure: Failure },
+    Recovered { since: DateTime<Utc> },
+}
+
+impl Store {
+    /// Records a sync and, in the same commit, the intents that `alerts` makes of a change in health.
+    pub async fn record_sync(
+        &self,
+        report: SyncReport,
+        alert_after: Duration,
+        alerts: impl FnOnce(&HealthChange) -> Vec<Intent>,
+        now: DateTime<Utc>,
+    ) -> Result<Option<HealthChange>> {
+        let SyncReport { source, component, failure, receipts, notable, fresh_until } = report;
+        let mut tx = self.begin(now).await?;
+        let sql = "INSERT INTO health (source) VALUES ($1) ON CONFLICT (source) DO UPDATE SET source = $1
+            RETURNING quiet, failing_since, alerted";
+        let before = tx.one(sql, params![source.as_str()]).await?;
+        let (quiet, alerted) = (before.count("quiet")?, before.flag("alerted")?);
+        let failing_since = before.maybe_time("failing_since")?;
+        let since = failing_since.unwrap_or(now);
+        let recorded = notable || failure.is_some() || failing_since.is_some();
+        if recorded {
+            tx.facts.push(Fact::Synced { source: component, failure: failure.as_ref().map(|f| f.kind), quiet, receipts });
+        }
+
+        let change = if let Some(failure) = failure {
+            // An outage may pass by itself; a refused credential will not.
+            let alert = !alerted && (failure.kind == FailureKind::Blocked || since + alert_after <= now);
+            let sql = "UPDATE health SET quiet = 0, error = $2, failing_since = $3, alerted = $4 WHERE source = $1";
+            tx.run(sql, params![source, failure.text.as_str(), since, alerted || alert]).await?;
+            alert.then_some(HealthChange::Stopped { since, failure })
+        } else {
+            let sql = "UPDATE health SET last_sync = $2, fresh_until = $3, quiet = $4, error = NULL, failing_since = NULL,
+                alerted = 0 WHERE source = $1";
+            tx.run(sql, params![source, now, fresh_until, if recorded { 0 } else { quiet + 1 }]).await?;
+            alerted.then_some(HealthChange::Recovered { since })
+        };
+        tx.plan(change.as_ref().map(alerts).unwrap_or_default(), ActionState::Ready).await?;
+        tx.commit().await?;
+        Ok(change)
+    }
+}

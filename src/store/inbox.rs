@@ -1,0 +1,191 @@
+//! The FIFO: claiming an account's oldest messages, and recording what triage made of them.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use anyhow::{Context, Result, bail};
+use chrono::{DateTime, Utc};
+
+use super::sql::{json, params};
+use super::{LEASE, Lease, LeaseLost, Store, Transaction};
+use crate::action::{ActionState, Intent, Mode, Place, Priority};
+use crate::evidence::entry::Fact;
+use crate::evidence::receipt::Receipt;
+use crate::id::{self, AccountId, ActionId, CaseId, KeyedHash, MessageId, Pseudonym};
+use crate::message::{Format, Unreadable};
+use crate::verdict::Verdict;
+
+const BATCH_MESSAGES: usize = 256;
+const BATCH_BYTES: u64 = 8 << 20;
+
+/// A claimed message.
+#[derive(Debug)]
+pub struct Queued {
+    pub seq: u64,
+    pub id: MessageId,
+    pub source: String,
+    pub format: Format,
+    pub raw: Vec<u8>,
+    /// The whole message's size, when `raw` is only its start.
+    pub oversize: Option<u64>,
+    pub place: Option<Place>,
+    pub flagged: bool,
+    /// Earlier claims that were never finished.
+    pub unfinished: u64,
+}
+
+/// How a claimed message ended.
+#[derive(Debug)]
+pub struct Conclusion {
+    /// The correspondent's address.
+    pub sender: Option<String>,
+    pub subject: Option<String>,
+    pub outcome: Result<Triaged, Unreadable>,
+}
+
+#[derive(Debug)]
+pub struct Triaged {
+    pub verdict: Verdict,
+    pub intents: Vec<Intent>,
+    pub receipts: Vec<Receipt>,
+}
+
+impl Store {
+    /// The accounts that have queued messages. It steps through the index, so a backlog costs nothing.
+    pub async fn waiting_accounts(&self) -> Result<Vec<AccountId>> {
+        let sql = "WITH RECURSIVE waiting (account) AS (
+                SELECT min(account) FROM messages WHERE state = 'queued'
+                UNION ALL
+                SELECT (SELECT min(m.account) FROM messages m WHERE m.state = 'queued' AND m.account > waiting.account)
+                FROM waiting WHERE account IS NOT NULL)
+            SELECT account FROM waiting WHERE account IS NOT NULL";
+        self.read(sql, params![]).await?.iter().map(|row| row.parse("account")).collect()
+    }
+
+    /// Claims an account's oldest messages, unless the oldest is already claimed.
+    ///
+    /// A message whose last claim was never finished comes alone: if it is what ended the process, its
+    /// batch-mates must not share its fate.
+    pub async fn claim_messages(&self, account: &AccountId, now: DateTime<Utc>) -> Result<Option<Lease<Queued>>> {
+        let mut tx = self.begin(now).await?;
+        let sql = "SELECT seq, size, attempts, due_at FROM messages WHERE state = 'queued' AND account = $1 ORDER BY seq LIMIT $2";
+        let (mut seqs, mut bytes) = (Vec::new(), 0);
+        for row in tx.lock(sql, params![account, BATCH_MESSAGES]).await? {
+            let suspect = row.count("attempts")? > 0;
+            bytes += row.count("size")?;
+            if row.time("due_at")? > now || (!seqs.is_empty() && (suspect || bytes > BATCH_BYTES)) {
+                break;
+            }
+            seqs.push(row.count("seq")?);
+            if suspect {
+                break;
+            }
+        }
+        let (Some(&first), Some(&last)) = (seqs.first(), seqs.last()) else { return Ok(None) };
+
+        let token = id::random();
+        let sql = "UPDATE messages SET lease = $4, due_at = $5, attempts = attempts + 1
+            WHERE state = 'queued' AND account = $1 AND seq BETWEEN $2 AND $3";
+        tx.run(sql, params![account, first, last, token.as_str(), now + LEASE]).await?;
+        let sql = "SELECT m.seq, m.id, m.source, m.size, m.place, m.flagged, m.attempts, b.format, b.partial, b.lz4
+            FROM messages m JOIN bodies b ON b.seq = m.seq
+            WHERE m.state = 'queued' AND m.account = $1 AND m.seq BETWEEN $2 AND $3 ORDER BY m.seq";
+        let rows = tx.run(sql, params![account, first, last]).await?;
+        tx.commit().await?;
+
+        let items = rows.into_iter().map(|row| {
+            Ok(Queued {
+                seq: row.count("seq")?,
+                id: row.parse("id")?,
+                source: row.get("source")?,
+                format: row.parse("format")?,
+                raw: lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).context("a stored body is damaged")?,
+                oversize: row.flag("partial")?.then_some(row.count("size")?),
+                place: row.maybe_json("place")?,
+                flagged: row.flag("flagged")?,
+                unfinished: row.count("attempts")? - 1,
+            })
+        });
+        Ok(Some(Lease { token, items: items.collect::<Result<_>>()? }))
+    }
+
+    /// Those of `ids` that name an action of this store.
+    pub async fn known_actions(&self, ids: &[&ActionId]) -> Result<HashSet<ActionId>> {
+        let rows = ids.iter().map(|&id| params![id]).collect();
+        let known = self.read_rows("SELECT id FROM actions WHERE id IN (VALUES {rows})", rows).await?;
+        known.iter().map(|row| row.parse("id")).collect()
+    }
+
+    /// Records one conclusion for each claimed message, with its case and its actions.
+    pub async fn finish_messages(
+        &self,
+        lease: Lease<Queued>,
+        conclusions: Vec<Conclusion>,
+        mode: Mode,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        let mut rows = Vec::new();
+        for (queued, Conclusion { sender, subject, outcome }) in lease.items.iter().zip(&conclusions) {
+            let (state, verdict, error) = match outcome {
+                Ok(triaged) => ("done", Some(json(&triaged.verdict)?), None),
+                Err(unreadable) => ("quarantined", None, Some(unreadable.text.as_str())),
+            };
+            rows.push(params![queued.seq, lease.token.as_str(), state, sender.as_deref(), subject.as_deref(), verdict, error]);
+        }
+        let sql = "UPDATE messages
+            SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5, verdict = v.column6, error = v.column7
+            FROM (VALUES {rows}) AS v WHERE messages.seq = v.column1 AND messages.lease = v.column2 RETURNING seq";
+        if tx.run_rows(sql, rows).await?.len() != lease.items.len() {
+            bail!(LeaseLost);
+        }
+
+        let person = |address: &String| self.keys.hash("person", address.to_lowercase());
+        let pseudonyms = tx.pseudonyms(conclusions.iter().filter_map(|c| c.sender.as_ref().map(person)).collect()).await?;
+        let mut planned = Vec::new();
+        for (Queued { seq, id: message, .. }, conclusion) in lease.items.into_iter().zip(conclusions) {
+            let Triaged { verdict, intents, receipts } = match conclusion.outcome {
+                Ok(triaged) => triaged,
+                Err(Unreadable { defect, .. }) => {
+                    tx.facts.push(Fact::Quarantined { message, defect });
+                    continue;
+                }
+            };
+            tx.facts.push(Fact::Triaged {
+                message: message.clone(),
+                seq,
+                label: verdict.label,
+                confidence: (verdict.confidence * 100.0).round() as u8,
+                signals: verdict.reasons.iter().map(|reason| reason.signal).collect(),
+                correspondent: conclusion.sender.and_then(|sender| pseudonyms.get(&person(&sender)).cloned()),
+                order_ids: verdict.order_ids.iter().map(|order| self.keys.hash("order", order)).collect(),
+                answer: verdict.meeting.map(|meeting| meeting.answer),
+                receipts,
+            });
+            // A case asks a person to act, which shadow mode must not.
+            if verdict.escalate && mode == Mode::Act {
+                tx.open_case(message, &verdict.order_ids).await?;
+            }
+            planned.extend(intents);
+        }
+        tx.plan(planned, if mode == Mode::Act { ActionState::Ready } else { ActionState::Shadow }).await?;
+        tx.commit().await
+    }
+}
+
+impl Transaction<'_> {
+    async fn pseudonyms(&mut self, people: BTreeSet<KeyedHash>) -> Result<HashMap<KeyedHash, Pseudonym>> {
+        let rows = people.iter().map(|person| params![person, Pseudonym::derive(&[&id::random()]).to_string()]).collect();
+        self.run_rows("INSERT INTO pseudonyms VALUES {rows} ON CONFLICT DO NOTHING", rows).await?;
+        let sql = "SELECT person, pseudonym FROM pseudonyms WHERE person IN (VALUES {rows})";
+        let rows = self.run_rows(sql, people.iter().map(|person| params![person]).collect()).await?;
+        rows.iter().map(|row| Ok((row.parse("person")?, row.parse("pseudonym")?))).collect()
+    }
+
+    async fn open_case(&mut self, message: MessageId, order_ids: &[String]) -> Result<()> {
+        let (case, priority) = (CaseId::derive(&[message.as_str()]), Priority::High);
+        let row = params![&case, &message, priority.to_string(), json(&order_ids)?, self.now];
+        self.run("INSERT INTO cases VALUES ($1, $2, 'open', $3, $4, $5)", row).await?;
+        self.facts.push(Fact::CaseOpened { case, message, priority });
+        Ok(())
+    }
+}

@@ -1,0 +1,161 @@
+//! Taking messages in, in the same transaction as the cursor that passes them.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::de::DeserializeOwned;
+
+use super::sql::{json, params};
+use super::{Store, Transaction};
+use crate::action::Place;
+use crate::evidence::entry::Fact;
+use crate::evidence::receipt::Receipt;
+use crate::id::{AccountId, KeyedHash, MessageId};
+use crate::message::{EventType, Format};
+
+/// A message as its source handed it over.
+#[derive(Debug, Clone)]
+pub struct Arrival {
+    pub id: MessageId,
+    pub event_type: EventType,
+    pub format: Format,
+    pub raw: Vec<u8>,
+    /// The whole message's size, when it is over the limit and `raw` is only its start.
+    pub oversize: Option<u64>,
+    pub place: Option<Place>,
+    /// Tells this delivery of a mail from another delivery of the same mail.
+    pub delivery: Option<KeyedHash>,
+    pub flagged: bool,
+    /// This is the copy that Postroom archived, back in the inbox.
+    pub returned: bool,
+}
+
+impl Arrival {
+    pub fn new(id: MessageId, event_type: EventType, format: Format, raw: Vec<u8>) -> Self {
+        Self { id, event_type, format, raw, oversize: None, place: None, delivery: None, flagged: false, returned: false }
+    }
+}
+
+/// Marks to set or, with no value, to drop.
+pub type Marks = Vec<(String, Option<String>)>;
+
+/// What one commit takes in from one account.
+#[derive(Debug)]
+pub struct Batch {
+    pub account: AccountId,
+    pub source: String,
+    /// Oldest first.
+    pub arrivals: Vec<Arrival>,
+    pub cursor: Option<serde_json::Value>,
+    pub marks: Marks,
+    pub receipts: Vec<Receipt>,
+}
+
+impl Store {
+    pub async fn cursor<T: DeserializeOwned>(&self, account: &AccountId) -> Result<Option<T>> {
+        let rows = self.read("SELECT position FROM cursors WHERE account = $1", params![account]).await?;
+        rows.first().map(|row| row.json("position")).transpose()
+    }
+
+    pub async fn marks(&self, account: &AccountId) -> Result<HashMap<String, String>> {
+        let rows = self.read("SELECT item, value FROM marks WHERE account = $1", params![account]).await?;
+        rows.iter().map(|row| Ok((row.get("item")?, row.get("value")?))).collect()
+    }
+
+    /// Where Postroom put those of `arrivals` that it has archived, and not itself brought back.
+    pub async fn archived(&self, arrivals: &[Arrival]) -> Result<HashMap<MessageId, Place>> {
+        let sql = "SELECT m.id, m.place FROM (VALUES {rows}) AS v
+            JOIN messages m ON m.id = v.column1 AND m.delivery = v.column2
+            JOIN actions a ON a.message = m.id AND a.kind = 'archive' AND a.state = 'done'
+            WHERE NOT EXISTS (SELECT 1 FROM actions r WHERE r.message = m.id AND r.kind = 'restore' AND r.state = 'ready')";
+        let rows = arrivals.iter().map(|arrival| params![&arrival.id, arrival.delivery.as_ref()]).collect();
+        self.read_rows(sql, rows).await?.iter().map(|row| Ok((row.parse("id")?, row.json("place")?))).collect()
+    }
+
+    /// Stores what is new, notes what is known, and moves the cursors. Returns how many messages were new.
+    pub async fn take_in(&self, batches: Vec<Batch>, now: DateTime<Utc>) -> Result<usize> {
+        let ids = batches.iter().flat_map(|batch| &batch.arrivals).map(|arrival| params![&arrival.id]).collect();
+        let mut tx = self.begin(now).await?;
+        // Holding the counter first keeps two writers from both finding a message new.
+        let first_seq = tx.reserve("messages", 0).await?;
+        let known = tx.run_rows("SELECT id FROM messages WHERE id IN (VALUES {rows})", ids).await?;
+        let mut known: HashSet<MessageId> = known.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
+
+        let (mut messages, mut bodies) = (Vec::new(), Vec::new());
+        for Batch { account, source, arrivals, cursor, marks, receipts } in batches {
+            if !receipts.is_empty() {
+                tx.facts.push(Fact::Fetched { account: account.clone(), receipts });
+            }
+            for arrival in arrivals {
+                if !known.insert(arrival.id.clone()) {
+                    tx.note_known(arrival).await?;
+                    continue;
+                }
+                let seq = first_seq + messages.len() as u64 + 1;
+                let Arrival { id, event_type, format, raw, oversize, place, delivery, flagged, .. } = arrival;
+                let size = oversize.unwrap_or(raw.len() as u64);
+                let place = place.as_ref().map(json).transpose()?;
+                let kind = event_type.to_string();
+                messages.push(params![seq, &id, &account, source.as_str(), kind, now, size, place, delivery.as_ref(), flagged, "queued"]);
+                bodies.push(params![seq, format.to_string(), oversize.is_some(), lz4_flex::compress_prepend_size(&raw)]);
+                tx.facts.push(Fact::Received { message: id, seq, account: account.clone(), event_type, bytes: size });
+            }
+            tx.move_cursor(&account, cursor, marks).await?;
+        }
+
+        let stored = messages.len();
+        let sql = "INSERT INTO messages
+            (seq, id, account, source, event_type, received_at, size, place, delivery, flagged, state) VALUES {rows}";
+        tx.run_rows(sql, messages).await?;
+        tx.run_rows("INSERT INTO bodies (seq, format, partial, lz4) VALUES {rows}", bodies).await?;
+        tx.reserve("messages", stored).await?;
+        tx.commit().await?;
+        Ok(stored)
+    }
+}
+
+impl Transaction<'_> {
+    async fn note_known(&mut self, arrival: Arrival) -> Result<()> {
+        let Arrival { id: message, returned, place, .. } = arrival;
+        let mut undone = None;
+        if returned {
+            let sql = "UPDATE actions SET state = 'undone', note = 'the owner moved the mail back', updated_at = $2
+                WHERE message = $1 AND kind = 'archive' AND state = 'done' RETURNING id";
+            undone = self.run(sql, params![&message, self.now]).await?.pop();
+        }
+        let fact = match undone {
+            Some(row) => {
+                let place = place.as_ref().map(json).transpose()?;
+                self.run("UPDATE messages SET place = $2 WHERE id = $1", params![&message, place]).await?;
+                Fact::Returned { message, action: row.parse("id")? }
+            }
+            None => Fact::Repeated { message },
+        };
+        self.facts.push(fact);
+        Ok(())
+    }
+
+    async fn move_cursor(
+        &mut self,
+        account: &AccountId,
+        cursor: Option<serde_json::Value>,
+        marks: Marks,
+    ) -> Result<()> {
+        if let Some(cursor) = cursor {
+            let sql = "INSERT INTO cursors VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET position = $2";
+            self.run(sql, params![account, json(&cursor)?]).await?;
+        }
+        let mut set = Vec::new();
+        // One upsert may not touch a row twice, so only an item's last mark counts.
+        for (item, value) in marks.into_iter().collect::<HashMap<_, _>>() {
+            match value {
+                Some(value) => set.push(params![account, item, value]),
+                None => drop(self.run("DELETE FROM marks WHERE account = $1 AND item = $2", params![account, item]).await?),
+            }
+        }
+        let sql = "INSERT INTO marks VALUES {rows} ON CONFLICT (account, item) DO UPDATE SET value = excluded.value";
+        self.run_rows(sql, set).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! The ledger's rows, and the record of which of them are sealed.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use super::sql::{Row, params};
+use super::{Store, Transaction};
+use crate::evidence::chain::{Head, Record, Sha};
+use crate::evidence::entry::{Entry, Fact};
+use crate::id::MessageId;
+
+const PAGE: usize = 1000;
+
+pub struct LedgerRow {
+    pub record: Record,
+    pub at: DateTime<Utc>,
+    pub message: Option<MessageId>,
+}
+
+/// A sealed bundle, and where its range of the ledger ends.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Seal {
+    pub number: u64,
+    pub bundle: String,
+    pub manifest_sha: Sha,
+    pub end: Head,
+}
+
+impl Transaction<'_> {
+    /// Takes the chain's head last, and once, because every other writer waits for it.
+    pub(super) async fn append_facts(&mut self) -> Result<()> {
+        let mut head = head(&self.one("UPDATE ledger_head SET n = n RETURNING n, link", params![]).await?)?;
+        let mut rows = Vec::with_capacity(self.facts.len());
+        for fact in std::mem::take(&mut self.facts) {
+            let message = fact.message().cloned();
+            let record = head.append(self.now, fact)?;
+            rows.push(params![record.n, self.now, message.as_ref(), record.link.to_string(), record.entry]);
+        }
+        self.run_rows("INSERT INTO ledger (n, at, message, link, entry) VALUES {rows}", rows).await?;
+        self.run("UPDATE ledger_head SET n = $1, link = $2", params![head.n, head.link.to_string()]).await?;
+        Ok(())
+    }
+}
+
+impl Store {
+    /// Appends facts that go with no other change.
+    pub async fn record(&self, facts: Vec<Fact>, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.facts = facts;
+        tx.commit().await
+    }
+
+    pub async fn ledger_head(&self) -> Result<Head> {
+        self.read("SELECT n, link FROM ledger_head", params![]).await?.first().map_or(Ok(Head::default()), head)
+    }
+
+    /// The next rows after entry `after`, up to entry `end`. Empty when there are no more.
+    pub async fn ledger_page(&self, after: u64, end: u64) -> Result<Vec<LedgerRow>> {
+        let sql = "SELECT n, at, message, link, entry FROM ledger WHERE n > $1 AND n <= $2 ORDER BY n LIMIT $3";
+        let rows = self.read(sql, params![after, end, PAGE]).await?;
+        rows.iter()
+            .map(|row| {
+                let record = Record { n: row.count("n")?, link: row.parse("link")?, entry: row.get("entry")? };
+                Ok(LedgerRow { record, at: row.time("at")?, message: row.maybe_parse("message")? })
+            })
+            .collect()
+    }
+
+    /// The first entries about one message.
+    pub async fn history(&self, message: &MessageId) -> Result<Vec<Entry>> {
+        let sql = "SELECT entry FROM ledger WHERE message = $1 ORDER BY n LIMIT $2";
+        self.read(sql, params![message, PAGE]).await?.iter().map(|row| row.json("entry")).collect()
+    }
+
+    pub async fn last_seal(&self) -> Result<Option<Seal>> {
+        let sql = "SELECT number, bundle, manifest_sha, end_n AS n, end_link AS link FROM seals ORDER BY number DESC LIMIT 1";
+        let Some(row) = self.read(sql, params![]).await?.pop() else { return Ok(None) };
+        let (number, bundle) = (row.count("number")?, row.get("bundle")?);
+        Ok(Some(Seal { number, bundle, manifest_sha: row.parse("manifest_sha")?, end: head(&row)? }))
+    }
+
+    /// Fails if that number is taken, so that two seals never follow the same one.
+    pub async fn record_seal(&self, seal: &Seal, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        let (sha, link) = (seal.manifest_sha.to_string(), seal.end.link.to_string());
+        let row = params![seal.number, seal.bundle.as_str(), sha, seal.end.n, link];
+        tx.run("INSERT INTO seals VALUES ($1, $2, $3, $4, $5)", row).await?;
+        tx.commit().await
+    }
+}
+
+fn head(row: &Row) -> Result<Head> {
+    Ok(Head { n: row.count("n")?, link: row.parse("link")? })
+}

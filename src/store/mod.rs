@@ -1,0 +1,138 @@
+//! The only SQL. Each public method is one transaction, named for what happens, and is handed the time.
+
+mod health;
+mod inbox;
+mod intake;
+mod ledger;
+mod open;
+mod operator;
+mod outbox;
+mod sql;
+#[cfg(test)]
+mod tests;
+mod view;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+use sqlx::{Any, AnyPool};
+use tokio::sync::watch;
+
+pub use self::health::{HealthChange, SyncReport};
+pub use self::inbox::{Conclusion, Queued, Triaged};
+pub use self::intake::{Arrival, Batch, Marks};
+pub use self::ledger::{LedgerRow, Seal};
+pub use self::open::{Database, Lock};
+pub use self::operator::Id;
+pub use self::outbox::{Claimed, Dispatched, Scope};
+use self::sql::{Row, Value, params};
+pub use self::view::{ActionView, MessageState, MessageView, Overview};
+use crate::evidence::entry::Fact;
+use crate::evidence::keys::Keys;
+
+/// Longer than any batch may take. A crash need not wait for it, since taking the lock voids all leases.
+pub const LEASE: Duration = Duration::from_secs(15 * 60);
+
+#[derive(Clone)]
+pub struct Store {
+    /// On SQLite one connection, so that writers queue here and not on the file's lock.
+    writer: AnyPool,
+    reader: AnyPool,
+    postgres: bool,
+    keys: Arc<Keys>,
+    commits: watch::Sender<()>,
+}
+
+/// A fenced claim. Finishing consumes it, and changes nothing if another claim has taken its place.
+#[derive(Debug)]
+pub struct Lease<T> {
+    token: String,
+    pub items: Vec<T>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the claim ran out before the work was recorded, so the work will be claimed again")]
+pub struct LeaseLost;
+
+impl Store {
+    pub fn keys(&self) -> &Arc<Keys> {
+        &self.keys
+    }
+
+    /// Changes whenever this process records something, which may mean new work.
+    pub fn commits(&self) -> watch::Receiver<()> {
+        self.commits.subscribe()
+    }
+
+    /// Closes the connections, so that SQLite folds its write-ahead log into the database file.
+    pub async fn close(&self) {
+        self.reader.close().await;
+        self.writer.close().await;
+    }
+
+    async fn read(&self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
+        sql::fetch(&self.reader, sql, params).await
+    }
+
+    async fn read_rows(&self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        sql::fetch_rows(&mut *self.reader.acquire().await.context("cannot reach the database")?, sql, rows).await
+    }
+
+    async fn begin(&self, now: DateTime<Utc>) -> Result<Transaction<'_>> {
+        // A deferred SQLite transaction that reads and then writes can fail at once, without waiting.
+        let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
+        let db = self.writer.begin_with(statement).await.context("cannot write to the database")?;
+        Ok(Transaction { store: self, db, now, facts: Vec::new() })
+    }
+}
+
+/// A change together with the facts that the ledger will hold about it.
+struct Transaction<'s> {
+    store: &'s Store,
+    db: sqlx::Transaction<'static, Any>,
+    now: DateTime<Utc>,
+    facts: Vec<Fact>,
+}
+
+impl Transaction<'_> {
+    async fn run(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
+        sql::fetch(&mut *self.db, sql, params).await
+    }
+
+    async fn run_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
+        sql::fetch_rows(&mut self.db, sql, rows).await
+    }
+
+    async fn one(&mut self, sql: &str, params: Vec<Value>) -> Result<Row> {
+        self.run(sql, params).await?.pop().context("the database lacks a row that it must have; restore it from a backup")
+    }
+
+    /// A SELECT whose rows nobody else may change until the commit. SQLite has only one writer anyway.
+    async fn lock(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
+        let suffix = if self.store.postgres { " FOR UPDATE" } else { "" };
+        self.run(&format!("{sql}{suffix}"), params).await
+    }
+
+    /// Reserves `count` numbers and returns the one before them. It holds the counter until the commit.
+    async fn reserve(&mut self, counter: &str, count: usize) -> Result<u64> {
+        let sql = "UPDATE counters SET value = value + $1 WHERE name = $2 RETURNING value - $1 AS before";
+        self.one(sql, params![count, counter]).await?.count("before")
+    }
+
+    async fn commit(mut self) -> Result<()> {
+        let recorded = !self.facts.is_empty();
+        if recorded {
+            self.append_facts().await?;
+        }
+        self.db.commit().await.context("the database could not commit")?;
+        if recorded {
+            self.store.commits.send_replace(());
+        }
+        Ok(())
+    }
+}

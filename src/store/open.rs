@@ -1,0 +1,212 @@
+//! Opening the database: its lock, its migrations and its keys.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use chrono::{DateTime, Utc};
+use secrecy::{ExposeSecret, SecretString};
+use sqlx::any::AnyPoolOptions;
+use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
+
+use super::Store;
+use super::sql::{self, params};
+use crate::action::Mode;
+use crate::config::ConfigError;
+use crate::evidence::entry::Fact;
+use crate::evidence::keys::Keys;
+
+/// In order. A released migration never changes.
+const MIGRATIONS: &[(&str, &str)] = &[("queue", include_str!("migrations/0001_queue.sql"))];
+
+const SQLITE_FILE: &str = "postroom.db";
+const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
+/// "postroom" in ASCII.
+const ADVISORY_LOCK: i64 = 0x706f_7374_726f_6f6d;
+
+/// Where the store is.
+#[derive(Clone)]
+pub struct Database {
+    pub data_dir: PathBuf,
+    /// A PostgreSQL URL. Without one the store is a SQLite file in `data_dir`.
+    pub url: Option<SecretString>,
+}
+
+/// The right to poll, dispatch and migrate. The system frees it when its process ends.
+pub struct Lock {
+    _file: File,
+    _session: Option<AnyConnection>,
+}
+
+impl Database {
+    pub fn create_data_dir(&self) -> Result<()> {
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.data_dir);
+        made.with_context(|| format!("cannot create {}; set `data_dir` to a folder you can write", self.data_dir.display()))
+    }
+
+    /// Whether anything can have been stored yet.
+    pub fn exists(&self) -> bool {
+        self.url.is_some() || self.data_dir.join(SQLITE_FILE).exists()
+    }
+
+    /// None when another process holds it.
+    pub async fn try_lock(&self) -> Result<Option<Lock>> {
+        self.create_data_dir()?;
+        let path = self.data_dir.join("lock");
+        let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        match file.try_lock() {
+            Ok(()) => {}
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(e)) => return Err(e).with_context(|| format!("cannot lock {}", path.display())),
+        }
+        if self.url.is_none() {
+            return Ok(Some(Lock { _file: file, _session: None }));
+        }
+        let mut session = self.connect().await?;
+        let sql = "SELECT 1 WHERE pg_try_advisory_lock($1)";
+        let won = !sql::fetch(&mut session, sql, params![ADVISORY_LOCK]).await?.is_empty();
+        Ok(won.then_some(Lock { _file: file, _session: Some(session) }))
+    }
+
+    /// Proves that the database answers, and changes nothing.
+    pub async fn check(&self) -> Result<()> {
+        if self.exists() {
+            let mut session = self.connect().await?;
+            let sql = if self.url.is_some() { "SELECT 1" } else { "SELECT count(*) FROM sqlite_schema" };
+            sql::fetch(&mut session, sql, params![]).await?;
+            session.close().await?;
+        }
+        Ok(())
+    }
+
+    async fn connect(&self) -> Result<AnyConnection> {
+        let url = self.connection_url()?;
+        let connected = tokio::time::timeout(WAIT_FOR_DATABASE, AnyConnection::connect(url.expose_secret())).await;
+        connected.context("the database did not answer")?.context("cannot reach the database; check `database`")
+    }
+
+    fn connection_url(&self) -> Result<SecretString> {
+        sqlx::any::install_default_drivers();
+        match &self.url {
+            Some(url) => postgres_url(url),
+            None => sqlite_url(&self.data_dir.join(SQLITE_FILE)),
+        }
+    }
+
+    async fn pool(&self, connections: u32) -> Result<AnyPool> {
+        let setup = if self.url.is_some() {
+            "SET statement_timeout = '60s'; SET client_min_messages = warning"
+        } else {
+            "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"
+        };
+        AnyPoolOptions::new()
+            .max_connections(connections)
+            .acquire_timeout(WAIT_FOR_DATABASE)
+            .test_before_acquire(self.url.is_some())
+            .after_connect(move |session, _| Box::pin(async move { session.execute(setup).await.map(drop) }))
+            .connect(self.connection_url()?.expose_secret())
+            .await
+            .context("cannot open the database")
+    }
+}
+
+fn sqlite_url(path: &Path) -> Result<SecretString> {
+    let file = url::Url::from_file_path(std::path::absolute(path)?).ok().context("`data_dir` is not a usable path")?;
+    Ok(format!("sqlite://{}?mode=rwc", file.path()).into())
+}
+
+/// sqlx falls back on plain text by default, which a password may use only on this machine.
+fn postgres_url(text: &SecretString) -> Result<SecretString> {
+    let mut url = url::Url::parse(text.expose_secret())
+        .ok()
+        .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))
+        .ok_or_else(|| ConfigError("`database` must be a postgres:// URL; leave it out to use SQLite".into()))?;
+    crate::scrub::register(url.password().unwrap_or_default());
+    let host = crate::config::value::Host::of(&url);
+    let local = host.is_loopback() || host.0.is_empty() || host.0.starts_with('%');
+    if !local && !url.query_pairs().any(|(key, _)| key == "sslmode") {
+        url.query_pairs_mut().append_pair("sslmode", "require");
+    }
+    Ok(url.as_str().into())
+}
+
+impl Store {
+    /// Opens the store, creating or upgrading it if `lock` is held or free.
+    pub async fn open(database: &Database, keys: Arc<Keys>, lock: Option<&Lock>) -> Result<Self> {
+        let postgres = database.url.is_some();
+        let writer = database.pool(if postgres { 4 } else { 1 }).await?;
+        let store = Self { writer, reader: database.pool(2).await?, postgres, keys, commits: Default::default() };
+        match lock {
+            Some(_) => store.migrate().await?,
+            None => store.await_migration(database).await?,
+        }
+        store.check_keys(&database.data_dir).await?;
+        Ok(store)
+    }
+
+    async fn migrate(&self) -> Result<()> {
+        let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, text))| {
+            // Only this exact type makes a SQLite key the row id, which spares an index.
+            let sqlite = || text.replace("BIGINT PRIMARY KEY", "INTEGER PRIMARY KEY").replace("BYTEA", "BLOB");
+            let text = if self.postgres { text.to_owned() } else { sqlite() };
+            Migration::new(version, name.into(), MigrationType::Simple, AssertSqlSafe(text).into_sql_str(), false)
+        });
+        match Migrator::with_migrations(migrations.collect()).run(&self.writer).await {
+            Err(MigrateError::VersionMissing(_)) => bail!(NEWER_RELEASE),
+            other => other.context("cannot create or upgrade the database"),
+        }
+    }
+
+    async fn await_migration(&self, database: &Database) -> Result<()> {
+        let deadline = tokio::time::Instant::now() + Duration::from_secs(10);
+        loop {
+            // The query fails until the first migration has made its table.
+            let applied = self.read("SELECT version FROM _sqlx_migrations", params![]).await.map_or(0, |rows| rows.len());
+            if applied > MIGRATIONS.len() {
+                bail!(NEWER_RELEASE);
+            } else if applied == MIGRATIONS.len() {
+                return Ok(());
+            } else if let Some(_lock) = database.try_lock().await? {
+                return self.migrate().await;
+            } else if tokio::time::Instant::now() > deadline {
+                bail!("the database needs an upgrade, and an older Postroom is using it; restart the daemon");
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    /// With other keys every stored mail would look new, and be acted on again.
+    async fn check_keys(&self, data_dir: &Path) -> Result<()> {
+        const SELECT: &str = "SELECT value FROM settings WHERE name = 'keys'";
+        let ours = self.keys.fingerprint();
+        if self.read(SELECT, params![]).await?.is_empty() {
+            let sql = "INSERT INTO settings VALUES ('keys', $1) ON CONFLICT DO NOTHING";
+            sql::fetch(&self.writer, sql, params![&ours]).await?;
+        }
+        for row in self.read(SELECT, params![]).await? {
+            if row.get::<String>("value")? != ours.as_str() {
+                let dir = data_dir.display();
+                bail!(ConfigError(format!(
+                    "this database was made with other keys; put its hash.key, signer.key and signer.pub.pem in {dir}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Voids all earlier leases and backoffs, so that a restart resumes at once.
+    pub async fn resume(&self, _lock: &Lock, mode: Mode, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.run("UPDATE messages SET lease = NULL, due_at = 0 WHERE state = 'queued' AND due_at > 0", params![]).await?;
+        let sql = "UPDATE actions SET lease = NULL, due_at = not_before WHERE state = 'ready' AND due_at > 0";
+        tx.run(sql, params![]).await?;
+        tx.facts.push(Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode });
+        tx.commit().await
+    }
+}
+
+const NEWER_RELEASE: &str = "the database was made by a newer Postroom, and is left as it is; upgrade Postroom";

@@ -1,0 +1,123 @@
+//! What the operator can ask for: to undo, and to retry.
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+
+use super::sql::{Row, params};
+use super::{Store, Transaction};
+use crate::action::{Action, ActionKind, ActionState, Intent, Skip};
+use crate::evidence::entry::Fact;
+use crate::id::{ActionId, MessageId};
+
+/// What a command is about: one action, or a message with all its actions.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Id {
+    pub message: Option<MessageId>,
+    pub action: Option<ActionId>,
+}
+
+impl Store {
+    /// Finds a message or an action by its id, or a message by its `seq`.
+    pub async fn resolve(&self, text: &str) -> Result<Option<Id>> {
+        let text = text.trim();
+        let sql = "SELECT id AS message, CAST(NULL AS TEXT) AS action FROM messages WHERE id = $1 OR seq = $2
+            UNION ALL SELECT message, id FROM actions WHERE id = $1";
+        let Some(row) = self.read(sql, params![text, text.parse::<i64>().ok()]).await?.pop() else { return Ok(None) };
+        Ok(Some(Id { message: row.maybe_parse("message")?, action: row.maybe_parse("action")? }))
+    }
+
+    /// Calls off what has not been tried, and stores the reverse of what is done.
+    ///
+    /// Returns the actions that show how it went. None means that there is nothing to undo.
+    pub async fn undo(&self, id: &Id, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
+        let mut tx = self.begin(now).await?;
+        let mut results = Vec::new();
+        for row in tx.actions_of(id).await? {
+            let (action, kind): (ActionId, ActionKind) = (row.parse("id")?, row.parse("kind")?);
+            let reversible = matches!(kind, ActionKind::Archive | ActionKind::Draft);
+            match row.parse("state")? {
+                ActionState::Done if reversible => results.push(tx.reverse(action, &row).await?),
+                ActionState::Undone => results.push(action),
+                ActionState::Ready if id.action.is_some() || reversible => {
+                    // A mailbox action that was tried may have taken effect, and only its next attempt can tell.
+                    let in_doubt = reversible && row.count("attempts")? > 0;
+                    if !in_doubt && row.get::<Option<String>>("lease")?.is_none() {
+                        tx.cancel(action.clone(), kind, row.maybe_parse("message")?).await?;
+                        results.push(action);
+                    }
+                }
+                _ => {}
+            }
+        }
+        tx.commit().await?;
+        Ok(results)
+    }
+
+    /// Puts a quarantined message, and actions that failed or are backing off, at the front of their queues.
+    ///
+    /// Returns whether the message was requeued, and which actions were.
+    pub async fn retry(&self, id: &Id, now: DateTime<Utc>) -> Result<(bool, Vec<ActionId>)> {
+        let mut tx = self.begin(now).await?;
+        let sql = "UPDATE messages SET state = 'queued', attempts = 0, due_at = 0, error = NULL
+            WHERE id = $1 AND state = 'quarantined' RETURNING seq";
+        let requeued = !tx.run(sql, params![id.message.as_ref()]).await?.is_empty();
+        if requeued {
+            tx.facts.push(Fact::Requeued { message: id.message.clone(), action: None });
+        }
+        let mut actions = Vec::new();
+        for row in tx.actions_of(id).await? {
+            if matches!(row.parse("state")?, ActionState::Ready | ActionState::Failed | ActionState::Unknown) {
+                let action = row.parse("id")?;
+                tx.requeue(&action).await?;
+                actions.push(action);
+            }
+        }
+        tx.commit().await?;
+        Ok((requeued, actions))
+    }
+}
+
+impl Transaction<'_> {
+    async fn actions_of(&mut self, id: &Id) -> Result<Vec<Row>> {
+        let columns = "SELECT id, message, kind, destination, state, attempts, lease, read_back FROM actions";
+        match &id.action {
+            Some(action) => self.lock(&format!("{columns} WHERE id = $1"), params![action]).await,
+            None => self.lock(&format!("{columns} WHERE message = $1 ORDER BY seq"), params![id.message.as_ref()]).await,
+        }
+    }
+
+    async fn reverse(&mut self, done: ActionId, row: &Row) -> Result<ActionId> {
+        let id = ActionId::derive(&[done.as_str(), "undo"]);
+        let message: MessageId = row.parse("message")?;
+        let action = if row.parse::<ActionKind>("kind")? == ActionKind::Archive {
+            let place = self.one("SELECT place FROM messages WHERE id = $1", params![&message]).await?.json("place")?;
+            Action::Restore { archive: done, place }
+        } else {
+            let content = row.maybe_parse("read_back")?.context("the draft has no read-back")?;
+            Action::Withdraw { draft: done, content }
+        };
+        // An earlier undo may have failed, or found the mail elsewhere.
+        self.requeue(&id).await?;
+        let (destination, thread) = (row.json("destination")?, id.to_string());
+        self.plan(vec![Intent { id: id.clone(), message: Some(message), destination, thread, action }], ActionState::Ready).await?;
+        Ok(id)
+    }
+
+    async fn requeue(&mut self, action: &ActionId) -> Result<()> {
+        let sql = "UPDATE actions SET state = 'ready', failures = 0, due_at = 0, not_before = 0, note = NULL, updated_at = $2
+            WHERE id = $1 AND lease IS NULL RETURNING message";
+        if let Some(row) = self.run(sql, params![action, self.now]).await?.pop() {
+            self.facts.push(Fact::Requeued { message: row.maybe_parse("message")?, action: Some(action.clone()) });
+        }
+        Ok(())
+    }
+
+    async fn cancel(&mut self, action: ActionId, kind: ActionKind, message: Option<MessageId>) -> Result<()> {
+        let (state, skip) = (ActionState::Skipped, Skip::Cancelled);
+        let sql = "UPDATE actions SET state = $2, note = $3, updated_at = $4 WHERE id = $1";
+        self.run(sql, params![&action, state.to_string(), skip.to_string(), self.now]).await?;
+        let skip = Some(skip);
+        self.facts.push(Fact::Settled { action, message, kind, state, failure: None, skip, read_back: None, undid: None });
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! The outbox: storing intents, claiming them in order, and recording each attempt. All retrying is here.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use chrono::{DateTime, Utc};
+
+use super::sql::{Row, json, params};
+use super::{LEASE, Lease, LeaseLost, Store, Transaction};
+use crate::action::{Action, ActionState, Destination, Effect, Intent};
+use crate::evidence::entry::{Fact, Target};
+use crate::evidence::receipt::Receipt;
+use crate::failure::{Failure, FailureKind};
+use crate::id::{self, ActionId, MessageId};
+
+const FIRST_BACKOFF: Duration = Duration::from_secs(1);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(10 * 60);
+/// A service that asks for a longer wait is asked again after this one.
+const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
+
+/// Which ready actions a claim may take.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Scope {
+    All,
+    /// In shadow mode: what is for the operator or was asked for by the operator, and nothing that triage planned.
+    Operator,
+    One(ActionId),
+}
+
+/// A claimed action.
+#[derive(Debug, Clone)]
+pub struct Claimed {
+    pub id: ActionId,
+    pub message: Option<MessageId>,
+    pub action: Action,
+    /// An earlier attempt may have taken effect, so look before repeating it.
+    pub again: bool,
+    failures: u64,
+}
+
+/// Outcomes that came of the same calls.
+#[derive(Debug)]
+pub struct Dispatched {
+    pub outcomes: Vec<(Claimed, Result<Effect, Failure>)>,
+    pub receipts: Vec<Receipt>,
+}
+
+impl Transaction<'_> {
+    /// Stores the intents that are not stored already.
+    pub(super) async fn plan(&mut self, intents: Vec<Intent>, state: ActionState) -> Result<()> {
+        if intents.is_empty() {
+            return Ok(());
+        }
+        let before = self.reserve("actions", intents.len()).await?;
+        let mut rows = Vec::new();
+        for (seq, Intent { id, message, destination, thread, action }) in (before + 1..).zip(&intents) {
+            // The hash bounds the length of a key that a stranger chose.
+            let thread = self.store.keys.hash("thread", thread);
+            let (kind, state) = (action.kind().to_string(), state.to_string());
+            rows.push(params![seq, id, message.as_ref(), kind, json(destination)?, &thread, json(action)?, state, self.now]);
+        }
+        let sql = "INSERT INTO actions (seq, id, message, kind, destination, thread, action, state, updated_at)
+            VALUES {rows} ON CONFLICT (id) DO NOTHING RETURNING id";
+        let stored = self.run_rows(sql, rows).await?;
+        let stored: HashSet<ActionId> = stored.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
+        for Intent { id, message, destination, action, .. } in intents.into_iter().filter(|i| stored.contains(&i.id)) {
+            let to = match destination {
+                Destination::Mailbox(_) => Target::Mailbox,
+                Destination::Channel(_) => Target::Channel,
+                Destination::Log => Target::Log,
+            };
+            self.facts.push(Fact::Planned { action: id, message, kind: action.kind(), state, to });
+        }
+        Ok(())
+    }
+}
+
+impl Store {
+    /// The destinations that have an action due.
+    pub async fn waiting_destinations(&self, now: DateTime<Utc>) -> Result<Vec<Destination>> {
+        let sql = "WITH RECURSIVE waiting (destination) AS (
+                SELECT min(destination) FROM actions WHERE state = 'ready'
+                UNION ALL
+                SELECT (SELECT min(a.destination) FROM actions a WHERE a.state = 'ready' AND a.destination > waiting.destination)
+                FROM waiting WHERE destination IS NOT NULL)
+            SELECT destination FROM waiting WHERE EXISTS
+                (SELECT 1 FROM actions a WHERE a.state = 'ready' AND a.destination = waiting.destination AND a.due_at <= $1)";
+        self.read(sql, params![now]).await?.iter().map(|row| row.json("destination")).collect()
+    }
+
+    /// Claims up to `limit` due actions, oldest first. Of each thread it takes only the oldest that is ready.
+    pub async fn claim_actions(
+        &self,
+        destination: &Destination,
+        scope: &Scope,
+        limit: usize,
+        now: DateTime<Utc>,
+    ) -> Result<Option<Lease<Claimed>>> {
+        let only = if let Scope::One(id) = scope { Some(id) } else { None };
+        let token = id::random();
+        let mut tx = self.begin(now).await?;
+        let sql = "UPDATE actions SET lease = $1, due_at = $2, attempts = attempts + 1 WHERE due_at <= $3 AND seq IN (
+                SELECT a.seq FROM actions a
+                WHERE a.state = 'ready' AND a.destination = $4 AND a.due_at <= $3
+                AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw'))
+                AND NOT EXISTS (SELECT 1 FROM actions b
+                    WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
+                ORDER BY a.seq LIMIT $7)
+            RETURNING seq, id, message, action, attempts, failures";
+        let params = params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit];
+        let mut rows = tx.run(sql, params).await?;
+        tx.commit().await?;
+        rows.sort_by_cached_key(|row| row.count("seq").ok());
+        let items: Vec<_> = rows.iter().map(claimed).collect::<Result<_>>()?;
+        Ok((!items.is_empty()).then_some(Lease { token, items }))
+    }
+
+    /// Records how the attempts ended. A claimed action with no outcome is released, untried.
+    pub async fn finish_actions(&self, lease: Lease<Claimed>, groups: Vec<Dispatched>, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        let token = lease.token.as_str();
+        let (mut rows, mut places, mut undone) = (Vec::new(), Vec::new(), Vec::new());
+        let mut untried: HashSet<&ActionId> = lease.items.iter().map(|claimed| &claimed.id).collect();
+        for Dispatched { outcomes, receipts } in groups {
+            if !receipts.is_empty() {
+                let actions = outcomes.iter().map(|(claimed, _)| claimed.id.clone()).collect();
+                tx.facts.push(Fact::Dispatched { actions, receipts });
+            }
+            for (Claimed { id, message, action, failures, .. }, outcome) in outcomes {
+                untried.remove(&id);
+                let (effect, failure) = (outcome.as_ref().ok(), outcome.as_ref().err());
+                let state = next_state(&outcome);
+                let skip = if let Some(Effect::Skipped(skip)) = effect { Some(*skip) } else { None };
+                let read_back = match effect {
+                    Some(Effect::Moved(place)) => {
+                        places.push(params![message.as_ref(), json(place)?]);
+                        Some(self.keys.hash("place", json(place)?))
+                    }
+                    Some(Effect::Drafted(content)) => Some(content.clone()),
+                    _ => None,
+                };
+                let undid = action.undoes().filter(|_| state == ActionState::Done).cloned();
+                undone.extend(undid.iter().map(|id| params![id, now]));
+
+                let asked = failure.and_then(|f| f.retry_after).map(|wait| now + wait.min(LONGEST_ASKED_WAIT));
+                let not_before = asked.unwrap_or(DateTime::UNIX_EPOCH);
+                let due_at = not_before.max(failure.map_or(now, |failure| now + backoff(failure, failures)));
+                let note = failure.map(ToString::to_string).or(skip.map(|skip| skip.to_string()));
+                let failures = failures + u64::from(failure.is_some());
+                rows.push(params![&id, token, state.to_string(), failures, due_at, not_before, read_back.as_ref(), note, now]);
+                let (kind, failure) = (action.kind(), failure.map(|failure| failure.kind));
+                tx.facts.push(Fact::Settled { action: id, message, kind, state, failure, skip, read_back, undid });
+            }
+        }
+
+        let sql = "UPDATE actions SET lease = NULL, state = v.column3, failures = v.column4, due_at = v.column5,
+                not_before = v.column6, read_back = v.column7, note = v.column8, updated_at = v.column9
+            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING seq";
+        let settled = tx.run_rows(sql, rows).await?.len();
+        let sql = "UPDATE actions SET lease = NULL, due_at = 0, attempts = attempts - 1
+            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING seq";
+        let released = tx.run_rows(sql, untried.into_iter().map(|id| params![id, token]).collect()).await?.len();
+        if settled + released != lease.items.len() {
+            bail!(LeaseLost);
+        }
+        let sql = "UPDATE messages SET place = v.column2 FROM (VALUES {rows}) AS v WHERE messages.id = v.column1";
+        tx.run_rows(sql, places).await?;
+        let sql = "UPDATE actions SET state = 'undone', updated_at = v.column2 FROM (VALUES {rows}) AS v WHERE actions.id = v.column1";
+        tx.run_rows(sql, undone).await?;
+        tx.commit().await
+    }
+
+    /// Ends the backoff of a destination's actions, since it is known to be back.
+    pub async fn hasten(&self, destination: &Destination, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        let sql = "UPDATE actions SET due_at = not_before WHERE state = 'ready' AND destination = $1 AND lease IS NULL";
+        tx.run(sql, params![json(destination)?]).await?;
+        tx.commit().await
+    }
+}
+
+fn claimed(row: &Row) -> Result<Claimed> {
+    Ok(Claimed {
+        id: row.parse("id")?,
+        message: row.maybe_parse("message")?,
+        action: row.json("action")?,
+        again: row.count("attempts")? > 1,
+        failures: row.count("failures")?,
+    })
+}
+
+/// Only a refusal for good ends an action: an outage, however long, costs time and nothing else.
+fn next_state(outcome: &Result<Effect, Failure>) -> ActionState {
+    match outcome {
+        Ok(Effect::Skipped(_)) => ActionState::Skipped,
+        Ok(_) => ActionState::Done,
+        Err(Failure { kind: FailureKind::Permanent, .. }) => ActionState::Failed,
+        // Mailbox actions look before they repeat, and a notification is sent again under the same id.
+        Err(_) => ActionState::Ready,
+    }
+}
+
+fn backoff(failure: &Failure, earlier_failures: u64) -> Duration {
+    // Repeating a refused password quickly gets an account locked.
+    if failure.kind == FailureKind::Blocked {
+        return LONGEST_BACKOFF;
+    }
+    let doubled = FIRST_BACKOFF * (1 << earlier_failures.min(16));
+    doubled.min(LONGEST_BACKOFF).mul_f64(rand::random_range(1.0..1.25))
+}

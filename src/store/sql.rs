@@ -1,0 +1,149 @@
+//! The little that sqlx's `Any` driver needs to run one set of queries on both databases.
+
+use std::fmt::Write;
+use std::str::FromStr;
+
+use anyhow::{Context, Result, anyhow};
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::any::AnyRow;
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row as _};
+
+use crate::id::{AccountId, ActionId, CaseId, KeyedHash, MessageId};
+
+/// SQLite finds each `$n` by a linear search, so a longer statement is slower, not faster.
+const ROWS_PER_STATEMENT: usize = 32;
+
+#[derive(Debug, Clone)]
+pub enum Value {
+    Integer(Option<i64>),
+    Text(Option<String>),
+    Bytes(Vec<u8>),
+}
+
+macro_rules! params {
+    ($($value:expr),* $(,)?) => { vec![$($crate::store::sql::Value::from($value)),*] };
+}
+pub(super) use params;
+
+macro_rules! value_from {
+    ($variant:ident: $($type:ty => $convert:expr),+ $(,)?) => {$(
+        impl From<$type> for Value {
+            fn from(value: $type) -> Self {
+                Some(value).into()
+            }
+        }
+
+        impl From<Option<$type>> for Value {
+            fn from(value: Option<$type>) -> Self {
+                Self::$variant(value.map($convert))
+            }
+        }
+    )+};
+}
+
+value_from! { Integer:
+    i64 => |n| n,
+    u64 => |n| n.try_into().unwrap_or(i64::MAX),
+    usize => |n| n.try_into().unwrap_or(i64::MAX),
+    bool => i64::from,
+    DateTime<Utc> => |time| time.timestamp_millis(),
+}
+
+// PostgreSQL refuses a NUL in text.
+value_from! { Text:
+    &str => |text| text.replace('\0', ""),
+    String => |text| if text.contains('\0') { text.replace('\0', "") } else { text },
+    &AccountId => |id| id.to_string(),
+    &ActionId => |id| id.to_string(),
+    &CaseId => |id| id.to_string(),
+    &MessageId => |id| id.to_string(),
+    &KeyedHash => |hash| hash.as_str().to_owned(),
+}
+
+impl From<Vec<u8>> for Value {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self::Bytes(bytes)
+    }
+}
+
+pub fn json(value: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string(value)?)
+}
+
+/// `sql` is always a constant of this module's callers: values travel only as parameters.
+pub async fn fetch<'c>(db: impl Executor<'c, Database = Any>, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
+    let query = params.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
+        Value::Integer(n) => query.bind(n),
+        Value::Text(text) => query.bind(text),
+        Value::Bytes(bytes) => query.bind(bytes),
+    });
+    Ok(query.fetch_all(db).await.context("the database failed")?.into_iter().map(Row).collect())
+}
+
+/// Runs `sql` for many rows at once, with `{rows}` standing for `($1, $2), ($3, $4), …`.
+///
+/// Both databases name the columns of a `VALUES` list `column1`, `column2` and so on.
+pub async fn fetch_rows(db: &mut AnyConnection, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
+    let mut found = Vec::new();
+    let mut rows = rows.into_iter().peekable();
+    while rows.peek().is_some() {
+        let (mut list, mut params) = (String::new(), Vec::new());
+        for row in rows.by_ref().take(ROWS_PER_STATEMENT) {
+            list.push_str(if params.is_empty() { "(" } else { ",(" });
+            for (column, value) in row.into_iter().enumerate() {
+                params.push(value);
+                write!(list, "{}${}", if column == 0 { "" } else { "," }, params.len())?;
+            }
+            list.push(')');
+        }
+        found.extend(fetch(&mut *db, &sql.replace("{rows}", &list), params).await?);
+    }
+    Ok(found)
+}
+
+pub struct Row(AnyRow);
+
+impl Row {
+    pub fn get<T: for<'r> sqlx::Decode<'r, Any> + sqlx::Type<Any>>(&self, column: &str) -> Result<T> {
+        Ok(self.0.try_get(column)?)
+    }
+
+    pub fn count(&self, column: &str) -> Result<u64> {
+        Ok(self.get::<i64>(column)?.try_into()?)
+    }
+
+    pub fn flag(&self, column: &str) -> Result<bool> {
+        Ok(self.count(column)? != 0)
+    }
+
+    pub fn time(&self, column: &str) -> Result<DateTime<Utc>> {
+        self.maybe_time(column)?.ok_or_else(|| damaged(column))
+    }
+
+    pub fn maybe_time(&self, column: &str) -> Result<Option<DateTime<Utc>>> {
+        Ok(self.get::<Option<i64>>(column)?.and_then(DateTime::from_timestamp_millis))
+    }
+
+    pub fn parse<T: FromStr>(&self, column: &str) -> Result<T> {
+        self.maybe_parse(column)?.ok_or_else(|| damaged(column))
+    }
+
+    pub fn maybe_parse<T: FromStr>(&self, column: &str) -> Result<Option<T>> {
+        self.get::<Option<String>>(column)?.map(|text| text.parse().map_err(|_| damaged(column))).transpose()
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        self.maybe_json(column)?.ok_or_else(|| damaged(column))
+    }
+
+    pub fn maybe_json<T: DeserializeOwned>(&self, column: &str) -> Result<Option<T>> {
+        let text = self.get::<Option<String>>(column)?;
+        text.map(|text| serde_json::from_str(&text).map_err(|_| damaged(column))).transpose()
+    }
+}
+
+fn damaged(column: &str) -> anyhow::Error {
+    anyhow!("the database holds a `{column}` that cannot be read; restore it from a backup")
+}

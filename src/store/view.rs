@@ -1,0 +1,205 @@
+//! Reading the store for people. As JSON these types are what `log`, `why` and `status` print.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::Serialize;
+
+use super::Store;
+use super::sql::{Row, Value, params};
+use crate::action::{ActionKind, ActionState, Destination};
+use crate::id::{AccountId, ActionId, MessageId};
+use crate::message::EventType;
+use crate::verdict::{Label, Verdict};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MessageState {
+    Queued,
+    Done,
+    Quarantined,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct MessageView {
+    pub seq: u64,
+    pub id: MessageId,
+    pub source: String,
+    #[serde(skip)]
+    pub account: AccountId,
+    pub event_type: EventType,
+    pub received_at: DateTime<Utc>,
+    pub from: Option<String>,
+    pub subject: Option<String>,
+    pub label: Option<Label>,
+    pub state: MessageState,
+    /// Why it is quarantined.
+    pub error: Option<String>,
+    #[serde(skip)]
+    pub verdict: Option<Verdict>,
+    pub actions: Vec<ActionView>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct ActionView {
+    pub id: ActionId,
+    #[serde(skip)]
+    pub message: Option<MessageId>,
+    pub kind: ActionKind,
+    pub state: ActionState,
+    #[serde(skip)]
+    pub destination: Destination,
+    pub channel: Option<String>,
+    pub attempts: u64,
+    /// The last failure, or why it was skipped or undone.
+    pub note: Option<String>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Overview {
+    pub messages: MessageCounts,
+    pub actions: ActionCounts,
+    pub cases: CaseCounts,
+    pub sources: Vec<SourceHealth>,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct MessageCounts {
+    pub queued: u64,
+    pub done: u64,
+    pub quarantined: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ActionCounts {
+    pub ready: u64,
+    pub failed: u64,
+    pub unknown: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct CaseCounts {
+    pub open: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct SourceHealth {
+    pub name: String,
+    pub healthy: bool,
+    pub last_sync: Option<DateTime<Utc>>,
+    pub error: Option<String>,
+}
+
+const MESSAGES: &str =
+    "SELECT seq, id, source, account, event_type, received_at, sender, subject, state, verdict, error FROM messages";
+const ACTIONS: &str = "SELECT id, message, kind, state, destination, attempts, note FROM actions";
+
+impl Store {
+    /// Up to `limit` messages after `seq`, in order.
+    pub async fn messages_after(&self, seq: u64, limit: usize) -> Result<Vec<MessageView>> {
+        self.messages("WHERE seq > $1 ORDER BY seq LIMIT $2", params![seq, limit]).await
+    }
+
+    pub async fn message(&self, id: &MessageId) -> Result<Option<MessageView>> {
+        Ok(self.messages("WHERE id = $1", params![id]).await?.pop())
+    }
+
+    async fn messages(&self, clause: &str, params: Vec<Value>) -> Result<Vec<MessageView>> {
+        let rows = self.read(&format!("{MESSAGES} {clause}"), params).await?;
+        let mut messages: Vec<_> = rows.iter().map(message_view).collect::<Result<_>>()?;
+        let ids = messages.iter().map(|message| params![&message.id]).collect();
+        let mut actions: HashMap<_, Vec<_>> = HashMap::new();
+        for row in self.read_rows(&format!("{ACTIONS} WHERE message IN (VALUES {{rows}}) ORDER BY seq"), ids).await? {
+            let action = action_view(&row)?;
+            actions.entry(action.message.clone()).or_default().push(action);
+        }
+        for message in &mut messages {
+            message.actions = actions.remove(&Some(message.id.clone())).unwrap_or_default();
+        }
+        Ok(messages)
+    }
+
+    pub async fn actions(&self, ids: &[ActionId]) -> Result<Vec<ActionView>> {
+        let sql = format!("{ACTIONS} WHERE id IN (VALUES {{rows}}) ORDER BY seq");
+        self.read_rows(&sql, ids.iter().map(|id| params![id]).collect()).await?.iter().map(action_view).collect()
+    }
+
+    /// The oldest actions whose last attempt failed.
+    pub async fn troubled_actions(&self, limit: usize) -> Result<Vec<ActionView>> {
+        let sql = format!(
+            "{ACTIONS} WHERE seq IN (SELECT seq FROM actions WHERE state IN ('failed', 'unknown')
+                UNION ALL SELECT seq FROM actions WHERE state = 'ready' AND failures > 0) ORDER BY seq LIMIT $1"
+        );
+        self.read(&sql, params![limit]).await?.iter().map(action_view).collect()
+    }
+
+    /// Counts only what is unfinished, so that its cost does not grow with the history.
+    pub async fn overview(&self, sources: &[&str], now: DateTime<Utc>) -> Result<Overview> {
+        let sql = "SELECT (SELECT value FROM counters WHERE name = 'messages') AS total,
+            (SELECT count(*) FROM messages WHERE state = 'queued') AS queued,
+            (SELECT count(*) FROM messages WHERE state = 'quarantined') AS quarantined,
+            (SELECT count(*) FROM actions WHERE state = 'ready') AS ready,
+            (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown')) AS stuck,
+            (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown') AND state = 'failed') AS failed,
+            (SELECT count(*) FROM cases WHERE state = 'open') AS open_cases";
+        let mut overview = Overview::empty(sources);
+        for row in self.read(sql, params![]).await? {
+            let (queued, quarantined, failed) = (row.count("queued")?, row.count("quarantined")?, row.count("failed")?);
+            overview.messages = MessageCounts { queued, quarantined, done: row.count("total")? - queued - quarantined };
+            overview.actions = ActionCounts { ready: row.count("ready")?, failed, unknown: row.count("stuck")? - failed };
+            overview.cases = CaseCounts { open: row.count("open_cases")? };
+        }
+        for row in self.read("SELECT source, last_sync, fresh_until, error FROM health", params![]).await? {
+            let name: String = row.get("source")?;
+            if let Some(source) = overview.sources.iter_mut().find(|source| source.name == name) {
+                source.last_sync = row.maybe_time("last_sync")?.map(|time| time.trunc_subsecs(0));
+                source.error = row.get("error")?;
+                source.healthy = source.error.is_none() && now <= row.time("fresh_until")?;
+            }
+        }
+        Ok(overview)
+    }
+}
+
+impl Overview {
+    /// Before anything has been stored.
+    pub fn empty(sources: &[&str]) -> Self {
+        let sources = sources.iter().map(|&name| SourceHealth { name: name.into(), ..SourceHealth::default() });
+        Self { sources: sources.collect(), ..Self::default() }
+    }
+}
+
+fn message_view(row: &Row) -> Result<MessageView> {
+    let verdict: Option<Verdict> = row.maybe_json("verdict")?;
+    Ok(MessageView {
+        seq: row.count("seq")?,
+        id: row.parse("id")?,
+        source: row.get("source")?,
+        account: row.parse("account")?,
+        event_type: row.parse("event_type")?,
+        received_at: row.time("received_at")?.trunc_subsecs(0),
+        from: row.get("sender")?,
+        subject: row.get("subject")?,
+        label: verdict.as_ref().map(|verdict| verdict.label),
+        state: row.parse("state")?,
+        error: row.get("error")?,
+        verdict,
+        actions: Vec::new(),
+    })
+}
+
+fn action_view(row: &Row) -> Result<ActionView> {
+    let destination = row.json("destination")?;
+    Ok(ActionView {
+        id: row.parse("id")?,
+        message: row.maybe_parse("message")?,
+        kind: row.parse("kind")?,
+        state: row.parse("state")?,
+        channel: if let Destination::Channel(name) = &destination { Some(name.clone()) } else { None },
+        destination,
+        attempts: row.count("attempts")?,
+        note: row.get("note")?,
+    })
+}
