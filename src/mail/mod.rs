@@ -1,1 +1,3 @@
 //! MIME to message, and reply to MIME. Pure.
+
+pub mod reply;
