@@ -52,6 +52,22 @@ pub struct Mail {
     pub claimed_action: Option<ActionId>,
     /// The distinct iCalendar parts of the mail itself, not those of a mail forwarded inside it.
     pub calendars: Vec<String>,
+    /// The names of the headers that mark it as sent in bulk.
+    pub bulk_headers: Vec<&'static str>,
+    /// It came through a list or group to which readers can write.
+    pub discussion: bool,
+    pub automation: Option<Automation>,
+}
+
+/// How the headers say that a program, not a person, sent a mail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Automation {
+    /// A report on delivery or reading.
+    Bounce,
+    /// An answer such as an absence notice.
+    Replied,
+    /// Anything else, which may still carry a person's words.
+    Generated,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -96,6 +96,24 @@ pub enum Signal {
     Flagged,
     #[strum(to_string = "is Postroom's own mail")]
     OwnMail,
+    #[strum(to_string = "asks in words to meet")]
+    MeetingWording,
+    #[strum(to_string = "carries calendar data that asks for no answer")]
+    CalendarNotice,
+    #[strum(to_string = "names an order")]
+    OrderId,
+    #[strum(to_string = "was relayed by a form or group")]
+    Relayed,
+    #[strum(to_string = "is a bounce")]
+    Bounce,
+    #[strum(to_string = "is an automatic reply")]
+    AutomaticReply,
+    #[strum(to_string = "was sent by a program")]
+    Automated,
+    #[strum(to_string = "is a notice about security, money or a delivery")]
+    Notice,
+    #[strum(to_string = "is a reply")]
+    Reply,
     #[strum(to_string = "nothing calls for action")]
     Nothing,
 }

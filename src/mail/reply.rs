@@ -10,7 +10,13 @@ use crate::id::ActionId;
 use crate::message::Message;
 use crate::owner::Owner;
 
-pub fn to_invitation(_message: &Message, _invitation: &Invitation, _decision: &Decision, _owner: &Owner, _now: DateTime<Utc>) -> Option<Reply> {
+pub fn to_invitation(
+    _message: &Message,
+    _invitation: &Invitation,
+    _decision: &Decision,
+    _owner: &Owner,
+    _now: DateTime<Utc>,
+) -> Option<Reply> {
     None
 }
 

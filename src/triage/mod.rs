@@ -1,1 +1,12 @@
 //! From a message to a verdict, and from a verdict to a plan. Pure, and handed the time.
+
+mod classify;
+mod new_text;
+mod order_ids;
+mod phrases;
+mod signals;
+#[cfg(test)]
+mod tests;
+mod wording;
+
+pub use classify::{Context, classify};

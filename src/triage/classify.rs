@@ -1,0 +1,99 @@
+//! Facts first, then wording, then the protections that can only hold an action back.
+
+use super::new_text::NewText;
+use super::phrases::Matches;
+use super::signals::Signals;
+use super::{order_ids, wording};
+use crate::calendar;
+use crate::message::Message;
+use crate::owner::Owner;
+use crate::verdict::{Answer, Label, Meeting, Reason, Signal, Verdict};
+
+/// The confidence of a verdict that rests on a mail's structure, not on its wording.
+const CERTAIN: f64 = 0.99;
+
+/// What is known beyond the message. Neither `owner` nor `flagged` changes a label.
+#[derive(Debug, Clone, Copy)]
+pub struct Context<'a> {
+    pub owner: &'a Owner,
+    pub flagged: bool,
+    /// The store has confirmed the mail's `claimed_action`.
+    pub own_mail: bool,
+}
+
+pub fn classify(message: &Message, context: &Context) -> Verdict {
+    if context.own_mail {
+        return by_fact(Label::Other, Reason::new(Signal::OwnMail, "Postroom sent this mail itself."));
+    }
+    let new = NewText::of(message);
+    let matches = Matches::find(&[&new.subject, &new.body]);
+    let signals = Signals::of(message, &new, &matches);
+    if let Some(verdict) = by_structure(message, &signals, context.owner) {
+        return verdict;
+    }
+
+    let mut order_ids = order_ids::find(&[&message.subject, &new.body]);
+    let judgement = wording::judge(&new, &matches, &signals, !order_ids.is_empty());
+    let mut reasons = Vec::from_iter(judgement.reason);
+    let mut archive = false;
+    match judgement.label {
+        Label::Complaint => {
+            if order_ids.is_empty() {
+                // Customers often answer the confirmation that names their order.
+                order_ids = order_ids::find(&[&message.text]);
+            }
+            if !order_ids.is_empty() {
+                reasons.push(Reason::new(Signal::OrderId, format!("It names order {}.", order_ids.join(", "))));
+            }
+            reasons.extend(signals.relayed);
+        }
+        Label::Marketing => {
+            let flagged = context.flagged.then(|| Reason::new(Signal::Flagged, "The owner flagged it, so it stays."));
+            let protections: Vec<_> = [signals.notice, signals.reply, flagged].into_iter().flatten().collect();
+            archive = signals.bulk.is_some() && protections.is_empty();
+            reasons.extend(signals.bulk.into_iter().chain(protections));
+        }
+        Label::Meeting => {}
+        Label::Other => {
+            reasons.extend([signals.notice, signals.automated].into_iter().flatten());
+            reasons.push(Reason::new(Signal::Nothing, "It is no invitation, complaint or bulk promotion."));
+        }
+    }
+    Verdict {
+        label: judgement.label,
+        confidence: judgement.confidence,
+        archive,
+        escalate: judgement.label == Label::Complaint,
+        order_ids,
+        meeting: None,
+        reasons,
+    }
+}
+
+fn by_structure(message: &Message, signals: &Signals, owner: &Owner) -> Option<Verdict> {
+    let calendars = message.mail.as_ref().map(|mail| mail.calendars.as_slice()).unwrap_or_default();
+    // A bounce may return our own calendar part, while calendar servers mark real invitations as automatic.
+    let bounce = signals.response.as_ref().is_some_and(|reason| reason.signal == Signal::Bounce);
+    if !bounce && let Some(invitation) = calendar::invitation(calendars, owner.timezone) {
+        let (start, end) = invitation.span.map(|span| (span.start, span.end)).unzip();
+        let reason = Reason::new(Signal::Invitation, "It carries a calendar invitation that asks for an answer.");
+        let meeting = Some(Meeting { start, end, answer: Answer::Unknown });
+        return Some(Verdict { meeting, ..by_fact(Label::Meeting, reason) });
+    }
+    let closes = |line: &str| ["METHOD:CANCEL", "METHOD:REPLY"].iter().any(|m| line.trim().eq_ignore_ascii_case(m));
+    let notice = calendars.iter().any(|calendar| calendar.lines().any(closes));
+    let notice = notice.then(|| Reason::new(Signal::CalendarNotice, "It cancels or answers an invitation."));
+    signals.response.clone().or(notice).map(|reason| by_fact(Label::Other, reason))
+}
+
+fn by_fact(label: Label, reason: Reason) -> Verdict {
+    Verdict {
+        label,
+        confidence: CERTAIN,
+        archive: false,
+        escalate: false,
+        order_ids: Vec::new(),
+        meeting: None,
+        reasons: vec![reason],
+    }
+}

@@ -1,0 +1,91 @@
+//! The rules that judge what a message says. They propose a label; `classify` decides what may follow from it.
+
+use super::new_text::NewText;
+use super::phrases::{Matches, Topic};
+use super::signals::Signals;
+use crate::verdict::{Label, Reason, Signal};
+
+const COMPLAINT: f64 = 4.0;
+/// A short message has room for one grievance, and little room for a chance match.
+const SHORT_COMPLAINT: f64 = 3.0;
+const SHORT_BYTES: usize = 400;
+/// Being a customer supports a grievance, and cannot stand in for one.
+const MIN_GRIEVANCE: f64 = 1.5;
+const MAX_CUSTOMER_SUPPORT: f64 = 2.5;
+/// A long text, or one on a list, must show that a customer wrote it.
+const MIN_CUSTOMER: f64 = 1.5;
+const ORDER_ID_WEIGHT: f64 = 1.5;
+const PROMOTION: f64 = 3.0;
+/// On a discussion list everything has bulk headers, and people talk about prices.
+const LIST_PROMOTION: f64 = 9.0;
+const MEETING: f64 = 4.0;
+const MAX_TIME_SUPPORT: f64 = 2.0;
+
+pub struct Judgement {
+    pub label: Label,
+    pub confidence: f64,
+    /// Absent for `other`.
+    pub reason: Option<Reason>,
+}
+
+pub fn judge(new: &NewText, matches: &Matches, signals: &Signals, has_order_id: bool) -> Judgement {
+    let promotion = promotion(new, matches, signals);
+    let complaint = complaint(new, matches, signals, has_order_id);
+    let meeting = meeting(matches, signals);
+    let found = |label, margin, signal, words: &str, topic| Judgement {
+        label,
+        confidence: confidence(margin),
+        reason: Some(Reason::new(signal, format!("It {words}: {}.", matches.quotes(topic)))),
+    };
+    // A wrong escalation costs a glance, and a wrongly archived complaint a customer.
+    if let Some(margin) = complaint.filter(|&margin| margin >= 0.0) {
+        found(Label::Complaint, margin, Signal::ComplaintWording, "reads as a complaint", Topic::Grievance)
+    } else if let Some(margin) = promotion.filter(|&margin| margin >= 0.0) {
+        found(Label::Marketing, margin, Signal::PromotionalWording, "reads as a promotion", Topic::Promotion)
+    } else if let Some(margin) = meeting.filter(|&margin| margin >= 0.0) {
+        found(Label::Meeting, margin, Signal::MeetingWording, "asks to meet", Topic::Meeting)
+    } else {
+        let nearest = [complaint, promotion, meeting].into_iter().flatten().fold(-COMPLAINT, f64::max);
+        Judgement { label: Label::Other, confidence: confidence(-nearest), reason: None }
+    }
+}
+
+/// From 0.6 at a threshold towards 0.95 far from it. It ranks verdicts, and is no measured probability.
+fn confidence(margin: f64) -> f64 {
+    (95.0 - 35.0 * (-margin / 3.0).exp()).round() / 100.0
+}
+
+// Each rule gives the margin by which its score passes its threshold, or nothing where the label is ruled out.
+
+fn complaint(new: &NewText, matches: &Matches, signals: &Signals, has_order_id: bool) -> Option<f64> {
+    let grievance = matches.score(Topic::Grievance);
+    let customer = matches.score(Topic::Customer) + if has_order_id { ORDER_ID_WEIGHT } else { 0.0 };
+    let short = new.body.len() <= SHORT_BYTES;
+    let mailing = signals.bulk.is_some() && !signals.discussion;
+    if signals.automated.is_some()
+        || grievance < MIN_GRIEVANCE
+        || (!short || signals.bulk.is_some()) && customer < MIN_CUSTOMER
+        || mailing && matches.score(Topic::Promotion) >= PROMOTION.max(grievance)
+    {
+        return None;
+    }
+    // A customer with an order may well quote an error message.
+    let technical = if has_order_id { 0.0 } else { matches.score(Topic::Technical) };
+    let threshold = if short { SHORT_COMPLAINT } else { COMPLAINT };
+    Some(grievance + customer.min(MAX_CUSTOMER_SUPPORT) - technical - threshold)
+}
+
+fn promotion(new: &NewText, matches: &Matches, signals: &Signals) -> Option<f64> {
+    if signals.bulk.is_none() || signals.notice.is_some() {
+        return None;
+    }
+    let personal = signals.discussion || new.titled_reply || new.titled_forward;
+    Some(matches.score(Topic::Promotion) - if personal { LIST_PROMOTION } else { PROMOTION })
+}
+
+fn meeting(matches: &Matches, signals: &Signals) -> Option<f64> {
+    // A mailing's webinar asks nobody in particular.
+    let mailing = signals.bulk.is_some() && !signals.discussion;
+    (signals.automated.is_none() && !mailing)
+        .then(|| matches.score(Topic::Meeting) + matches.score(Topic::Time).min(MAX_TIME_SUPPORT) - MEETING)
+}
