@@ -26,7 +26,7 @@ pub fn classify(message: &Message, context: &Context) -> Verdict {
         return by_fact(Label::Other, Reason::new(Signal::OwnMail, "Postroom sent this mail itself."));
     }
     let new = NewText::of(message);
-    let matches = Matches::find(&[&new.subject, &new.body]);
+    let matches = Matches::find(&[&new.subject, &new.body]).with_footer(&new.footer);
     let signals = Signals::of(message, &new, &matches);
     if let Some(verdict) = by_structure(message, &signals, context.owner) {
         return verdict;

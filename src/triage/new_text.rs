@@ -5,7 +5,7 @@ use crate::text;
 
 /// A message says what it wants early, and the rest only adds chance matches.
 const MAX_BODY_BYTES: usize = 4000;
-const MAX_FOOTER_BYTES: usize = 1500;
+const MAX_FOOTER_BYTES: usize = 6000;
 
 const REPLY_PREFIXES: [&str; 7] = ["re", "aw", "sv", "回复", "答复", "回覆", "答覆"];
 const FORWARD_PREFIXES: [&str; 5] = ["fw", "fwd", "wg", "转发", "轉寄"];
@@ -19,9 +19,9 @@ pub struct NewText {
     pub body: String,
     /// The end of a body that was cut.
     pub footer: String,
-    /// The subject starts with "Re:" or the like.
-    pub titled_reply: bool,
-    pub titled_forward: bool,
+    /// The subject starts with "Re:", "Fwd:" or the like.
+    pub titled_answer: bool,
+    pub unsubscribe_link: bool,
 }
 
 impl NewText {
@@ -30,6 +30,7 @@ impl NewText {
         let titled_reply = REPLY_PREFIXES.contains(&prefix.as_str());
         let titled_forward = FORWARD_PREFIXES.contains(&prefix.as_str());
         let threaded = message.mail.as_ref().is_some_and(|mail| !mail.in_reply_to.is_empty());
+        let mut unsubscribe_link = false;
         let mut all = String::new();
         let mut lines = message.text.lines().map(str::trim).filter(|line| !line.is_empty()).peekable();
         while let Some(line) = lines.next() {
@@ -42,7 +43,7 @@ impl NewText {
                 break;
             }
             if !line.starts_with('>') && !(attribution && next.starts_with('>')) {
-                push_without_links(&mut all, line);
+                unsubscribe_link |= push_without_links(&mut all, line);
             }
         }
         let body = text::cut(&all, MAX_BODY_BYTES);
@@ -51,8 +52,8 @@ impl NewText {
             subject: if titled_reply { String::new() } else { message.subject.clone() },
             body: body.to_owned(),
             footer: all.get(footer_start..).unwrap_or_default().to_owned(),
-            titled_reply,
-            titled_forward,
+            titled_answer: titled_reply || titled_forward,
+            unsubscribe_link,
         }
     }
 }
@@ -76,14 +77,18 @@ fn starts_header_block(line: &str, next: &str) -> bool {
         && ["Sent:", "Date:", "To:", "发送时间", "日期", "收件人"].iter().any(|name| next.starts_with(name))
 }
 
-/// Tracking links can be most of a mail's bytes.
-fn push_without_links(text: &mut String, line: &str) {
+/// Tracking links can be most of a mail's bytes. Tells whether one of them unsubscribes.
+fn push_without_links(text: &mut String, line: &str) -> bool {
+    let mut unsubscribes = false;
     let mut rest = line;
     while let Some(at) = memchr::memchr_iter(b':', rest.as_bytes()).find(|&at| rest.get(at..at + 3) == Some("://")) {
         let (before, link) = rest.split_at(at);
         text.push_str(before.trim_end_matches(|c: char| c.is_ascii_alphabetic()));
         rest = link.trim_start_matches(|c: char| c.is_ascii_graphic());
+        let link = link.strip_suffix(rest).unwrap_or(link);
+        unsubscribes |= ["unsub", "Unsub", "optout", "opt-out"].iter().any(|word| link.contains(word));
     }
     text.push_str(rest);
     text.push('\n');
+    unsubscribes
 }

@@ -34,6 +34,7 @@ const NEGATIONS: [&str; 14] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topic {
     Grievance,
+    Buyer,
     Customer,
     Technical,
     Promotion,
@@ -45,8 +46,9 @@ pub enum Topic {
     Form,
 }
 
-const FILES: [(Topic, &str); 10] = [
+const FILES: [(Topic, &str); 11] = [
     (Topic::Grievance, include_str!("phrases/grievance.txt")),
+    (Topic::Buyer, include_str!("phrases/buyer.txt")),
     (Topic::Customer, include_str!("phrases/customer.txt")),
     (Topic::Technical, include_str!("phrases/technical.txt")),
     (Topic::Promotion, include_str!("phrases/promotion.txt")),
@@ -187,6 +189,16 @@ impl<'a> Matches<'a> {
             }
         }
         Self(matches)
+    }
+
+    /// Adds what the end of a long text says of mailings and promotions.
+    pub fn with_footer(mut self, footer: &'a str) -> Self {
+        let mut found = Self::find(&[footer]).0;
+        found.retain(|(rule, _)| {
+            matches!(rule.topic, Topic::Bulk | Topic::Promotion) && self.0.iter().all(|(known, _)| known.id != rule.id)
+        });
+        self.0.append(&mut found);
+        self
     }
 
     pub fn score(&self, topic: Topic) -> f64 {

@@ -93,13 +93,17 @@ fn response(automation: Option<Automation>, subject: &Matches) -> Option<Reason>
 }
 
 fn bulk(message: &Message, new: &NewText, matches: &Matches) -> Option<Reason> {
-    if let Some(mail) = message.mail.as_ref().filter(|mail| !mail.bulk_headers.is_empty()) {
-        return Some(Reason::new(Signal::Bulk, format!("It has bulk headers: {}.", mail.bulk_headers.join(", "))));
-    }
-    let sign = |matches: &Matches| {
-        (matches.score(Topic::Bulk) >= ESTABLISHED).then(|| {
-            Reason::new(Signal::Bulk, format!("It has a mailing's small print: {}.", matches.quotes(Topic::Bulk)))
-        })
+    let text = if let Some(mail) = message.mail.as_ref().filter(|mail| !mail.bulk_headers.is_empty()) {
+        format!("It has bulk headers: {}.", mail.bulk_headers.join(", "))
+    } else if new.titled_answer {
+        // The small print is that of a mailing which a person passed on.
+        return None;
+    } else if new.unsubscribe_link {
+        "It has an unsubscribe link.".into()
+    } else if matches.score(Topic::Bulk) >= ESTABLISHED {
+        format!("It has a mailing's small print: {}.", matches.quotes(Topic::Bulk))
+    } else {
+        return None;
     };
-    sign(matches).or_else(|| sign(&Matches::find(&[&new.footer])))
+    Some(Reason::new(Signal::Bulk, text))
 }

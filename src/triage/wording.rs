@@ -5,8 +5,8 @@ use super::phrases::{Matches, Topic};
 use super::signals::Signals;
 use crate::verdict::{Label, Reason, Signal};
 
-const COMPLAINT: f64 = 4.0;
-/// A short message has room for one grievance, and little room for a chance match.
+const COMPLAINT: f64 = 4.5;
+/// A customer's short message has room for one grievance, and little room for a chance match.
 const SHORT_COMPLAINT: f64 = 3.0;
 const SHORT_BYTES: usize = 400;
 /// Being a customer supports a grievance, and cannot stand in for one.
@@ -16,8 +16,8 @@ const MAX_CUSTOMER_SUPPORT: f64 = 2.5;
 const MIN_CUSTOMER: f64 = 1.5;
 const ORDER_ID_WEIGHT: f64 = 1.5;
 const PROMOTION: f64 = 3.0;
-/// On a discussion list everything has bulk headers, and people talk about prices.
-const LIST_PROMOTION: f64 = 9.0;
+/// For what may be a person's mail: on a list everything has bulk headers, and people talk about prices.
+const PERSONAL_PROMOTION: f64 = 9.0;
 const MEETING: f64 = 4.0;
 const MAX_TIME_SUPPORT: f64 = 2.0;
 
@@ -29,7 +29,7 @@ pub struct Judgement {
 }
 
 pub fn judge(new: &NewText, matches: &Matches, signals: &Signals, has_order_id: bool) -> Judgement {
-    let promotion = promotion(new, matches, signals);
+    let promotion = promotion(new, matches, signals, has_order_id);
     let complaint = complaint(new, matches, signals, has_order_id);
     let meeting = meeting(matches, signals);
     let found = |label, margin, signal, words: &str, topic| Judgement {
@@ -59,28 +59,33 @@ fn confidence(margin: f64) -> f64 {
 
 fn complaint(new: &NewText, matches: &Matches, signals: &Signals, has_order_id: bool) -> Option<f64> {
     let grievance = matches.score(Topic::Grievance);
-    let customer = matches.score(Topic::Customer) + if has_order_id { ORDER_ID_WEIGHT } else { 0.0 };
+    let buyer = matches.score(Topic::Buyer) + if has_order_id { ORDER_ID_WEIGHT } else { 0.0 };
+    let customer = buyer + matches.score(Topic::Customer);
     let short = new.body.len() <= SHORT_BYTES;
-    let mailing = signals.bulk.is_some() && !signals.discussion;
+    // Promotions speak of troubles too, and a buyer may name the offer that they took.
+    let advertises = signals.bulk.is_some()
+        && !signals.discussion
+        && matches.score(Topic::Promotion) >= PROMOTION.max(grievance)
+        && (buyer <= 0.0 || grievance <= MIN_GRIEVANCE);
     if signals.automated.is_some()
+        || advertises
         || grievance < MIN_GRIEVANCE
         || (!short || signals.bulk.is_some()) && customer < MIN_CUSTOMER
-        || mailing && matches.score(Topic::Promotion) >= PROMOTION.max(grievance)
     {
         return None;
     }
     // A customer with an order may well quote an error message.
     let technical = if has_order_id { 0.0 } else { matches.score(Topic::Technical) };
-    let threshold = if short { SHORT_COMPLAINT } else { COMPLAINT };
+    let threshold = if short && customer > 0.0 { SHORT_COMPLAINT } else { COMPLAINT };
     Some(grievance + customer.min(MAX_CUSTOMER_SUPPORT) - technical - threshold)
 }
 
-fn promotion(new: &NewText, matches: &Matches, signals: &Signals) -> Option<f64> {
-    if signals.bulk.is_none() || signals.notice.is_some() {
+fn promotion(new: &NewText, matches: &Matches, signals: &Signals, has_order_id: bool) -> Option<f64> {
+    if signals.bulk.is_none() || signals.notice.is_some() || has_order_id {
         return None;
     }
-    let personal = signals.discussion || new.titled_reply || new.titled_forward;
-    Some(matches.score(Topic::Promotion) - if personal { LIST_PROMOTION } else { PROMOTION })
+    let personal = signals.discussion || new.titled_answer || matches.score(Topic::Buyer) > 0.0;
+    Some(matches.score(Topic::Promotion) - if personal { PERSONAL_PROMOTION } else { PROMOTION })
 }
 
 fn meeting(matches: &Matches, signals: &Signals) -> Option<f64> {
