@@ -1,10 +1,23 @@
 //! Invitations, busy times and availability. Pure.
 
-use chrono::{DateTime, NaiveDateTime, Utc};
-use chrono_tz::Tz;
+mod busy;
+mod decision;
+mod ics;
+mod invitation;
+mod itip;
+mod rule;
+mod series;
+#[cfg(test)]
+mod tests;
+mod value;
+mod zone;
 
-use crate::owner::Owner;
-use crate::verdict::Answer;
+use chrono::{DateTime, Utc};
+
+pub use busy::{Busy, busy};
+pub use decision::{Decision, decide};
+pub use invitation::{Invitation, invitation};
+pub use zone::{to_utc, zone};
 
 /// A stretch of time. `end` is exclusive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -13,57 +26,39 @@ pub struct Span {
     pub end: DateTime<Utc>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Busy {
-    pub span: Span,
-    pub uid: Option<String>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Invitation {
-    pub uid: String,
-    pub summary: Option<String>,
-    pub span: Option<Span>,
-}
-
-impl Invitation {
-    pub fn window(&self, _now: DateTime<Utc>) -> Option<Span> {
-        self.span
-    }
-
-    pub fn has_passed(&self, now: DateTime<Utc>) -> bool {
-        self.span.is_some_and(|span| span.end <= now)
+impl Span {
+    /// A span of no length overlaps whatever is under way at that moment.
+    fn overlaps(self, other: Self) -> bool {
+        self.start == other.start || (self.start < other.end && other.start < self.end)
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Decision {
-    pub answer: Answer,
-    pub free: Vec<Span>,
-}
-
+/// Why a calendar cannot say when the owner is free. It gives line numbers and quotes nothing from the calendar.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum CalendarError {
-    #[error("it is not an iCalendar file")]
+    #[error("the calendar is empty; export it again, or check its path or URL")]
+    Empty,
+    #[error("the calendar does not start with BEGIN:VCALENDAR and may be a login page; use its ICS export or link")]
     NotCalendar,
+    #[error("the calendar is cut off before END:VCALENDAR; export or download it again")]
+    Truncated,
+    #[error("the calendar is over {} MB or {} lines; export fewer years", ics::MAX_BYTES >> 20, ics::MAX_LINES)]
+    TooLarge,
+    #[error("the calendar has a BEGIN or END out of place on line {line}; export it again")]
+    Malformed { line: usize },
+    #[error("the calendar's event on line {line} {problem}; correct or delete that event")]
+    Event { line: usize, problem: Problem },
 }
 
-pub fn invitation(_parts: &[String], _zone: Tz) -> Option<Invitation> {
-    None
-}
-
-pub fn busy(_ics: &[u8], _window: Span, _owner: &Owner) -> Result<Vec<Busy>, CalendarError> {
-    Err(CalendarError::NotCalendar)
-}
-
-pub fn decide(_invitation: &Invitation, _busy: Option<&[Busy]>, _owner: &Owner, _now: DateTime<Utc>) -> Decision {
-    Decision { answer: Answer::Unknown, free: Vec::new() }
-}
-
-pub fn zone(name: &str) -> Option<Tz> {
-    name.parse().ok()
-}
-
-pub fn to_utc(local: NaiveDateTime, zone: Tz) -> Option<DateTime<Utc>> {
-    local.and_local_timezone(zone).earliest().map(|time| time.to_utc())
+/// Why an event cannot be placed in time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("has a missing or unreadable date, or ends before it starts")]
+    Time,
+    #[error("is in a time zone that is neither known nor defined in the calendar")]
+    Zone,
+    #[error("repeats by a rule that is invalid or not supported")]
+    Rule,
+    #[error("repeats more often than can be checked")]
+    TooMany,
 }

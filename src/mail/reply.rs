@@ -1,27 +1,178 @@
 //! The reply to an invitation, and its MIME form.
 
+#[cfg(test)]
+mod tests;
+mod wording;
+
 use chrono::{DateTime, Utc};
-use lettre::message::MessageBuilder;
+use lettre::Address;
+use lettre::message::header::{Header, HeaderName, HeaderValue};
+use lettre::message::{Mailbox, MessageBuilder, MultiPart, SinglePart};
 
 use crate::action::Reply;
 use crate::calendar::{Decision, Invitation};
 use crate::failure::Failure;
 use crate::id::ActionId;
-use crate::message::Message;
+use crate::message::{Mail, Message, Person};
 use crate::owner::Owner;
+use crate::text::one_line;
 
-pub fn to_invitation(_message: &Message, _invitation: &Invitation, _decision: &Decision, _owner: &Owner, _now: DateTime<Utc>) -> Option<Reply> {
-    None
+const MAX_SUBJECT_CHARS: usize = 200;
+const MAX_NAME_CHARS: usize = 80;
+const MAX_ADDRESS_BYTES: usize = 254;
+const MAX_ID_BYTES: usize = 250;
+const MAX_REFERENCES: usize = 20;
+const REPLY_PREFIXES: [&str; 6] = ["re", "aw", "sv", "回复", "回覆", "答复"];
+
+/// `None` when there is nobody to write to, or nobody to write as.
+pub fn to_invitation(
+    message: &Message,
+    invitation: &Invitation,
+    decision: &Decision,
+    owner: &Owner,
+    now: DateTime<Utc>,
+) -> Option<Reply> {
+    let no_mail = Mail::default();
+    let mail = message.mail.as_ref().unwrap_or(&no_mail);
+    let candidates = [invitation.organizer.as_ref(), message.correspondent(), message.from.as_ref()];
+    let to = candidates.into_iter().flatten().find_map(writable)?;
+    let from = writable(&replier(mail, invitation, owner)?)?;
+    let in_reply_to = mail.message_id.clone().filter(|id| is_id(id));
+    Some(Reply {
+        subject: subject(message, invitation),
+        text: wording::text(message, invitation, decision, from.name.as_deref(), owner.timezone, now),
+        references: references(mail),
+        calendar: invitation.reply(&from.address, decision.answer, now),
+        expires: invitation.ends,
+        in_reply_to,
+        from,
+        to,
+    })
 }
 
-pub fn to_mime(_reply: &Reply, _action: &ActionId, _date: DateTime<Utc>) -> Result<Vec<u8>, Failure> {
-    Err(Failure::permanent("replies cannot be written yet"))
+/// The owner, under the address that was invited.
+fn replier(mail: &Mail, invitation: &Invitation, owner: &Owner) -> Option<Person> {
+    let Some(usual) = owner.addresses.first() else {
+        let organizer = invitation.organizer.as_ref();
+        let is_guest =
+            |person: &&Person| organizer.is_none_or(|own| !own.address.eq_ignore_ascii_case(&person.address));
+        let person = sole(invitation.attendees.iter().filter(is_guest)).or(sole(mail.recipients.iter()))?;
+        return Some(Person { name: owner.name.clone().or(person.name.clone()), address: person.address.clone() });
+    };
+    let mut named = invitation.attendees.iter().chain(&mail.recipients).map(|person| &person.address);
+    let address = named.find(|address| owner.has_address(address)).unwrap_or(usual);
+    Some(Person { name: owner.name.clone(), address: address.clone() })
 }
 
+fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
+    items.next().filter(|_| items.next().is_none())
+}
+
+fn subject(message: &Message, invitation: &Invitation) -> String {
+    let mut topic = message.subject.trim();
+    while let Some((prefix, rest)) = topic.split_once([':', '：'])
+        && REPLY_PREFIXES.iter().any(|known| prefix.trim().eq_ignore_ascii_case(known))
+    {
+        topic = rest.trim();
+    }
+    if topic.is_empty() {
+        topic = invitation.summary.as_deref().unwrap_or("Invitation");
+    }
+    one_line(&format!("Re: {topic}"), MAX_SUBJECT_CHARS)
+}
+
+/// RFC 5322 §3.6.4. A long thread keeps its root and its latest ids.
+fn references(mail: &Mail) -> Vec<String> {
+    let lone_parent = mail.references.is_empty() && mail.in_reply_to.len() == 1;
+    let earlier = if lone_parent { &mail.in_reply_to } else { &mail.references };
+    let mut ids: Vec<_> = earlier.iter().chain(&mail.message_id).filter(|id| is_id(id)).cloned().collect();
+    ids.dedup();
+    if ids.len() > MAX_REFERENCES {
+        ids.drain(1..=ids.len() - MAX_REFERENCES);
+    }
+    ids
+}
+
+fn is_id(id: &str) -> bool {
+    (1..=MAX_ID_BYTES).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_graphic() && !b"<>".contains(&byte))
+}
+
+/// `person` with a tidy name, if a header can hold the address.
+fn writable(person: &Person) -> Option<Person> {
+    mailbox(person).map(|mailbox| Person { name: mailbox.name, address: person.address.clone() })
+}
+
+fn mailbox(person: &Person) -> Option<Mailbox> {
+    let (user, domain) = person.address.rsplit_once('@').filter(|_| person.address.len() <= MAX_ADDRESS_BYTES)?;
+    if !user.bytes().all(|byte| byte.is_ascii_graphic()) {
+        return None;
+    }
+    let domain = if domain.is_ascii() { domain.to_owned() } else { url::Host::parse(domain).ok()?.to_string() };
+    let name = person.name.as_deref().map(|name| one_line(name, MAX_NAME_CHARS)).filter(|name| !name.is_empty());
+    Some(Mailbox::new(name, Address::new(user, domain).ok()?))
+}
+
+/// The same arguments give the same bytes, so that a draft can be recognised after a crash.
+pub fn to_mime(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<Vec<u8>, Failure> {
+    let mailbox = |person, role| {
+        mailbox(person)
+            .ok_or_else(|| Failure::permanent(format!("the reply's {role} address is not valid; answer by hand")))
+    };
+    let mut builder = own_mail(action)
+        .date(date.into())
+        .from(mailbox(&reply.from, "From")?)
+        .to(mailbox(&reply.to, "To")?)
+        .subject(one_line(&reply.subject, MAX_SUBJECT_CHARS));
+    if let Some(parent) = bracketed(reply.in_reply_to.as_slice()) {
+        builder = builder.in_reply_to(parent);
+    }
+    if let Some(references) = bracketed(&reply.references) {
+        builder = builder.references(references);
+    }
+    let text = SinglePart::plain(reply.text.clone());
+    let mail = match &reply.calendar {
+        Some(calendar) => {
+            let calendar = SinglePart::builder().header(CalendarReply).body(calendar.clone());
+            let parts = MultiPart::alternative().boundary(format!("=_{action}"));
+            builder.multipart(parts.singlepart(text).singlepart(calendar))
+        }
+        None => builder.singlepart(text),
+    };
+    let mail =
+        mail.map_err(|error| Failure::permanent(format!("the reply cannot be written ({error}); answer by hand")))?;
+    Ok(mail.formatted())
+}
+
+fn bracketed(ids: &[String]) -> Option<String> {
+    let ids: Vec<_> = ids.iter().filter(|id| is_id(id)).map(|id| format!("<{id}>")).collect();
+    (!ids.is_empty()).then(|| ids.join(" "))
+}
+
+/// The Message-ID of the mail that `action` writes, without angle brackets.
 pub fn message_id(action: &ActionId) -> String {
     format!("{action}@postroom.invalid")
 }
 
+/// A mail that Postroom will know as its own if it comes back.
 pub fn own_mail(action: &ActionId) -> MessageBuilder {
-    MessageBuilder::new().message_id(Some(format!("<{}>", message_id(action))))
+    let mark = HeaderValue::new(HeaderName::new_from_ascii_str("X-Postroom-Action"), action.to_string());
+    MessageBuilder::new().message_id(Some(format!("<{}>", message_id(action)))).raw_header(mark)
+}
+
+/// The content type of RFC 6047 §2.4, spelled exactly so. Outlook ignores a reply without `method`.
+#[derive(Clone)]
+struct CalendarReply;
+
+impl Header for CalendarReply {
+    fn name() -> HeaderName {
+        HeaderName::new_from_ascii_str("Content-Type")
+    }
+
+    fn parse(_: &str) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
+        Ok(Self)
+    }
+
+    fn display(&self) -> HeaderValue {
+        HeaderValue::new(Self::name(), "text/calendar; method=REPLY; charset=UTF-8".into())
+    }
 }
