@@ -74,8 +74,8 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Component>, CalendarError> {
 /// Windows editors and PowerShell save UTF-16.
 fn without_utf16(bytes: &[u8]) -> Cow<'_, [u8]> {
     let encoding = match bytes {
-        [0xff, 0xfe, ..] | [1.., 0, ..] => UTF_16LE,
-        [0xfe, 0xff, ..] | [0, 1.., ..] => UTF_16BE,
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => UTF_16BE,
         _ => return Cow::Borrowed(bytes),
     };
     Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes())
