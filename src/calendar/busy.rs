@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use super::ics::{self, Component};
 use super::rule::Budget;
 use super::series::{Timeline, listed};
-use super::{CalendarError, Span};
+use super::{CalendarError, Problem, Span};
 use crate::owner::Owner;
 
 const MAX_STEPS: i64 = 1_000_000;
+const MAX_BUSY: usize = 100_000;
 /// Every occurrence carries its UID, so a longer one is left off.
 const MAX_UID_BYTES: usize = 1024;
 
@@ -32,6 +33,9 @@ pub fn busy(ics: &[u8], window: Span, owner: &Owner) -> Result<Vec<Busy>, Calend
         for (uid, events) in by_uid {
             let uid = uid.ok().filter(|uid| uid.len() <= MAX_UID_BYTES);
             let spans = timeline.occurrences(&events, window, &|event| takes_time(event, owner))?;
+            if let Some(event) = events.first().filter(|_| busy.len() + spans.len() > MAX_BUSY) {
+                return Err(CalendarError::Event { line: event.line, problem: Problem::TooMany });
+            }
             busy.extend(spans.into_iter().map(|span| Busy { span, uid: uid.clone() }));
         }
         for list in calendar.children("VFREEBUSY") {

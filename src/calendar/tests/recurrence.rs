@@ -61,6 +61,8 @@ fn a_rule_that_asks_for_too_much_work_is_an_error() {
     assert_eq!(problem(&with("FREQ=DAILY;INTERVAL=0")), Problem::Rule);
     assert_eq!(problem(&with(&format!("FREQ=YEARLY;BYHOUR={all};BYMINUTE={all}"))), Problem::Rule);
     assert_eq!(problem(&with(&format!("FREQ=DAILY;BYHOUR={all};COUNT=4000000000"))), Problem::TooMany);
+    let hourly = |n| event(&format!("{n}"), "DTSTART:20270101T000000Z|DURATION:PT1H|RRULE:FREQ=HOURLY");
+    assert_eq!(problem(&(0..150).map(hourly).collect::<String>()), Problem::TooMany);
     assert_eq!(spans(&with("FREQ=YEARLY;BYMONTH=2;BYMONTHDAY=30"), september()), Ok(vec![]));
 }
 
