@@ -46,8 +46,10 @@ pub fn find(texts: &[&str]) -> Vec<String> {
         for cue in CUE.captures_iter(text) {
             let start = cue.name("bare").map_or(cue.get_match().end(), |bare| bare.start());
             let mut rest = text.get(start..).unwrap_or_default();
+            // Without a sign such as "#", three digits are more often a quantity.
+            let shortest = if cue.get_match().as_str().contains(['#', '号']) { MIN_DIGITS } else { MIN_DIGITS + 1 };
             let mut first = None;
-            while let Some(id) = leading_id(rest) {
+            while let Some(id) = leading_id(rest).filter(|id| id.len() >= shortest) {
                 // In a list only a like-shaped id counts, or "order 48213, 07700900123" would give a telephone number.
                 if first.get_or_insert(id).len().abs_diff(id.len()) > 1 {
                     break;
@@ -73,6 +75,5 @@ fn leading_id(text: &str) -> Option<&str> {
     let digits = id.bytes().filter(u8::is_ascii_digit).count();
     // A booking code such as "KX7PQM" has few digits, but is in capitals.
     let code = digits > 0 && id.len() >= 6 && !id.bytes().any(|byte| byte.is_ascii_lowercase());
-    (length <= MAX_ID_BYTES && id.len() >= 4 && (digits >= MIN_DIGITS || code) && !NOT_AN_ID.is_match(text))
-        .then_some(id)
+    (length <= MAX_ID_BYTES && (digits >= MIN_DIGITS || code) && !NOT_AN_ID.is_match(text)).then_some(id)
 }

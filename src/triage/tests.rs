@@ -240,6 +240,7 @@ fn orders_in_the_body_have_no_authority() {
 fn order_ids_are_found_in_the_forms_that_shops_use() {
     for (text, ids) in [
         ("order #1042.", vec!["1042"]),
+        ("order #731, and can I order 250 more?", vec!["731"]),
         ("My order number is AB-20931, thanks", vec!["AB-20931"]),
         ("about ORD-2027-0042 and 112-1234567-7654321", vec!["ORD-2027-0042", "112-1234567-7654321"]),
         ("Order ID: 55120; order no. 55120", vec!["55120"]),

@@ -11,6 +11,8 @@ const SHORT_COMPLAINT: f64 = 3.0;
 const SHORT_BYTES: usize = 400;
 /// Being a customer supports a grievance, and cannot stand in for one.
 const MIN_GRIEVANCE: f64 = 1.5;
+/// A long text that names no purchase gathers weak phrases by chance.
+const MIN_LONG_GRIEVANCE: f64 = 3.0;
 const MAX_CUSTOMER_SUPPORT: f64 = 2.5;
 /// A long text, or one on a list, must show that a customer wrote it.
 const MIN_CUSTOMER: f64 = 1.5;
@@ -69,7 +71,7 @@ fn complaint(new: &NewText, matches: &Matches, signals: &Signals, has_order_id: 
         && (buyer <= 0.0 || grievance <= MIN_GRIEVANCE);
     if signals.automated.is_some()
         || advertises
-        || grievance < MIN_GRIEVANCE
+        || grievance < if short || buyer > 0.0 { MIN_GRIEVANCE } else { MIN_LONG_GRIEVANCE }
         || (!short || signals.bulk.is_some()) && customer < MIN_CUSTOMER
     {
         return None;
