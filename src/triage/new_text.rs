@@ -42,7 +42,8 @@ impl NewText {
             if is_quote_rule(line) || answering && history && !all.is_empty() {
                 break;
             }
-            if !line.starts_with('>') && !(attribution && next.starts_with('>')) {
+            let quoted = line.starts_with('>') || attribution && next.starts_with('>');
+            if !quoted {
                 unsubscribe_link |= push_without_links(&mut all, line);
             }
         }
