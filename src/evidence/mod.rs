@@ -1,6 +1,22 @@
 //! The ledger's entries and chain, and the signed bundles that are extracts of it.
+//!
+//! `bundle` writes one, `verify` checks one and `review` reads one for a person. All three judge the entries with the
+//! same `summary::Tally`, so a bundle can claim nothing that its ledger does not support.
 
+pub mod bundle;
 pub mod chain;
 pub mod entry;
+mod folder;
 pub mod keys;
+mod ledger;
+pub mod manifest;
 pub mod receipt;
+mod report;
+pub mod review;
+mod story;
+mod summary;
+pub mod verify;
+mod wording;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,223 @@
+//! Writing a bundle. It is built in a hidden folder, so under its own name it is either whole or absent.
+
+use std::fs::{self, File};
+use std::io::{BufWriter, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tempfile::TempDir;
+
+use super::chain::{Head, Record, Sha};
+use super::entry::Fact;
+use super::folder::{self, CONTENTS, LEDGER, MANIFEST, PROTOCOL, REPORT, SIGNATURE, SUMMARY, SUMS};
+use super::keys::{Keys, PUBLIC_KEY_FILE};
+use super::ledger::{Line, MAX_LINE_BYTES};
+use super::manifest::{BundleKind, FORMAT, ListedFile, Manifest, Status};
+use super::report;
+use super::review::Review;
+use super::story::Shortlist;
+use super::summary::Tally;
+
+const PROTOCOL_TEXT: &str = include_str!("../../protocol/bundle.json");
+
+/// Only the holder of the lock seals, so `recover` may clear these away.
+const SEALING: &str = ".sealing-";
+/// Another process may be writing one of these at any time.
+const WRITING: &str = ".writing-";
+
+/// A bundle being written. Dropped unfinished, it leaves nothing behind.
+#[derive(Debug)]
+pub struct Writer {
+    ledger: BufWriter<File>,
+    staging: TempDir,
+    parent: PathBuf,
+    id: String,
+    kind: BundleKind,
+    previous: Option<Sha>,
+    created_at: DateTime<Utc>,
+    start: Head,
+    end: Head,
+    tally: Tally,
+    shortlist: Shortlist,
+}
+
+impl Writer {
+    /// `start` is the chain before the first record.
+    pub fn create(
+        parent: &Path,
+        kind: BundleKind,
+        start: Head,
+        previous: Option<Sha>,
+        now: DateTime<Utc>,
+    ) -> Result<Self> {
+        ensure!(kind.may_start(start, previous), "this {kind} bundle cannot start after entry {}", start.n);
+        let id = format!("{}-{kind}-{:08x}", now.format("%Y%m%dT%H%M%S%.3fZ"), rand::random::<u32>());
+        let name = format!("{}{id}", if kind.is_sealed() { SEALING } else { WRITING });
+        let staging = fs::create_dir_all(parent)
+            .and_then(|()| tempfile::Builder::new().prefix(&name).rand_bytes(0).tempdir_in(parent))
+            .with_context(|| cannot_write(parent))?;
+        let ledger = File::create_new(staging.path().join(LEDGER)).with_context(|| cannot_write(parent))?;
+        Ok(Self {
+            ledger: BufWriter::new(ledger),
+            staging,
+            parent: parent.to_owned(),
+            id,
+            kind,
+            previous,
+            created_at: now.trunc_subsecs(3),
+            start,
+            end: start,
+            tally: Tally::default(),
+            shortlist: Shortlist::default(),
+        })
+    }
+
+    /// Adds the next record. One that does not continue the chain is refused, so a damaged ledger is never signed.
+    pub fn push(&mut self, record: &Record) -> Result<()> {
+        let entry = serde_json::from_str(&record.entry).with_context(|| format!("entry {} is not JSON", record.n))?;
+        self.append(&Line { n: record.n, link: record.link, entry: Some(entry), digest: None })
+    }
+
+    /// Adds only the digest of the next record, which an export leaves out.
+    pub fn push_digest(&mut self, record: &Record) -> Result<()> {
+        self.append(&Line { n: record.n, link: record.link, entry: None, digest: Some(Sha::of(&record.entry)) })
+    }
+
+    fn append(&mut self, line: &Line<&RawValue>) -> Result<()> {
+        let text = serde_json::to_string(line)?;
+        let fits = text.len() <= MAX_LINE_BYTES && !text.contains('\n');
+        ensure!(fits, "entry {} does not fit on a line of {MAX_LINE_BYTES} bytes", line.n);
+        if let Some(entry) = line.follow(self.kind, &mut self.end).context("cannot put the ledger in a bundle")? {
+            self.tally.add(&entry);
+            self.shortlist.add(&entry);
+        }
+        writeln!(self.ledger, "{text}").with_context(|| cannot_write(&self.parent))
+    }
+
+    /// Judges the entries, then writes, signs and syncs every file.
+    pub fn finish(self, keys: &Keys) -> Result<Staged> {
+        let context = cannot_write(&self.parent);
+        self.write_files(keys).context(context)
+    }
+
+    fn write_files(mut self, keys: &Keys) -> Result<Staged> {
+        self.ledger.flush()?;
+        self.ledger.get_ref().sync_all()?;
+        let dir = self.staging.path();
+        let summary = self.tally.finish(self.kind, self.start, self.end);
+        let mut manifest = Manifest {
+            format: FORMAT,
+            id: self.id,
+            kind: self.kind,
+            status: summary.status,
+            provenance: summary.provenance,
+            created_at: self.created_at,
+            previous: self.previous,
+            files: Vec::new(),
+        };
+        put(dir, SUMMARY, pretty(&summary)?)?;
+        put(dir, REPORT, report::page(&Review::new(dir, &manifest, summary, self.shortlist)?).into_string())?;
+        put(dir, PROTOCOL, PROTOCOL_TEXT)?;
+        put(dir, PUBLIC_KEY_FILE, keys.public_pem())?;
+        manifest.files = CONTENTS.iter().map(|name| folder::measure(dir, name)).collect::<Result<_>>()?;
+        put(dir, SUMS, manifest.files.iter().map(ListedFile::sum_line).collect::<String>())?;
+        manifest.files.push(folder::measure(dir, SUMS)?);
+
+        let signed = pretty(&manifest)?;
+        put(dir, MANIFEST, &signed)?;
+        put(dir, SIGNATURE, keys.sign(signed.as_bytes()).to_bytes())?;
+        sync(dir)?;
+        sync(&self.parent)?;
+        Ok(Staged {
+            id: manifest.id,
+            status: manifest.status,
+            manifest_sha: Sha::of(&signed),
+            end: self.end,
+            staging: self.staging.keep(),
+            parent: self.parent,
+        })
+    }
+}
+
+/// A whole bundle on disk, still hidden. It outlives a drop, since the store may already have recorded its seal.
+#[derive(Debug)]
+#[must_use = "a staged bundle stays hidden until it is published"]
+pub struct Staged {
+    pub id: String,
+    pub status: Status,
+    pub manifest_sha: Sha,
+    pub end: Head,
+    staging: PathBuf,
+    parent: PathBuf,
+}
+
+impl Staged {
+    /// Gives the bundle its name, and returns its folder.
+    pub fn publish(self) -> Result<PathBuf> {
+        publish(&self.staging, &self.parent, &self.id)
+    }
+}
+
+/// After a crash, publishes the bundle whose seal the store recorded, and removes those whose seal it did not.
+///
+/// The caller holds the lock, and is not sealing.
+pub fn recover(parent: &Path, last_sealed_id: Option<&str>) -> Result<()> {
+    let items = match fs::read_dir(parent) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        items => items.with_context(|| cannot_write(parent))?,
+    };
+    for item in items {
+        let path = item.with_context(|| cannot_write(parent))?.path();
+        match path.file_name().and_then(|name| name.to_str()?.strip_prefix(SEALING)) {
+            Some(id) if Some(id) == last_sealed_id => drop(publish(&path, parent, id)?),
+            Some(_) => fs::remove_dir_all(&path).with_context(|| format!("cannot remove {}", path.display()))?,
+            None => {}
+        }
+    }
+    Ok(())
+}
+
+/// Writes and publishes a bundle with a chain of its own.
+pub fn write(
+    parent: &Path,
+    kind: BundleKind,
+    facts: Vec<Fact>,
+    keys: &Keys,
+    now: DateTime<Utc>,
+) -> Result<(PathBuf, Status)> {
+    let mut head = Head::default();
+    let mut writer = Writer::create(parent, kind, head, None, now)?;
+    for fact in facts {
+        writer.push(&head.append(now, fact)?)?;
+    }
+    let staged = writer.finish(keys)?;
+    let status = staged.status;
+    Ok((staged.publish()?, status))
+}
+
+fn publish(staging: &Path, parent: &Path, id: &str) -> Result<PathBuf> {
+    let dir = parent.join(id);
+    fs::rename(staging, &dir).and_then(|()| sync(parent)).with_context(|| cannot_write(parent))?;
+    Ok(dir)
+}
+
+fn put(dir: &Path, name: &str, bytes: impl AsRef<[u8]>) -> std::io::Result<()> {
+    let mut file = File::create_new(dir.join(name))?;
+    file.write_all(bytes.as_ref())?;
+    file.sync_all()
+}
+
+fn sync(dir: &Path) -> std::io::Result<()> {
+    File::open(dir)?.sync_all()
+}
+
+fn pretty(value: &impl Serialize) -> serde_json::Result<String> {
+    Ok(serde_json::to_string_pretty(value)? + "\n")
+}
+
+fn cannot_write(parent: &Path) -> String {
+    format!("cannot write a bundle in {}", parent.display())
+}

@@ -1,0 +1,296 @@
+//! Each message's story, in words.
+//!
+//! A bundle may hold millions of messages. One pass over the ledger picks those that most deserve a look, and a
+//! second tells only theirs.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::entry::{Entry, Fact};
+use super::ledger;
+use super::summary::{Calls, Summary};
+use super::wording;
+use crate::action::{ActionKind, ActionState};
+use crate::id::ActionId;
+use crate::message::Defect;
+use crate::text::{self, count};
+use crate::verdict::Label;
+
+pub const MAX_STORIES: usize = 300;
+/// Of a longer story, the beginning and the end are kept.
+const MAX_STEPS: usize = 30;
+const MAX_STEP_CALLS: usize = 12;
+const MAX_STEP_CHARS: usize = 600;
+
+#[derive(Debug, Clone, Default, Serialize)]
+pub struct Story {
+    /// The message's id or, for an alert about Postroom itself, the action's.
+    pub id: String,
+    pub seq: Option<u64>,
+    pub label: Option<Label>,
+    /// Where things stand at the end, in a few words.
+    pub outcome: String,
+    /// Something in it went wrong.
+    pub trouble: bool,
+    pub steps: Vec<Step>,
+    /// Steps missing from the middle.
+    pub steps_left_out: u64,
+    /// The last word on each action and, under the empty key, on the message itself.
+    #[serde(skip)]
+    standing: Vec<(String, String)>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Step {
+    /// The ledger entry.
+    pub n: u64,
+    pub at: DateTime<Utc>,
+    pub text: String,
+    pub trouble: bool,
+    /// These may have served other messages of the same batch too.
+    pub calls: Vec<Calls>,
+}
+
+/// From most to least.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Interest {
+    Trouble,
+    Corrected,
+    Complaint,
+    Meeting,
+    Acted,
+    Routine,
+}
+
+impl Interest {
+    fn of(fact: &Fact) -> Self {
+        match fact {
+            Fact::Quarantined { .. } | Fact::Settled { failure: Some(_), .. } => Self::Trouble,
+            Fact::Returned { .. } | Fact::Requeued { .. } => Self::Corrected,
+            Fact::Settled { skip: Some(_), .. } | Fact::Settled { undid: Some(_), .. } => Self::Corrected,
+            Fact::Triaged { label: Label::Complaint, .. } => Self::Complaint,
+            Fact::Triaged { label: Label::Meeting, .. } => Self::Meeting,
+            Fact::Planned { .. } | Fact::Settled { .. } => Self::Acted,
+            _ => Self::Routine,
+        }
+    }
+}
+
+/// Whose story a fact belongs to.
+fn subject(fact: &Fact) -> Option<String> {
+    let id = match (fact.message(), fact) {
+        (Some(message), _) => message.as_str(),
+        (None, Fact::Planned { action, .. } | Fact::Settled { action, .. }) => action.as_str(),
+        (None, Fact::Requeued { action, .. }) => action.as_ref()?.as_str(),
+        (None, _) => return None,
+    };
+    Some(wording::id(id))
+}
+
+/// The first pass. A story ranks by its most interesting entry, and then by how early that came.
+#[derive(Debug, Default)]
+pub struct Shortlist {
+    ranked: BTreeMap<(Interest, u64), String>,
+    ranks: HashMap<String, (Interest, u64)>,
+    /// There are more stories than these.
+    pub capped: bool,
+}
+
+impl Shortlist {
+    pub fn add(&mut self, entry: &Entry) {
+        let Some(id) = subject(&entry.fact) else { return };
+        let rank = (Interest::of(&entry.fact), entry.n);
+        if self.ranks.get(&id).is_some_and(|known| *known <= rank) {
+            return;
+        }
+        if let Some(lower) = self.ranks.insert(id.clone(), rank) {
+            self.ranked.remove(&lower);
+        }
+        self.ranked.insert(rank, id);
+        if self.ranked.len() > MAX_STORIES
+            && let Some((_, dropped)) = self.ranked.pop_last()
+        {
+            self.ranks.remove(&dropped);
+            self.capped = true;
+        }
+    }
+
+    /// The second pass. The most interesting story comes first.
+    pub fn tell(self, dir: &Path, summary: &Summary) -> Result<Vec<Story>> {
+        let blank = |(rank, id)| (rank, Story { id, ..Story::default() });
+        let mut stories: BTreeMap<_, _> = self.ranked.into_iter().map(blank).collect();
+        let mut batch = Batch::default();
+        ledger::replay(dir, summary.kind, summary.start, |entry| {
+            batch.add(entry);
+            if let Some(story) = subject(&entry.fact).and_then(|id| stories.get_mut(self.ranks.get(&id)?)) {
+                story.add(entry, batch.calls_for(entry));
+            }
+        })?;
+        Ok(stories.into_values().map(Story::conclude).collect())
+    }
+}
+
+/// The calls of the latest fetch or dispatch, which the ledger records once, ahead of the entries that they served.
+#[derive(Debug, Default)]
+struct Batch {
+    calls: Vec<Calls>,
+    /// For a fetch, its account.
+    account: Option<String>,
+    actions: HashSet<ActionId>,
+    last_n: u64,
+}
+
+impl Batch {
+    fn add(&mut self, entry: &Entry) {
+        match &entry.fact {
+            Fact::Fetched { account, receipts } => {
+                *self = Self { calls: Calls::of(receipts), account: Some(account.to_string()), ..Self::default() };
+            }
+            Fact::Dispatched { actions, receipts } => {
+                let actions = actions.iter().cloned().collect();
+                *self = Self { calls: Calls::of(receipts), actions, ..Self::default() };
+            }
+            // A digest may hide a later fetch, to which the next messages belong.
+            _ if entry.n - 1 != self.last_n => self.account = None,
+            _ => {}
+        }
+        self.last_n = entry.n;
+    }
+
+    fn calls_for(&mut self, entry: &Entry) -> Vec<Calls> {
+        let mut calls = match &entry.fact {
+            Fact::Received { account, .. } if self.account.as_deref() == Some(account.as_str()) => self.calls.clone(),
+            Fact::Settled { action, .. } if self.actions.remove(action) => self.calls.clone(),
+            fact => Calls::of(fact.receipts()),
+        };
+        calls.truncate(MAX_STEP_CALLS);
+        calls
+    }
+}
+
+impl Story {
+    fn add(&mut self, entry: &Entry, calls: Vec<Calls>) {
+        let Some(text) = sentence(&entry.fact) else { return };
+        match &entry.fact {
+            Fact::Received { seq, .. } => {
+                self.seq = Some(*seq);
+                self.stand("", "waiting for triage");
+            }
+            Fact::Triaged { seq, label, .. } => {
+                (self.seq, self.label) = (Some(*seq), Some(*label));
+                self.stand("", "left alone");
+            }
+            Fact::Repeated { .. } if self.standing.is_empty() => self.stand("", "seen again"),
+            Fact::Quarantined { .. } => self.stand("", "quarantined"),
+            Fact::Requeued { action, .. } => self.stand(action.as_ref().map_or("", ActionId::as_str), "requeued"),
+            Fact::Returned { action, .. } => self.stand(action.as_str(), "moved back by the owner"),
+            Fact::Planned { action, kind, state, .. } => self.stand(action.as_str(), &standing(*kind, *state)),
+            Fact::Settled { action, kind, state, undid, .. } => {
+                self.standing.retain(|(key, _)| Some(key.as_str()) != undid.as_ref().map(ActionId::as_str));
+                self.stand(action.as_str(), &standing(*kind, *state));
+            }
+            _ => {}
+        }
+        let trouble = Interest::of(&entry.fact) == Interest::Trouble;
+        self.trouble |= trouble;
+        if self.steps.len() == MAX_STEPS {
+            self.steps.remove(MAX_STEPS / 2);
+            self.steps_left_out += 1;
+        }
+        self.steps.push(Step { n: entry.n, at: entry.at, text: text::one_line(&text, MAX_STEP_CHARS), trouble, calls });
+    }
+
+    fn stand(&mut self, action: &str, words: &str) {
+        let key = wording::id(action);
+        self.standing.retain(|(known, _)| *known != key && !known.is_empty());
+        if self.standing.len() < MAX_STEPS {
+            self.standing.push((key, words.to_owned()));
+        }
+    }
+
+    fn conclude(mut self) -> Self {
+        let mut words: Vec<_> = self.standing.drain(..).map(|(_, words)| words).collect();
+        words.dedup();
+        Self { outcome: words.join(", "), ..self }
+    }
+
+    /// "Message 12".
+    pub fn title(&self) -> String {
+        match self.seq {
+            Some(seq) => format!("Message {seq}"),
+            None if ActionId::parse(&self.id).is_some() => "Health alert".to_owned(),
+            None => "Earlier message".to_owned(),
+        }
+    }
+}
+
+fn standing(kind: ActionKind, state: ActionState) -> String {
+    match (state, kind) {
+        (ActionState::Done, ActionKind::Draft) => "reply drafted".to_owned(),
+        (ActionState::Done, ActionKind::Withdraw) => "draft withdrawn".to_owned(),
+        (ActionState::Done, ActionKind::Archive) => "archived".to_owned(),
+        (ActionState::Done, ActionKind::Restore) => "restored to the inbox".to_owned(),
+        (ActionState::Done, ActionKind::Escalate) => "escalated".to_owned(),
+        (ActionState::Done, ActionKind::Alert) => "operator alerted".to_owned(),
+        (ActionState::Ready, _) => format!("{kind} waiting"),
+        (ActionState::Shadow, _) => format!("would {kind}"),
+        _ => format!("{kind} {state}"),
+    }
+}
+
+fn sentence(fact: &Fact) -> Option<String> {
+    Some(match fact {
+        Fact::Received { bytes, .. } => format!("Received and stored, {}.", count(*bytes, "byte")),
+        Fact::Repeated { .. } => "Seen again, and left alone.".to_owned(),
+        Fact::Returned { .. } => "The owner moved it back to the inbox, where it stays.".to_owned(),
+        Fact::Triaged { label, confidence, signals, order_ids, answer, .. } => {
+            let signals: Vec<_> = signals.iter().map(ToString::to_string).collect();
+            let colon = if signals.is_empty() { "" } else { ": " };
+            let mut text = format!("Labelled {label} ({confidence}%){colon}{}.", signals.join("; "));
+            if !order_ids.is_empty() {
+                text += &format!(" Found {}.", count(order_ids.len(), "order id"));
+            }
+            text + &answer.map(|answer| format!(" Answer: {answer}.")).unwrap_or_default()
+        }
+        Fact::Quarantined { defect, .. } => {
+            let why = match defect {
+                Defect::TooLarge => "it is over the size limit",
+                Defect::TooDeep => "its parts are nested too deeply",
+                Defect::Malformed => "it is malformed",
+                Defect::Crashes => "handling it ended the process several times",
+            };
+            format!("Quarantined, untouched: {why}.")
+        }
+        Fact::CaseOpened { priority, .. } => format!("Opened a case of {priority} priority."),
+        Fact::Planned { kind, state: ActionState::Shadow, .. } => {
+            format!("Would {kind}, but shadow mode performs nothing.")
+        }
+        Fact::Planned { kind, to, .. } => format!("Planned to {kind}, through {to}."),
+        Fact::Settled { kind, state, failure, skip, read_back, .. } => {
+            let mut text = match state {
+                ActionState::Done => format!("Done: {}", standing(*kind, *state)),
+                ActionState::Ready => format!("Could not {kind} yet, and will try again"),
+                ActionState::Failed => format!("Could not {kind}, and gave up"),
+                ActionState::Skipped => format!("Did not {kind}"),
+                ActionState::Unknown => format!("Tried to {kind}"),
+                _ => format!("The {kind} action is now {state}"),
+            };
+            text.extend(failure.map(|failure| format!(": {}", wording::failure(failure))));
+            text.extend(skip.map(|skip| format!(": {skip}")));
+            text.push('.');
+            text.extend(read_back.as_ref().map(|hash| format!(" Read back as {}…", text::cut(hash.as_str(), 12))));
+            text
+        }
+        Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
+        Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
+        Fact::Started { .. }
+        | Fact::Checked { .. }
+        | Fact::Synced { .. }
+        | Fact::Fetched { .. }
+        | Fact::Dispatched { .. } => return None,
+    })
+}
