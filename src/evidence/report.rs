@@ -153,7 +153,7 @@ fn story(story: &Story, open: bool) -> Markup {
             ol {
                 @for step in &story.steps {
                     li.bad[step.trouble] {
-                        time title={ (wording::time(step.at)) ", entry " (step.n) } { (step.at.format("%H:%M:%S")) }
+                        time title={ (wording::time(step.at)) ", entry " (step.n) } { (wording::step_time(step.at)) }
                         div { (step.text) (chips(&step.calls)) }
                     }
                 }

@@ -154,35 +154,35 @@ impl fmt::Display for Review {
         write!(f, "{}: {}", self.id, summary.status)?;
         self.why.iter().try_for_each(|why| write!(f, "\n  {why}"))?;
         writeln!(f)?;
-        self.particulars().iter().try_for_each(|(name, value)| write!(f, "\n  {name:<11} {value}"))?;
-        write!(f, "\n  {:<11} unchecked here; `postroom bundle verify` checks it", "signer")?;
+        self.particulars().iter().try_for_each(|(name, value)| write!(f, "\n  {name:<16} {value}"))?;
+        write!(f, "\n  {:<16} unchecked here; `postroom bundle verify` checks it", "signer")?;
 
         heading(f, "Checks", summary.checks.is_empty())?;
         for check in &summary.checks {
-            write!(f, "\n  {:<11} {}: {}", check.outcome, check.component, check.capability)?;
+            write!(f, "\n  {:<16} {}: {}", check.outcome, check.component, check.capability)?;
             calls(f, &check.calls)?;
         }
         heading(f, "Last sync of each source", summary.sources.is_empty())?;
         for sync in &summary.sources {
             match sync.failure {
-                None => write!(f, "\n  {:<11} {}", "ok", sync.source)?,
-                Some(failure) => write!(f, "\n  {:<11} {}: {}", "failed", sync.source, wording::failure(failure))?,
+                None => write!(f, "\n  {:<16} {}", "ok", sync.source)?,
+                Some(failure) => write!(f, "\n  {:<16} {}: {}", "failed", sync.source, wording::failure(failure))?,
             }
             calls(f, &sync.calls)?;
         }
         let counts = wording::counts(summary);
         heading(f, "Counts", counts.is_empty())?;
-        counts.iter().try_for_each(|(name, counts)| write!(f, "\n  {name:<11} {counts}"))?;
+        counts.iter().try_for_each(|(name, counts)| write!(f, "\n  {name:<16} {counts}"))?;
 
         for story in &self.stories {
             let label = story.label.map(|label| format!(" ({label})")).unwrap_or_default();
             write!(f, "\n\n{}{label}: {}  {}", story.title(), story.outcome, story.id)?;
             for step in &story.steps {
-                write!(f, "\n  {:<11} {}", step.at.format("%H:%M:%S").to_string(), step.text)?;
+                write!(f, "\n  {:<16} {}", wording::step_time(step.at).to_string(), step.text)?;
                 calls(f, &step.calls)?;
             }
             if story.steps_left_out > 0 {
-                write!(f, "\n  {:<11} ({} left out of the middle)", "", count(story.steps_left_out, "step"))?;
+                write!(f, "\n  {:<16} ({} left out of the middle)", "", count(story.steps_left_out, "step"))?;
             }
         }
         self.cap_notice().map_or(Ok(()), |notice| write!(f, "\n\n{notice}"))
@@ -195,5 +195,5 @@ fn heading(f: &mut fmt::Formatter<'_>, heading: &str, empty: bool) -> fmt::Resul
 
 fn calls(f: &mut fmt::Formatter<'_>, calls: &[Calls]) -> fmt::Result {
     let calls: Vec<_> = calls.iter().map(ToString::to_string).collect();
-    if calls.is_empty() { Ok(()) } else { write!(f, "\n  {:<11} calls: {}", "", calls.join(", ")) }
+    if calls.is_empty() { Ok(()) } else { write!(f, "\n  {:<16} calls: {}", "", calls.join(", ")) }
 }

@@ -10,7 +10,7 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
-use super::entry::{Entry, Fact};
+use super::entry::{Entry, Fact, Target};
 use super::ledger;
 use super::summary::{Calls, Summary};
 use super::wording;
@@ -269,7 +269,8 @@ fn sentence(fact: &Fact) -> Option<String> {
         Fact::Planned { kind, state: ActionState::Shadow, .. } => {
             format!("Would {kind}, but shadow mode performs nothing.")
         }
-        Fact::Planned { kind, to, .. } => format!("Planned to {kind}, through {to}."),
+        Fact::Planned { kind, to: Target::Mailbox, .. } => format!("Planned to {kind}."),
+        Fact::Planned { kind, to, .. } => format!("Planned to {kind} through {to}."),
         Fact::Settled { kind, state, failure, skip, read_back, .. } => {
             let mut text = match state {
                 ActionState::Done => format!("Done: {}", standing(*kind, *state)),

@@ -206,7 +206,7 @@ impl Tally {
             Fact::Repeated { .. } => bump(&mut counts.messages, "repeated", 1),
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),
             Fact::Quarantined { .. } => bump(&mut counts.messages, "quarantined", 1),
-            Fact::CaseOpened { .. } => bump(&mut counts.messages, "cases", 1),
+            Fact::CaseOpened { .. } => bump(&mut counts.messages, "with_a_case", 1),
             Fact::Requeued { action: None, .. } => bump(&mut counts.messages, "requeued", 1),
             Fact::Triaged { label, .. } => {
                 bump(&mut counts.messages, "triaged", 1);

@@ -25,6 +25,10 @@ pub fn time(at: DateTime<Utc>) -> impl fmt::Display {
     at.format("%Y-%m-%d %H:%M:%S UTC")
 }
 
+pub fn step_time(at: DateTime<Utc>) -> impl fmt::Display {
+    at.format("%b %d %H:%M:%S")
+}
+
 pub fn failure(failure: FailureKind) -> &'static str {
     match failure {
         FailureKind::Transient => "a fault that may pass",
