@@ -169,7 +169,7 @@ fn all_calls(summary: &Summary) -> Markup {
             h2 { "Calls" }
             div.card.scroll {
                 table {
-                    thead { tr { th { "Call" } th { "Answer" } th { "Reach" } th.n { "Count" } th.n { "Mean ms" } } }
+                    thead { tr { th { "Call" } th { "Answer" } th { "Provenance" } th.n { "Count" } th.n { "Mean ms" } } }
                     tbody {
                         @for calls in &summary.calls {
                             tr {
@@ -190,7 +190,7 @@ fn all_calls(summary: &Summary) -> Markup {
 fn how_to_verify(summary: &Summary) -> Markup {
     html! {
         h2 { "Verify it yourself" }
-        div.card.prose {
+        div.card {
             p {
                 "This page proves nothing by itself. Get the operator's public key by another route than this bundle, "
                 "then run this in the bundle's folder. It checks the signature, every file and the chain, and works "

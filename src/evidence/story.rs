@@ -34,14 +34,21 @@ pub struct Story {
     pub label: Option<Label>,
     /// Where things stand at the end, in a few words.
     pub outcome: String,
-    /// Something in it went wrong.
+    /// Something went wrong, and has not been put right.
     pub trouble: bool,
     pub steps: Vec<Step>,
     /// Steps missing from the middle.
     pub steps_left_out: u64,
-    /// The last word on each action and, under the empty key, on the message itself.
     #[serde(skip)]
-    standing: Vec<(String, String)>,
+    standing: Vec<Standing>,
+}
+
+/// The last word on an action or, until there is one, on the message itself.
+#[derive(Debug, Clone)]
+struct Standing {
+    action: Option<String>,
+    words: String,
+    trouble: bool,
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -175,28 +182,27 @@ impl Batch {
 impl Story {
     fn add(&mut self, entry: &Entry, calls: Vec<Calls>) {
         let Some(text) = sentence(&entry.fact) else { return };
+        let trouble = Interest::of(&entry.fact) == Interest::Trouble;
         match &entry.fact {
             Fact::Received { seq, .. } => {
                 self.seq = Some(*seq);
-                self.stand("", "waiting for triage");
+                self.stand(None, "waiting for triage", trouble);
             }
             Fact::Triaged { seq, label, .. } => {
                 (self.seq, self.label) = (Some(*seq), Some(*label));
-                self.stand("", "left alone");
+                self.stand(None, "left alone", trouble);
             }
-            Fact::Repeated { .. } if self.standing.is_empty() => self.stand("", "seen again"),
-            Fact::Quarantined { .. } => self.stand("", "quarantined"),
-            Fact::Requeued { action, .. } => self.stand(action.as_ref().map_or("", ActionId::as_str), "requeued"),
-            Fact::Returned { action, .. } => self.stand(action.as_str(), "moved back by the owner"),
-            Fact::Planned { action, kind, state, .. } => self.stand(action.as_str(), &standing(*kind, *state)),
+            Fact::Repeated { .. } if self.standing.is_empty() => self.stand(None, "seen again", trouble),
+            Fact::Quarantined { .. } => self.stand(None, "quarantined", trouble),
+            Fact::Requeued { action, .. } => self.stand(action.as_ref(), "requeued", trouble),
+            Fact::Returned { action, .. } => self.stand(Some(action), "moved back by the owner", trouble),
+            Fact::Planned { action, kind, state, .. } => self.stand(Some(action), &standing(*kind, *state), trouble),
             Fact::Settled { action, kind, state, undid, .. } => {
-                self.standing.retain(|(key, _)| Some(key.as_str()) != undid.as_ref().map(ActionId::as_str));
-                self.stand(action.as_str(), &standing(*kind, *state));
+                self.standing.retain(|known| known.action.as_deref() != undid.as_ref().map(ActionId::as_str));
+                self.stand(Some(action), &standing(*kind, *state), trouble);
             }
             _ => {}
         }
-        let trouble = Interest::of(&entry.fact) == Interest::Trouble;
-        self.trouble |= trouble;
         if self.steps.len() == MAX_STEPS {
             self.steps.remove(MAX_STEPS / 2);
             self.steps_left_out += 1;
@@ -204,18 +210,19 @@ impl Story {
         self.steps.push(Step { n: entry.n, at: entry.at, text: text::one_line(&text, MAX_STEP_CHARS), trouble, calls });
     }
 
-    fn stand(&mut self, action: &str, words: &str) {
-        let key = wording::id(action);
-        self.standing.retain(|(known, _)| *known != key && !known.is_empty());
+    fn stand(&mut self, action: Option<&ActionId>, words: &str, trouble: bool) {
+        let action = action.map(|action| wording::id(action.as_str()));
+        self.standing.retain(|known| known.action.is_some() && known.action != action);
         if self.standing.len() < MAX_STEPS {
-            self.standing.push((key, words.to_owned()));
+            self.standing.push(Standing { action, words: words.to_owned(), trouble });
         }
     }
 
     fn conclude(mut self) -> Self {
-        let mut words: Vec<_> = self.standing.drain(..).map(|(_, words)| words).collect();
+        let trouble = self.standing.iter().any(|standing| standing.trouble);
+        let mut words: Vec<_> = self.standing.drain(..).map(|standing| standing.words).collect();
         words.dedup();
-        Self { outcome: words.join(", "), ..self }
+        Self { outcome: words.join(", "), trouble, ..self }
     }
 
     /// "Message 12".

@@ -31,8 +31,8 @@ pub fn step_time(at: DateTime<Utc>) -> impl fmt::Display {
 
 pub fn failure(failure: FailureKind) -> &'static str {
     match failure {
-        FailureKind::Transient => "a fault that may pass",
-        FailureKind::Permanent => "a fault that trying again cannot mend",
+        FailureKind::Transient => "a temporary fault",
+        FailureKind::Permanent => "a permanent fault",
         FailureKind::Blocked => "a credential is missing or refused",
         FailureKind::Unknown => "no answer came, so the outcome is unknown",
     }

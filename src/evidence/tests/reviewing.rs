@@ -26,8 +26,26 @@ fn the_page_and_the_terminal_tell_the_same_stories_trouble_first() {
             assert!(told.contains(words), "no {words:?} in {told}");
         }
     }
+    assert!(review.stories[0].trouble && !review.stories[1].trouble, "a failure that was put right is no trouble");
     let archived = review.stories[3].steps.last().unwrap();
     assert_eq!(archived.calls.iter().map(|calls| &calls.route).collect::<Vec<_>>(), ["UID MOVE", "UID FETCH"]);
+}
+
+#[test]
+fn an_undone_action_gives_way_to_its_undo() {
+    let site = Site::new();
+    let restored = Fact::Settled {
+        action: action(2),
+        message: Some(message(1)),
+        kind: ActionKind::Restore,
+        state: ActionState::Done,
+        failure: None,
+        skip: None,
+        read_back: None,
+        undid: Some(action(1)),
+    };
+    let dir = site.write(BundleKind::Run, vec![received(1), settled(1, ActionKind::Archive, None), restored]);
+    assert_eq!(show(&dir).unwrap().stories[0].outcome, "restored to the inbox");
 }
 
 #[test]
