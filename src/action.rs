@@ -154,6 +154,25 @@ pub struct Intent {
     pub action: Action,
 }
 
+impl Intent {
+    /// The id follows from `cause`, the kind and the destination, so planning the same thing twice stores it once.
+    pub fn new(
+        cause: &str,
+        message: Option<&MessageId>,
+        destination: Destination,
+        thread: &str,
+        action: Action,
+    ) -> Self {
+        let to = match &destination {
+            Destination::Mailbox(account) => account.as_str(),
+            Destination::Channel(name) => name,
+            Destination::Log => "",
+        };
+        let id = ActionId::derive(&[cause, &action.kind().to_string(), to]);
+        Self { id, message: message.cloned(), destination, thread: thread.into(), action }
+    }
+}
+
 /// Where a mail lies. This changes with each move, while its identity does not.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "in", rename_all = "snake_case")]

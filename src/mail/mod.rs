@@ -5,12 +5,12 @@ mod fingerprint;
 mod headers;
 mod html;
 pub mod mbox;
+pub mod notice;
 mod parse;
 mod parts;
+pub mod reply;
 #[cfg(test)]
 mod tests;
-
-pub mod reply;
 
 pub use fingerprint::{Fingerprint, fingerprint};
 pub use parse::parse;

@@ -1,0 +1,105 @@
+//! A calendar in an ICS file or feed.
+
+use std::path::Path;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::header::LOCATION;
+use reqwest::{Method, StatusCode};
+use tokio::io::AsyncReadExt;
+use tokio::sync::Mutex;
+use tokio::time::Instant;
+use url::Url;
+
+use super::Calendar;
+use super::net::http::{self, Http};
+use crate::calendar::{self, Busy, Span};
+use crate::config::calendar::IcsConfig;
+use crate::config::value::Period;
+use crate::evidence::receipt::Receipts;
+use crate::failure::Failure;
+use crate::owner::Owner;
+
+const MAX_BYTES: usize = 32 << 20;
+const MAX_REDIRECTS: usize = 5;
+/// After a feed has been silent for its whole deadline, the invitations behind it do not each wait again.
+const REST_AFTER_SILENCE: Duration = Duration::from_secs(10);
+
+pub struct Ics {
+    config: IcsConfig,
+    http: Http,
+    silent: Mutex<Option<(Instant, Failure)>>,
+}
+
+impl Ics {
+    pub fn new(config: &IcsConfig) -> Self {
+        let http =
+            Http { service: "ics", timeout: Period::or_seconds(config.timeout, 15), max_response_bytes: MAX_BYTES };
+        Self { config: config.clone(), http, silent: Mutex::new(None) }
+    }
+
+    async fn read_file(&self, path: &Path, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
+        let mut call = receipts.begin(self.http.service, "read file");
+        let mut bytes = Vec::new();
+        let reading =
+            async { tokio::fs::File::open(path).await?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await };
+        let read = tokio::time::timeout(self.http.timeout, reading).await.unwrap_or_else(|late| Err(late.into()));
+        call.answered(read.is_ok());
+        match read {
+            Ok(size) if size > MAX_BYTES => Err(too_large()),
+            Ok(_) => Ok(bytes),
+            Err(e) => Err(Failure::transient(format!("cannot read {}: {e}; check `path`", path.display()))),
+        }
+    }
+
+    async fn fetch(&self, url: Url, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
+        let mut silent = self.silent.lock().await;
+        if let Some((_, failure)) = silent.as_ref().filter(|(since, _)| since.elapsed() < REST_AFTER_SILENCE) {
+            return Err(failure.clone());
+        }
+        let started = Instant::now();
+        let fetched = self.follow(url, receipts).await;
+        *silent = fetched
+            .as_ref()
+            .err()
+            .filter(|_| started.elapsed() >= self.http.timeout)
+            .map(|f| (Instant::now(), f.clone()));
+        fetched
+    }
+
+    async fn follow(&self, mut url: Url, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.http.send("GET {url}", http::request(Method::GET, url.clone())?, receipts).await?;
+            let next = response.header(LOCATION).and_then(|location| url.join(location).ok());
+            match next.filter(|next| next.scheme() == "https" || next.origin() == url.origin()) {
+                Some(next) if response.status.is_redirection() => url = next,
+                _ if response.status == StatusCode::OK => return Ok(response.body),
+                _ if response.status == StatusCode::PAYLOAD_TOO_LARGE => return Err(too_large()),
+                _ => return Err(response.failure("the calendar's server")),
+            }
+        }
+        Err(Failure::transient("the calendar's URL redirects in a loop; check `url`"))
+    }
+}
+
+fn too_large() -> Failure {
+    Failure::permanent(format!("the calendar is larger than {} MiB; publish fewer past events", MAX_BYTES >> 20))
+}
+
+#[async_trait]
+impl Calendar for Ics {
+    async fn busy(&self, window: Span, owner: &Owner, receipts: &Receipts) -> Result<Vec<Busy>, Failure> {
+        let bytes = match (&self.config.path, &self.config.url) {
+            (Some(path), _) => self.read_file(&path.0, receipts).await?,
+            (_, Some(url)) => {
+                self.fetch(self.http.secret_url(url, self.config.allow_plaintext, receipts).await?, receipts).await?
+            }
+            (None, None) => return Err(Failure::permanent("the calendar has neither `path` nor `url`")),
+        };
+        let owner = owner.clone();
+        match tokio::task::spawn_blocking(move || calendar::busy(&bytes, window, &owner)).await {
+            Ok(busy) => busy.map_err(|unreadable| Failure::transient(unreadable.to_string())),
+            Err(_) => Err(Failure::transient("the calendar could not be parsed; export it again")),
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! IMAP, through async-imap.
+
+mod drafts;
+mod folders;
+mod session;
+mod sync;
+mod transfer;
+mod transport;
+mod wire;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::sync::Mutex;
+
+use self::folders::Folders;
+use self::session::{Access, Session};
+use super::intake::Account;
+use super::net::smtp::Smtp;
+use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
+use crate::config::source::ImapConfig;
+use crate::config::value::Period;
+use crate::evidence::keys::Keys;
+use crate::evidence::receipt::Receipts;
+use crate::failure::Failure;
+use crate::id::{AccountId, ActionId, KeyedHash};
+use crate::text;
+
+pub struct Imap {
+    config: ImapConfig,
+    account: Account,
+    /// Actions have a connection of their own, so that they never interrupt IDLE.
+    acting: Mutex<Option<Actor>>,
+}
+
+/// A connection that performs actions.
+struct Actor {
+    session: Session,
+    folders: Folders,
+    account: Account,
+}
+
+impl Imap {
+    pub fn new(config: &ImapConfig, keys: &Arc<Keys>) -> Self {
+        Self { config: config.clone(), account: Account::new(keys, &config.account()), acting: Mutex::new(None) }
+    }
+
+    fn poll(&self) -> Duration {
+        Period::or_seconds(self.config.poll, 30)
+    }
+
+    /// The connection is taken by value and handed back only on success, so a broken one is never reused.
+    async fn actor(&self, receipts: &Receipts) -> Result<Actor, Failure> {
+        if let Some(mut actor) = self.acting.lock().await.take() {
+            actor.session.receipts = receipts.clone();
+            return Ok(actor);
+        }
+        let mut session = Session::open(&self.config, receipts).await?;
+        let folders = Folders::discover(&mut session, &self.config).await?;
+        Ok(Actor { session, folders, account: self.account.clone() })
+    }
+
+    async fn keep<T>(&self, actor: Actor, value: T) -> Result<T, Failure> {
+        *self.acting.lock().await = Some(actor);
+        Ok(value)
+    }
+}
+
+#[async_trait]
+impl Source for Imap {
+    async fn account(&self, _: &Receipts) -> Result<AccountId, Failure> {
+        Ok(self.account.id.clone())
+    }
+
+    fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
+        Some(Box::new(sync::ImapPoller::new(self)))
+    }
+
+    fn mailbox(&self) -> Option<&dyn Mailbox> {
+        Some(self)
+    }
+
+    async fn preflight(&self, checks: &mut Checks) -> Result<(), Failure> {
+        checks.begin("login");
+        let mut session = Session::open(&self.config, &checks.receipts()).await?;
+        checks.pass(format!("logged in as {}", self.config.username));
+
+        checks.begin("inbox");
+        let folders = Folders::discover(&mut session, &self.config).await?;
+        let inbox = session.select(&folders.inbox, Access::Read).await?;
+        checks.pass(format!("{} holds {}", wire::readable(&folders.inbox), text::count(inbox.exists, "message")));
+
+        checks.begin("new mail");
+        if session.can("IDLE") {
+            checks.pass("the server announces it (IDLE)");
+        } else {
+            checks.pass(format!(
+                "the server has no IDLE, so Postroom asks every {}",
+                humantime::format_duration(self.poll())
+            ));
+        }
+
+        checks.begin("archive");
+        match (&folders.archive, session.can("MOVE") || session.can("UIDPLUS")) {
+            (_, false) => checks.warn("archiving is off: with neither MOVE nor UIDPLUS, a move could erase other mail"),
+            (None, _) => checks.warn("archiving is off: show All Mail in IMAP, under Labels in Gmail's settings"),
+            (Some(archive), _) => checks.pass(format!("marketing mail goes to {archive}")),
+        }
+        checks.begin("drafts");
+        checks.pass(format!("replies are drafted in {}", folders.drafts));
+        session.logout().await;
+
+        if let Some(smtp) = self.config.smtp() {
+            checks.begin("smtp");
+            Smtp::new(smtp).check(&checks.receipts()).await?;
+            checks.pass("the SMTP server accepts the login");
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Mailbox for Imap {
+    async fn transfer(
+        &self,
+        direction: Direction,
+        moves: &[Move<'_>],
+        receipts: &Receipts,
+    ) -> Result<Vec<Outcome>, Failure> {
+        let mut actor = self.actor(receipts).await?;
+        let outcomes = actor.transfer(direction, moves).await?;
+        self.keep(actor, outcomes).await
+    }
+
+    async fn draft(&self, draft: &Draft<'_>, receipts: &Receipts) -> Outcome {
+        let mut actor = self.actor(receipts).await?;
+        let effect = actor.draft(draft).await?;
+        self.keep(actor, effect).await
+    }
+
+    async fn withdraw(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Outcome {
+        let mut actor = self.actor(receipts).await?;
+        let effect = actor.withdraw(action, content).await?;
+        self.keep(actor, effect).await
+    }
+
+    async fn close(&self) {
+        if let Some(actor) = self.acting.lock().await.take() {
+            actor.session.logout().await;
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! From a host name to a logged-in connection.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use async_imap::Client;
+use async_imap::error::Error;
+use async_imap::imap_proto::{Response, Status};
+use rustls::pki_types::ServerName;
+use secrecy::ExposeSecret;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+
+use crate::config::source::ImapConfig;
+use crate::config::value::{Endpoint, Tls};
+use crate::connector::net::{self, tls};
+use crate::evidence::receipt::{Provenance, Receipts};
+use crate::failure::Failure;
+
+pub const SERVICE: &str = "imap";
+
+/// RFC 5530's codes for a login that may work later, and the same in the words of servers that have no code.
+const TEMPORARY: [&str; 7] = ["UNAVAILABLE", "INUSE", "[LIMIT]", "SERVERBUG", "TEMPORAR", "TOO MANY", "TRY AGAIN"];
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug> Stream for T {}
+
+pub type Connection = async_imap::Session<Box<dyn Stream>>;
+
+pub async fn log_in(
+    config: &ImapConfig,
+    deadline: Duration,
+    receipts: &Receipts,
+) -> Result<(Connection, Provenance), Failure> {
+    let password = net::credential(&config.password, SERVICE, receipts).await?;
+    let endpoint = config.endpoint();
+    let mut call = receipts.begin(SERVICE, "connect");
+    let (client, provenance) = timeout(deadline, connect(&endpoint)).await.unwrap_or_else(|_| {
+        Err(Failure::transient(format!(
+            "{}:{} did not answer in time; check `port` and `tls`",
+            endpoint.host.0, endpoint.port
+        )))
+    })?;
+    call.receipt.provenance = provenance;
+    call.answered(true);
+    drop(call);
+
+    let (username, password) = (config.username.as_str(), password.expose_secret());
+    // LOGIN's quoted strings are ASCII only.
+    let plain = !(username.is_ascii() && password.is_ascii());
+    let mut call = receipts.begin(SERVICE, if plain { "AUTHENTICATE" } else { "LOGIN" });
+    call.receipt.provenance = provenance;
+    let login = async {
+        if plain {
+            client.authenticate("PLAIN", Plain(format!("\0{username}\0{password}"))).await
+        } else {
+            client.login(username, password).await
+        }
+    };
+    match timeout(deadline, login).await.map(|result| result.map_err(|(error, _)| error)) {
+        Ok(Ok(connection)) => {
+            call.answered(true);
+            Ok((connection, provenance))
+        }
+        Ok(Err(Error::No(text) | Error::Bad(text))) => {
+            call.answered(false);
+            call.receipt.code = text.contains("AUTHENTICATIONFAILED").then(|| "AUTHENTICATIONFAILED".into());
+            Err(refusal(&text))
+        }
+        Ok(Err(Error::Validate(_))) => Err(Failure::blocked("the username or password has more than one line")),
+        _ => Err(Failure::transient("the connection was lost while logging in")),
+    }
+}
+
+fn refusal(debug_text: &str) -> Failure {
+    let said =
+        debug_text.split_once("info: Some(\"").and_then(|(_, rest)| rest.strip_suffix("\")")).unwrap_or(debug_text);
+    let upper = said.to_uppercase();
+    if !upper.contains("AUTHENTICATIONFAILED") && TEMPORARY.iter().any(|sign| upper.contains(sign)) {
+        return Failure::transient(format!("the server cannot log in now: {said}"));
+    }
+    Failure::blocked(format!(
+        "the server refused the login ({said}); check `username` and `password`: many providers need an app password"
+    ))
+}
+
+struct Plain(String);
+
+impl async_imap::Authenticator for Plain {
+    type Response = String;
+
+    fn process(&mut self, _: &[u8]) -> String {
+        std::mem::take(&mut self.0)
+    }
+}
+
+async fn connect(endpoint: &Endpoint) -> Result<(Client<Box<dyn Stream>>, Provenance), Failure> {
+    let Endpoint { host, port, tls: mode, .. } = endpoint;
+    let tcp = TcpStream::connect((host.0.as_str(), *port))
+        .await
+        .and_then(|tcp| tcp.set_nodelay(true).map(|()| tcp))
+        .map_err(|e| {
+            Failure::transient(format!("cannot connect to {}:{port}: {e}; check `host` and `port`", host.0))
+        })?;
+    let provenance = net::provenance(net::publicly_verified(endpoint), tcp.peer_addr().ok());
+    let mut client = Client::new(if *mode == Tls::Implicit { encrypt(tcp, endpoint).await? } else { Box::new(tcp) });
+
+    let greeting = client.read_response().await.ok().flatten();
+    if !greeting.is_some_and(|greeting| matches!(greeting.parsed(), Response::Data { status: Status::Ok, .. })) {
+        return Err(Failure::transient(format!("{}:{port} gave no IMAP greeting; check `port` and `tls`", host.0)));
+    }
+    if *mode == Tls::Starttls {
+        let upgraded = client.run_command_and_check_ok("STARTTLS", None).await;
+        upgraded
+            .map_err(|_| Failure::transient("the server refused STARTTLS, so Postroom did not log in; check `tls`"))?;
+        // A new client, so that nothing that was buffered before the handshake is believed after it.
+        client = Client::new(encrypt(client.into_inner(), endpoint).await?);
+    }
+    Ok((client, provenance))
+}
+
+async fn encrypt(stream: impl Stream + 'static, endpoint: &Endpoint) -> Result<Box<dyn Stream>, Failure> {
+    let failed = |why: &dyn std::fmt::Display| {
+        Failure::transient(format!("TLS with {} failed: {why}; {}", endpoint.host.0, tls::ADVICE))
+    };
+    let name = ServerName::try_from(endpoint.host.0.clone()).map_err(|e| failed(&e))?;
+    let encrypted = TlsConnector::from(tls::client_config(endpoint)?).connect(name, stream).await;
+    Ok(Box::new(encrypted.map_err(|e| failed(&e))?))
+}

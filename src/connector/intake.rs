@@ -1,0 +1,139 @@
+//! A source's way into the store.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::action::Place;
+use crate::config::Config;
+use crate::config::value::Start;
+use crate::evidence::keys::Keys;
+use crate::evidence::receipt::Receipts;
+use crate::failure::Failure;
+use crate::id::{AccountId, KeyedHash, MessageId};
+use crate::mail::{self, Fingerprint};
+use crate::message::{EventType, Format};
+use crate::store::{Arrival, Batch, Marks, Store};
+
+pub struct Intake {
+    store: Store,
+    source: String,
+    zone: Tz,
+    pub max_message_size: usize,
+    /// Calls that no commit has recorded yet.
+    pub receipts: Receipts,
+    active: AtomicBool,
+}
+
+impl Intake {
+    pub fn new(store: &Store, source: &str, config: &Config) -> Self {
+        Self {
+            store: store.clone(),
+            source: source.into(),
+            zone: config.owner.timezone,
+            max_message_size: config.max_message_size,
+            receipts: Receipts::default(),
+            active: AtomicBool::new(false),
+        }
+    }
+
+    /// The earliest arrival that a first run takes.
+    pub fn since(&self, start: Start) -> Option<DateTime<Utc>> {
+        start.since(Utc::now(), self.zone)
+    }
+
+    pub async fn cursor<T: DeserializeOwned>(&self, account: &AccountId) -> Result<Option<T>, Failure> {
+        self.store.cursor(account).await.map_err(unstored)
+    }
+
+    pub async fn marks(&self, account: &AccountId) -> Result<HashMap<String, String>, Failure> {
+        self.store.marks(account).await.map_err(unstored)
+    }
+
+    /// Where Postroom put those of `arrivals` that it has archived. If one is no longer there, it has `returned`.
+    pub async fn archived(&self, arrivals: &[Arrival]) -> Result<HashMap<MessageId, Place>, Failure> {
+        self.store.archived(arrivals).await.map_err(unstored)
+    }
+
+    /// Stores `arrivals`, the cursor and the marks in one commit. Acknowledge nothing before this returns.
+    pub async fn commit(
+        &self,
+        account: &AccountId,
+        arrivals: Vec<Arrival>,
+        cursor: &impl Serialize,
+        marks: Marks,
+    ) -> Result<(), Failure> {
+        let cursor = serde_json::to_value(cursor).map_err(|e| unstored(e.into()))?;
+        self.take_in(account, arrivals, Some(cursor), marks).await
+    }
+
+    /// As `commit`, for what a service pushes: it leaves the cursor alone.
+    pub async fn deliver(&self, account: &AccountId, arrivals: Vec<Arrival>, marks: Marks) -> Result<(), Failure> {
+        self.take_in(account, arrivals, None, marks).await
+    }
+
+    async fn take_in(
+        &self,
+        account: &AccountId,
+        arrivals: Vec<Arrival>,
+        cursor: Option<serde_json::Value>,
+        marks: Marks,
+    ) -> Result<(), Failure> {
+        let receipts = if arrivals.is_empty() { Vec::new() } else { self.receipts.take() };
+        self.active.fetch_or(!arrivals.is_empty(), Ordering::Relaxed);
+        let batch = Batch { account: account.clone(), source: self.source.clone(), arrivals, cursor, marks, receipts };
+        let stored = self.store.take_in(vec![batch], Utc::now()).await.map_err(unstored)?;
+        if stored > 0 {
+            tracing::debug!(source = self.source, stored, "took in messages");
+        }
+        Ok(())
+    }
+
+    /// Whether anything arrived since this was last asked.
+    pub fn was_active(&self) -> bool {
+        self.active.swap(false, Ordering::Relaxed)
+    }
+}
+
+fn unstored(error: anyhow::Error) -> Failure {
+    Failure::transient(format!("{error:#}"))
+}
+
+/// An account, which gives its messages their identities.
+#[derive(Debug, Clone)]
+pub struct Account {
+    pub id: AccountId,
+    keys: Arc<Keys>,
+}
+
+impl Account {
+    /// `name` must stay the same for as long as the account does, and differ between services.
+    pub fn new(keys: &Arc<Keys>, name: &str) -> Self {
+        Self { id: AccountId::derive(&[keys.hash("account", name).as_str()]), keys: keys.clone() }
+    }
+
+    /// `content` is whatever is equal for two sightings of one message, and differs for two messages.
+    pub fn message_id(&self, content: impl AsRef<[u8]>) -> MessageId {
+        MessageId::derive(&[self.id.as_str(), self.keys.hash("message", content).as_str()])
+    }
+
+    /// The hash by which a draft is known to be unedited.
+    pub fn draft_content(&self, raw: &[u8]) -> KeyedHash {
+        self.keys.hash("draft", mail::fingerprint(raw).content)
+    }
+
+    /// A mail, given where it lies by its Message-ID.
+    pub fn mail(&self, raw: Vec<u8>, place: impl FnOnce(Option<String>) -> Place) -> Arrival {
+        let Fingerprint { content, delivery, message_id } = mail::fingerprint(&raw);
+        Arrival {
+            place: Some(place(message_id)),
+            delivery: Some(self.keys.hash("delivery", delivery)),
+            ..Arrival::new(self.message_id(content), EventType::EmailReply, Format::Mime, raw)
+        }
+    }
+}

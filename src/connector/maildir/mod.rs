@@ -1,0 +1,183 @@
+//! A Maildir on this machine, with its archive and drafts as Maildir++ folders inside it.
+
+mod folder;
+mod sync;
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::Utc;
+
+use self::folder::{File, Folder};
+use super::intake::Account;
+use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
+use crate::action::{Effect, MaildirPlace, Place, Skip};
+use crate::config::source::MaildirConfig;
+use crate::evidence::keys::Keys;
+use crate::evidence::receipt::Receipts;
+use crate::failure::Failure;
+use crate::id::{AccountId, ActionId, KeyedHash};
+use crate::mail::reply;
+use crate::text;
+
+/// A network file system can hang too.
+const DEADLINE: Duration = Duration::from_secs(120);
+const MAX_DRAFT_BYTES: u64 = 1 << 20;
+
+pub struct Maildir {
+    config: MaildirConfig,
+    account: Account,
+}
+
+struct Folders {
+    inbox: Folder,
+    archive: Folder,
+    drafts: Folder,
+}
+
+impl Maildir {
+    pub fn new(config: &MaildirConfig, keys: &Arc<Keys>) -> Self {
+        Self { config: config.clone(), account: Account::new(keys, &config.account()) }
+    }
+
+    /// Does `work` off the async threads, as one call with one receipt.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        route: &'static str,
+        receipts: &Receipts,
+        work: impl FnOnce(Folders) -> io::Result<T> + Send + 'static,
+    ) -> Result<T, Failure> {
+        let root: &PathBuf = &self.config.path.0;
+        let folders = Folders {
+            inbox: Folder(root.clone()),
+            archive: Folder(root.join(".Archive")),
+            drafts: Folder(root.join(".Drafts")),
+        };
+        let mut call = receipts.begin("maildir", route);
+        let done = match tokio::time::timeout(DEADLINE, tokio::task::spawn_blocking(move || work(folders))).await {
+            Ok(joined) => joined.unwrap_or_else(|panic| Err(panic.into())),
+            Err(late) => Err(late.into()),
+        };
+        call.answered(done.is_ok());
+        done.map_err(|e| {
+            Failure::transient(format!("cannot {route} in {}: {e}; check `path` and its permissions", root.display()))
+        })
+    }
+}
+
+/// A file that Postroom writes or moves is named for the action. So a second attempt can see the first,
+/// a mail that is dragged back has a name that the poller has not seen, and no UID in the old name moves along.
+fn file_name(action: &ActionId) -> String {
+    format!("{action}.postroom")
+}
+
+fn name_of(place: &Place) -> Result<String, Failure> {
+    match place {
+        Place::Maildir(place) => Ok(place.name.clone()),
+        _ => Err(Failure::permanent("the mail is not in a Maildir")),
+    }
+}
+
+#[async_trait]
+impl Source for Maildir {
+    async fn account(&self, _: &Receipts) -> Result<AccountId, Failure> {
+        Ok(self.account.id.clone())
+    }
+
+    fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
+        Some(Box::new(sync::MaildirPoller::new(self)))
+    }
+
+    fn mailbox(&self) -> Option<&dyn Mailbox> {
+        Some(self)
+    }
+
+    async fn preflight(&self, checks: &mut Checks) -> Result<(), Failure> {
+        checks.begin("inbox");
+        let count = self.on_disk("list mail", &checks.receipts(), |folders| Ok(folders.inbox.list()?.len())).await?;
+        checks.pass(format!("{} holds {}", self.config.path.0.display(), text::count(count, "message")));
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Mailbox for Maildir {
+    async fn transfer(
+        &self,
+        direction: Direction,
+        moves: &[Move<'_>],
+        receipts: &Receipts,
+    ) -> Result<Vec<Outcome>, Failure> {
+        let names =
+            moves.iter().map(|m| Ok((name_of(m.place)?, file_name(m.action)))).collect::<Result<Vec<_>, Failure>>()?;
+        let ends = move |folders: Folders| match direction {
+            Direction::ToArchive => (folders.inbox, folders.archive),
+            Direction::ToInbox => (folders.archive, folders.inbox),
+        };
+        let renames = names.clone();
+        let moving = self.on_disk("move mail", receipts, move |folders| {
+            let (from, to) = ends(folders);
+            let present = from.list()?;
+            to.create()?;
+            let mut flagged = Vec::new();
+            for (old, new) in renames {
+                match present.get(&old) {
+                    Some(file) if direction == Direction::ToArchive && file.has('F') => flagged.push(old),
+                    Some(file) => file.move_to(&to, &new)?,
+                    None => {}
+                }
+            }
+            to.sync().and(from.sync()).map(|()| flagged)
+        });
+        let flagged = moving.await?;
+
+        let listing = move |folders| -> io::Result<[HashMap<String, File>; 2]> {
+            let (from, to) = ends(folders);
+            Ok([from.list()?, to.list()?])
+        };
+        let [left, arrived] = self.on_disk("list mail", receipts, listing).await?;
+        let outcome = |(old, name): (String, String)| match (left.contains_key(&old), arrived.contains_key(&name)) {
+            _ if flagged.contains(&old) => Ok(Effect::Skipped(Skip::Flagged)),
+            (false, true) => Ok(Effect::Moved(Place::Maildir(MaildirPlace { name }))),
+            (false, false) => Ok(Effect::Skipped(Skip::Moved)),
+            (true, _) => Err(Failure::transient("another program renamed the mail during the move")),
+        };
+        Ok(names.into_iter().map(outcome).collect())
+    }
+
+    async fn draft(&self, draft: &Draft<'_>, receipts: &Receipts) -> Outcome {
+        let (name, parent) = (file_name(draft.action), name_of(draft.parent)?);
+        let mail = reply::to_mime(draft.reply, draft.action, Utc::now())?;
+        let written = self.on_disk("write and read a draft", receipts, move |folders| {
+            folders.drafts.create()?;
+            if folders.drafts.list()?.contains_key(&name) {
+                // Not what lies there now, which the owner may have edited since.
+                return Ok(Some(mail));
+            }
+            if !folders.inbox.list()?.contains_key(&parent) {
+                return Ok(None);
+            }
+            folders.drafts.deliver_draft(&name, &mail)?.read(MAX_DRAFT_BYTES).map(Some)
+        });
+        Ok(written
+            .await?
+            .map_or(Effect::Skipped(Skip::Moved), |mail| Effect::Drafted(self.account.draft_content(&mail))))
+    }
+
+    async fn withdraw(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Outcome {
+        let (name, content, account) = (file_name(action), content.clone(), self.account.clone());
+        let removing =
+            self.on_disk("remove a draft", receipts, move |folders| match folders.drafts.list()?.remove(&name) {
+                Some(file) if account.draft_content(&file.read(MAX_DRAFT_BYTES)?) == content => {
+                    std::fs::remove_file(&file.path)?;
+                    folders.drafts.sync().map(|()| Effect::Withdrawn)
+                }
+                _ => Ok(Effect::Skipped(Skip::DraftChanged)),
+            });
+        removing.await
+    }
+}

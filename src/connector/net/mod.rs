@@ -1,0 +1,59 @@
+//! What connectors share to reach a service: TCP, TLS, HTTP and SMTP, each with a deadline and a receipt.
+
+pub mod http;
+pub mod smtp;
+pub mod tls;
+
+use std::net::{IpAddr, SocketAddr};
+
+use secrecy::SecretString;
+
+use crate::config::secret::Secret;
+use crate::config::value::{Endpoint, Tls};
+use crate::evidence::receipt::{Provenance, Receipts};
+use crate::failure::Failure;
+
+/// A credential's value. A missing one leaves a receipt, as a refused one would.
+pub async fn credential(secret: &Secret, service: &'static str, receipts: &Receipts) -> Result<SecretString, Failure> {
+    secret.reveal().await.inspect_err(|_| receipts.begin(service, "read credential").answered(false))
+}
+
+/// The provenance of a call to `peer`, given whether the system's roots verified it.
+pub fn provenance(publicly_verified: bool, peer: Option<SocketAddr>) -> Provenance {
+    if publicly_verified && peer.is_some_and(|peer| is_public(peer.ip())) {
+        Provenance::Provider
+    } else {
+        Provenance::Local
+    }
+}
+
+pub fn publicly_verified(endpoint: &Endpoint) -> bool {
+    endpoint.tls != Tls::None && endpoint.ca_file.is_none() && endpoint.pinned_certificate.is_none()
+}
+
+fn is_public(ip: IpAddr) -> bool {
+    match ip.to_canonical() {
+        IpAddr::V4(ip) => {
+            let carrier_grade = matches!(ip.octets(), [100, 64..=127, ..]);
+            !(ip.is_loopback() || ip.is_private() || ip.is_link_local() || ip.is_unspecified() || carrier_grade)
+        }
+        IpAddr::V6(ip) => {
+            !(ip.is_loopback() || ip.is_unique_local() || ip.is_unicast_link_local() || ip.is_unspecified())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_verified_public_peer_is_a_provider() {
+        let of = |verified, ip: &str| provenance(verified, Some(SocketAddr::new(ip.parse().unwrap(), 443)));
+        assert_eq!(of(true, "203.0.113.7"), Provenance::Provider);
+        assert_eq!(of(false, "203.0.113.7"), Provenance::Local);
+        for ip in ["127.0.0.9", "10.1.2.3", "192.168.0.2", "100.64.0.1", "::1", "::ffff:127.0.0.1", "fd00::1"] {
+            assert_eq!(of(true, ip), Provenance::Local, "{ip}");
+        }
+    }
+}
