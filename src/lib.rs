@@ -5,9 +5,14 @@
 
 mod action;
 mod calendar;
+mod cli;
 mod config;
+mod connector;
+mod daemon;
+mod dispatch;
 mod evidence;
 mod failure;
+mod http;
 mod id;
 mod mail;
 mod message;
@@ -17,3 +22,6 @@ mod store;
 mod text;
 mod triage;
 mod verdict;
+
+#[doc(hidden)]
+pub use cli::main;

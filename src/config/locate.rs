@@ -15,8 +15,6 @@ pub enum Search {
     Everywhere,
     /// For commands that get run in folders that strangers sent: a file there could run a command.
     NotWorkingFolder,
-    /// Only the named file, and no `.env`.
-    Nowhere,
 }
 
 /// Loads `.env` into the process, so call it before any thread starts.
@@ -25,7 +23,9 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
     if search == Search::Everywhere {
         load_dotenv(&working)?;
     }
-    let named = named.map(Path::to_owned).or_else(|| env::var_os("POSTROOM_CONFIG").filter(|v| !v.is_empty()).map(PathBuf::from));
+    let named = named
+        .map(Path::to_owned)
+        .or_else(|| env::var_os("POSTROOM_CONFIG").filter(|v| !v.is_empty()).map(PathBuf::from));
     let local = (search == Search::Everywhere).then(|| working.join(FILE_NAME));
     let personal = dirs::config_dir().map(|dir| dir.join("postroom").join(FILE_NAME));
     let file = named.map(|file| working.join(file)).or_else(|| local.into_iter().chain(personal).find(|f| f.exists()));
@@ -38,9 +38,7 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
     }
     match (&file, folder) {
         (Some(file), Some(folder)) => {
-            if search != Search::Nowhere {
-                load_dotenv(folder)?;
-            }
+            load_dotenv(folder)?;
             Config::parse(&read_text(file)?, Some(file), folder)
         }
         _ => Config::parse("", None, &working),
@@ -57,7 +55,9 @@ fn load_dotenv(folder: &Path) -> Result<(), ConfigError> {
     dotenvy::from_read(text.as_bytes()).map_err(|error| {
         // The error's own text quotes the line, secret and all.
         let line = match &error {
-            dotenvy::Error::LineParse(bad, _) => bad.lines().next().and_then(|bad| text.lines().position(|l| l.contains(bad))),
+            dotenvy::Error::LineParse(bad, _) => {
+                bad.lines().next().and_then(|bad| text.lines().position(|l| l.contains(bad)))
+            }
             _ => None,
         };
         let at = line.map(|index| format!(", line {}", index + 1)).unwrap_or_default();
@@ -65,7 +65,7 @@ fn load_dotenv(folder: &Path) -> Result<(), ConfigError> {
     })
 }
 
-fn read_text(path: &Path) -> Result<String, ConfigError> {
+pub fn read_text(path: &Path) -> Result<String, ConfigError> {
     read_small_text(path).map_err(|e| ConfigError(format!("cannot read {}: {e}", path.display())))
 }
 

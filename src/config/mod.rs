@@ -20,13 +20,16 @@ use serde::Deserialize;
 use self::calendar::CalendarConfig;
 use self::document::Document;
 pub use self::document::Named;
-pub use self::locate::{Search, load};
+pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
 use self::source::SourceConfig;
 use self::value::{Bytes, FilePath, Period};
-use crate::action::Mode;
+use crate::action::{Destination, Mode};
 use crate::owner::Owner;
+
+pub const NO_SOURCE: &str =
+    "there is no source to watch; add a [[source]] to postroom.toml as the README shows, or try `postroom demo`";
 
 /// A bad configuration or command line: exit status 2.
 #[derive(Debug, thiserror::Error)]
@@ -83,7 +86,7 @@ struct TopLevel {
 
 impl Config {
     /// Relative paths in `text` start at `folder`.
-    fn parse(text: &str, file: Option<&Path>, folder: &Path) -> Result<Self, ConfigError> {
+    pub fn parse(text: &str, file: Option<&Path>, folder: &Path) -> Result<Self, ConfigError> {
         let mut document = Document::parse(text, file, folder)?;
         let sources = document.named_list("source", SourceConfig::read)?;
         let channels = document.named_list("notify", ChannelConfig::read)?;
@@ -104,6 +107,16 @@ impl Config {
             calendars,
             channels,
         })
+    }
+
+    /// Where a notification goes: to every channel or, with none, to the log.
+    pub fn notified(&self) -> Vec<Destination> {
+        let channels: Vec<_> = self.channels.iter().map(|channel| Destination::Channel(channel.name.clone())).collect();
+        if channels.is_empty() { vec![Destination::Log] } else { channels }
+    }
+
+    pub fn source_names(&self) -> Vec<&str> {
+        self.sources.iter().map(|source| source.name.as_str()).collect()
     }
 
     pub fn bundles_dir(&self) -> PathBuf {

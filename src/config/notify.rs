@@ -18,7 +18,9 @@ pub enum ChannelConfig {
 impl ChannelConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
         Ok(match table.kind()? {
-            Kind::Webhook => Self::Webhook(table.finish(|c: &WebhookConfig| check_secret_url(&c.url, c.allow_plaintext))?),
+            Kind::Webhook => {
+                Self::Webhook(table.finish(|c: &WebhookConfig| check_secret_url(&c.url, c.allow_plaintext))?)
+            }
             Kind::Email => {
                 let addressing = table.part(&["from", "to"], Addressing::check)?;
                 Self::Email(Box::new(EmailConfig { addressing, smtp: table.finish(SmtpConfig::check)? }))

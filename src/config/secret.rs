@@ -27,7 +27,11 @@ pub enum Secret {
     /// Read at each use, so that a replaced file takes effect without a restart.
     File(PathBuf),
     /// Run once, in the configuration's folder.
-    Command { words: Vec<String>, folder: PathBuf, output: Arc<OnceCell<SecretString>> },
+    Command {
+        words: Vec<String>,
+        folder: PathBuf,
+        output: Arc<OnceCell<SecretString>>,
+    },
 }
 
 impl Secret {
@@ -97,7 +101,8 @@ struct Reference {
     command: Option<Vec<String>>,
 }
 
-const FORMS: &str = r#"a secret is "text", { env = "NAME" }, { file = "path" } or { command = ["program", "argument"] }"#;
+const FORMS: &str =
+    r#"a secret is "text", { env = "NAME" }, { file = "path" } or { command = ["program", "argument"] }"#;
 
 struct SecretVisitor;
 

@@ -45,7 +45,11 @@ fn credentials_travel_unencrypted_only_to_loopback_unless_allowed() {
     assert!(parse(&plain).unwrap_err().contains("allow_plaintext"));
     assert!(parse(&plain.replace("mail.example.com", "localhost")).is_ok());
     assert!(parse(&format!("{plain}allow_plaintext = true")).is_ok());
-    assert!(parse("[[notify]]\nkind = \"webhook\"\nurl = \"http://example.com/x\"").unwrap_err().contains("allow_plaintext"));
+    assert!(
+        parse("[[notify]]\nkind = \"webhook\"\nurl = \"http://example.com/x\"")
+            .unwrap_err()
+            .contains("allow_plaintext")
+    );
 }
 
 #[test]

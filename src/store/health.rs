@@ -50,7 +50,12 @@ impl Store {
         let since = failing_since.unwrap_or(now);
         let recorded = notable || failure.is_some() || failing_since.is_some();
         if recorded {
-            tx.facts.push(Fact::Synced { source: component, failure: failure.as_ref().map(|f| f.kind), quiet, receipts });
+            tx.facts.push(Fact::Synced {
+                source: component,
+                failure: failure.as_ref().map(|f| f.kind),
+                quiet,
+                receipts,
+            });
         }
 
         let change = if let Some(failure) = failure {
@@ -60,7 +65,8 @@ impl Store {
             tx.run(sql, params![source, failure.text.as_str(), since, alerted || alert]).await?;
             alert.then_some(HealthChange::Stopped { since, failure })
         } else {
-            let sql = "UPDATE health SET last_sync = $2, fresh_until = $3, quiet = $4, error = NULL, failing_since = NULL,
+            let sql =
+                "UPDATE health SET last_sync = $2, fresh_until = $3, quiet = $4, error = NULL, failing_since = NULL,
                 alerted = 0 WHERE source = $1";
             tx.run(sql, params![source, now, fresh_until, if recorded { 0 } else { quiet + 1 }]).await?;
             alerted.then_some(HealthChange::Recovered { since })

@@ -1,12 +1,13 @@
 //! The FIFO: claiming an account's oldest messages, and recording what triage made of them.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::sql::{json, params};
-use super::{LEASE, Lease, LeaseLost, Store, Transaction};
+use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
 use crate::action::{ActionState, Intent, Mode, Place, Priority};
 use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipt;
@@ -18,13 +19,13 @@ const BATCH_MESSAGES: usize = 256;
 const BATCH_BYTES: u64 = 8 << 20;
 
 /// A claimed message.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Queued {
     pub seq: u64,
     pub id: MessageId,
     pub source: String,
     pub format: Format,
-    pub raw: Vec<u8>,
+    pub raw: Arc<[u8]>,
     /// The whole message's size, when `raw` is only its start.
     pub oversize: Option<u64>,
     pub place: Option<Place>,
@@ -34,7 +35,7 @@ pub struct Queued {
 }
 
 /// How a claimed message ended.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Conclusion {
     /// The correspondent's address.
     pub sender: Option<String>,
@@ -42,7 +43,7 @@ pub struct Conclusion {
     pub outcome: Result<Triaged, Unreadable>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Triaged {
     pub verdict: Verdict,
     pub intents: Vec<Intent>,
@@ -98,7 +99,9 @@ impl Store {
                 id: row.parse("id")?,
                 source: row.get("source")?,
                 format: row.parse("format")?,
-                raw: lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).context("a stored body is damaged")?,
+                raw: lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?)
+                    .context("a stored body is damaged")?
+                    .into(),
                 oversize: row.flag("partial")?.then_some(row.count("size")?),
                 place: row.maybe_json("place")?,
                 flagged: row.flag("flagged")?,
@@ -123,6 +126,16 @@ impl Store {
         mode: Mode,
         now: DateTime<Utc>,
     ) -> Result<()> {
+        persist(|| self.try_finish_messages(&lease, conclusions.clone(), mode, now)).await
+    }
+
+    async fn try_finish_messages(
+        &self,
+        lease: &Lease<Queued>,
+        conclusions: Vec<Conclusion>,
+        mode: Mode,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let mut rows = Vec::new();
         for (queued, Conclusion { sender, subject, outcome }) in lease.items.iter().zip(&conclusions) {
@@ -130,7 +143,15 @@ impl Store {
                 Ok(triaged) => ("done", Some(json(&triaged.verdict)?), None),
                 Err(unreadable) => ("quarantined", None, Some(unreadable.text.as_str())),
             };
-            rows.push(params![queued.seq, lease.token.as_str(), state, sender.as_deref(), subject.as_deref(), verdict, error]);
+            rows.push(params![
+                queued.seq,
+                lease.token.as_str(),
+                state,
+                sender.as_deref(),
+                subject.as_deref(),
+                verdict,
+                error
+            ]);
         }
         let sql = "UPDATE messages
             SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5, verdict = v.column6, error = v.column7
@@ -140,9 +161,11 @@ impl Store {
         }
 
         let person = |address: &String| self.keys.hash("person", address.to_lowercase());
-        let pseudonyms = tx.pseudonyms(conclusions.iter().filter_map(|c| c.sender.as_ref().map(person)).collect()).await?;
+        let pseudonyms =
+            tx.pseudonyms(conclusions.iter().filter_map(|c| c.sender.as_ref().map(person)).collect()).await?;
         let mut planned = Vec::new();
-        for (Queued { seq, id: message, .. }, conclusion) in lease.items.into_iter().zip(conclusions) {
+        for (queued, conclusion) in lease.items.iter().zip(conclusions) {
+            let (seq, message) = (queued.seq, queued.id.clone());
             let Triaged { verdict, intents, receipts } = match conclusion.outcome {
                 Ok(triaged) => triaged,
                 Err(Unreadable { defect, .. }) => {
@@ -174,7 +197,8 @@ impl Store {
 
 impl Transaction<'_> {
     async fn pseudonyms(&mut self, people: BTreeSet<KeyedHash>) -> Result<HashMap<KeyedHash, Pseudonym>> {
-        let rows = people.iter().map(|person| params![person, Pseudonym::derive(&[&id::random()]).to_string()]).collect();
+        let rows =
+            people.iter().map(|person| params![person, Pseudonym::derive(&[&id::random()]).to_string()]).collect();
         self.run_rows("INSERT INTO pseudonyms VALUES {rows} ON CONFLICT DO NOTHING", rows).await?;
         let sql = "SELECT person, pseudonym FROM pseudonyms WHERE person IN (VALUES {rows})";
         let rows = self.run_rows(sql, people.iter().map(|person| params![person]).collect()).await?;

@@ -33,7 +33,17 @@ pub struct Arrival {
 
 impl Arrival {
     pub fn new(id: MessageId, event_type: EventType, format: Format, raw: Vec<u8>) -> Self {
-        Self { id, event_type, format, raw, oversize: None, place: None, delivery: None, flagged: false, returned: false }
+        Self {
+            id,
+            event_type,
+            format,
+            raw,
+            oversize: None,
+            place: None,
+            delivery: None,
+            flagged: false,
+            returned: false,
+        }
     }
 }
 
@@ -97,8 +107,25 @@ impl Store {
                 let size = oversize.unwrap_or(raw.len() as u64);
                 let place = place.as_ref().map(json).transpose()?;
                 let kind = event_type.to_string();
-                messages.push(params![seq, &id, &account, source.as_str(), kind, now, size, place, delivery.as_ref(), flagged, "queued"]);
-                bodies.push(params![seq, format.to_string(), oversize.is_some(), lz4_flex::compress_prepend_size(&raw)]);
+                messages.push(params![
+                    seq,
+                    &id,
+                    &account,
+                    source.as_str(),
+                    kind,
+                    now,
+                    size,
+                    place,
+                    delivery.as_ref(),
+                    flagged,
+                    "queued"
+                ]);
+                bodies.push(params![
+                    seq,
+                    format.to_string(),
+                    oversize.is_some(),
+                    lz4_flex::compress_prepend_size(&raw)
+                ]);
                 tx.facts.push(Fact::Received { message: id, seq, account: account.clone(), event_type, bytes: size });
             }
             tx.move_cursor(&account, cursor, marks).await?;
@@ -151,7 +178,9 @@ impl Transaction<'_> {
         for (item, value) in marks.into_iter().collect::<HashMap<_, _>>() {
             match value {
                 Some(value) => set.push(params![account, item, value]),
-                None => drop(self.run("DELETE FROM marks WHERE account = $1 AND item = $2", params![account, item]).await?),
+                None => {
+                    drop(self.run("DELETE FROM marks WHERE account = $1 AND item = $2", params![account, item]).await?)
+                }
             }
         }
         let sql = "INSERT INTO marks VALUES {rows} ON CONFLICT (account, item) DO UPDATE SET value = excluded.value";

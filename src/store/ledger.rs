@@ -73,7 +73,8 @@ impl Store {
     }
 
     pub async fn last_seal(&self) -> Result<Option<Seal>> {
-        let sql = "SELECT number, bundle, manifest_sha, end_n AS n, end_link AS link FROM seals ORDER BY number DESC LIMIT 1";
+        let sql =
+            "SELECT number, bundle, manifest_sha, end_n AS n, end_link AS link FROM seals ORDER BY number DESC LIMIT 1";
         let Some(row) = self.read(sql, params![]).await?.pop() else { return Ok(None) };
         let (number, bundle) = (row.count("number")?, row.get("bundle")?);
         Ok(Some(Seal { number, bundle, manifest_sha: row.parse("manifest_sha")?, end: head(&row)? }))

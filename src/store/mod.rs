@@ -91,6 +91,20 @@ impl Store {
     }
 }
 
+/// Finished work is worth waiting for a database that is briefly full, locked or away.
+async fn persist<F: Future<Output = Result<()>>>(finish: impl Fn() -> F) -> Result<()> {
+    let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
+    loop {
+        match finish().await {
+            Err(error) if !error.is::<LeaseLost>() && tokio::time::Instant::now() < deadline => {
+                tracing::warn!("cannot record finished work yet: {error:#}");
+                tokio::time::sleep(Duration::from_secs(1)).await;
+            }
+            result => return result,
+        }
+    }
+}
+
 /// A change together with the facts that the ledger will hold about it.
 struct Transaction<'s> {
     store: &'s Store,
@@ -109,7 +123,10 @@ impl Transaction<'_> {
     }
 
     async fn one(&mut self, sql: &str, params: Vec<Value>) -> Result<Row> {
-        self.run(sql, params).await?.pop().context("the database lacks a row that it must have; restore it from a backup")
+        self.run(sql, params)
+            .await?
+            .pop()
+            .context("the database lacks a row that it must have; restore it from a backup")
     }
 
     /// A SELECT whose rows nobody else may change until the commit. SQLite has only one writer anyway.

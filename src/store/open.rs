@@ -15,9 +15,7 @@ use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeS
 
 use super::Store;
 use super::sql::{self, params};
-use crate::action::Mode;
 use crate::config::ConfigError;
-use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 
 /// In order. A released migration never changes.
@@ -45,7 +43,9 @@ pub struct Lock {
 impl Database {
     pub fn create_data_dir(&self) -> Result<()> {
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.data_dir);
-        made.with_context(|| format!("cannot create {}; set `data_dir` to a folder you can write", self.data_dir.display()))
+        made.with_context(|| {
+            format!("cannot create {}; set `data_dir` to a folder you can write", self.data_dir.display())
+        })
     }
 
     /// Whether anything can have been stored yet.
@@ -165,7 +165,8 @@ impl Store {
         let deadline = tokio::time::Instant::now() + Duration::from_secs(10);
         loop {
             // The query fails until the first migration has made its table.
-            let applied = self.read("SELECT version FROM _sqlx_migrations", params![]).await.map_or(0, |rows| rows.len());
+            let applied =
+                self.read("SELECT version FROM _sqlx_migrations", params![]).await.map_or(0, |rows| rows.len());
             if applied > MIGRATIONS.len() {
                 bail!(NEWER_RELEASE);
             } else if applied == MIGRATIONS.len() {
@@ -199,12 +200,11 @@ impl Store {
     }
 
     /// Voids all earlier leases and backoffs, so that a restart resumes at once.
-    pub async fn resume(&self, _lock: &Lock, mode: Mode, now: DateTime<Utc>) -> Result<()> {
+    pub async fn resume(&self, _lock: &Lock, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         tx.run("UPDATE messages SET lease = NULL, due_at = 0 WHERE state = 'queued' AND due_at > 0", params![]).await?;
         let sql = "UPDATE actions SET lease = NULL, due_at = not_before WHERE state = 'ready' AND due_at > 0";
         tx.run(sql, params![]).await?;
-        tx.facts.push(Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode });
         tx.commit().await
     }
 }

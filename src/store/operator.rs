@@ -82,7 +82,9 @@ impl Transaction<'_> {
         let columns = "SELECT id, message, kind, destination, state, attempts, lease, read_back FROM actions";
         match &id.action {
             Some(action) => self.lock(&format!("{columns} WHERE id = $1"), params![action]).await,
-            None => self.lock(&format!("{columns} WHERE message = $1 ORDER BY seq"), params![id.message.as_ref()]).await,
+            None => {
+                self.lock(&format!("{columns} WHERE message = $1 ORDER BY seq"), params![id.message.as_ref()]).await
+            }
         }
     }
 
@@ -99,12 +101,17 @@ impl Transaction<'_> {
         // An earlier undo may have failed, or found the mail elsewhere.
         self.requeue(&id).await?;
         let (destination, thread) = (row.json("destination")?, id.to_string());
-        self.plan(vec![Intent { id: id.clone(), message: Some(message), destination, thread, action }], ActionState::Ready).await?;
+        self.plan(
+            vec![Intent { id: id.clone(), message: Some(message), destination, thread, action }],
+            ActionState::Ready,
+        )
+        .await?;
         Ok(id)
     }
 
     async fn requeue(&mut self, action: &ActionId) -> Result<()> {
-        let sql = "UPDATE actions SET state = 'ready', failures = 0, due_at = 0, not_before = 0, note = NULL, updated_at = $2
+        let sql =
+            "UPDATE actions SET state = 'ready', failures = 0, due_at = 0, not_before = 0, note = NULL, updated_at = $2
             WHERE id = $1 AND lease IS NULL RETURNING message";
         if let Some(row) = self.run(sql, params![action, self.now]).await?.pop() {
             self.facts.push(Fact::Requeued { message: row.maybe_parse("message")?, action: Some(action.clone()) });
@@ -117,7 +124,16 @@ impl Transaction<'_> {
         let sql = "UPDATE actions SET state = $2, note = $3, updated_at = $4 WHERE id = $1";
         self.run(sql, params![&action, state.to_string(), skip.to_string(), self.now]).await?;
         let skip = Some(skip);
-        self.facts.push(Fact::Settled { action, message, kind, state, failure: None, skip, read_back: None, undid: None });
+        self.facts.push(Fact::Settled {
+            action,
+            message,
+            kind,
+            state,
+            failure: None,
+            skip,
+            read_back: None,
+            undid: None,
+        });
         Ok(())
     }
 }

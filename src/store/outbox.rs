@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::sql::{Row, json, params};
-use super::{LEASE, Lease, LeaseLost, Store, Transaction};
+use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
 use crate::action::{Action, ActionState, Destination, Effect, Intent};
 use crate::evidence::entry::{Fact, Target};
 use crate::evidence::receipt::Receipt;
@@ -40,7 +40,7 @@ pub struct Claimed {
 }
 
 /// Outcomes that came of the same calls.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Dispatched {
     pub outcomes: Vec<(Claimed, Result<Effect, Failure>)>,
     pub receipts: Vec<Receipt>,
@@ -58,7 +58,17 @@ impl Transaction<'_> {
             // The hash bounds the length of a key that a stranger chose.
             let thread = self.store.keys.hash("thread", thread);
             let (kind, state) = (action.kind().to_string(), state.to_string());
-            rows.push(params![seq, id, message.as_ref(), kind, json(destination)?, &thread, json(action)?, state, self.now]);
+            rows.push(params![
+                seq,
+                id,
+                message.as_ref(),
+                kind,
+                json(destination)?,
+                &thread,
+                json(action)?,
+                state,
+                self.now
+            ]);
         }
         let sql = "INSERT INTO actions (seq, id, message, kind, destination, thread, action, state, updated_at)
             VALUES {rows} ON CONFLICT (id) DO NOTHING RETURNING id";
@@ -108,7 +118,8 @@ impl Store {
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)
             RETURNING seq, id, message, action, attempts, failures";
-        let params = params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit];
+        let params =
+            params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit];
         let mut rows = tx.run(sql, params).await?;
         tx.commit().await?;
         rows.sort_by_cached_key(|row| row.count("seq").ok());
@@ -117,7 +128,21 @@ impl Store {
     }
 
     /// Records how the attempts ended. A claimed action with no outcome is released, untried.
-    pub async fn finish_actions(&self, lease: Lease<Claimed>, groups: Vec<Dispatched>, now: DateTime<Utc>) -> Result<()> {
+    pub async fn finish_actions(
+        &self,
+        lease: Lease<Claimed>,
+        groups: Vec<Dispatched>,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        persist(|| self.try_finish_actions(&lease, groups.clone(), now)).await
+    }
+
+    async fn try_finish_actions(
+        &self,
+        lease: &Lease<Claimed>,
+        groups: Vec<Dispatched>,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let token = lease.token.as_str();
         let (mut rows, mut places, mut undone) = (Vec::new(), Vec::new(), Vec::new());
@@ -148,7 +173,17 @@ impl Store {
                 let due_at = not_before.max(failure.map_or(now, |failure| now + backoff(failure, failures)));
                 let note = failure.map(ToString::to_string).or(skip.map(|skip| skip.to_string()));
                 let failures = failures + u64::from(failure.is_some());
-                rows.push(params![&id, token, state.to_string(), failures, due_at, not_before, read_back.as_ref(), note, now]);
+                rows.push(params![
+                    &id,
+                    token,
+                    state.to_string(),
+                    failures,
+                    due_at,
+                    not_before,
+                    read_back.as_ref(),
+                    note,
+                    now
+                ]);
                 let (kind, failure) = (action.kind(), failure.map(|failure| failure.kind));
                 tx.facts.push(Fact::Settled { action: id, message, kind, state, failure, skip, read_back, undid });
             }

@@ -144,22 +144,28 @@ impl Store {
             (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown')) AS stuck,
             (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown') AND state = 'failed') AS failed,
             (SELECT count(*) FROM cases WHERE state = 'open') AS open_cases";
-        let mut overview = Overview::empty(sources);
+        let mut overview = Overview { sources: self.source_health(sources, now).await?, ..Overview::default() };
         for row in self.read(sql, params![]).await? {
             let (queued, quarantined, failed) = (row.count("queued")?, row.count("quarantined")?, row.count("failed")?);
             overview.messages = MessageCounts { queued, quarantined, done: row.count("total")? - queued - quarantined };
-            overview.actions = ActionCounts { ready: row.count("ready")?, failed, unknown: row.count("stuck")? - failed };
+            overview.actions =
+                ActionCounts { ready: row.count("ready")?, failed, unknown: row.count("stuck")? - failed };
             overview.cases = CaseCounts { open: row.count("open_cases")? };
         }
+        Ok(overview)
+    }
+
+    pub async fn source_health(&self, sources: &[&str], now: DateTime<Utc>) -> Result<Vec<SourceHealth>> {
+        let mut sources = Overview::empty(sources).sources;
         for row in self.read("SELECT source, last_sync, fresh_until, error FROM health", params![]).await? {
             let name: String = row.get("source")?;
-            if let Some(source) = overview.sources.iter_mut().find(|source| source.name == name) {
+            if let Some(source) = sources.iter_mut().find(|source| source.name == name) {
                 source.last_sync = row.maybe_time("last_sync")?.map(|time| time.trunc_subsecs(0));
                 source.error = row.get("error")?;
                 source.healthy = source.error.is_none() && now <= row.time("fresh_until")?;
             }
         }
-        Ok(overview)
+        Ok(sources)
     }
 }
 

@@ -4,6 +4,7 @@ mod classify;
 mod new_text;
 mod order_ids;
 mod phrases;
+pub mod plan;
 mod signals;
 #[cfg(test)]
 mod tests;

@@ -1,0 +1,170 @@
+//! `classify`: the daemon's own verdicts on mail in files, with nothing stored or changed.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::Exit;
+use super::output::{self, Output, bad, column};
+use crate::config::Config;
+use crate::connector::Connectors;
+use crate::daemon::assess;
+use crate::evidence::keys::Keys;
+use crate::evidence::receipt::Receipts;
+use crate::mail::{self, mbox};
+use crate::text::one_line;
+use crate::triage::{self, Context};
+use crate::verdict::{Label, Meeting, Verdict};
+
+const MAX_DEPTH: usize = 32;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// .eml files, folders of them, Maildirs or mbox files
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Line {
+    file: String,
+    /// The message's position in an mbox, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    index: Option<usize>,
+    #[serde(flatten)]
+    result: Classified,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Classified {
+    Verdict {
+        label: Label,
+        confidence: f64,
+        archive: bool,
+        escalate: bool,
+        order_ids: Vec<String>,
+        meeting: Option<Meeting>,
+        subject: String,
+        reasons: Vec<String>,
+    },
+    Error {
+        error: String,
+    },
+}
+
+/// A message's bytes, or why there are none.
+type Raw = Result<Vec<u8>, String>;
+
+pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
+    let connectors = Connectors::new(&config, &Arc::new(Keys::ephemeral()?))?;
+    let mut files = Vec::new();
+    args.paths.into_iter().for_each(|path| collect(path, 0, &mut files));
+    let bar = output::progress_bar("files");
+    bar.set_length(files.len() as u64);
+
+    let mut exit = Exit::Done;
+    for path in bar.wrap_iter(files.iter()) {
+        // In a Maildir the flags follow the colon in the name.
+        let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
+        let messages = open(path, config.max_message_size).unwrap_or_else(|error| {
+            exit = Exit::Failed;
+            Box::new(std::iter::once((None, Err(error.to_string()))))
+        });
+        for (index, raw) in messages {
+            let result =
+                classify(raw, flagged, &config, &connectors).await.unwrap_or_else(|error| Classified::Error { error });
+            let line = Line { file: path.display().to_string(), index, result };
+            bar.suspend(|| out.print(&line, describe))?;
+        }
+    }
+    if files.is_empty() {
+        eprintln!("postroom: found no mail there; in a folder it reads .eml and .mbox files and Maildirs");
+    }
+    Ok(exit)
+}
+
+/// A path that was named is always read. In a folder, only what looks like mail is, and no link is followed.
+fn collect(path: PathBuf, depth: usize, files: &mut Vec<PathBuf>) {
+    let Ok(entries) = fs::read_dir(&path) else { return files.push(path) };
+    let holds_mail = path.file_name().is_some_and(|name| name == "cur" || name == "new");
+    let is_maildir = path.join("cur").is_dir() || path.join("new").is_dir();
+    let mut entries: Vec<_> = entries.flatten().collect();
+    entries.sort_by_key(fs::DirEntry::file_name);
+    for entry in entries {
+        let (Ok(kind), path) = (entry.file_type(), entry.path()) else { continue };
+        let hidden = entry.file_name().to_string_lossy().starts_with('.');
+        let named_as_mail =
+            path.extension().is_some_and(|end| ["eml", "mbox"].iter().any(|mail| end.eq_ignore_ascii_case(mail)));
+        if kind.is_file() && !hidden && (holds_mail || named_as_mail) {
+            files.push(path);
+        } else if kind.is_dir() && !hidden && depth < MAX_DEPTH && !(is_maildir && entry.file_name() == "tmp") {
+            collect(path, depth + 1, files);
+        }
+    }
+}
+
+fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (Option<usize>, Raw)>>> {
+    let file = File::open(path)?;
+    let size = file.metadata()?.len();
+    let mut reader = BufReader::new(file);
+    // One mail saved from an mbox may keep its `From ` line, and is not to be split at the next one.
+    let single = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("eml"));
+    if !single && mbox::is_mbox(reader.fill_buf()?) {
+        let raw = |read: std::io::Result<Result<_, crate::message::Unreadable>>| {
+            read.map_err(|e| e.to_string())?.map_err(|e| e.text)
+        };
+        return Ok(Box::new((1..).map(Some).zip(mbox::messages(reader, limit).map(raw))));
+    }
+    let mut raw = Vec::new();
+    reader.take(limit as u64 + 1).read_to_end(&mut raw)?;
+    let raw = if raw.len() > limit { Err(assess::too_large(size).text) } else { Ok(raw) };
+    Ok(Box::new(std::iter::once((None, raw))))
+}
+
+async fn classify(raw: Raw, flagged: bool, config: &Config, connectors: &Connectors) -> Result<Classified, String> {
+    let (raw, owner) = (raw?, &config.owner);
+    let triaged = assess::guarded(|| {
+        let message = mail::parse(&raw)?;
+        let verdict = triage::classify(&message, &Context { owner, flagged, own_mail: false });
+        Ok((message, verdict))
+    });
+    let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;
+    assess::consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
+    let Verdict { label, confidence, archive, escalate, order_ids, meeting, reasons } = verdict;
+    let reasons = reasons.into_iter().map(|reason| reason.text).collect();
+    Ok(Classified::Verdict {
+        label,
+        confidence,
+        archive,
+        escalate,
+        order_ids,
+        meeting,
+        subject: message.subject,
+        reasons,
+    })
+}
+
+fn describe(line: &Line) -> String {
+    let file = one_line(&line.file, 300) + &line.index.map(|index| format!(" #{index}")).unwrap_or_default();
+    let Classified::Verdict { label, confidence, archive, escalate, meeting, subject, .. } = &line.result else {
+        let error = if let Classified::Error { error } = &line.result { error.as_str() } else { "" };
+        return format!("{}  {file}: {}", bad(column("error", 9)), one_line(error, 300));
+    };
+    let deed = match meeting {
+        _ if *archive => "archive".into(),
+        _ if *escalate => "escalate".into(),
+        Some(meeting) => meeting.answer.to_string(),
+        None => "leave".into(),
+    };
+    format!(
+        "{}  {:>3.0}%  {deed:<8}  {}  {file}",
+        column(&label.to_string(), 9),
+        confidence * 100.0,
+        column(subject, 44)
+    )
+}

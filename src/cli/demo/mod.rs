@@ -1,0 +1,92 @@
+//! `demo`: the real pipeline on invented mail, in a folder of its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use chrono::{Datelike, Days, Utc};
+
+use super::output::{Output, good};
+use super::{Exit, inspect, run};
+use crate::config::{self, Config, ConfigError};
+use crate::evidence::keys::PUBLIC_KEY_FILE;
+use crate::evidence::verify;
+
+const CONFIG: &str = include_str!("postroom.toml");
+const CALENDAR: &str = include_str!("calendar.ics");
+const MAIL: [&str; 6] = [
+    include_str!("invitation-free.eml"),
+    include_str!("invitation-clash.eml"),
+    include_str!("complaint.eml"),
+    include_str!("promotion.eml"),
+    include_str!("receipt.eml"),
+    include_str!("personal.eml"),
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to put the sample mailbox and the results [default: a new temporary folder]
+    #[arg(long)]
+    dir: Option<PathBuf>,
+}
+
+/// Lays out the samples. It reads no file of the operator's and no variable, so it can reach no real account.
+pub fn prepare(args: &Args) -> Result<Config> {
+    let dir = match &args.dir {
+        Some(dir) => std::path::absolute(dir)?,
+        None => tempfile::Builder::new().prefix("postroom-demo-").tempdir()?.keep(),
+    };
+    let file = dir.join("postroom.toml");
+    if !fs::read_to_string(&file).is_ok_and(|earlier| earlier == CONFIG) {
+        if let Some(name) =
+            ["postroom.toml", "calendar.ics", "Maildir", "data"].iter().find(|name| dir.join(name).exists())
+        {
+            bail!(ConfigError(format!("{} already holds `{name}`; give the demo an empty folder", dir.display())));
+        }
+        write_samples(&dir).with_context(|| format!("cannot write the samples to {}", dir.display()))?;
+    }
+    Ok(Config::parse(CONFIG, Some(&file), &dir)?)
+}
+
+fn write_samples(dir: &Path) -> Result<()> {
+    let now = Utc::now();
+    let next_tuesday = now + Days::new((8 - now.weekday().num_days_from_monday()).into());
+    let fill = |sample: &str| {
+        sample.replace("{now}", &now.to_rfc2822()).replace("{tuesday}", &next_tuesday.format("%Y%m%d").to_string())
+    };
+    for folder in ["new", "cur", "tmp"] {
+        fs::create_dir_all(dir.join("Maildir").join(folder))?;
+    }
+    for (number, mail) in (1..).zip(MAIL) {
+        fs::write(dir.join(format!("Maildir/new/{}.{number}.demo", now.timestamp())), fill(mail))?;
+    }
+    fs::write(dir.join("calendar.ics"), fill(CALENDAR))?;
+    Ok(fs::write(dir.join("postroom.toml"), CONFIG)?)
+}
+
+pub async fn run(config: Config, out: Output) -> Result<Exit> {
+    let dir = config.data_dir.parent().unwrap_or(&config.data_dir).display().to_string();
+    out.say(format!("Running Postroom on {} invented mails in {dir}/Maildir\n", MAIL.len()))?;
+    let ended = run::once(config.clone(), out).await?;
+    let verification =
+        verify::verify(&ended.bundle, Some(&config::read_text(&config.data_dir.join(PUBLIC_KEY_FILE))?))?;
+    if !verification.valid {
+        bail!("the demo's bundle does not verify:\n{verification}");
+    }
+    if !out.json {
+        out.say("")?;
+        inspect::log(inspect::LogArgs::default(), config, out).await?;
+        out.say(format!(
+            "\nThe replies are in Maildir/.Drafts, and the promotion is in Maildir/.Archive.\nThe bundle {}.\n",
+            good("verifies")
+        ))?;
+    }
+    let (report, program) =
+        (ended.bundle.join("report.html"), std::env::args().next().unwrap_or_else(|| "postroom".into()));
+    let exit = ended.print(out)?;
+    out.say(format!(
+        "\nNext:\n  open {}\n  {program} --config {dir}/postroom.toml why 2\n  {program} --config {dir}/postroom.toml undo 4",
+        report.display()
+    ))?;
+    Ok(exit)
+}

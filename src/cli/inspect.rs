@@ -1,0 +1,227 @@
+//! `log`, `why` and `status`. They only read, so they need no lock.
+
+use std::fmt::Write;
+
+use anyhow::{Result, anyhow};
+use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
+use serde::Serialize;
+
+use super::Exit;
+use super::output::{Output, action_line, action_state, bad, column, doubtful, good};
+use crate::action::Mode;
+use crate::config::Config;
+use crate::daemon::{self, Postroom};
+use crate::evidence::entry::{Entry, Fact};
+use crate::store::{ActionView, Id, MessageState, MessageView, Overview};
+use crate::text::{self, one_line};
+use crate::verdict::Meeting;
+
+const PAGE: usize = 500;
+const TROUBLES_SHOWN: usize = 10;
+
+#[derive(Default, clap::Args)]
+pub struct LogArgs {
+    /// Begin after the message with this seq
+    #[arg(long, value_name = "SEQ", default_value_t = 0)]
+    after: u64,
+    /// Show at most this many
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+#[derive(clap::Args)]
+pub struct IdArg {
+    /// A message's id or seq, or an action's id
+    pub id: String,
+}
+
+/// None before the first run, so that looking creates nothing.
+pub async fn open(config: &Config) -> Result<Option<Postroom>> {
+    let database = daemon::database(config).await?;
+    if !database.exists() {
+        return Ok(None);
+    }
+    Postroom::open(config.clone(), database, None).await.map(Some)
+}
+
+pub async fn find(config: &Config, id: &str) -> Result<(Postroom, Id)> {
+    let unknown = || anyhow!("no message or action has the id `{}`; `postroom log` lists them", one_line(id, 60));
+    let postroom = open(config).await?.ok_or_else(unknown)?;
+    let id = postroom.store.resolve(id).await?.ok_or_else(unknown)?;
+    Ok((postroom, id))
+}
+
+pub async fn log(args: LogArgs, config: Config, out: Output) -> Result<Exit> {
+    let (mut after, mut left) = (args.after, args.limit.unwrap_or(usize::MAX));
+    if let Some(postroom) = open(&config).await? {
+        while let page @ [.., last] = postroom.store.messages_after(after, left.min(PAGE)).await?.as_slice() {
+            if after == args.after {
+                out.say(format!(
+                    "{:>5}  {:<28}  {:<10}  {:<11}  {:<36}  ACTIONS",
+                    "SEQ", "ID", "SOURCE", "LABEL", "SUBJECT"
+                ))?;
+            }
+            page.iter().try_for_each(|message| out.print(message, log_line))?;
+            (after, left) = (last.seq, left - page.len());
+        }
+    }
+    if after == args.after {
+        out.say("No messages.")?;
+    }
+    Ok(Exit::Done)
+}
+
+fn log_line(message: &MessageView) -> String {
+    let MessageView { seq, id, source, subject, label, state, error, actions, .. } = message;
+    let label = column(&label.map_or_else(|| state.to_string(), |label| label.to_string()), 11);
+    let label = if *state == MessageState::Quarantined { bad(label).to_string() } else { label };
+    let actions: Vec<_> =
+        actions.iter().map(|action| format!("{} {}", action.kind, action_state(action.state))).collect();
+    let (source, subject) = (column(source, 10), column(subject.as_deref().unwrap_or_default(), 36));
+    let line = format!(
+        "{seq:>5}  {id}  {source}  {label}  {subject}  {}",
+        error.clone().unwrap_or_else(|| actions.join(", "))
+    );
+    line.trim_end().to_owned()
+}
+
+#[derive(Serialize)]
+struct Why<'a> {
+    #[serde(flatten)]
+    message: &'a MessageView,
+    confidence: Option<f64>,
+    reasons: Vec<&'a str>,
+    order_ids: &'a [String],
+    meeting: Option<Meeting>,
+    ledger: Vec<Entry>,
+}
+
+pub async fn why(id: &str, config: Config, out: Output) -> Result<Exit> {
+    let (postroom, id) = find(&config, id).await?;
+    let message = match &id.message {
+        Some(message) => postroom.store.message(message).await?,
+        None => None,
+    };
+    let Some(message) = message else {
+        postroom
+            .store
+            .actions(id.action.as_slice())
+            .await?
+            .iter()
+            .try_for_each(|action| out.print(action, action_line))?;
+        return Ok(Exit::Done);
+    };
+    let verdict = message.verdict.as_ref();
+    let why = Why {
+        message: &message,
+        confidence: verdict.map(|verdict| verdict.confidence),
+        reasons: verdict.iter().flat_map(|verdict| &verdict.reasons).map(|reason| reason.text.as_str()).collect(),
+        order_ids: verdict.map_or(&[], |verdict| &verdict.order_ids),
+        meeting: verdict.and_then(|verdict| verdict.meeting),
+        ledger: postroom.store.history(&message.id).await?,
+    };
+    out.print(&why, |why| explain(why, config.owner.timezone))?;
+    Ok(Exit::Done)
+}
+
+fn explain(why: &Why<'_>, zone: Tz) -> String {
+    let Why { message, confidence, reasons, order_ids, meeting, ledger } = why;
+    let mut rows = vec![("Message", format!("{} (seq {}, from source {})", message.id, message.seq, message.source))];
+    rows.extend(message.from.iter().map(|from| ("From", one_line(from, 200))));
+    rows.extend(message.subject.iter().map(|subject| ("Subject", one_line(subject, 200))));
+    rows.push(match (message.label.zip(*confidence), &message.error) {
+        (Some((label, confidence)), _) => ("Verdict", format!("{label}, {:.0}% sure", confidence * 100.0)),
+        (None, Some(error)) => ("State", format!("{}: {error}", bad(message.state))),
+        (None, None) => ("State", message.state.to_string()),
+    });
+    rows.extend(reasons.iter().map(|reason| ("Because", one_line(reason, 400))));
+    rows.extend((!order_ids.is_empty()).then(|| ("Orders", one_line(&order_ids.join(", "), 400))));
+    rows.extend(meeting.map(|meeting| {
+        let start = meeting.start.map_or("at an unknown time".into(), |start| local(start, zone));
+        ("Meeting", format!("{start}; the answer is {}", meeting.answer))
+    }));
+    rows.extend(message.actions.iter().map(|action| ("Action", action_line(action))));
+    rows.extend(
+        ledger
+            .iter()
+            .filter_map(|entry| Some(("History", format!("{}  {}", local(entry.at, zone), step(&entry.fact)?)))),
+    );
+
+    let mut text = String::new();
+    let mut above = "";
+    for (heading, value) in rows {
+        let _ = writeln!(text, "{:<9}{value}", if heading == above { "" } else { heading });
+        above = heading;
+    }
+    text.trim_end().to_owned()
+}
+
+fn step(fact: &Fact) -> Option<String> {
+    Some(match fact {
+        Fact::Received { .. } => "received".into(),
+        Fact::Repeated { .. } => "seen again, and left alone".into(),
+        Fact::Returned { .. } => "moved back to the inbox by the owner".into(),
+        Fact::Triaged { label, .. } => format!("labelled {label}"),
+        Fact::Quarantined { .. } => "quarantined".into(),
+        Fact::CaseOpened { case, .. } => format!("opened {case}"),
+        Fact::Planned { kind, state, .. } => format!("{kind} planned, as {state}"),
+        Fact::Settled { kind, failure: Some(failure), .. } => format!("{kind} failed ({failure})"),
+        Fact::Settled { kind, state, read_back, .. } => {
+            format!("{kind} {state}{}", if read_back.is_some() { ", and read back" } else { "" })
+        }
+        Fact::Requeued { .. } => "queued again by the operator".into(),
+        _ => return None,
+    })
+}
+
+pub fn local(time: DateTime<Utc>, zone: Tz) -> String {
+    time.with_timezone(&zone).format("%Y-%m-%d %H:%M:%S %Z").to_string()
+}
+
+#[derive(Serialize)]
+struct Status {
+    mode: Mode,
+    #[serde(flatten)]
+    overview: Overview,
+    /// The oldest actions whose last attempt failed.
+    troubles: Vec<ActionView>,
+}
+
+pub async fn status(config: Config, out: Output) -> Result<Exit> {
+    let names = config.source_names();
+    let (overview, troubles) = match open(&config).await? {
+        Some(Postroom { store, .. }) => {
+            (store.overview(&names, Utc::now()).await?, store.troubled_actions(TROUBLES_SHOWN).await?)
+        }
+        None => (Overview::empty(&names), Vec::new()),
+    };
+    out.print(&Status { mode: config.mode, overview, troubles }, |status| describe(status, config.owner.timezone))?;
+    Ok(Exit::Done)
+}
+
+fn describe(status: &Status, zone: Tz) -> String {
+    let Overview { messages, actions, cases, sources } = &status.overview;
+    let mut lines = Vec::new();
+    if status.mode == Mode::Shadow {
+        lines.push(format!("Mode      {}: Postroom decides and records, and does not act", doubtful("shadow")));
+    }
+    for source in sources {
+        let health = match (&source.error, source.healthy, source.last_sync) {
+            (Some(error), ..) => format!("{}: {error}", bad("stopped")),
+            (None, true, _) => good("healthy").to_string(),
+            (None, false, Some(_)) => format!("{}: is the daemon running?", doubtful("overdue")),
+            (None, false, None) => doubtful("never synced").to_string(),
+        };
+        let synced = source.last_sync.map(|time| format!("; last sync {}", local(time, zone))).unwrap_or_default();
+        lines.push(format!("Source    {}  {health}{synced}", source.name));
+    }
+    lines.push(format!(
+        "Messages  {} done, {} queued, {} quarantined",
+        messages.done, messages.queued, messages.quarantined
+    ));
+    lines.push(format!("Actions   {} waiting, {} failed, {} unknown", actions.ready, actions.failed, actions.unknown));
+    lines.extend(status.troubles.iter().map(|action| format!("          {}", action_line(action))));
+    lines.push(format!("Cases     {}", text::count(cases.open, "open complaint")));
+    lines.join("\n")
+}

@@ -1,0 +1,136 @@
+//! The command line.
+
+mod bundle;
+mod classify;
+mod demo;
+mod inspect;
+mod logging;
+mod operate;
+mod output;
+mod run;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::{Parser, Subcommand};
+
+use self::output::Output;
+use crate::config::{self, Config, ConfigError, Search};
+use crate::connector::net::tls;
+use crate::evidence::manifest::Status;
+use crate::failure::{Failure, FailureKind};
+use crate::scrub::scrub;
+
+/// Watches mailboxes: drafts replies to invitations, escalates complaints, archives marketing mail,
+/// and proves what it did.
+#[derive(Parser)]
+#[command(name = "postroom", version, after_help = EXIT_STATUS)]
+struct Cli {
+    /// The configuration [default: $POSTROOM_CONFIG, else postroom.toml here or in ~/.config/postroom]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Write only JSON to standard output
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    run: run::Args,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+const EXIT_STATUS: &str = "With no command, Postroom runs the daemon. To see it work with no account: postroom demo
+
+Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 a credential is missing or refused.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the daemon
+    Run(run::Args),
+    /// Run the real pipeline on a sample Maildir and calendar; needs no account or network
+    Demo(demo::Args),
+    /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
+    Classify(classify::Args),
+    /// List the messages in the order they came
+    Log(inspect::LogArgs),
+    /// Explain what was decided and done
+    Why(inspect::IdArg),
+    /// Bring an archived mail back, or remove an unedited draft
+    Undo(inspect::IdArg),
+    /// Queue a quarantined message or a failed action again
+    Retry(inspect::IdArg),
+    /// Show each source's health and what is waiting
+    Status,
+    /// List, read, export and verify evidence
+    #[command(subcommand)]
+    Bundle(bundle::Command),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Blocked = 3,
+}
+
+impl From<Status> for Exit {
+    fn from(status: Status) -> Self {
+        match status {
+            Status::Completed | Status::PreflightPassed | Status::Passed | Status::Rehearsed => Self::Done,
+            Status::Failed => Self::Failed,
+            Status::Blocked => Self::Blocked,
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let exit = start(Cli::parse()).unwrap_or_else(|error| {
+        // Whoever reads the output, such as `head`, has had enough.
+        if error.is::<output::Closed>() {
+            return Exit::Done;
+        }
+        eprintln!("postroom: {}", scrub(&format!("{error:#}")));
+        match error.downcast_ref::<Failure>() {
+            Some(failure) if failure.kind == FailureKind::Blocked => Exit::Blocked,
+            _ if error.is::<ConfigError>() => Exit::Usage,
+            _ => Exit::Failed,
+        }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn start(cli: Cli) -> Result<Exit> {
+    let command = match cli.command {
+        None => Command::Run(cli.run),
+        Some(command) if cli.run == run::Args::default() => command,
+        Some(_) => bail!(ConfigError("put a command's flags after the command, as in `postroom run --once`".into())),
+    };
+    let config = match &command {
+        Command::Demo(args) => demo::prepare(args)?,
+        Command::Classify(_) => config::load(cli.config.as_deref(), Search::NotWorkingFolder)?,
+        Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
+        _ => config::load(cli.config.as_deref(), Search::Everywhere)?,
+    };
+    logging::install(matches!(&command, Command::Run(args) if args.is_daemon()));
+    tls::install_provider();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let exit = runtime.block_on(execute(command, config, Output { json: cli.json }));
+    // A read that hangs on a dead network file system must not keep the process from ending.
+    runtime.shutdown_background();
+    exit
+}
+
+async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> {
+    match command {
+        Command::Run(args) => run::run(args, config, out).await,
+        Command::Demo(_) => demo::run(config, out).await,
+        Command::Classify(args) => classify::run(args, config, out).await,
+        Command::Log(args) => inspect::log(args, config, out).await,
+        Command::Why(args) => inspect::why(&args.id, config, out).await,
+        Command::Undo(args) => operate::undo(&args.id, config, out).await,
+        Command::Retry(args) => operate::retry(&args.id, config, out).await,
+        Command::Status => inspect::status(config, out).await,
+        Command::Bundle(command) => bundle::run(command, config, out).await,
+    }
+}

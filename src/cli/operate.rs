@@ -1,0 +1,86 @@
+//! `undo` and `retry`: store the request, then wait for the daemon or, with none running, perform just that.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use chrono::Utc;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::output::{Output, action_line};
+use super::{Exit, inspect};
+use crate::action::{ActionState, Mode, Skip};
+use crate::config::Config;
+use crate::daemon::Postroom;
+use crate::id::ActionId;
+use crate::store::{ActionView, Scope};
+
+const WAIT_FOR_DAEMON: Duration = Duration::from_secs(60);
+
+#[derive(Serialize)]
+struct Done {
+    status: &'static str,
+    actions: Vec<ActionView>,
+}
+
+pub async fn undo(id: &str, config: Config, out: Output) -> Result<Exit> {
+    let (postroom, id) = inspect::find(&config, id).await?;
+    let actions = postroom.store.undo(&id, Utc::now()).await?;
+    if actions.is_empty() {
+        bail!(
+            "there is nothing to undo: only a finished archive or draft can be, and `postroom why` shows each action's state"
+        );
+    }
+    let called_off = Some(Skip::Cancelled.to_string());
+    let actions = settle(&postroom, &actions).await?;
+    let worked =
+        actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || a.note == called_off);
+    report(actions, worked, out)
+}
+
+pub async fn retry(id: &str, config: Config, out: Output) -> Result<Exit> {
+    let (postroom, id) = inspect::find(&config, id).await?;
+    let (requeued, actions) = postroom.store.retry(&id, Utc::now()).await?;
+    if requeued {
+        out.say("The message is queued again, for the daemon or the next run.")?;
+    } else if actions.is_empty() {
+        bail!("there is nothing to retry: the message is not quarantined, and no action of it has failed");
+    }
+    if config.mode == Mode::Shadow {
+        return report(postroom.store.actions(&actions).await?, true, out);
+    }
+    let actions = settle(&postroom, &actions).await?;
+    let worked = actions.iter().all(|action| matches!(action.state, ActionState::Done | ActionState::Skipped));
+    report(actions, worked, out)
+}
+
+pub fn report(actions: Vec<ActionView>, worked: bool, out: Output) -> Result<Exit> {
+    let done = Done { status: if worked { "completed" } else { "failed" }, actions };
+    if out.json || !done.actions.is_empty() {
+        out.print(&done, |done| done.actions.iter().map(action_line).collect::<Vec<_>>().join("\n"))?;
+    }
+    if done.actions.iter().any(|action| action.state == ActionState::Ready) {
+        out.say("What is ready stays queued, and the daemon or the next run tries it.")?;
+    }
+    Ok(if worked { Exit::Done } else { Exit::Failed })
+}
+
+/// Returns once each action has been attempted, or the wait has run out.
+pub async fn settle(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionView>> {
+    let deadline = Instant::now() + WAIT_FOR_DAEMON;
+    let waiting = |action: &&ActionView| action.state == ActionState::Ready && action.note.is_none();
+    loop {
+        let actions = postroom.store.actions(ids).await?;
+        if !actions.iter().any(|action| waiting(&action)) || Instant::now() > deadline {
+            return Ok(actions);
+        }
+        if let Some(lock) = postroom.database.try_lock().await? {
+            postroom.store.resume(&lock, Utc::now()).await?;
+            for action in actions.iter().filter(waiting) {
+                postroom.dispatcher().work(&action.destination, &Scope::One(action.id.clone())).await?;
+            }
+            return postroom.store.actions(ids).await;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}

@@ -1,0 +1,125 @@
+//! Triage with its I/O: claim a batch, read each message, ask the calendar, and store the plans.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use anyhow::Result;
+use chrono::Utc;
+use tokio::task::block_in_place;
+
+use super::Postroom;
+use crate::action::Reply;
+use crate::connector::{self, Configured, Connectors, Source};
+use crate::evidence::receipt::Receipts;
+use crate::failure::Failure;
+use crate::id::{AccountId, ActionId};
+use crate::message::{Defect, Message, Unreadable};
+use crate::owner::Owner;
+use crate::store::{Conclusion, Queued, Triaged};
+use crate::triage::plan::{self, Stored};
+use crate::triage::{self, Context};
+use crate::verdict::Verdict;
+
+/// Claims that may end with the process before the message is blamed. A kill is not the message's fault, hence several.
+const MAX_UNFINISHED: u64 = 4;
+
+/// Triages one batch of an account's messages. Returns false when none was ready.
+pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
+    let Postroom { config, store, connectors, .. } = postroom;
+    let Some(lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
+    let messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
+    let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
+    let own_actions = store.known_actions(&claims).await?;
+
+    let receipts = Receipts::default();
+    let source = connectors.source_of(account, &receipts).await.ok();
+    let mut owner = config.owner.clone();
+    if let Some(source) = source
+        && let Some(address) = source.connector.address(&receipts).await
+    {
+        owner.add_address(&address);
+    }
+
+    let classify = |(queued, message): (&Queued, &Result<Message, Unreadable>)| {
+        if let Some(size) = queued.oversize {
+            return Err(too_large(size));
+        }
+        let message = message.as_ref().map_err(Clone::clone)?;
+        let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
+        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail })))
+    };
+    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).map(classify).collect());
+
+    let (channels, mut conclusions) = (config.notified(), Vec::new());
+    for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
+        let message = message.as_ref().ok();
+        let outcome = match (message, verdict) {
+            (Some(message), Ok(mut verdict)) => {
+                let reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
+                let stored =
+                    Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
+                Ok(Triaged {
+                    intents: plan::actions(&stored, &verdict, reply, &channels),
+                    verdict,
+                    receipts: receipts.take(),
+                })
+            }
+            (_, verdict) => {
+                let unreadable = verdict.err().unwrap_or_else(crashed);
+                tracing::warn!(id = %queued.id, "quarantined: {unreadable}");
+                Err(unreadable)
+            }
+        };
+        let sender = message.and_then(Message::correspondent).map(|person| person.address.clone());
+        conclusions.push(Conclusion { sender, subject: message.map(|message| message.subject.clone()), outcome });
+    }
+    store.finish_messages(lease, conclusions, config.mode, Utc::now()).await?;
+    Ok(true)
+}
+
+/// Answers the invitation in `message`, if there is one, and returns the reply to draft.
+pub async fn consult_calendar(
+    connectors: &Connectors,
+    source: Option<&Configured<dyn Source>>,
+    message: &Message,
+    verdict: &mut Verdict,
+    owner: &Owner,
+    receipts: &Receipts,
+) -> Option<Reply> {
+    let invitation = plan::invitation(message, verdict, owner)?;
+    let now = Utc::now();
+    let busy = match invitation.window(now) {
+        Some(window) => connectors.busy(source, window, owner, receipts).await,
+        None => Err(Failure::permanent("the meeting's time or zone could not be worked out")),
+    };
+    plan::answer(message, verdict, &invitation, busy, owner, now)
+}
+
+fn read(queued: &Queued) -> Result<Message, Unreadable> {
+    if queued.unfinished >= MAX_UNFINISHED {
+        return Err(crashed());
+    }
+    guarded(|| connector::normalise(queued.format, &queued.raw))
+}
+
+fn claimed_action(message: &Message) -> Option<&ActionId> {
+    message.mail.as_ref()?.claimed_action.as_ref()
+}
+
+/// A panic on one message, in our code or a library's, must not take the others with it.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T, Unreadable>) -> Result<T, Unreadable> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(crashed()))
+}
+
+fn crashed() -> Unreadable {
+    Unreadable {
+        defect: Defect::Crashes,
+        text: "handling it crashes Postroom; deal with it by hand, and report the fault".into(),
+    }
+}
+
+pub fn too_large(size: u64) -> Unreadable {
+    let text = format!(
+        "at {size} bytes it is over the size limit; deal with it by hand, or raise `max_message_size` for the next"
+    );
+    Unreadable { defect: Defect::TooLarge, text }
+}

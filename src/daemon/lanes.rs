@@ -1,0 +1,128 @@
+//! Working the queues. Each account's inbox and each destination's outbox is a lane; lanes take turns,
+//! and one that is slow holds up no other.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::Utc;
+use tokio::task::{self, JoinSet};
+use tokio_util::sync::CancellationToken;
+
+use super::{GRACE, Postroom, assess};
+use crate::action::Destination;
+use crate::id::AccountId;
+
+/// How soon a retry that has come due, or another process's request, is noticed.
+const TICK: Duration = Duration::from_millis(500);
+/// Each holds a batch of messages in memory.
+const INBOX_WORKERS: usize = 4;
+const OUTBOX_WORKERS: usize = 32;
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Lane {
+    Inbox(AccountId),
+    Outbox(Destination),
+}
+
+#[derive(Default)]
+struct Lanes {
+    workers: JoinSet<Result<bool>>,
+    /// Each worker's lane, and the `news` that it started at.
+    busy: HashMap<task::Id, (Lane, u64)>,
+    /// Lanes that had nothing to claim, and will have nothing until there is news.
+    resting: HashSet<Lane>,
+    news: u64,
+    last_turn: HashMap<Lane, u64>,
+    turn: u64,
+}
+
+/// Works until the stop or, once `finish` is cancelled, until nothing is ready.
+pub async fn work(postroom: Arc<Postroom>, finish: Option<CancellationToken>) -> Result<()> {
+    let mut lanes = Lanes::default();
+    let mut commits = postroom.store.commits();
+    let mut tick = tokio::time::interval(TICK);
+    tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
+    let (once, finish) = (finish.is_some(), finish.unwrap_or_default());
+    loop {
+        let finishing = finish.is_cancelled();
+        if commits.has_changed()? {
+            commits.mark_unchanged();
+            lanes.hear_news();
+        }
+        let mut result = lanes.start(&postroom).await;
+        if result.is_ok() && finishing && lanes.workers.is_empty() {
+            return Ok(());
+        }
+        if result.is_ok() {
+            tokio::select! {
+                () = postroom.stop.cancelled() => break,
+                Some(ended) = lanes.workers.join_next_with_id() => result = lanes.end(ended),
+                _ = commits.changed() => lanes.hear_news(),
+                _ = tick.tick() => lanes.hear_news(),
+                () = finish.cancelled(), if !finishing => {}
+            }
+        }
+        if let Err(error) = result {
+            if once {
+                return Err(error);
+            }
+            tracing::error!("the queue cannot be worked: {error:#}");
+            if postroom.stop.run_until_cancelled(tokio::time::sleep(Duration::from_secs(1))).await.is_none() {
+                break;
+            }
+        }
+    }
+    let drained = async { while lanes.workers.join_next().await.is_some() {} };
+    if tokio::time::timeout(GRACE, drained).await.is_err() {
+        tracing::warn!("stopping with work in hand; the next start finishes it");
+    }
+    lanes.workers.shutdown().await;
+    Ok(())
+}
+
+impl Lanes {
+    fn hear_news(&mut self) {
+        self.news += 1;
+        self.resting.clear();
+    }
+
+    async fn start(&mut self, postroom: &Arc<Postroom>) -> Result<()> {
+        let inboxes = postroom.store.waiting_accounts().await?.into_iter().map(Lane::Inbox);
+        let outboxes = postroom.store.waiting_destinations(Utc::now()).await?.into_iter().map(Lane::Outbox);
+        let mut waiting: Vec<_> = inboxes.chain(outboxes).filter(|lane| !self.resting.contains(lane)).collect();
+        waiting.sort_by_key(|lane| self.last_turn.get(lane).copied());
+        for lane in waiting {
+            let is_inbox = |lane: &Lane| matches!(lane, Lane::Inbox(_));
+            let alike = self.busy.values().filter(|(busy, _)| is_inbox(busy) == is_inbox(&lane)).count();
+            let full = alike >= if is_inbox(&lane) { INBOX_WORKERS } else { OUTBOX_WORKERS };
+            if full || self.busy.values().any(|(busy, _)| *busy == lane) {
+                continue;
+            }
+            self.turn += 1;
+            self.last_turn.insert(lane.clone(), self.turn);
+            let worker = self.workers.spawn(work_one_batch(postroom.clone(), lane.clone()));
+            self.busy.insert(worker.id(), (lane, self.news));
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, ended: Result<(task::Id, Result<bool>), task::JoinError>) -> Result<()> {
+        let (id, worked) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
+        if let Some((lane, news)) = self.busy.remove(&id)
+            && !worked?
+            && news == self.news
+        {
+            self.resting.insert(lane);
+        }
+        Ok(())
+    }
+}
+
+async fn work_one_batch(postroom: Arc<Postroom>, lane: Lane) -> Result<bool> {
+    match &lane {
+        Lane::Inbox(account) => assess::work(&postroom, account).await,
+        Lane::Outbox(destination) => postroom.dispatcher().work(destination, &postroom.scope()).await,
+    }
+}

@@ -1,0 +1,135 @@
+//! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
+
+pub mod assess;
+mod lanes;
+pub mod preflight;
+pub mod seal;
+mod supervise;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use chrono::Utc;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::action::Mode;
+use crate::config::Config;
+use crate::connector::Connectors;
+use crate::dispatch::Dispatcher;
+use crate::evidence::entry::Fact;
+use crate::evidence::keys::Keys;
+use crate::evidence::manifest::{BundleKind, Status};
+use crate::http;
+use crate::store::{Database, Lock, Scope, Store};
+
+/// A command such as `undo` holds the lock for a moment, which must not keep the daemon from starting.
+const WAIT_FOR_LOCK: Duration = Duration::from_secs(2);
+/// How long work in hand may take after a signal. What is cut off is looked up and finished at the next start.
+const GRACE: Duration = Duration::from_secs(8);
+
+/// One installation, opened.
+pub struct Postroom {
+    pub config: Config,
+    pub database: Database,
+    pub store: Store,
+    pub connectors: Connectors,
+    pub stop: CancellationToken,
+}
+
+pub async fn database(config: &Config) -> Result<Database> {
+    let url = match &config.database {
+        Some(url) => Some(url.reveal().await?),
+        None => None,
+    };
+    Ok(Database { data_dir: config.data_dir.clone(), url })
+}
+
+pub fn keys(database: &Database) -> Result<Arc<Keys>> {
+    database.create_data_dir()?;
+    Ok(Arc::new(Keys::load_or_create(&database.data_dir)?))
+}
+
+impl Postroom {
+    pub async fn open(config: Config, database: Database, lock: Option<&Lock>) -> Result<Self> {
+        let keys = keys(&database)?;
+        let connectors = Connectors::new(&config, &keys)?;
+        let store = Store::open(&database, keys, lock).await?;
+        Ok(Self { config, database, store, connectors, stop: CancellationToken::new() })
+    }
+
+    /// Takes the lock, and with it over from whatever ran before. SIGTERM and SIGINT now ask for an orderly stop.
+    pub async fn start(config: Config) -> Result<(Arc<Self>, Lock)> {
+        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let database = database(&config).await?;
+        let deadline = tokio::time::Instant::now() + WAIT_FOR_LOCK;
+        let lock = loop {
+            match database.try_lock().await? {
+                Some(lock) => break lock,
+                None if tokio::time::Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(50)).await,
+                None => bail!("Postroom is already running on {}; stop it first", config.data_dir.display()),
+            }
+        };
+        let postroom = Arc::new(Self::open(config, database, Some(&lock)).await?);
+        postroom.store.resume(&lock, Utc::now()).await?;
+        let started = Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode: postroom.config.mode };
+        postroom.store.record(vec![started], Utc::now()).await?;
+        if postroom.config.mode == Mode::Shadow {
+            tracing::warn!("shadow mode: Postroom decides and records, and performs no action");
+        }
+        let stop = postroom.stop.clone();
+        tokio::spawn(async move {
+            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+            stop.cancel();
+        });
+        Ok((postroom, lock))
+    }
+
+    pub fn dispatcher(&self) -> Dispatcher<'_> {
+        Dispatcher { store: &self.store, connectors: &self.connectors, stop: &self.stop }
+    }
+
+    fn scope(&self) -> Scope {
+        if self.config.mode == Mode::Act { Scope::All } else { Scope::Operator }
+    }
+
+    /// Takes in what is waiting, works until nothing is ready, and seals.
+    pub async fn run_once(self: &Arc<Self>) -> Result<(PathBuf, Status)> {
+        let synced = CancellationToken::new();
+        let syncs = async {
+            let syncs: JoinSet<_> =
+                (0..self.connectors.sources.len()).map(|at| supervise::once(self.clone(), at)).collect();
+            let recorded: Result<()> = syncs.join_all().await.into_iter().collect();
+            synced.cancel();
+            recorded
+        };
+        let (recorded, worked) = tokio::join!(syncs, lanes::work(self.clone(), Some(synced.clone())));
+        recorded.and(worked)?;
+        seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")
+    }
+
+    /// Runs until it is told to stop, and returns the last bundle.
+    pub async fn serve(self: &Arc<Self>) -> Result<Option<(PathBuf, Status)>> {
+        let server = http::Server::bind(&self.config, &self.store, &self.connectors).await?;
+        let mut tasks = JoinSet::new();
+        tasks.spawn(server.run(self.stop.clone()));
+        tasks.spawn(lanes::work(self.clone(), None));
+        tasks.spawn(seal::periodically(self.clone()));
+        for at in 0..self.connectors.sources.len() {
+            tasks.spawn(supervise::for_ever(self.clone(), at));
+        }
+
+        // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.
+        let mut failure = None;
+        while let Some(ended) = tasks.join_next().await {
+            self.stop.cancel();
+            failure = failure.or(ended.map_err(anyhow::Error::from).flatten().err());
+        }
+        let sealed = seal::seal(self, BundleKind::Daemon).await;
+        self.store.close().await;
+        failure.map_or(sealed, Err)
+    }
+}
