@@ -1,0 +1,87 @@
+//! `demo`, and the commands that explain and mend.
+
+use chrono::DateTime;
+use serde_json::json;
+
+use crate::support::mail::{Mail, Morning, ORDER_ID};
+use crate::support::maildir::Maildir;
+use crate::support::postroom::Postroom;
+use crate::support::receiver::Receiver;
+
+#[test]
+fn the_demo_shows_all_three_actions_and_a_bundle_that_verifies() {
+    let postroom = Postroom::unconfigured();
+    postroom.run(&["demo", "--dir", "first"]).exits(0).says("draft").says("escalat").says("archiv");
+
+    let bundle = postroom.json(&["demo", "--dir", "second"]).ends(0, "completed");
+    postroom.run(&["bundle", "verify", bundle.path()]).exits(0);
+    bundle.check_with_standard_tools();
+    for kind in ["draft", "escalate", "archive"] {
+        assert!(bundle.entries().iter().any(|entry| entry["kind"] == kind && entry["state"] == "done"), "{kind}");
+    }
+}
+
+#[test]
+fn the_demo_leaves_the_operators_own_configuration_alone() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    maildir.deliver([&Mail::promotion("Sale")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.add("notify", channel.channel()).env("SLACK_WEBHOOK_URL", &channel.url("/slack"));
+    postroom.run(&["demo", "--dir", "demo"]).exits(0);
+    assert_eq!((maildir.files("").len(), channel.requests().len(), postroom.path("data").exists()), (1, 0, false));
+}
+
+#[test]
+fn log_why_and_status_tell_what_happened() {
+    let (maildir, morning) = (Maildir::create(), Morning::new());
+    maildir.deliver(morning.mails());
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+
+    let complaint = postroom.logged(morning.complaint.subject());
+    postroom.run(&["log"]).exits(0).says(morning.complaint.subject()).says(&complaint.id);
+    for id in [&complaint.id, &complaint.actions[0].id] {
+        postroom.run(&["why", id]).exits(0).says("complaint").says(ORDER_ID).says("escalate");
+        assert!(postroom.json(&["why", id]).exits(0).object().to_string().contains(&complaint.id));
+    }
+
+    let status = postroom.status();
+    assert_eq!(status["messages"], json!({ "queued": 0, "done": 5, "quarantined": 0 }));
+    assert_eq!(status["sources"][0]["name"], "local");
+    DateTime::parse_from_rfc3339(status["sources"][0]["last_sync"].as_str().unwrap()).unwrap();
+    postroom.run(&["status"]).exits(0).says("local");
+}
+
+#[test]
+fn an_id_with_nothing_to_do_exits_1_and_bad_usage_exits_2() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::complaint("Broken")]);
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+
+    for command in ["why", "undo", "retry"] {
+        postroom.run(&[command, "no-such-id"]).exits(1).says("no-such-id");
+        postroom.run(&[command]).exits(2);
+    }
+    for command in ["undo", "retry"] {
+        postroom.run(&[command, &postroom.logged("Broken").id]).exits(1);
+    }
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate done"]);
+}
+
+#[test]
+fn retry_requeues_an_action_that_was_given_up() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    maildir.deliver([&Mail::complaint("Broken")]);
+    channel.answer(400, "");
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.add("notify", channel.channel()).once_failing();
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate failed"]);
+
+    channel.answer(200, "");
+    postroom.run(&["retry", &postroom.logged("Broken").actions[0].id]).exits(0);
+    postroom.verify(&postroom.once());
+
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate done"]);
+    assert_eq!(channel.requests().len(), 2);
+}

@@ -1,0 +1,18 @@
+//! End-to-end tests: the real binary against real servers. Run them with `tests/run`.
+
+mod archiving;
+mod bad_input;
+mod classify;
+mod commands;
+mod configuration;
+mod daemon;
+mod escalation;
+mod evidence;
+mod faults;
+mod intake;
+mod maildir;
+mod main_job;
+mod meetings;
+mod preflight;
+mod support;
+mod triage;

@@ -1,0 +1,339 @@
+//! Runs the real binary in a folder of its own, with nothing inherited from the environment.
+
+use std::fs::{self, File};
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::thread;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tempfile::{NamedTempFile, TempDir};
+
+use super::bundle::Bundle;
+use super::process::{last_lines, run};
+use super::{OWNER, PATIENCE, read_text, wait_until};
+
+/// One `[[source]]`, `[[calendar]]` or `[[notify]]` table.
+#[derive(Clone)]
+pub struct Entry(Value);
+
+impl Entry {
+    pub fn new(kind: &str) -> Self {
+        Self(json!({ "kind": kind }))
+    }
+
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        self.0[key] = json!(value);
+        self
+    }
+}
+
+pub struct Postroom {
+    folder: TempDir,
+    config: Value,
+    environment: Vec<(String, String)>,
+    /// How long one command may take.
+    pub deadline: Duration,
+}
+
+impl Postroom {
+    /// An empty working folder, without a configuration.
+    pub fn unconfigured() -> Self {
+        let config = json!({
+            "data_dir": "data",
+            "owner": { "name": "Sam Okafor", "addresses": [OWNER], "timezone": "Europe/Berlin" },
+            "http": { "listen": "127.0.0.1:0" },
+        });
+        let folder = TempDir::with_prefix("postroom-").unwrap();
+        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE }
+    }
+
+    pub fn watching(source: Entry) -> Self {
+        let mut postroom = Self::unconfigured();
+        postroom.add("source", source);
+        postroom
+    }
+
+    /// Sets a top-level key of the configuration.
+    pub fn set(&mut self, key: &str, value: impl Serialize) -> &mut Self {
+        self.config[key] = json!(value);
+        self.write("postroom.toml", toml::to_string(&self.config).unwrap());
+        self
+    }
+
+    pub fn add(&mut self, table: &str, entry: Entry) -> &mut Self {
+        let mut entries = self.config[table].as_array().cloned().unwrap_or_default();
+        entries.push(entry.0);
+        self.set(table, entries)
+    }
+
+    /// Makes this the only entry of its table.
+    pub fn replace(&mut self, table: &str, entry: Entry) -> &mut Self {
+        self.set(table, [entry.0])
+    }
+
+    pub fn calendar(&mut self, ics: &str) -> &mut Self {
+        self.write("calendar.ics", ics);
+        self.replace("calendar", Entry::new("ics").with("path", "calendar.ics"))
+    }
+
+    pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
+        self.environment.push((name.to_owned(), value.to_owned()));
+        self
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, content).unwrap();
+        path
+    }
+
+    fn spawn(&self, arguments: &[&str]) -> Process {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
+        // The kernel ends the process with the test's thread, even if the test is killed.
+        let child = Command::new("setpriv")
+            .args(["--pdeathsig", "KILL", env!("CARGO_BIN_EXE_postroom")])
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .env_clear()
+            .env("PATH", "/usr/bin:/bin")
+            .env("HOME", self.path("home"))
+            .envs(self.environment.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(append(&stdout))
+            .stderr(append(&stderr))
+            .spawn()
+            .unwrap();
+        Process { child, command: arguments.join(" "), folder: self.folder.path().to_owned(), stdout, stderr }
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Output {
+        self.spawn(arguments).finish(self.deadline)
+    }
+
+    /// Runs a command with `--json`.
+    pub fn json(&self, arguments: &[&str]) -> Output {
+        self.run(&[arguments, &["--json"]].concat())
+    }
+
+    /// A `run --once` that must complete.
+    #[track_caller]
+    pub fn once(&self) -> Bundle {
+        self.json(&["run", "--once"]).ends(0, "completed")
+    }
+
+    /// A `run --once` that must fail.
+    #[track_caller]
+    pub fn once_failing(&self) -> Bundle {
+        self.json(&["run", "--once"]).ends(1, "failed")
+    }
+
+    #[track_caller]
+    pub fn verify(&self, bundle: &Bundle) {
+        let key = self.path("data/signer.pub.pem");
+        self.run(&["bundle", "verify", bundle.path(), "--key", key.to_str().unwrap()]).exits(0);
+    }
+
+    /// Every bundle in the data folder, in no particular order.
+    pub fn bundles(&self) -> Vec<Bundle> {
+        let folders = fs::read_dir(self.path("data/bundles")).into_iter().flatten().map(|entry| entry.unwrap().path());
+        let hidden = |folder: &Path| folder.file_name().unwrap().to_str().unwrap().starts_with('.');
+        folders.filter(|folder| !hidden(folder) && folder.join("manifest.sig").exists()).map(Bundle).collect()
+    }
+
+    #[track_caller]
+    pub fn status(&self) -> Value {
+        self.json(&["status"]).exits(0).object()
+    }
+
+    #[track_caller]
+    pub fn log(&self) -> Vec<Logged> {
+        self.json(&["log"]).exits(0).lines().into_iter().map(|line| serde_json::from_value(line).unwrap()).collect()
+    }
+
+    pub fn subjects(&self) -> Vec<String> {
+        self.log().into_iter().map(|message| message.subject.unwrap_or_default()).collect()
+    }
+
+    /// The only message with this subject.
+    #[track_caller]
+    pub fn logged(&self, subject: &str) -> Logged {
+        let mut found = self.log();
+        found.retain(|message| message.subject.as_deref() == Some(subject));
+        assert_eq!(found.len(), 1, "messages with the subject {subject:?}: {found:?}");
+        found.remove(0)
+    }
+
+    /// Waits until a message's actions are these, as [`Logged::actions`] gives them.
+    #[track_caller]
+    pub fn wait_for(&self, subject: &str, actions: &[&str]) {
+        wait_until(&format!("{subject:?} is done, with {actions:?}"), || {
+            self.log().iter().any(|message| {
+                message.subject.as_deref() == Some(subject) && message.state == "done" && message.actions() == actions
+            })
+        });
+    }
+
+    /// Starts the daemon, and returns once it listens.
+    pub fn start(&self) -> Daemon {
+        let mut process = self.spawn(&["run"]);
+        let mut address = None;
+        wait_until("the daemon listens", || {
+            assert!(process.child.try_wait().unwrap().is_none(), "the daemon exited");
+            let log = read_text(process.stderr.path());
+            let rest = log.split_once("listening on http://").and_then(|(_, rest)| rest.split_once('\n'));
+            address = rest.and_then(|(line, _)| line.split_whitespace().next()).map(str::to_owned);
+            address.is_some()
+        });
+        Daemon { process, address: address.unwrap() }
+    }
+}
+
+/// A line of `log --json`.
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct Logged {
+    pub seq: u64,
+    pub id: String,
+    pub source: String,
+    pub event_type: String,
+    pub subject: Option<String>,
+    pub label: Option<String>,
+    pub state: String,
+    pub actions: Vec<LoggedAction>,
+}
+
+#[derive(Debug, PartialEq, Deserialize)]
+pub struct LoggedAction {
+    pub id: String,
+    pub kind: String,
+    pub state: String,
+}
+
+impl Logged {
+    /// Such as `["archive undone", "restore done"]`.
+    pub fn actions(&self) -> Vec<String> {
+        self.actions.iter().map(|action| format!("{} {}", action.kind, action.state)).collect()
+    }
+}
+
+struct Process {
+    child: Child,
+    command: String,
+    folder: PathBuf,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+impl Process {
+    fn finish(mut self, deadline: Duration) -> Output {
+        let started = std::time::Instant::now();
+        let status = loop {
+            if let Some(status) = self.child.try_wait().unwrap() {
+                break status;
+            }
+            assert!(started.elapsed() < deadline, "`postroom {}` did not end", self.command);
+            thread::sleep(Duration::from_millis(10));
+        };
+        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|file| read_text(file.path()));
+        assert!(!stderr.contains("panicked at"), "`postroom {}` panicked", self.command);
+        Output { command: self.command.clone(), folder: self.folder.clone(), code: status.code(), stdout, stderr }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+        if thread::panicking() {
+            eprintln!("--- postroom {}\n{}", self.command, last_lines(&read_text(self.stderr.path()), 30));
+        }
+    }
+}
+
+pub struct Output {
+    command: String,
+    folder: PathBuf,
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "`postroom {}` said:\n{}", self.command, last_lines(&self.text(), 40));
+        self
+    }
+
+    /// Checks the exit status and the status in the JSON and the manifest, and returns the bundle.
+    #[track_caller]
+    pub fn ends(self, code: i32, status: &str) -> Bundle {
+        let output = self.exits(code);
+        let result = output.object();
+        let bundle = Bundle(output.folder.join(result["bundle"].as_str().expect("no bundle is named")));
+        assert_eq!([&result["status"], &bundle.manifest()["status"]], [status; 2], "{}", output.text());
+        bundle
+    }
+
+    /// Checks that one of the two streams has these words, in any case.
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        let text = self.text();
+        assert!(text.to_lowercase().contains(&words.to_lowercase()), "{words:?} is not in:\n{text}");
+        self
+    }
+
+    pub fn text(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    #[track_caller]
+    pub fn object(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}, in:\n{}", self.stdout))
+    }
+
+    pub fn lines(&self) -> Vec<Value> {
+        let parse = |line| serde_json::from_str(line).unwrap_or_else(|error| panic!("{error}, in: {line}"));
+        self.stdout.lines().map(parse).collect()
+    }
+}
+
+pub struct Daemon {
+    process: Process,
+    pub address: String,
+}
+
+impl Daemon {
+    /// Returns the status and the body.
+    pub fn get(&self, path: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect(&self.address).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.0\r\nHost: {}\r\n\r\n", self.address).as_bytes()).unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+    }
+
+    /// Sends SIGTERM, on which the daemon must exit 0.
+    #[track_caller]
+    pub fn stop(self) -> Output {
+        run(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.process.child.id())]));
+        self.process.finish(PATIENCE).exits(0)
+    }
+
+    /// Sends SIGKILL.
+    pub fn kill(mut self) {
+        self.process.child.kill().unwrap();
+        self.process.finish(PATIENCE);
+    }
+}
