@@ -4,7 +4,8 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
+use crate::button::Button;
+use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, NotificationId};
 use crate::message::Person;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -229,14 +230,45 @@ pub struct Notification {
     pub summary: String,
     /// What `postroom why` takes.
     pub message: Option<MessageId>,
+    /// What `postroom case` takes.
+    #[serde(default)]
+    pub case: Option<CaseId>,
+    /// What `postroom approve` and `reject` take.
+    #[serde(default)]
+    pub approval: Option<ApprovalId>,
+    /// Where a person can open the original.
+    #[serde(default)]
+    pub link: Option<String>,
+    /// For the channels that can show them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(skip)]
+    pub buttons: Vec<Button>,
 }
 
 impl Notification {
+    pub fn new(id: NotificationId, kind: NotificationKind, source: &str, subject: String, summary: String) -> Self {
+        Self {
+            id,
+            kind,
+            priority: if kind == NotificationKind::Complaint { Priority::High } else { Priority::Normal },
+            source: source.into(),
+            from: None,
+            subject,
+            order_ids: Vec::new(),
+            summary,
+            message: None,
+            case: None,
+            approval: None,
+            link: None,
+            buttons: Vec::new(),
+        }
+    }
+
     /// One line that says what this is.
     pub fn headline(&self) -> String {
         match self.kind {
             NotificationKind::Complaint => format!("Complaint: {}", self.subject),
-            NotificationKind::Alert => self.subject.clone(),
+            _ => self.subject.clone(),
         }
     }
 
@@ -248,6 +280,11 @@ impl Notification {
             lines.push(format!("Orders: {}", self.order_ids.join(", ")));
         }
         lines.push(format!("Source: {}", self.source));
+        lines.extend(self.link.iter().map(|link| format!("Original: {link}")));
+        lines.extend(self.case.iter().map(|case| format!("To take it: postroom case ack {case}")));
+        lines.extend(
+            self.approval.iter().map(|id| format!("To answer: postroom approve {id}, or postroom reject {id}")),
+        );
         lines.extend(self.message.iter().map(|message| format!("More: postroom why {message}")));
         lines.join("\n")
     }
@@ -260,6 +297,12 @@ pub enum NotificationKind {
     Complaint,
     /// A source has stopped, or has recovered.
     Alert,
+    /// A message that is passed on: by a route, or because nobody else has seen it.
+    Message,
+    /// An approval or a question that waits for an answer.
+    Approval,
+    /// Many notifications in one.
+    Summary,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]

@@ -85,6 +85,10 @@ prefixed_id!(
     CaseId, "case_", "^case_[0-9a-f]{24}$"
 );
 prefixed_id!(
+    /// An approval or a question.
+    ApprovalId, "apr_", "^apr_[0-9a-f]{24}$"
+);
+prefixed_id!(
     /// A notification. It is the same on every channel and at every repeat.
     NotificationId, "ntf_", "^ntf_[0-9a-f]{24}$"
 );

@@ -12,14 +12,33 @@ use crate::id::ActionId;
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum EventType {
+    WebMessage,
+    /// A message in Slack, Telegram or another chat.
+    ImMessage,
     /// Any inbound mail.
     EmailReply,
+    GithubPrUpdate,
+    TimerTrigger,
+    FileChange,
+    /// A question went unanswered.
+    UserTimeout,
+    /// A registered process is overdue.
+    ProcessTimeout,
+    SystemAlert,
+}
+
+impl EventType {
+    /// Whether somebody outside wrote the text. The others are the operator's own machinery.
+    pub fn is_correspondence(self) -> bool {
+        matches!(self, Self::WebMessage | Self::ImMessage | Self::EmailReply | Self::GithubPrUpdate)
+    }
 }
 
 /// How a message's stored bytes are to be read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Format {
+    Event,
     Mime,
 }
 
@@ -37,9 +56,60 @@ pub struct Message {
     pub thread: Option<String>,
     /// What only mail has.
     pub mail: Option<Mail>,
+    pub chat: Option<Chat>,
+    pub pull_request: Option<PullRequest>,
+    /// Where a person can open the original.
+    pub link: Option<String>,
+    /// The channels that its timer or watch names.
+    pub channels: Vec<String>,
+}
+
+/// What only a chat message has.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Chat {
+    /// It was sent to the bot alone, so nobody else has seen it.
+    pub private: bool,
+    pub conversation: Conversation,
+}
+
+/// Where an answer to a chat message goes, in the service's own ids.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Conversation {
+    pub chat: String,
+    /// The thread or message to answer under.
+    pub thread: Option<String>,
+}
+
+/// What only a GitHub message has.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullRequest {
+    /// As `owner/name`.
+    pub repository: String,
+    pub number: u64,
+    /// GitHub's word, such as `opened` or `review_requested`.
+    pub action: String,
+    /// The text reviews or describes a change, or repeats earlier text, so it is no customer's complaint.
+    #[serde(skip)]
+    pub shop_talk: bool,
 }
 
 impl Message {
+    pub fn new(event_type: EventType, text: impl Into<String>) -> Self {
+        Self {
+            event_type,
+            from: None,
+            subject: String::new(),
+            text: text.into(),
+            date: None,
+            thread: None,
+            mail: None,
+            chat: None,
+            pull_request: None,
+            link: None,
+            channels: Vec::new(),
+        }
+    }
+
     /// Whom an answer should reach: Reply-To, else the sender.
     pub fn correspondent(&self) -> Option<&Person> {
         self.mail.as_ref().and_then(|mail| mail.reply_to.as_ref()).or(self.from.as_ref())

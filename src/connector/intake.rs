@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::action::Place;
+use crate::button::{Press, Pressed};
 use crate::config::Config;
 use crate::config::value::Start;
 use crate::evidence::keys::Keys;
@@ -92,6 +93,16 @@ impl Intake {
             tracing::debug!(source = self.source, stored, "took in messages");
         }
         Ok(())
+    }
+
+    /// Counts an authentic delivery that is no message, for `status`.
+    pub async fn ignore(&self) -> Result<(), Failure> {
+        self.store.count_ignored(&self.source, Utc::now()).await.map_err(unstored)
+    }
+
+    /// Does what a button stands for, if the person may and it is not done already. Acknowledge nothing before this returns.
+    pub async fn press(&self, press: Press) -> Result<Pressed, Failure> {
+        self.store.press(press, Utc::now()).await.map_err(unstored)
     }
 
     /// Whether anything arrived since this was last asked.

@@ -2,6 +2,7 @@
 
 mod checks;
 mod email;
+pub mod event;
 mod ics;
 mod imap;
 mod intake;
@@ -16,7 +17,7 @@ use async_trait::async_trait;
 use reqwest::header::HeaderMap;
 
 pub use self::checks::{Check, Checks};
-pub use self::intake::Intake;
+pub use self::intake::{Account, Intake};
 use crate::action::{Effect, Notification, Place, Reply};
 use crate::calendar::{Busy, Span};
 use crate::config::calendar::CalendarConfig;
@@ -29,7 +30,7 @@ use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash, MessageId};
 use crate::mail;
-use crate::message::{Format, Message, Unreadable};
+use crate::message::{Conversation, Format, Message, Unreadable};
 use crate::owner::Owner;
 
 /// Where messages come from.
@@ -41,6 +42,10 @@ pub trait Source: Send + Sync {
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>>;
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
+        None
+    }
+
+    fn chat(&self) -> Option<&dyn Chat> {
         None
     }
 
@@ -83,6 +88,9 @@ pub trait Poller: Send + Sync {
 #[async_trait]
 pub trait Hook: Send + Sync {
     fn max_body_bytes(&self) -> usize;
+
+    /// Fetches the secret. The daemon does not start without it, since it could only refuse every delivery.
+    async fn ready(&self) -> Result<(), Failure>;
 
     /// Refuses what the headers alone show to be forged, before any of the body is read.
     async fn admit(&self, headers: &HeaderMap) -> Result<(), Rejection>;
@@ -153,6 +161,13 @@ pub struct Draft<'a> {
     pub message: &'a MessageId,
     pub parent: &'a Place,
     pub again: bool,
+}
+
+/// Answers people in a chat.
+#[async_trait]
+pub trait Chat: Send + Sync {
+    /// Posts `text` once, as plain text. With no answer from the service it must fail as `Unknown`.
+    async fn post(&self, conversation: &Conversation, text: &str, receipts: &Receipts) -> Result<(), Failure>;
 }
 
 /// Where notifications go.
@@ -263,6 +278,7 @@ impl Connectors {
 /// The stored bytes as a message. Pure, so the same bytes always give the same message.
 pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
     match format {
+        Format::Event => event::normalise(raw),
         Format::Mime => mail::parse(raw),
     }
 }

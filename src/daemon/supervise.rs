@@ -121,17 +121,10 @@ impl<'a> Supervisor<'a> {
             }
         };
         let cause = self.postroom.store.keys().hash("alert", format!("{subject} {since}"));
-        let notification = Notification {
-            id: NotificationId::derive(&[cause.as_str()]),
-            kind: NotificationKind::Alert,
-            priority,
-            source: name.clone(),
-            from: None,
-            subject,
-            order_ids: Vec::new(),
-            summary: format!("It began to fail at {}; {advice}", since.to_rfc3339_opts(SecondsFormat::Secs, true)),
-            message: None,
-        };
+        let summary = format!("It began to fail at {}; {advice}", since.to_rfc3339_opts(SecondsFormat::Secs, true));
+        let id = NotificationId::derive(&[cause.as_str()]);
+        let notification =
+            Notification { priority, ..Notification::new(id, NotificationKind::Alert, name, subject, summary) };
         let alert =
             |to| Intent::new(cause.as_str(), None, to, name, Action::Alert { notification: notification.clone() });
         self.postroom.config.notified().into_iter().map(alert).collect()

@@ -34,6 +34,11 @@ pub struct Server {
 
 impl Server {
     pub async fn bind(config: &Config, store: &Store, connectors: &Connectors) -> Result<Self> {
+        for source in &connectors.sources {
+            if let Some(hook) = source.connector.hook() {
+                hook.ready().await.with_context(|| format!("the hook of source `{}` cannot start", source.name))?;
+            }
+        }
         let router = health::router(config, store).merge(hooks::router(config, store, connectors));
         let address = config.http.listen;
         let listener = TcpListener::bind(address).await;

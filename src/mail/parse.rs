@@ -49,13 +49,12 @@ pub fn parse(raw: &[u8]) -> Result<Message, Unreadable> {
         automation: automation(&headers, &parts),
     };
     Ok(Message {
-        event_type: EventType::EmailReply,
         from: headers.people("From").into_iter().next(),
         subject: text::one_line(&headers.text("Subject"), MAX_SUBJECT_CHARS),
-        text: body_text(&parts),
         date: headers.date(),
         thread: mail.references.first().or(mail.in_reply_to.first()).or(mail.message_id.as_ref()).cloned(),
         mail: Some(mail),
+        ..Message::new(EventType::EmailReply, body_text(&parts))
     })
 }
 

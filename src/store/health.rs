@@ -32,6 +32,13 @@ pub enum HealthChange {
 }
 
 impl Store {
+    pub async fn count_ignored(&self, source: &str, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        let sql = "INSERT INTO health (source, ignored) VALUES ($1, 1) ON CONFLICT (source) DO UPDATE SET ignored = health.ignored + 1";
+        tx.run(sql, params![source]).await?;
+        tx.commit().await
+    }
+
     /// Records a sync and, in the same commit, the intents that `alerts` makes of a change in health.
     pub async fn record_sync(
         &self,

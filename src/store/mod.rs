@@ -7,6 +7,7 @@ mod ledger;
 mod open;
 mod operator;
 mod outbox;
+mod press;
 mod sql;
 #[cfg(test)]
 mod tests;

@@ -89,6 +89,8 @@ pub struct SourceHealth {
     pub name: String,
     pub healthy: bool,
     pub last_sync: Option<DateTime<Utc>>,
+    /// Authentic deliveries that were no message.
+    pub ignored: u64,
     pub error: Option<String>,
 }
 
@@ -157,10 +159,11 @@ impl Store {
 
     pub async fn source_health(&self, sources: &[&str], now: DateTime<Utc>) -> Result<Vec<SourceHealth>> {
         let mut sources = Overview::empty(sources).sources;
-        for row in self.read("SELECT source, last_sync, fresh_until, error FROM health", params![]).await? {
+        for row in self.read("SELECT source, last_sync, fresh_until, ignored, error FROM health", params![]).await? {
             let name: String = row.get("source")?;
             if let Some(source) = sources.iter_mut().find(|source| source.name == name) {
                 source.last_sync = row.maybe_time("last_sync")?.map(|time| time.trunc_subsecs(0));
+                source.ignored = row.count("ignored")?;
                 source.error = row.get("error")?;
                 source.healthy = source.error.is_none() && now <= row.time("fresh_until")?;
             }

@@ -93,5 +93,9 @@ fn complaint(stored: &Stored<'_>, verdict: &Verdict) -> Notification {
         order_ids: verdict.order_ids.clone(),
         summary: text::one_line(&NewText::of(stored.message).body, SUMMARY_CHARS),
         message: Some(stored.id.clone()),
+        case: None,
+        approval: None,
+        link: None,
+        buttons: Vec::new(),
     }
 }

@@ -23,13 +23,10 @@ fn message(subject: &str) -> Message {
         ..Mail::default()
     };
     Message {
-        event_type: EventType::EmailReply,
         from: Some(person("calendar@example.net")),
         subject: subject.into(),
-        text: String::new(),
-        date: None,
-        thread: None,
         mail: Some(mail),
+        ..Message::new(EventType::EmailReply, "")
     }
 }
 

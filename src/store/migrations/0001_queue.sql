@@ -78,6 +78,7 @@ CREATE TABLE health (
     last_sync BIGINT,
     fresh_until BIGINT NOT NULL DEFAULT 0,
     quiet BIGINT NOT NULL DEFAULT 0,
+    ignored BIGINT NOT NULL DEFAULT 0,
     error TEXT,
     failing_since BIGINT,
     alerted BIGINT NOT NULL DEFAULT 0
