@@ -85,21 +85,30 @@ impl Store {
 
     /// Stores what is new, notes what is known, and moves the cursors. Returns how many messages were new.
     pub async fn take_in(&self, batches: Vec<Batch>, now: DateTime<Utc>) -> Result<usize> {
-        let ids = batches.iter().flat_map(|batch| &batch.arrivals).map(|arrival| params![&arrival.id]).collect();
         let mut tx = self.begin(now).await?;
+        let stored = tx.take_in(batches).await?;
+        tx.commit().await?;
+        Ok(stored)
+    }
+}
+
+impl Transaction<'_> {
+    /// As `Store::take_in`, for messages that must be stored together with another change.
+    pub(super) async fn take_in(&mut self, batches: Vec<Batch>) -> Result<usize> {
+        let ids = batches.iter().flat_map(|batch| &batch.arrivals).map(|arrival| params![&arrival.id]).collect();
         // Holding the counter first keeps two writers from both finding a message new.
-        let first_seq = tx.reserve("messages", 0).await?;
-        let known = tx.run_rows("SELECT id FROM messages WHERE id IN (VALUES {rows})", ids).await?;
+        let first_seq = self.reserve("messages", 0).await?;
+        let known = self.run_rows("SELECT id FROM messages WHERE id IN (VALUES {rows})", ids).await?;
         let mut known: HashSet<MessageId> = known.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
 
         let (mut messages, mut bodies) = (Vec::new(), Vec::new());
         for Batch { account, source, arrivals, cursor, marks, receipts } in batches {
             if !receipts.is_empty() {
-                tx.facts.push(Fact::Fetched { account: account.clone(), receipts });
+                self.facts.push(Fact::Fetched { account: account.clone(), receipts });
             }
             for arrival in arrivals {
                 if !known.insert(arrival.id.clone()) {
-                    tx.note_known(arrival).await?;
+                    self.note_known(arrival).await?;
                     continue;
                 }
                 let seq = first_seq + messages.len() as u64 + 1;
@@ -113,7 +122,7 @@ impl Store {
                     &account,
                     source.as_str(),
                     kind,
-                    now,
+                    self.now,
                     size,
                     place,
                     delivery.as_ref(),
@@ -126,23 +135,20 @@ impl Store {
                     oversize.is_some(),
                     lz4_flex::compress_prepend_size(&raw)
                 ]);
-                tx.facts.push(Fact::Received { message: id, seq, account: account.clone(), event_type, bytes: size });
+                self.facts.push(Fact::Received { message: id, seq, account: account.clone(), event_type, bytes: size });
             }
-            tx.move_cursor(&account, cursor, marks).await?;
+            self.move_cursor(&account, cursor, marks).await?;
         }
 
         let stored = messages.len();
         let sql = "INSERT INTO messages
             (seq, id, account, source, event_type, received_at, size, place, delivery, flagged, state) VALUES {rows}";
-        tx.run_rows(sql, messages).await?;
-        tx.run_rows("INSERT INTO bodies (seq, format, partial, lz4) VALUES {rows}", bodies).await?;
-        tx.reserve("messages", stored).await?;
-        tx.commit().await?;
+        self.run_rows(sql, messages).await?;
+        self.run_rows("INSERT INTO bodies (seq, format, partial, lz4) VALUES {rows}", bodies).await?;
+        self.reserve("messages", stored).await?;
         Ok(stored)
     }
-}
 
-impl Transaction<'_> {
     async fn note_known(&mut self, arrival: Arrival) -> Result<()> {
         let Arrival { id: message, returned, place, .. } = arrival;
         let mut undone = None;
