@@ -214,6 +214,19 @@ pub struct Reply {
     pub expires: Option<DateTime<Utc>>,
 }
 
+/// A mail that Postroom sends from the mailbox.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Letter {
+    pub to: Person,
+    pub subject: String,
+    pub text: String,
+    pub html: Option<String>,
+    /// An iTIP REQUEST.
+    pub calendar: Option<String>,
+    /// The value of `List-Unsubscribe`, with its angle brackets.
+    pub unsubscribe: Option<String>,
+}
+
 /// What a channel is told. As JSON it is the body of a `webhook` notification.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Notification {

@@ -17,7 +17,7 @@ use reqwest::header::HeaderMap;
 
 pub use self::checks::{Check, Checks};
 pub use self::intake::Intake;
-use crate::action::{Effect, Notification, Place, Reply};
+use crate::action::{Effect, Letter, Notification, Place, Reply};
 use crate::calendar::{Busy, Span};
 use crate::config::calendar::CalendarConfig;
 use crate::config::notify::ChannelConfig;
@@ -125,6 +125,11 @@ pub trait Mailbox: Send + Sync {
 
     /// Removes the draft that `action` made, if it still has this `content`.
     async fn withdraw(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Outcome;
+
+    /// Hands `letter` to the provider, which sends it from this mailbox's address.
+    async fn send(&self, _action: &ActionId, _letter: &Letter, _receipts: &Receipts) -> Result<(), Failure> {
+        Err(Failure::permanent("this source cannot send mail: choose a Unipile source, or an IMAP source with `smtp`"))
+    }
 
     /// Ends the connection that a batch of actions shared.
     async fn close(&self) {}
