@@ -13,7 +13,7 @@ fn malformed() -> Vec<Vec<u8>> {
     let no_time = "BEGIN:VCALENDAR\r\nMETHOD:REQUEST\r\nBEGIN:VEVENT\r\nDTSTART:99999999T999999\r\n";
     vec![
         (1..=255).cycle().take(4000).collect(),
-        b"\r\n".to_vec(),
+        b"\r\nA body, and no header\r\n".to_vec(),
         b"Subject: =?nonsense?B?####?=\r\nFrom: <<<@\r\nDate: soon".to_vec(),
         Mail::personal("No end").body("multipart/mixed; boundary=x", "--x\r\nContent-Type: text/pl").bytes(),
         Mail::personal("Not base64").with("Content-Transfer-Encoding", "base64").bytes(),

@@ -1,6 +1,7 @@
 //! Finding and reading the configuration and its secrets.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
 use serde_json::json;
 
@@ -74,7 +75,6 @@ fn the_flag_beats_the_environment_and_paths_start_at_the_file() {
 
 #[test]
 fn only_its_user_can_open_the_data_folder() {
-    use std::os::unix::fs::PermissionsExt;
     let maildir = Maildir::create();
     let postroom = Postroom::watching(maildir.source());
     postroom.once();

@@ -6,13 +6,17 @@ use crate::support::dovecot::{Dovecot, Options};
 use crate::support::imap::INBOX;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
-use crate::support::postroom::Postroom;
+use crate::support::postroom::{Daemon, Postroom};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::receiver::Receiver;
 use crate::support::{OWNER, wait_until};
 
 fn wait_for_health(postroom: &Postroom, healthy: bool) {
     wait_until(&format!("the source's health is {healthy}"), || postroom.status()["sources"][0]["healthy"] == healthy);
+}
+
+fn health(daemon: &Daemon) -> Value {
+    serde_json::from_str::<Value>(&daemon.get("/health").1).unwrap()["status"].take()
 }
 
 fn alerts(channel: &Receiver) -> Value {
@@ -91,7 +95,7 @@ fn a_source_that_stops_raises_one_alert_and_one_when_it_recovers() {
     proxy.hang_up("");
     wait_until("the alert arrives", || !channel.requests().is_empty());
     wait_for_health(&postroom, false);
-    assert_eq!(daemon.get("/health").0, 503);
+    assert_eq!(health(&daemon), "degraded");
     let attempts = || proxy.count("SELECT") + proxy.count("EXAMINE");
     let so_far = attempts();
     wait_until("another sync has failed", || attempts() > so_far);
@@ -99,7 +103,7 @@ fn a_source_that_stops_raises_one_alert_and_one_when_it_recovers() {
     proxy.heal();
     wait_until("the recovery arrives", || channel.requests().len() > 1);
     wait_for_health(&postroom, true);
-    assert_eq!(daemon.get("/health").0, 200);
+    assert_eq!(health(&daemon), "ok");
     daemon.stop();
     assert_eq!(alerts(&channel), json!([["support", "high"], ["support", "normal"]]));
 }

@@ -1,6 +1,5 @@
 //! Five mails, each with its own fate, on every kind of IMAP server.
 
-use chrono::Utc;
 use serde_json::json;
 
 use crate::support::certificate::Issuer;
@@ -160,12 +159,14 @@ fn repeats_nothing_and_misses_nothing_when_uidvalidity_changes() {
     dovecot.renumber();
     let (mailbox, later) = (dovecot.mailbox(), Mail::promotion("Lantern sale"));
     assert_ne!(mailbox.status(INBOX, "UIDVALIDITY"), validity);
-    mailbox.append(INBOX, "", Utc::now(), [later.bytes()]);
+    mailbox.deliver([&later]);
     assert_eq!(mailbox.status(INBOX, "UIDNEXT"), 6, "the new mail has a UID that the old cursor had passed");
     postroom.verify(&postroom.once());
 
     assert_eq!((&postroom.log()[..5], postroom.log().len()), (&log[..], 6));
-    assert_eq!(mailbox.subjects(mailbox.archive), [morning.promotion.subject(), later.subject()]);
+    let mut archived = mailbox.subjects(mailbox.archive);
+    archived.sort();
+    assert_eq!(archived, [morning.promotion.subject(), later.subject()]);
     assert_eq!((mailbox.list(mailbox.drafts).len(), channel.notifications("complaint").len()), (2, 1));
 
     postroom.run(&["undo", &log[3].id]).exits(0);
