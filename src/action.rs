@@ -5,14 +5,20 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::button::Button;
+use crate::case::Offer;
 use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, NotificationId};
-use crate::message::Person;
+use crate::message::{Conversation, Person};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {
     /// Put a reply in the mailbox's drafts.
-    Draft { reply: Reply, parent: Place },
+    Draft {
+        reply: Reply,
+        parent: Place,
+        #[serde(default)]
+        offer: Option<Offer>,
+    },
     /// Remove Postroom's own unedited draft: the undo of `Draft`.
     Withdraw { draft: ActionId, content: KeyedHash },
     /// Move a mail from the inbox to the archive.
@@ -23,6 +29,12 @@ pub enum Action {
     Escalate { notification: Notification },
     /// Tell the operator of Postroom's own health.
     Alert { notification: Notification },
+    /// Pass a message on, or ask for an approval.
+    Notify { notification: Notification },
+    /// Transmit an approved draft, if it is still as Postroom wrote it.
+    Send { draft: ActionId, content: KeyedHash, reply: Reply },
+    /// Post a person's answer to a chat message.
+    Reply { conversation: Conversation, text: String },
 }
 
 impl Action {
@@ -34,6 +46,18 @@ impl Action {
             Self::Restore { .. } => ActionKind::Restore,
             Self::Escalate { .. } => ActionKind::Escalate,
             Self::Alert { .. } => ActionKind::Alert,
+            Self::Notify { .. } => ActionKind::Notify,
+            Self::Send { .. } => ActionKind::Send,
+            Self::Reply { .. } => ActionKind::Reply,
+        }
+    }
+
+    pub fn notification(&self) -> Option<&Notification> {
+        match self {
+            Self::Escalate { notification } | Self::Alert { notification } | Self::Notify { notification } => {
+                Some(notification)
+            }
+            _ => None,
         }
     }
 
@@ -69,6 +93,9 @@ pub enum ActionKind {
     Restore,
     Escalate,
     Alert,
+    Notify,
+    Send,
+    Reply,
 }
 
 #[derive(
@@ -88,6 +115,7 @@ pub enum ActionKind {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum ActionState {
+    AwaitingApproval,
     /// Waiting for its first or next attempt.
     Ready,
     Done,
@@ -117,6 +145,8 @@ pub enum Skip {
     Unsupported,
     #[strum(to_string = "the operator called it off")]
     Cancelled,
+    #[strum(to_string = "it was not approved")]
+    NotApproved,
 }
 
 /// What an attempt achieved.
@@ -128,8 +158,12 @@ pub enum Effect {
     Drafted(KeyedHash),
     /// The draft was looked for again, and is gone.
     Withdrawn,
-    /// The channel accepted the notification.
+    /// The service accepted the notification or the reply.
     Delivered,
+    /// The provider took the mail. `draft_remains` where Postroom is to remove the draft.
+    Sent {
+        draft_remains: bool,
+    },
     Skipped(Skip),
 }
 
@@ -138,6 +172,8 @@ pub enum Effect {
 #[serde(rename_all = "snake_case")]
 pub enum Destination {
     Mailbox(AccountId),
+    /// Somebody outside, through this account. What may have reached them is never repeated unasked.
+    Correspondent(AccountId),
     /// A `[[notify]]` entry, by name.
     Channel(String),
     /// Standard error, for want of a channel.
@@ -165,12 +201,17 @@ impl Intent {
         action: Action,
     ) -> Self {
         let to = match &destination {
-            Destination::Mailbox(account) => account.as_str(),
+            Destination::Mailbox(account) | Destination::Correspondent(account) => account.as_str(),
             Destination::Channel(name) => name,
             Destination::Log => "",
         };
         let id = ActionId::derive(&[cause, &action.kind().to_string(), to]);
         Self { id, message: message.cloned(), destination, thread: thread.into(), action }
+    }
+
+    /// An action has one undo, whoever asks for it.
+    pub fn undoing(done: &ActionId, message: MessageId, destination: Destination, action: Action) -> Self {
+        Self::new(done.as_str(), Some(&message), destination, done.as_str(), action)
     }
 }
 

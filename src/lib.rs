@@ -6,6 +6,7 @@
 mod action;
 mod button;
 mod calendar;
+mod case;
 mod cli;
 mod config;
 mod connector;
@@ -18,6 +19,7 @@ mod id;
 mod mail;
 mod message;
 mod owner;
+mod route;
 mod scrub;
 mod store;
 mod text;

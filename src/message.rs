@@ -2,13 +2,25 @@
 
 use std::fmt;
 
-use chrono::{DateTime, FixedOffset};
+use chrono::{DateTime, FixedOffset, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::id::ActionId;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum EventType {
@@ -93,7 +105,30 @@ pub struct PullRequest {
     pub shop_talk: bool,
 }
 
+/// What is kept of a message beside its bytes, for showing it and for answering it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Details {
+    pub link: Option<String>,
+    pub conversation: Option<Conversation>,
+    pub pull_request: Option<PullRequest>,
+}
+
+/// A person's answer in the Sent folder.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Answered {
+    /// The Message-ID of the mail that it answers.
+    pub parent: String,
+    pub at: DateTime<Utc>,
+}
+
 impl Message {
+    /// None for mail, which has no such details.
+    pub fn details(&self) -> Option<Details> {
+        let conversation = self.chat.as_ref().map(|chat| chat.conversation.clone());
+        let details = Details { link: self.link.clone(), conversation, pull_request: self.pull_request.clone() };
+        (details != Details::default()).then_some(details)
+    }
+
     pub fn new(event_type: EventType, text: impl Into<String>) -> Self {
         Self {
             event_type,

@@ -1,7 +1,11 @@
 //! The person whose inbox and calendar Postroom looks after.
 
-use chrono::{NaiveTime, Weekday};
+use std::time::Duration;
+
+use chrono::{DateTime, Datelike, NaiveTime, TimeDelta, Utc, Weekday};
 use chrono_tz::Tz;
+
+const HORIZON_DAYS: usize = 366;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Owner {
@@ -15,6 +19,34 @@ pub struct Owner {
 impl Owner {
     pub fn has_address(&self, address: &str) -> bool {
         self.addresses.iter().any(|own| own.eq_ignore_ascii_case(address))
+    }
+
+    pub fn is_at_work(&self, time: DateTime<Utc>) -> bool {
+        self.shifts_from(time).next().is_some_and(|(start, _)| start <= time)
+    }
+
+    /// The moment at which `work` of working time has passed since `from`.
+    pub fn after_working(&self, from: DateTime<Utc>, work: Duration) -> DateTime<Utc> {
+        let mut left = TimeDelta::from_std(work).unwrap_or(TimeDelta::MAX);
+        for (start, end) in self.shifts_from(from) {
+            let start = start.max(from);
+            if left < end - start {
+                return start + left;
+            }
+            left -= end - start;
+        }
+        from + TimeDelta::days(HORIZON_DAYS as i64)
+    }
+
+    /// The working hours of each day that have not ended by `from`.
+    fn shifts_from(&self, from: DateTime<Utc>) -> impl Iterator<Item = (DateTime<Utc>, DateTime<Utc>)> {
+        let WorkingHours { days, start, end } = &self.working_hours;
+        let dates = from.with_timezone(&self.timezone).date_naive().iter_days().take(HORIZON_DAYS);
+        let shifts = dates.filter(|date| days.contains(&date.weekday())).filter_map(|date| {
+            let at = |time: &NaiveTime| crate::calendar::to_utc(date.and_time(*time), self.timezone);
+            at(start).zip(at(end))
+        });
+        shifts.filter(move |(_, end)| *end > from)
     }
 
     pub fn add_address(&mut self, address: &str) {
@@ -35,7 +67,7 @@ pub struct WorkingHours {
 impl Default for WorkingHours {
     fn default() -> Self {
         use Weekday::{Fri, Mon, Thu, Tue, Wed};
-        let hour = |hour| NaiveTime::MIN + chrono::TimeDelta::hours(hour);
+        let hour = |hour| NaiveTime::MIN + TimeDelta::hours(hour);
         Self { days: vec![Mon, Tue, Wed, Thu, Fri], start: hour(9), end: hour(17) }
     }
 }
@@ -49,5 +81,19 @@ impl Owner {
             timezone: chrono_tz::Europe::Berlin,
             working_hours: WorkingHours::default(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn working_time_passes_only_within_working_hours() {
+        let (owner, at) = (Owner::sample(), |text: &str| text.parse::<DateTime<Utc>>().unwrap());
+        let friday_afternoon = at("2027-03-26T16:30:00+01:00");
+        assert!(owner.is_at_work(friday_afternoon) && !owner.is_at_work(at("2027-03-27T12:00:00+01:00")));
+        // Summer time begins on the Sunday between.
+        assert_eq!(owner.after_working(friday_afternoon, Duration::from_secs(3600)), at("2027-03-29T09:30:00+02:00"));
     }
 }

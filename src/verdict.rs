@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
     JsonSchema,
     strum::Display,
     strum::EnumString,
+    strum::VariantNames,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -114,6 +115,10 @@ pub enum Signal {
     Notice,
     #[strum(to_string = "is a reply")]
     Reply,
+    #[strum(to_string = "is a timer, a file, a timeout or an alert")]
+    OwnEvent,
+    #[strum(to_string = "is part of the work on a pull request")]
+    ShopTalk,
     #[strum(to_string = "nothing calls for action")]
     Nothing,
 }

@@ -12,9 +12,10 @@ use super::output::{Output, action_line, action_state, bad, column, doubtful, go
 use crate::action::Mode;
 use crate::config::Config;
 use crate::daemon::{self, Postroom};
-use crate::evidence::entry::{Entry, Fact};
+use crate::evidence::entry::Entry;
+use crate::evidence::story;
 use crate::store::{ActionView, Id, MessageState, MessageView, Overview};
-use crate::text::{self, one_line};
+use crate::text::one_line;
 use crate::verdict::Meeting;
 
 const PAGE: usize = 500;
@@ -130,6 +131,7 @@ fn explain(why: &Why<'_>, zone: Tz) -> String {
     let mut rows = vec![("Message", format!("{} (seq {}, from source {})", message.id, message.seq, message.source))];
     rows.extend(message.from.iter().map(|from| ("From", one_line(from, 200))));
     rows.extend(message.subject.iter().map(|subject| ("Subject", one_line(subject, 200))));
+    rows.extend(message.link.iter().map(|link| ("Link", one_line(link, 400))));
     rows.push(match (message.label.zip(*confidence), &message.error) {
         (Some((label, confidence)), _) => ("Verdict", format!("{label}, {:.0}% sure", confidence * 100.0)),
         (None, Some(error)) => ("State", format!("{}: {error}", bad(message.state))),
@@ -142,11 +144,9 @@ fn explain(why: &Why<'_>, zone: Tz) -> String {
         ("Meeting", format!("{start}; the answer is {}", meeting.answer))
     }));
     rows.extend(message.actions.iter().map(|action| ("Action", action_line(action))));
-    rows.extend(
-        ledger
-            .iter()
-            .filter_map(|entry| Some(("History", format!("{}  {}", local(entry.at, zone), step(&entry.fact)?)))),
-    );
+    rows.extend(ledger.iter().filter_map(|entry| {
+        Some(("History", format!("{}  {}", local(entry.at, zone), story::sentence(&entry.fact)?)))
+    }));
 
     let mut text = String::new();
     let mut above = "";
@@ -155,24 +155,6 @@ fn explain(why: &Why<'_>, zone: Tz) -> String {
         above = heading;
     }
     text.trim_end().to_owned()
-}
-
-fn step(fact: &Fact) -> Option<String> {
-    Some(match fact {
-        Fact::Received { .. } => "received".into(),
-        Fact::Repeated { .. } => "seen again, and left alone".into(),
-        Fact::Returned { .. } => "moved back to the inbox by the owner".into(),
-        Fact::Triaged { label, .. } => format!("labelled {label}"),
-        Fact::Quarantined { .. } => "quarantined".into(),
-        Fact::CaseOpened { case, .. } => format!("opened {case}"),
-        Fact::Planned { kind, state, .. } => format!("{kind} planned, as {state}"),
-        Fact::Settled { kind, failure: Some(failure), .. } => format!("{kind} failed ({failure})"),
-        Fact::Settled { kind, state, read_back, .. } => {
-            format!("{kind} {state}{}", if read_back.is_some() { ", and read back" } else { "" })
-        }
-        Fact::Requeued { .. } => "queued again by the operator".into(),
-        _ => return None,
-    })
 }
 
 pub fn local(time: DateTime<Utc>, zone: Tz) -> String {
@@ -201,7 +183,7 @@ pub async fn status(config: Config, out: Output) -> Result<Exit> {
 }
 
 fn describe(status: &Status, zone: Tz) -> String {
-    let Overview { messages, actions, cases, sources } = &status.overview;
+    let Overview { messages, actions, cases, approvals, sources } = &status.overview;
     let mut lines = Vec::new();
     if status.mode == Mode::Shadow {
         lines.push(format!("Mode      {}: Postroom decides and records, and does not act", doubtful("shadow")));
@@ -214,7 +196,8 @@ fn describe(status: &Status, zone: Tz) -> String {
             (None, false, None) => doubtful("never synced").to_string(),
         };
         let synced = source.last_sync.map(|time| format!("; last sync {}", local(time, zone))).unwrap_or_default();
-        lines.push(format!("Source    {}  {health}{synced}", source.name));
+        let ignored = if source.ignored > 0 { format!("; {} ignored", source.ignored) } else { String::new() };
+        lines.push(format!("Source    {}  {health}{synced}{ignored}", source.name));
     }
     lines.push(format!(
         "Messages  {} done, {} queued, {} quarantined",
@@ -222,6 +205,7 @@ fn describe(status: &Status, zone: Tz) -> String {
     ));
     lines.push(format!("Actions   {} waiting, {} failed, {} unknown", actions.ready, actions.failed, actions.unknown));
     lines.extend(status.troubles.iter().map(|action| format!("          {}", action_line(action))));
-    lines.push(format!("Cases     {}", text::count(cases.open, "open complaint")));
+    lines.push(format!("Cases     {} open, {} acknowledged", cases.open, cases.acknowledged));
+    lines.push(format!("Approvals {} pending", approvals.pending));
     lines.join("\n")
 }

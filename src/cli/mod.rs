@@ -7,6 +7,7 @@ mod inspect;
 mod logging;
 mod operate;
 mod output;
+mod people;
 mod run;
 
 use std::path::PathBuf;
@@ -61,6 +62,17 @@ enum Command {
     Retry(inspect::IdArg),
     /// Show each source's health and what is waiting
     Status,
+    /// List, acknowledge and resolve complaints
+    #[command(subcommand)]
+    Case(people::CaseCommand),
+    /// List the approvals and questions that wait for an answer
+    Pending,
+    /// Answer yes: a draft is then sent
+    Approve(people::DecideArgs),
+    /// Answer no: a draft is then discarded
+    Reject(people::DecideArgs),
+    /// Answer a Slack or Telegram message
+    Reply(people::ReplyArgs),
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -131,6 +143,11 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Undo(args) => operate::undo(&args.id, config, out).await,
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
+        Command::Case(command) => people::case(command, config, out).await,
+        Command::Pending => people::pending(config, out).await,
+        Command::Approve(args) => people::decide(args, true, config, out).await,
+        Command::Reject(args) => people::decide(args, false, config, out).await,
+        Command::Reply(args) => people::reply(args, config, out).await,
         Command::Bundle(command) => bundle::run(command, config, out).await,
     }
 }

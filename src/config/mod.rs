@@ -5,6 +5,7 @@ mod document;
 mod locate;
 pub mod notify;
 mod owner;
+mod people;
 pub mod secret;
 pub mod source;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use self::source::SourceConfig;
 use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
+use crate::route::Route;
 
 pub const NO_SOURCE: &str =
     "there is no source to watch; add a [[source]] to postroom.toml as the README shows, or try `postroom demo`";
@@ -51,6 +53,12 @@ pub struct Config {
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
+    pub routes: Vec<Route>,
+    /// Working time after which a case that nobody has taken is raised again.
+    pub raise_after: Duration,
+    pub approval_timeout: Duration,
+    /// Where drafts are offered for sending. With none, they are not.
+    pub approvers: Vec<Destination>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -82,6 +90,10 @@ struct TopLevel {
     owner: owner::OwnerConfig,
     #[serde(default)]
     http: HttpConfig,
+    #[serde(default)]
+    cases: people::CasesConfig,
+    #[serde(default)]
+    approvals: people::ApprovalsConfig,
 }
 
 impl Config {
@@ -91,6 +103,7 @@ impl Config {
         let sources = document.named_list("source", SourceConfig::read)?;
         let channels = document.named_list("notify", ChannelConfig::read)?;
         let calendars = document.list("calendar", CalendarConfig::read)?;
+        let routes = document.list("route", |table| people::read_route(table, &channels))?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
         Ok(Self {
@@ -103,6 +116,10 @@ impl Config {
             alert_after: Period::or_seconds(top.alert_after, 30),
             owner: top.owner.resolve(sources.iter().filter_map(|source| source.config.address())),
             http: top.http,
+            routes,
+            raise_after: Period::or_seconds(top.cases.raise_after, 3600),
+            approval_timeout: top.approvals.timeout()?,
+            approvers: top.approvals.channels(&channels)?,
             sources,
             calendars,
             channels,
@@ -113,6 +130,11 @@ impl Config {
     pub fn notified(&self) -> Vec<Destination> {
         let channels: Vec<_> = self.channels.iter().map(|channel| Destination::Channel(channel.name.clone())).collect();
         if channels.is_empty() { vec![Destination::Log] } else { channels }
+    }
+
+    /// Where a question goes.
+    pub fn approval_channels(&self) -> Vec<Destination> {
+        if self.approvers.is_empty() { self.notified() } else { self.approvers.clone() }
     }
 
     pub fn source_names(&self) -> Vec<&str> {

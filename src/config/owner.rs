@@ -66,7 +66,10 @@ impl FromStr for Hours {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let time = |text: &str| NaiveTime::parse_from_str(text.trim(), "%H:%M").ok();
+        let time = |text: &str| match text.trim() {
+            "24:00" => NaiveTime::from_hms_milli_opt(23, 59, 59, 999),
+            text => NaiveTime::parse_from_str(text, "%H:%M").ok(),
+        };
         match text.split_once(['-', '–']).and_then(|(start, end)| time(start).zip(time(end))) {
             Some((start, end)) if start < end => Ok(Self(start, end)),
             _ => Err(format!("`{text}` is not a span within one day, such as 09:00-17:00")),

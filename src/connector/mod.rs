@@ -14,11 +14,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use reqwest::header::HeaderMap;
 
 pub use self::checks::{Check, Checks};
 pub use self::intake::{Account, Intake};
-use crate::action::{Effect, Letter, Notification, Place, Reply};
+use crate::action::{Effect, Letter, Notification, Place, Reply, Skip};
 use crate::calendar::{Busy, Span};
 use crate::config::calendar::CalendarConfig;
 use crate::config::notify::ChannelConfig;
@@ -30,7 +31,7 @@ use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash, MessageId};
 use crate::mail;
-use crate::message::{Conversation, Format, Message, Unreadable};
+use crate::message::{Answered, Conversation, Format, Message, Unreadable};
 use crate::owner::Owner;
 
 /// Where messages come from.
@@ -139,6 +140,30 @@ pub trait Mailbox: Send + Sync {
         Err(Failure::permanent("this source cannot send mail: choose a Unipile source, or an IMAP source with `smtp`"))
     }
 
+    fn can_send(&self) -> bool {
+        false
+    }
+
+    /// Whether the draft that `action` made is still there, with this `content`.
+    async fn holds_draft(
+        &self,
+        _action: &ActionId,
+        _content: &KeyedHash,
+        _receipts: &Receipts,
+    ) -> Result<bool, Failure> {
+        Ok(false)
+    }
+
+    /// Transmits an approved reply. With no answer from the provider it must fail as `Unknown`.
+    async fn send_reply(&self, _action: &ActionId, _reply: &Reply, _receipts: &Receipts) -> Outcome {
+        Ok(Effect::Skipped(Skip::Unsupported))
+    }
+
+    /// The answers that people have sent from this mailbox, at least those since `since`.
+    async fn answers(&self, _since: DateTime<Utc>, _receipts: &Receipts) -> Result<Vec<Answered>, Failure> {
+        Ok(Vec::new())
+    }
+
     /// Ends the connection that a batch of actions shared.
     async fn close(&self) {}
 }
@@ -178,6 +203,11 @@ pub trait Chat: Send + Sync {
 /// Where notifications go.
 #[async_trait]
 pub trait Channel: Send + Sync {
+    /// A program reads it, and wants each notification by itself even in a flood.
+    fn is_program(&self) -> bool {
+        false
+    }
+
     async fn deliver(&self, action: &ActionId, notification: &Notification, receipts: &Receipts)
     -> Result<(), Failure>;
 

@@ -43,6 +43,10 @@ impl Webhook {
 
 #[async_trait]
 impl Channel for Webhook {
+    fn is_program(&self) -> bool {
+        true
+    }
+
     async fn deliver(&self, _: &ActionId, notification: &Notification, receipts: &Receipts) -> Result<(), Failure> {
         let url = self.http.secret_url(&self.config.url, self.config.allow_plaintext, receipts).await?;
         let body = serde_json::to_string(notification).map_err(|e| Failure::permanent(e.to_string()))?;

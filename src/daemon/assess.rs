@@ -8,14 +8,15 @@ use tokio::task::block_in_place;
 
 use super::Postroom;
 use crate::action::Reply;
+use crate::case::Offer;
 use crate::connector::{self, Configured, Connectors, Source};
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
 use crate::owner::Owner;
-use crate::store::{Conclusion, Queued, Triaged};
-use crate::triage::plan::{self, Stored};
+use crate::store::{Conclusion, Queued, Setting, Triaged};
+use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
 use crate::verdict::Verdict;
 
@@ -50,6 +51,13 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).map(classify).collect());
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
+    let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
+    let offer = can_send.filter(|_| !config.approvers.is_empty()).map(|source| Offer {
+        channels: config.approvers.clone(),
+        timeout: config.approval_timeout,
+        source: source.name.clone(),
+    });
+    let policy = Policy { owner: &owner, routes: &config.routes, channels: &channels, offer: offer.as_ref() };
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
         let message = message.as_ref().ok();
         let outcome = match (message, verdict) {
@@ -57,11 +65,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                 let reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                Ok(Triaged {
-                    intents: plan::actions(&stored, &verdict, reply, &channels),
-                    verdict,
-                    receipts: receipts.take(),
-                })
+                Ok(Triaged { plan: plan::plan(&stored, &verdict, reply, &policy), verdict, receipts: receipts.take() })
             }
             (_, verdict) => {
                 let unreadable = verdict.err().unwrap_or_else(crashed);
@@ -70,9 +74,12 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
             }
         };
         let sender = message.and_then(Message::correspondent).map(|person| person.address.clone());
-        conclusions.push(Conclusion { sender, subject: message.map(|message| message.subject.clone()), outcome });
+        let subject = message.map(|message| message.subject.clone());
+        conclusions.push(Conclusion { sender, subject, details: message.and_then(Message::details), outcome });
     }
-    store.finish_messages(lease, conclusions, config.mode, Utc::now()).await?;
+    let now = Utc::now();
+    let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };
+    store.finish_messages(lease, conclusions, setting, now).await?;
     Ok(true)
 }
 

@@ -1,6 +1,7 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
 pub mod assess;
+mod follow_up;
 mod lanes;
 pub mod preflight;
 pub mod seal;
@@ -19,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use crate::action::Mode;
 use crate::config::Config;
 use crate::connector::Connectors;
-use crate::dispatch::Dispatcher;
+use crate::dispatch::{Dispatcher, Pace};
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 use crate::evidence::manifest::{BundleKind, Status};
@@ -38,6 +39,7 @@ pub struct Postroom {
     pub store: Store,
     pub connectors: Connectors,
     pub stop: CancellationToken,
+    pace: Pace,
 }
 
 pub async fn database(config: &Config) -> Result<Database> {
@@ -58,7 +60,7 @@ impl Postroom {
         let keys = keys(&database)?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
-        Ok(Self { config, database, store, connectors, stop: CancellationToken::new() })
+        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default() })
     }
 
     /// Takes the lock, and with it over from whatever ran before. SIGTERM and SIGINT now ask for an orderly stop.
@@ -89,7 +91,7 @@ impl Postroom {
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
-        Dispatcher { store: &self.store, connectors: &self.connectors, stop: &self.stop }
+        Dispatcher { store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
     }
 
     fn scope(&self) -> Scope {
@@ -103,6 +105,7 @@ impl Postroom {
             let syncs: JoinSet<_> =
                 (0..self.connectors.sources.len()).map(|at| supervise::once(self.clone(), at)).collect();
             let recorded: Result<()> = syncs.join_all().await.into_iter().collect();
+            let recorded = recorded.and(follow_up::what_is_due(self).await);
             synced.cancel();
             recorded
         };
@@ -117,6 +120,7 @@ impl Postroom {
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
+        tasks.spawn(follow_up::periodically(self.clone()));
         tasks.spawn(seal::periodically(self.clone()));
         for at in 0..self.connectors.sources.len() {
             tasks.spawn(supervise::for_ever(self.clone(), at));

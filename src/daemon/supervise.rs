@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use chrono::{SecondsFormat, Utc};
 use futures_util::FutureExt;
 
-use super::Postroom;
+use super::{Postroom, follow_up};
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Priority};
 use crate::connector::{Configured, Intake, Poller, Source};
 use crate::failure::{Failure, FailureKind};
@@ -26,6 +26,8 @@ struct Supervisor<'a> {
     poller: Option<Box<dyn Poller>>,
     intake: Intake,
     first: bool,
+    /// The last sync found a case or a draft that somebody had dealt with by hand.
+    found_by_hand: bool,
 }
 
 pub async fn once(postroom: Arc<Postroom>, position: usize) -> Result<()> {
@@ -72,18 +74,33 @@ impl<'a> Supervisor<'a> {
     fn new(postroom: &'a Postroom, position: usize) -> Result<Self> {
         let source = postroom.connectors.sources.get(position).context("there is no such source")?;
         let intake = Intake::new(&postroom.store, &source.name, &postroom.config);
-        Ok(Self { postroom, source, poller: source.connector.clone().poller(), intake, first: true })
+        Ok(Self {
+            postroom,
+            source,
+            poller: source.connector.clone().poller(),
+            intake,
+            first: true,
+            found_by_hand: false,
+        })
     }
 
     async fn sync(&mut self) -> Result<(), Failure> {
         let Some(poller) = &mut self.poller else { return Ok(()) };
         match AssertUnwindSafe(poller.sync(&self.intake)).catch_unwind().await {
-            Ok(synced) => synced,
+            Ok(synced) => synced?,
             Err(_) => {
                 self.poller = self.source.connector.clone().poller();
-                Err(Failure::transient("the sync crashed; please report the fault"))
+                return Err(Failure::transient("the sync crashed; please report the fault"));
             }
         }
+        // Mail still comes in, so a failure here is not the source's.
+        match follow_up::look_in_mailbox(&self.postroom.store, &*self.source.connector, &self.intake.receipts).await {
+            Ok(found) => self.found_by_hand |= found,
+            Err(error) => {
+                tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}")
+            }
+        }
+        Ok(())
     }
 
     async fn record(&mut self, synced: Result<(), Failure>) -> Result<()> {
@@ -99,7 +116,9 @@ impl<'a> Supervisor<'a> {
             component: self.source.component.clone(),
             failure: synced.err(),
             receipts: self.intake.receipts.take(),
-            notable: self.intake.was_active() | std::mem::take(&mut self.first),
+            notable: self.intake.was_active()
+                | std::mem::take(&mut self.first)
+                | std::mem::take(&mut self.found_by_hand),
             fresh_until: Utc::now() + interval + OVERDUE,
         };
         let change = store.record_sync(report, config.alert_after, |change| self.alerts(change), Utc::now()).await?;

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::receipt::Receipt;
 use crate::action::{ActionKind, ActionState, Mode, Priority, Skip};
+use crate::case::{ApprovalState, By, CaseChange};
 use crate::failure::FailureKind;
-use crate::id::{AccountId, ActionId, CaseId, KeyedHash, MessageId, Pseudonym, Term};
+use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, Term};
 use crate::message::{Defect, EventType};
 use crate::verdict::{Answer, Label, Signal};
 
@@ -91,7 +92,28 @@ pub enum Fact {
         message: MessageId,
         priority: Priority,
     },
-    /// An action was stored, as `ready` or `shadow`.
+    CaseChanged {
+        case: CaseId,
+        message: MessageId,
+        change: CaseChange,
+        by: Option<By>,
+        person: Option<Pseudonym>,
+    },
+    /// An approval or, with no action, a question was put to the approvers.
+    Asked {
+        approval: ApprovalId,
+        message: Option<MessageId>,
+        action: Option<ActionId>,
+        deadline: DateTime<Utc>,
+    },
+    Decided {
+        approval: ApprovalId,
+        message: Option<MessageId>,
+        state: ApprovalState,
+        by: By,
+        person: Option<Pseudonym>,
+    },
+    /// An action was stored, as `ready`, `awaiting_approval` or `shadow`.
     Planned {
         action: ActionId,
         message: Option<MessageId>,
@@ -137,7 +159,9 @@ impl Fact {
             | Self::Returned { message, .. }
             | Self::Triaged { message, .. }
             | Self::Quarantined { message, .. }
-            | Self::CaseOpened { message, .. } => Some(message),
+            | Self::CaseOpened { message, .. }
+            | Self::CaseChanged { message, .. } => Some(message),
+            Self::Asked { message, .. } | Self::Decided { message, .. } => message.as_ref(),
             Self::Planned { message, .. } | Self::Settled { message, .. } | Self::Requeued { message, .. } => {
                 message.as_ref()
             }
@@ -199,6 +223,8 @@ pub enum CheckOutcome {
 pub enum Target {
     #[strum(to_string = "the mailbox")]
     Mailbox,
+    #[strum(to_string = "the correspondent's own service")]
+    Correspondent,
     #[strum(to_string = "a channel")]
     Channel,
     #[strum(to_string = "standard error, since no channel is configured")]

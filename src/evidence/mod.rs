@@ -13,7 +13,7 @@ pub mod manifest;
 pub mod receipt;
 mod report;
 pub mod review;
-mod story;
+pub mod story;
 mod summary;
 pub mod verify;
 mod wording;

@@ -15,7 +15,9 @@ use super::ledger;
 use super::summary::{Calls, Summary};
 use super::wording;
 use crate::action::{ActionKind, ActionState};
+use crate::case::{By, CaseChange};
 use crate::id::ActionId;
+use crate::id::Pseudonym;
 use crate::message::Defect;
 use crate::text::{self, count};
 use crate::verdict::Label;
@@ -229,7 +231,7 @@ impl Story {
     pub fn title(&self) -> String {
         match self.seq {
             Some(seq) => format!("Message {seq}"),
-            None if ActionId::parse(&self.id).is_some() => "Health alert".to_owned(),
+            None if ActionId::parse(&self.id).is_some() => "Notice to the operator".to_owned(),
             None => "Earlier message".to_owned(),
         }
     }
@@ -243,13 +245,22 @@ fn standing(kind: ActionKind, state: ActionState) -> String {
         (ActionState::Done, ActionKind::Restore) => "restored to the inbox".to_owned(),
         (ActionState::Done, ActionKind::Escalate) => "escalated".to_owned(),
         (ActionState::Done, ActionKind::Alert) => "operator alerted".to_owned(),
+        (ActionState::Done, ActionKind::Notify) => "passed on".to_owned(),
+        (ActionState::Done, ActionKind::Send) => "reply sent".to_owned(),
+        (ActionState::Done, ActionKind::Reply) => "answered".to_owned(),
+        (ActionState::AwaitingApproval, _) => format!("{kind} awaiting approval"),
         (ActionState::Ready, _) => format!("{kind} waiting"),
         (ActionState::Shadow, _) => format!("would {kind}"),
         _ => format!("{kind} {state}"),
     }
 }
 
-fn sentence(fact: &Fact) -> Option<String> {
+fn witness(by: By, person: Option<&Pseudonym>) -> String {
+    person.map_or_else(|| by.to_string(), |person| format!("{by} ({})", wording::id(person.as_str())))
+}
+
+/// One step of a story, in words.
+pub fn sentence(fact: &Fact) -> Option<String> {
     Some(match fact {
         Fact::Received { bytes, .. } => format!("Received and stored, {}.", count(*bytes, "byte")),
         Fact::Repeated { .. } => "Seen again, and left alone.".to_owned(),
@@ -273,6 +284,19 @@ fn sentence(fact: &Fact) -> Option<String> {
             format!("Quarantined, untouched: {why}.")
         }
         Fact::CaseOpened { priority, .. } => format!("Opened a case of {priority} priority."),
+        Fact::CaseChanged { change, by, person, .. } => {
+            let by = by.map(|by| format!(" by {}", witness(by, person.as_ref()))).unwrap_or_default();
+            match change {
+                CaseChange::Joined => "Joined an earlier case, which is open again.".to_owned(),
+                CaseChange::Raised => "Nobody had taken the case, so it was raised again.".to_owned(),
+                CaseChange::Acknowledged => format!("The case was acknowledged{by}."),
+                CaseChange::Resolved => format!("The case was resolved{by}."),
+            }
+        }
+        Fact::Asked { .. } => "Asked the approvers.".to_owned(),
+        Fact::Decided { state, by, person, .. } => {
+            format!("The request was {state} by {}.", witness(*by, person.as_ref()))
+        }
         Fact::Planned { kind, state: ActionState::Shadow, .. } => {
             format!("Would {kind}, but shadow mode performs nothing.")
         }

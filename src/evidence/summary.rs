@@ -15,6 +15,7 @@ use super::entry::{CheckOutcome, Component, Entry, Fact, Role};
 use super::manifest::{BundleKind, Status};
 use super::receipt::{CallOutcome, Provenance, Receipt};
 use crate::action::{ActionKind, ActionState, Mode};
+use crate::case::CaseChange;
 use crate::failure::FailureKind;
 use crate::id::Term;
 use crate::text;
@@ -207,6 +208,8 @@ impl Tally {
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),
             Fact::Quarantined { .. } => bump(&mut counts.messages, "quarantined", 1),
             Fact::CaseOpened { .. } => bump(&mut counts.messages, "with_a_case", 1),
+            Fact::CaseChanged { change: CaseChange::Joined, .. } => bump(&mut counts.messages, "with_a_case", 1),
+            Fact::CaseChanged { .. } | Fact::Asked { .. } | Fact::Decided { .. } => {}
             Fact::Requeued { action: None, .. } => bump(&mut counts.messages, "requeued", 1),
             Fact::Triaged { label, .. } => {
                 bump(&mut counts.messages, "triaged", 1);

@@ -14,3 +14,13 @@ mod tests;
 
 pub use fingerprint::{Fingerprint, fingerprint};
 pub use parse::parse;
+
+use chrono::{DateTime, Utc};
+
+use crate::message::Answered;
+
+/// What a sent mail answers, if a person wrote it. Its header is enough.
+pub fn answered(raw: &[u8], at: DateTime<Utc>) -> Option<Answered> {
+    let mut mail = parse(raw).ok()?.mail.filter(|mail| mail.automation.is_none() && mail.claimed_action.is_none())?;
+    Some(Answered { parent: mail.in_reply_to.pop()?, at })
+}

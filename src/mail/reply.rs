@@ -114,6 +114,10 @@ fn mailbox(person: &Person) -> Option<Mailbox> {
 
 /// The same arguments give the same bytes, so that a draft can be recognised after a crash.
 pub fn to_mime(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<Vec<u8>, Failure> {
+    Ok(compose(reply, action, date)?.formatted())
+}
+
+pub fn compose(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<lettre::Message, Failure> {
     let mailbox = |person, role| {
         mailbox(person)
             .ok_or_else(|| Failure::permanent(format!("the reply's {role} address is not valid; answer by hand")))
@@ -138,9 +142,7 @@ pub fn to_mime(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<
         }
         None => builder.singlepart(text),
     };
-    let mail =
-        mail.map_err(|error| Failure::permanent(format!("the reply cannot be written ({error}); answer by hand")))?;
-    Ok(mail.formatted())
+    mail.map_err(|error| Failure::permanent(format!("the reply cannot be written ({error}); answer by hand")))
 }
 
 fn bracketed(ids: &[String]) -> Option<String> {

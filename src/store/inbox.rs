@@ -1,18 +1,20 @@
 //! The FIFO: claiming an account's oldest messages, and recording what triage made of them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 
-use super::sql::{json, params};
+use super::cases::escalations;
+use super::sql::{Row, json, params};
 use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
-use crate::action::{ActionState, Intent, Mode, Place, Priority};
+use crate::action::{ActionState, Mode, Place};
 use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipt;
-use crate::id::{self, AccountId, ActionId, CaseId, KeyedHash, MessageId, Pseudonym};
-use crate::message::{Format, Unreadable};
+use crate::id::{self, AccountId, ActionId, MessageId, Pseudonym};
+use crate::message::{Details, Format, Unreadable};
+use crate::triage::plan::Plan;
 use crate::verdict::Verdict;
 
 const BATCH_MESSAGES: usize = 256;
@@ -23,6 +25,7 @@ const BATCH_BYTES: u64 = 8 << 20;
 pub struct Queued {
     pub seq: u64,
     pub id: MessageId,
+    pub account: AccountId,
     pub source: String,
     pub format: Format,
     pub raw: Arc<[u8]>,
@@ -40,14 +43,23 @@ pub struct Conclusion {
     /// The correspondent's address.
     pub sender: Option<String>,
     pub subject: Option<String>,
+    pub details: Option<Details>,
     pub outcome: Result<Triaged, Unreadable>,
 }
 
 #[derive(Debug, Clone)]
 pub struct Triaged {
     pub verdict: Verdict,
-    pub intents: Vec<Intent>,
+    pub plan: Plan,
     pub receipts: Vec<Receipt>,
+}
+
+/// What holds for a whole batch.
+#[derive(Debug, Clone, Copy)]
+pub struct Setting {
+    pub mode: Mode,
+    /// When a case that opens now is raised, unless somebody takes it.
+    pub raise_at: DateTime<Utc>,
 }
 
 impl Store {
@@ -97,6 +109,7 @@ impl Store {
             Ok(Queued {
                 seq: row.count("seq")?,
                 id: row.parse("id")?,
+                account: account.clone(),
                 source: row.get("source")?,
                 format: row.parse("format")?,
                 raw: lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?)
@@ -123,93 +136,95 @@ impl Store {
         &self,
         lease: Lease<Queued>,
         conclusions: Vec<Conclusion>,
-        mode: Mode,
+        setting: Setting,
         now: DateTime<Utc>,
     ) -> Result<()> {
-        persist(|| self.try_finish_messages(&lease, conclusions.clone(), mode, now)).await
-    }
-
-    async fn try_finish_messages(
-        &self,
-        lease: &Lease<Queued>,
-        conclusions: Vec<Conclusion>,
-        mode: Mode,
-        now: DateTime<Utc>,
-    ) -> Result<()> {
-        let mut tx = self.begin(now).await?;
-        let mut rows = Vec::new();
-        for (queued, Conclusion { sender, subject, outcome }) in lease.items.iter().zip(&conclusions) {
-            let (state, verdict, error) = match outcome {
-                Ok(triaged) => ("done", Some(json(&triaged.verdict)?), None),
-                Err(unreadable) => ("quarantined", None, Some(unreadable.text.as_str())),
-            };
-            rows.push(params![
-                queued.seq,
-                lease.token.as_str(),
-                state,
-                sender.as_deref(),
-                subject.as_deref(),
-                verdict,
-                error
-            ]);
-        }
-        let sql = "UPDATE messages
-            SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5, verdict = v.column6, error = v.column7
-            FROM (VALUES {rows}) AS v WHERE messages.seq = v.column1 AND messages.lease = v.column2 RETURNING seq";
-        if tx.run_rows(sql, rows).await?.len() != lease.items.len() {
-            bail!(LeaseLost);
-        }
-
-        let person = |address: &String| self.keys.hash("person", address.to_lowercase());
-        let pseudonyms =
-            tx.pseudonyms(conclusions.iter().filter_map(|c| c.sender.as_ref().map(person)).collect()).await?;
-        let mut planned = Vec::new();
-        for (queued, conclusion) in lease.items.iter().zip(conclusions) {
-            let (seq, message) = (queued.seq, queued.id.clone());
-            let Triaged { verdict, intents, receipts } = match conclusion.outcome {
-                Ok(triaged) => triaged,
-                Err(Unreadable { defect, .. }) => {
-                    tx.facts.push(Fact::Quarantined { message, defect });
-                    continue;
-                }
-            };
-            tx.facts.push(Fact::Triaged {
-                message: message.clone(),
-                seq,
-                label: verdict.label,
-                confidence: (verdict.confidence * 100.0).round() as u8,
-                signals: verdict.reasons.iter().map(|reason| reason.signal).collect(),
-                correspondent: conclusion.sender.and_then(|sender| pseudonyms.get(&person(&sender)).cloned()),
-                order_ids: verdict.order_ids.iter().map(|order| self.keys.hash("order", order)).collect(),
-                answer: verdict.meeting.map(|meeting| meeting.answer),
-                receipts,
-            });
-            // A case asks a person to act, which shadow mode must not.
-            if verdict.escalate && mode == Mode::Act {
-                tx.open_case(message, &verdict.order_ids).await?;
-            }
-            planned.extend(intents);
-        }
-        tx.plan(planned, if mode == Mode::Act { ActionState::Ready } else { ActionState::Shadow }).await?;
-        tx.commit().await
+        persist(|| async {
+            let mut tx = self.begin(now).await?;
+            tx.conclude(&lease, &conclusions).await?;
+            tx.plan_for(&lease.items, conclusions.clone(), setting).await?;
+            tx.commit().await
+        })
+        .await
     }
 }
 
 impl Transaction<'_> {
-    async fn pseudonyms(&mut self, people: BTreeSet<KeyedHash>) -> Result<HashMap<KeyedHash, Pseudonym>> {
-        let rows =
-            people.iter().map(|person| params![person, Pseudonym::derive(&[&id::random()]).to_string()]).collect();
-        self.run_rows("INSERT INTO pseudonyms VALUES {rows} ON CONFLICT DO NOTHING", rows).await?;
-        let sql = "SELECT person, pseudonym FROM pseudonyms WHERE person IN (VALUES {rows})";
-        let rows = self.run_rows(sql, people.iter().map(|person| params![person]).collect()).await?;
-        rows.iter().map(|row| Ok((row.parse("person")?, row.parse("pseudonym")?))).collect()
+    async fn conclude(&mut self, lease: &Lease<Queued>, conclusions: &[Conclusion]) -> Result<()> {
+        let mut rows = Vec::new();
+        for (queued, Conclusion { sender, subject, details, outcome }) in lease.items.iter().zip(conclusions) {
+            let (state, verdict, error) = match outcome {
+                Ok(triaged) => ("done", Some(json(&triaged.verdict)?), None),
+                Err(unreadable) => ("quarantined", None, Some(unreadable.text.as_str())),
+            };
+            let (sender, subject, details) =
+                (sender.as_deref(), subject.as_deref(), details.as_ref().map(json).transpose()?);
+            rows.push(params![queued.seq, lease.token.as_str(), state, sender, subject, details, verdict, error]);
+        }
+        let sql = "UPDATE messages SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5,
+                details = v.column6, verdict = v.column7, error = v.column8
+            FROM (VALUES {rows}) AS v WHERE messages.seq = v.column1 AND messages.lease = v.column2 RETURNING seq";
+        if self.run_rows(sql, rows).await?.len() != lease.items.len() {
+            bail!(LeaseLost);
+        }
+        Ok(())
     }
 
-    async fn open_case(&mut self, message: MessageId, order_ids: &[String]) -> Result<()> {
-        let (case, priority) = (CaseId::derive(&[message.as_str()]), Priority::High);
-        let row = params![&case, &message, priority.to_string(), json(&order_ids)?, self.now];
-        self.run("INSERT INTO cases VALUES ($1, $2, 'open', $3, $4, $5)", row).await?;
-        self.facts.push(Fact::CaseOpened { case, message, priority });
-        Ok(())
+    async fn plan_for(&mut self, claimed: &[Queued], conclusions: Vec<Conclusion>, setting: Setting) -> Result<()> {
+        let acting = setting.mode == Mode::Act;
+        let pseudonyms =
+            self.pseudonyms(conclusions.iter().filter_map(|conclusion| conclusion.sender.as_deref()).collect()).await?;
+        let concerns: Vec<_> =
+            conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.concern.as_ref()).collect();
+        let mut ties = self.known_ties(&concerns).await?;
+
+        let mut planned = Vec::new();
+        for (Queued { seq, id: message, account, .. }, conclusion) in claimed.iter().zip(conclusions) {
+            let Triaged { verdict, plan, receipts } = match conclusion.outcome {
+                Ok(triaged) => triaged,
+                Err(Unreadable { defect, .. }) => {
+                    self.facts.push(Fact::Quarantined { message: message.clone(), defect });
+                    continue;
+                }
+            };
+            self.facts.push(Fact::Triaged {
+                message: message.clone(),
+                seq: *seq,
+                label: verdict.label,
+                confidence: (verdict.confidence * 100.0).round() as u8,
+                signals: verdict.reasons.iter().map(|reason| reason.signal).collect(),
+                correspondent: conclusion.sender.and_then(|sender| pseudonyms.get(&sender.to_lowercase()).cloned()),
+                order_ids: verdict.order_ids.iter().map(|order| self.store.keys.hash("order", order)).collect(),
+                answer: verdict.meeting.map(|meeting| meeting.answer),
+                receipts,
+            });
+            let escalations = match plan.concern {
+                Some(concern) if acting => {
+                    self.file_concern((account, message), concern, &mut ties, setting.raise_at).await?
+                }
+                // A case asks a person to act, which shadow mode must not.
+                Some(concern) if concern.complaint => {
+                    Some(escalations(message.as_str(), &concern.notification, concern.channels))
+                }
+                _ => None,
+            };
+            planned.extend(plan.mailbox.into_iter().chain(escalations.unwrap_or(plan.passed_on)));
+        }
+        self.plan(planned, if acting { ActionState::Ready } else { ActionState::Shadow }).await
+    }
+
+    /// By address, in lower case.
+    pub(super) async fn pseudonyms(&mut self, addresses: Vec<&str>) -> Result<HashMap<String, Pseudonym>> {
+        let addresses = addresses.into_iter().map(str::to_lowercase);
+        // Sorted, so that two writers cannot each wait for a row of the other's.
+        let mut people: BTreeMap<_, _> =
+            addresses.map(|address| (self.store.keys.hash("person", &address), address)).collect();
+        let rows =
+            people.keys().map(|person| params![person, Pseudonym::derive(&[&id::random()]).to_string()]).collect();
+        self.run_rows("INSERT INTO pseudonyms VALUES {rows} ON CONFLICT DO NOTHING", rows).await?;
+        let sql = "SELECT person, pseudonym FROM pseudonyms WHERE person IN (VALUES {rows})";
+        let rows = self.run_rows(sql, people.keys().map(|person| params![person]).collect()).await?;
+        let entry = |row: &Row| Ok((people.remove(&row.parse("person")?).unwrap_or_default(), row.parse("pseudonym")?));
+        rows.iter().map(entry).collect()
     }
 }

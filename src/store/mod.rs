@@ -1,5 +1,7 @@
 //! The only SQL. Each public method is one transaction, named for what happens, and is handed the time.
 
+mod approvals;
+mod cases;
 mod health;
 mod inbox;
 mod intake;
@@ -21,8 +23,10 @@ use chrono::{DateTime, Utc};
 use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
 
+pub use self::approvals::ApprovalView;
+pub use self::cases::{CaseView, Raise};
 pub use self::health::{HealthChange, SyncReport};
-pub use self::inbox::{Conclusion, Queued, Triaged};
+pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
 pub use self::intake::{Arrival, Batch, Marks};
 pub use self::ledger::{LedgerRow, Seal};
 pub use self::open::{Database, Lock};

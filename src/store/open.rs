@@ -19,7 +19,8 @@ use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 
 /// In order. A released migration never changes.
-const MIGRATIONS: &[(&str, &str)] = &[("queue", include_str!("migrations/0001_queue.sql"))];
+const MIGRATIONS: &[(&str, &str)] =
+    &[("queue", include_str!("migrations/0001_queue.sql")), ("cases", include_str!("migrations/0002_cases.sql"))];
 
 const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
@@ -202,6 +203,7 @@ impl Store {
     /// Voids all earlier leases and backoffs, so that a restart resumes at once.
     pub async fn resume(&self, _lock: &Lock, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
+        tx.doubt_unfinished(DateTime::<Utc>::MAX_UTC).await?;
         tx.run("UPDATE messages SET lease = NULL, due_at = 0 WHERE state = 'queued' AND due_at > 0", params![]).await?;
         let sql = "UPDATE actions SET lease = NULL, due_at = not_before WHERE state = 'ready' AND due_at > 0";
         tx.run(sql, params![]).await?;

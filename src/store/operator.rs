@@ -42,7 +42,7 @@ impl Store {
                     // A mailbox action that was tried may have taken effect, and only its next attempt can tell.
                     let in_doubt = reversible && row.count("attempts")? > 0;
                     if !in_doubt && row.get::<Option<String>>("lease")?.is_none() {
-                        tx.cancel(action.clone(), kind, row.maybe_parse("message")?).await?;
+                        tx.skip(action.clone(), kind, row.maybe_parse("message")?, Skip::Cancelled).await?;
                         results.push(action);
                     }
                 }
@@ -89,23 +89,19 @@ impl Transaction<'_> {
     }
 
     async fn reverse(&mut self, done: ActionId, row: &Row) -> Result<ActionId> {
-        let id = ActionId::derive(&[done.as_str(), "undo"]);
         let message: MessageId = row.parse("message")?;
         let action = if row.parse::<ActionKind>("kind")? == ActionKind::Archive {
             let place = self.one("SELECT place FROM messages WHERE id = $1", params![&message]).await?.json("place")?;
-            Action::Restore { archive: done, place }
+            Action::Restore { archive: done.clone(), place }
         } else {
             let content = row.maybe_parse("read_back")?.context("the draft has no read-back")?;
-            Action::Withdraw { draft: done, content }
+            Action::Withdraw { draft: done.clone(), content }
         };
+        let undo = Intent::undoing(&done, message, row.json("destination")?, action);
+        let id = undo.id.clone();
         // An earlier undo may have failed, or found the mail elsewhere.
         self.requeue(&id).await?;
-        let (destination, thread) = (row.json("destination")?, id.to_string());
-        self.plan(
-            vec![Intent { id: id.clone(), message: Some(message), destination, thread, action }],
-            ActionState::Ready,
-        )
-        .await?;
+        self.plan(vec![undo], ActionState::Ready).await?;
         Ok(id)
     }
 
@@ -119,8 +115,14 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    async fn cancel(&mut self, action: ActionId, kind: ActionKind, message: Option<MessageId>) -> Result<()> {
-        let (state, skip) = (ActionState::Skipped, Skip::Cancelled);
+    pub(super) async fn skip(
+        &mut self,
+        action: ActionId,
+        kind: ActionKind,
+        message: Option<MessageId>,
+        skip: Skip,
+    ) -> Result<()> {
+        let state = ActionState::Skipped;
         let sql = "UPDATE actions SET state = $2, note = $3, updated_at = $4 WHERE id = $1";
         self.run(sql, params![&action, state.to_string(), skip.to_string(), self.now]).await?;
         let skip = Some(skip);

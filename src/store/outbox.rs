@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
+use super::approvals::Drafted;
 use super::sql::{Row, json, params};
 use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
 use crate::action::{Action, ActionState, Destination, Effect, Intent};
@@ -36,6 +37,7 @@ pub struct Claimed {
     pub action: Action,
     /// An earlier attempt may have taken effect, so look before repeating it.
     pub again: bool,
+    destination: Destination,
     failures: u64,
 }
 
@@ -77,12 +79,52 @@ impl Transaction<'_> {
         for Intent { id, message, destination, action, .. } in intents.into_iter().filter(|i| stored.contains(&i.id)) {
             let to = match destination {
                 Destination::Mailbox(_) => Target::Mailbox,
+                Destination::Correspondent(_) => Target::Correspondent,
                 Destination::Channel(_) => Target::Channel,
                 Destination::Log => Target::Log,
             };
             self.facts.push(Fact::Planned { action: id, message, kind: action.kind(), state, to });
         }
         Ok(())
+    }
+
+    /// What was being sent to a correspondent under a lease that ends by `until` may have reached them.
+    /// Postroom cannot look, so it waits for a person.
+    pub(super) async fn doubt_unfinished(&mut self, until: DateTime<Utc>) -> Result<()> {
+        let sql = "UPDATE actions SET state = 'unknown', lease = NULL, note = $2, updated_at = $3
+            WHERE state = 'ready' AND lease IS NOT NULL AND due_at <= $1 AND kind IN ('send', 'reply') RETURNING id, message, kind";
+        let note = "Postroom stopped while sending it; see whether it arrived, and retry if not";
+        for row in self.run(sql, params![until, note, self.now]).await? {
+            let (action, message, kind) = (row.parse("id")?, row.maybe_parse("message")?, row.parse("kind")?);
+            let (state, failure) = (ActionState::Unknown, Some(FailureKind::Unknown));
+            self.facts.push(Fact::Settled {
+                action,
+                message,
+                kind,
+                state,
+                failure,
+                skip: None,
+                read_back: None,
+                undid: None,
+            });
+        }
+        Ok(())
+    }
+
+    /// A finished draft is offered for sending, and a sent one is cleared away.
+    async fn follow(&mut self, claimed: Claimed, effect: Effect) -> Result<()> {
+        match (claimed.action, effect, claimed.destination, claimed.message) {
+            (
+                Action::Draft { reply, offer: Some(offer), .. },
+                Effect::Drafted(content),
+                Destination::Mailbox(account),
+                Some(message),
+            ) => self.offer(Drafted { action: claimed.id, message, account, content, reply }, offer).await,
+            (Action::Send { .. }, Effect::Sent { draft_remains: true }, ..) => {
+                self.withdraw_draft_of(&claimed.id).await
+            }
+            _ => Ok(()),
+        }
     }
 }
 
@@ -110,14 +152,17 @@ impl Store {
         let only = if let Scope::One(id) = scope { Some(id) } else { None };
         let token = id::random();
         let mut tx = self.begin(now).await?;
+        if matches!(destination, Destination::Correspondent(_)) {
+            tx.doubt_unfinished(now).await?;
+        }
         let sql = "UPDATE actions SET lease = $1, due_at = $2, attempts = attempts + 1 WHERE due_at <= $3 AND seq IN (
                 SELECT a.seq FROM actions a
                 WHERE a.state = 'ready' AND a.destination = $4 AND a.due_at <= $3
-                AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw'))
+                AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw', 'reply'))
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)
-            RETURNING seq, id, message, action, attempts, failures";
+            RETURNING seq, id, message, destination, action, attempts, failures";
         let params =
             params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit];
         let mut rows = tx.run(sql, params).await?;
@@ -145,17 +190,21 @@ impl Store {
     ) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let token = lease.token.as_str();
-        let (mut rows, mut places, mut undone) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut rows, mut places, mut undone, mut followed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut untried: HashSet<&ActionId> = lease.items.iter().map(|claimed| &claimed.id).collect();
         for Dispatched { outcomes, receipts } in groups {
             if !receipts.is_empty() {
                 let actions = outcomes.iter().map(|(claimed, _)| claimed.id.clone()).collect();
                 tx.facts.push(Fact::Dispatched { actions, receipts });
             }
-            for (Claimed { id, message, action, failures, .. }, outcome) in outcomes {
+            for (claimed, outcome) in outcomes {
+                if let Ok(effect @ (Effect::Drafted(_) | Effect::Sent { .. })) = &outcome {
+                    followed.push((claimed.clone(), effect.clone()));
+                }
+                let Claimed { id, message, action, destination, failures, .. } = claimed;
                 untried.remove(&id);
                 let (effect, failure) = (outcome.as_ref().ok(), outcome.as_ref().err());
-                let state = next_state(&outcome);
+                let state = next_state(&outcome, &destination);
                 let skip = if let Some(Effect::Skipped(skip)) = effect { Some(*skip) } else { None };
                 let read_back = match effect {
                     Some(Effect::Moved(place)) => {
@@ -203,6 +252,9 @@ impl Store {
         tx.run_rows(sql, places).await?;
         let sql = "UPDATE actions SET state = 'undone', updated_at = v.column2 FROM (VALUES {rows}) AS v WHERE actions.id = v.column1";
         tx.run_rows(sql, undone).await?;
+        for (claimed, effect) in followed {
+            tx.follow(claimed, effect).await?;
+        }
         tx.commit().await
     }
 
@@ -220,17 +272,21 @@ fn claimed(row: &Row) -> Result<Claimed> {
         id: row.parse("id")?,
         message: row.maybe_parse("message")?,
         action: row.json("action")?,
+        destination: row.json("destination")?,
         again: row.count("attempts")? > 1,
         failures: row.count("failures")?,
     })
 }
 
 /// Only a refusal for good ends an action: an outage, however long, costs time and nothing else.
-fn next_state(outcome: &Result<Effect, Failure>) -> ActionState {
+fn next_state(outcome: &Result<Effect, Failure>, destination: &Destination) -> ActionState {
     match outcome {
         Ok(Effect::Skipped(_)) => ActionState::Skipped,
         Ok(_) => ActionState::Done,
         Err(Failure { kind: FailureKind::Permanent, .. }) => ActionState::Failed,
+        Err(Failure { kind: FailureKind::Unknown, .. }) if matches!(destination, Destination::Correspondent(_)) => {
+            ActionState::Unknown
+        }
         // Mailbox actions look before they repeat, and a notification is sent again under the same id.
         Err(_) => ActionState::Ready,
     }

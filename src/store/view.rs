@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::Store;
 use super::sql::{Row, Value, params};
 use crate::action::{ActionKind, ActionState, Destination};
-use crate::id::{AccountId, ActionId, MessageId};
-use crate::message::EventType;
+use crate::id::{ActionId, MessageId};
+use crate::message::{Details, EventType, PullRequest};
 use crate::verdict::{Label, Verdict};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
@@ -27,12 +27,14 @@ pub struct MessageView {
     pub seq: u64,
     pub id: MessageId,
     pub source: String,
-    #[serde(skip)]
-    pub account: AccountId,
     pub event_type: EventType,
     pub received_at: DateTime<Utc>,
     pub from: Option<String>,
     pub subject: Option<String>,
+    /// Where a person can open the original.
+    pub link: Option<String>,
+    #[serde(flatten)]
+    pub pull_request: Option<PullRequest>,
     pub label: Option<Label>,
     pub state: MessageState,
     /// Why it is quarantined.
@@ -62,6 +64,7 @@ pub struct Overview {
     pub messages: MessageCounts,
     pub actions: ActionCounts,
     pub cases: CaseCounts,
+    pub approvals: ApprovalCounts,
     pub sources: Vec<SourceHealth>,
 }
 
@@ -82,6 +85,12 @@ pub struct ActionCounts {
 #[derive(Debug, Default, Serialize)]
 pub struct CaseCounts {
     pub open: u64,
+    pub acknowledged: u64,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct ApprovalCounts {
+    pub pending: u64,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -95,7 +104,7 @@ pub struct SourceHealth {
 }
 
 const MESSAGES: &str =
-    "SELECT seq, id, source, account, event_type, received_at, sender, subject, state, verdict, error FROM messages";
+    "SELECT seq, id, source, details, event_type, received_at, sender, subject, state, verdict, error FROM messages";
 const ACTIONS: &str = "SELECT id, message, kind, state, destination, attempts, note FROM actions";
 
 impl Store {
@@ -145,14 +154,17 @@ impl Store {
             (SELECT count(*) FROM actions WHERE state = 'ready') AS ready,
             (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown')) AS stuck,
             (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown') AND state = 'failed') AS failed,
-            (SELECT count(*) FROM cases WHERE state = 'open') AS open_cases";
+            (SELECT count(*) FROM cases WHERE state = 'open') AS open_cases,
+            (SELECT count(*) FROM cases WHERE state = 'acknowledged') AS acknowledged,
+            (SELECT count(*) FROM approvals WHERE state = 'pending' AND deadline > $1) AS pending";
         let mut overview = Overview { sources: self.source_health(sources, now).await?, ..Overview::default() };
-        for row in self.read(sql, params![]).await? {
+        for row in self.read(sql, params![now]).await? {
             let (queued, quarantined, failed) = (row.count("queued")?, row.count("quarantined")?, row.count("failed")?);
             overview.messages = MessageCounts { queued, quarantined, done: row.count("total")? - queued - quarantined };
             overview.actions =
                 ActionCounts { ready: row.count("ready")?, failed, unknown: row.count("stuck")? - failed };
-            overview.cases = CaseCounts { open: row.count("open_cases")? };
+            overview.cases = CaseCounts { open: row.count("open_cases")?, acknowledged: row.count("acknowledged")? };
+            overview.approvals = ApprovalCounts { pending: row.count("pending")? };
         }
         Ok(overview)
     }
@@ -182,15 +194,17 @@ impl Overview {
 
 fn message_view(row: &Row) -> Result<MessageView> {
     let verdict: Option<Verdict> = row.maybe_json("verdict")?;
+    let Details { link, pull_request, .. } = row.maybe_json("details")?.unwrap_or_default();
     Ok(MessageView {
         seq: row.count("seq")?,
         id: row.parse("id")?,
         source: row.get("source")?,
-        account: row.parse("account")?,
         event_type: row.parse("event_type")?,
         received_at: row.time("received_at")?.trunc_subsecs(0),
         from: row.get("sender")?,
         subject: row.get("subject")?,
+        link,
+        pull_request,
         label: verdict.as_ref().map(|verdict| verdict.label),
         state: row.parse("state")?,
         error: row.get("error")?,

@@ -25,6 +25,12 @@ pub fn classify(message: &Message, context: &Context) -> Verdict {
     if context.own_mail {
         return by_fact(Label::Other, Reason::new(Signal::OwnMail, "Postroom sent this mail itself."));
     }
+    if !message.event_type.is_correspondence() {
+        return by_fact(Label::Other, Reason::new(Signal::OwnEvent, "It comes from the operator's own side."));
+    }
+    if message.pull_request.as_ref().is_some_and(|pull| pull.shop_talk) {
+        return by_fact(Label::Other, Reason::new(Signal::ShopTalk, "It is part of the work on a pull request."));
+    }
     let new = NewText::of(message);
     let matches = Matches::find(&[&new.subject, &new.body]).with_footer(&new.footer);
     let signals = Signals::of(message, &new, &matches);
@@ -50,7 +56,7 @@ pub fn classify(message: &Message, context: &Context) -> Verdict {
         Label::Marketing => {
             let flagged = context.flagged.then(|| Reason::new(Signal::Flagged, "The owner flagged it, so it stays."));
             let protections: Vec<_> = [signals.notice, signals.reply, flagged].into_iter().flatten().collect();
-            archive = signals.bulk.is_some() && protections.is_empty();
+            archive = message.mail.is_some() && signals.bulk.is_some() && protections.is_empty();
             reasons.extend(signals.bulk.into_iter().chain(protections));
         }
         Label::Meeting => {}

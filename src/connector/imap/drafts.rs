@@ -34,7 +34,7 @@ impl Actor {
         if self.session.find(&self.account, draft.message, parent, inbox).await?.is_none() {
             return Ok(Effect::Skipped(Skip::Moved));
         }
-        let appended = self.session.append_draft(&folder, &mail).await?;
+        let appended = self.session.append(&folder, "\\Draft \\Seen", &mail).await?;
         self.session.select(&folder, Access::Read).await?;
         let uid = if appended.is_some() { appended } else { self.find_draft(draft.action).await? };
         let content = self.read_draft(uid).await?;
@@ -47,16 +47,30 @@ impl Actor {
         if !self.session.can("UIDPLUS") {
             return Ok(Effect::Skipped(Skip::Unsupported));
         }
-        self.session.select(&self.folders.drafts.name, Access::Write).await?;
-        let Some(uid) = self.find_draft(action).await? else { return Ok(Effect::Skipped(Skip::DraftChanged)) };
-        if self.read_draft(Some(uid)).await?.as_ref() != Some(content) {
+        let Some(uid) = self.unedited_draft(action, content, Access::Write).await? else {
             return Ok(Effect::Skipped(Skip::DraftChanged));
-        }
+        };
         self.session.expunge(&[uid]).await?;
         if self.session.present(&[uid]).await?.is_empty() {
             return Ok(Effect::Withdrawn);
         }
         Err(Failure::transient("the server said yes, but the draft is still there"))
+    }
+
+    /// Leaves the drafts folder selected.
+    pub(super) async fn unedited_draft(
+        &mut self,
+        action: &ActionId,
+        content: &KeyedHash,
+        access: Access,
+    ) -> Result<Option<u32>, Failure> {
+        self.session.select(&self.folders.drafts.name, access).await?;
+        let uid = self.find_draft(action).await?;
+        // A mail program that saves an edit may only mark the old draft as deleted.
+        let deleted =
+            self.session.fetch(uid.as_slice(), "FLAGS", 0).await?.values().any(|draft| draft.has("\\Deleted"));
+        let unedited = self.read_draft(uid).await?.as_ref() == Some(content);
+        Ok(uid.filter(|_| unedited && (access == Access::Write || !deleted)))
     }
 
     /// It reads the headers itself, since a server that cannot search them would answer "none" and get a second draft.

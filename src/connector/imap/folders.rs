@@ -14,6 +14,7 @@ const MAX_FOLDERS: usize = 100_000;
 /// For servers that mark no special use (RFC 6154). The first is the name of a folder that Postroom creates.
 const ARCHIVE_NAMES: [&str; 7] = ["Archive", "Archives", "Archiv", "Archivo", "Archivio", "归档", "存档"];
 const DRAFTS_NAMES: [&str; 7] = ["Drafts", "Draft", "Entwürfe", "Brouillons", "Borradores", "草稿箱", "草稿"];
+const SENT_NAMES: [&str; 7] = ["Sent", "Sent Items", "Sent Messages", "Gesendet", "Envoyés", "Enviados", "已发送"];
 
 /// Names are as the server spells them.
 #[derive(Debug)]
@@ -22,6 +23,7 @@ pub struct Folders {
     /// Absent on Gmail when the owner hides All Mail.
     pub archive: Option<Folder>,
     pub drafts: Folder,
+    pub sent: Folder,
     /// Gmail: folders are labels, and the archive is All Mail, which holds the inbox's mail too.
     pub labels: bool,
     /// The personal namespace on servers that keep every folder under the inbox.
@@ -104,7 +106,8 @@ impl Folders {
             Some(name) => named(&[name]),
             None => marked(NameAttribute::Drafts).unwrap_or_else(|| named(&DRAFTS_NAMES)),
         };
-        Ok(Self { inbox: inbox_name(config), archive, drafts, labels, inbox_prefix })
+        let sent = marked(NameAttribute::Sent).unwrap_or_else(|| named(&SENT_NAMES));
+        Ok(Self { inbox: inbox_name(config), archive, drafts, sent, labels, inbox_prefix })
     }
 
     pub async fn ensure_archive(&mut self, session: &mut Session) -> Result<Option<String>, Failure> {

@@ -2,6 +2,7 @@
 
 mod drafts;
 mod folders;
+mod sent;
 mod session;
 mod sync;
 mod transfer;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use chrono::{DateTime, Utc};
 use tokio::sync::Mutex;
 
 use self::folders::Folders;
@@ -19,12 +21,15 @@ use self::session::{Access, Session};
 use super::intake::Account;
 use super::net::smtp::Smtp;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
+use crate::action::{Effect, Reply};
 use crate::config::source::ImapConfig;
 use crate::config::value::Period;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash};
+use crate::mail::reply;
+use crate::message::Answered;
 use crate::text;
 
 pub struct Imap {
@@ -143,6 +148,39 @@ impl Mailbox for Imap {
         let mut actor = self.actor(receipts).await?;
         let effect = actor.withdraw(action, content).await?;
         self.keep(actor, effect).await
+    }
+
+    fn can_send(&self) -> bool {
+        self.config.smtp().is_some()
+    }
+
+    async fn holds_draft(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Result<bool, Failure> {
+        let mut actor = self.actor(receipts).await?;
+        let held = actor.unedited_draft(action, content, Access::Read).await?.is_some();
+        self.keep(actor, held).await
+    }
+
+    async fn send_reply(&self, action: &ActionId, reply: &Reply, receipts: &Receipts) -> Outcome {
+        let smtp =
+            self.config.smtp().ok_or_else(|| Failure::permanent("the source has no `smtp`; add it, then retry"))?;
+        let mail = reply::compose(reply, action, Utc::now())?;
+        Smtp::new(smtp).send(mail.envelope(), &mail.formatted(), receipts).await?;
+        // The mail has gone, so nothing that fails now may make it go again.
+        let filing = async {
+            let mut actor = self.actor(receipts).await?;
+            actor.file_as_sent(&mail.formatted()).await?;
+            self.keep(actor, ()).await
+        };
+        if let Err(failure) = filing.await {
+            tracing::warn!("the reply was sent, but has no copy in Sent: {failure}");
+        }
+        Ok(Effect::Sent { draft_remains: true })
+    }
+
+    async fn answers(&self, since: DateTime<Utc>, receipts: &Receipts) -> Result<Vec<Answered>, Failure> {
+        let mut actor = self.actor(receipts).await?;
+        let answers = actor.answers(since).await?;
+        self.keep(actor, answers).await
     }
 
     async fn close(&self) {

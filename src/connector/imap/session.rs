@@ -295,10 +295,10 @@ impl Session {
         self.command("UID EXPUNGE", &set, |_| {}).await
     }
 
-    /// Returns the draft's UID, if the server tells.
-    pub async fn append_draft(&mut self, folder: &str, mail: &[u8]) -> Result<Option<u32>, Failure> {
+    /// Returns the mail's UID, if the server tells.
+    pub async fn append(&mut self, folder: &str, flags: &str, mail: &[u8]) -> Result<Option<u32>, Failure> {
         let mut uid = None;
-        let line = format!("APPEND {} (\\Draft \\Seen) {{{}}}", quote(folder), mail.len());
+        let line = format!("APPEND {} ({flags}) {{{}}}", quote(folder), mail.len());
         self.run(Command { route: "APPEND", line, literal: Some(mail), bytes: 0 }, |response| {
             if let Some(ResponseCode::AppendUid(_, set)) = code(response) {
                 uid = wire::uids(set).next();

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 
 use self::folder::{File, Folder};
 use super::intake::Account;
@@ -21,11 +21,13 @@ use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash};
-use crate::mail::reply;
+use crate::mail::{self, reply};
+use crate::message::Answered;
 use crate::text;
 
 /// A network file system can hang too.
 const DEADLINE: Duration = Duration::from_secs(120);
+const HEADER_BYTES: u64 = 32 << 10;
 const MAX_DRAFT_BYTES: u64 = 1 << 20;
 
 pub struct Maildir {
@@ -37,6 +39,7 @@ struct Folders {
     inbox: Folder,
     archive: Folder,
     drafts: Folder,
+    sent: Folder,
 }
 
 impl Maildir {
@@ -55,6 +58,7 @@ impl Maildir {
         let folders = Folders {
             inbox: Folder(root.clone()),
             archive: Folder(root.join(".Archive")),
+            sent: Folder(root.join(".Sent")),
             drafts: Folder(root.join(".Drafts")),
         };
         let mut call = receipts.begin("maildir", route);
@@ -179,5 +183,17 @@ impl Mailbox for Maildir {
                 _ => Ok(Effect::Skipped(Skip::DraftChanged)),
             });
         removing.await
+    }
+
+    async fn answers(&self, since: DateTime<Utc>, receipts: &Receipts) -> Result<Vec<Answered>, Failure> {
+        let answer = move |file: File| {
+            let at = DateTime::from(file.path.metadata().and_then(|metadata| metadata.modified()).ok()?);
+            mail::answered(&(at >= since).then(|| file.read(HEADER_BYTES))?.ok()?, at)
+        };
+        // A Maildir need not have a Sent folder.
+        let reading = move |folders: Folders| {
+            Ok(folders.sent.list().unwrap_or_default().into_values().filter_map(answer).collect())
+        };
+        self.on_disk("read sent mail", receipts, reading).await
     }
 }

@@ -28,6 +28,7 @@ CREATE TABLE messages (
     lease TEXT,
     sender TEXT,
     subject TEXT,
+    details TEXT,
     verdict TEXT,
     error TEXT
 );
@@ -60,16 +61,6 @@ CREATE INDEX actions_message ON actions (message);
 CREATE INDEX actions_ready ON actions (destination, seq) WHERE state = 'ready';
 CREATE INDEX actions_thread ON actions (destination, thread, seq) WHERE state = 'ready';
 CREATE INDEX actions_stuck ON actions (state) WHERE state IN ('failed', 'unknown');
-
-CREATE TABLE cases (
-    id TEXT PRIMARY KEY,
-    message TEXT NOT NULL,
-    state TEXT NOT NULL,
-    priority TEXT NOT NULL,
-    order_ids TEXT NOT NULL,
-    opened_at BIGINT NOT NULL
-);
-CREATE INDEX cases_state ON cases (state, opened_at);
 
 CREATE TABLE pseudonyms (person TEXT PRIMARY KEY, pseudonym TEXT NOT NULL);
 

@@ -1,0 +1,86 @@
+//! Following up what waits for a person: deadlines, cases that nobody has taken, and what was settled by hand.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::{TimeDelta, Utc};
+
+use super::Postroom;
+use crate::action::{Destination, Mode};
+use crate::case::{ladder, patience};
+use crate::connector::event::Event;
+use crate::connector::{Mailbox, Source};
+use crate::evidence::receipt::Receipts;
+use crate::id::AccountId;
+use crate::message::EventType;
+use crate::store::{ApprovalView, Batch, Raise, Store};
+
+const TICK: Duration = Duration::from_millis(500);
+/// A colleague may have answered before Postroom saw the complaint.
+const ANSWERED_EARLIER: TimeDelta = TimeDelta::days(7);
+
+pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
+    while postroom.stop.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
+        if let Err(error) = what_is_due(&postroom).await {
+            tracing::error!("cannot follow up cases and approvals: {error:#}");
+        }
+    }
+    Ok(())
+}
+
+pub async fn what_is_due(postroom: &Postroom) -> Result<()> {
+    let Postroom { config, store, .. } = postroom;
+    let now = Utc::now();
+    while store.expire_approvals(|approval| unanswered(store, approval), now).await? > 0 {}
+
+    if config.mode == Mode::Act && config.owner.is_at_work(now) {
+        let all = config.notified();
+        let next = |own: &[Destination], raised| Raise {
+            channels: ladder(own, &all, raised),
+            next: config.owner.after_working(now, patience(config.raise_after, all.len(), raised)),
+        };
+        while store.raise_cases(next, now).await? > 0 {}
+    }
+    Ok(())
+}
+
+fn unanswered(store: &Store, approval: &ApprovalView) -> Result<Batch> {
+    let mut event = Event::new(EventType::UserTimeout, format!("Nobody answered in time: {}", approval.question));
+    event.metadata.insert("approval".into(), approval.id.as_str().into());
+    let account = Event::account(store.keys(), "approvals");
+    let arrivals = vec![event.arrival(&account, approval.id.as_str())?];
+    Ok(Batch {
+        account: account.id,
+        source: "approvals".into(),
+        arrivals,
+        cursor: None,
+        marks: Vec::new(),
+        receipts: Vec::new(),
+    })
+}
+
+/// Looks for answers in Sent and for drafts that were dealt with by hand. Returns whether it found any.
+///
+/// It makes no call unless a case or a draft of this mailbox is waiting.
+pub async fn look_in_mailbox(store: &Store, source: &dyn Source, receipts: &Receipts) -> Result<bool> {
+    let Some(mailbox) = source.mailbox() else { return Ok(false) };
+    let found = look(store, &source.account(receipts).await?, mailbox, receipts).await;
+    mailbox.close().await;
+    found
+}
+
+async fn look(store: &Store, account: &AccountId, mailbox: &dyn Mailbox, receipts: &Receipts) -> Result<bool> {
+    let mut found = false;
+    if let Some(since) = store.unanswered_since(account).await? {
+        let answers = mailbox.answers(since - ANSWERED_EARLIER, receipts).await?;
+        found = !answers.is_empty() && store.acknowledge_answered(account, &answers, Utc::now()).await? > 0;
+    }
+    for (approval, draft, content) in store.offered_drafts(account).await? {
+        if !mailbox.holds_draft(&draft, &content, receipts).await? {
+            store.cancel_approval(&approval, Utc::now()).await?;
+            found = true;
+        }
+    }
+    Ok(found)
+}

@@ -1,0 +1,80 @@
+//! A flood of notifications becomes summaries, each of which names every one that it stands for.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::action::{Notification, NotificationKind, Priority};
+use crate::id::NotificationId;
+use crate::text::{self, one_line};
+
+/// Up to this many that wait together are sent one by one.
+pub const SINGLY: usize = 5;
+/// This many lines fit into Discord's 2,000 characters, the lowest limit.
+pub const PER_SUMMARY: usize = 12;
+
+/// More messages than this in `WINDOW` make a channel wait for `GATHER`, so that a steady stream is summed up too.
+const BUSY: usize = 10;
+const WINDOW: Duration = Duration::from_secs(60);
+const GATHER: Duration = Duration::from_secs(10);
+
+/// When each channel was last written to.
+#[derive(Default)]
+pub struct Pace(Mutex<HashMap<String, VecDeque<Instant>>>);
+
+impl Pace {
+    pub fn note(&self, channel: &str) {
+        let mut channels = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let sent = channels.entry(channel.into()).or_default();
+        sent.push_back(Instant::now());
+        sent.drain(..sent.len().saturating_sub(BUSY));
+    }
+
+    /// Until when to let more notifications gather.
+    pub fn gather_until(&self, channel: &str) -> Option<Instant> {
+        let channels = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let sent = channels.get(channel).filter(|sent| sent.len() == BUSY)?;
+        (sent.front()?.elapsed() < WINDOW).then_some(*sent.back()? + GATHER)
+    }
+}
+
+/// An approval needs its own buttons, and an alert must stand out.
+pub fn can_be_summed_up(notification: &Notification) -> bool {
+    matches!(notification.kind, NotificationKind::Complaint | NotificationKind::Message)
+}
+
+pub fn summary(notifications: &[&Notification]) -> Notification {
+    let line = |notification: &&Notification| {
+        let Notification { case, message, subject, from, order_ids, .. } = notification;
+        let id = case.as_ref().map(ToString::to_string).or(message.as_ref().map(ToString::to_string));
+        let parts = [
+            Some(one_line(subject, 44)),
+            from.as_ref().map(|from| one_line(from, 32)),
+            order_ids.first().map(|order| one_line(order, 24)),
+            id,
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    };
+    let mut sources: Vec<_> = notifications.iter().map(|notification| notification.source.as_str()).collect();
+    sources.sort_unstable();
+    sources.dedup();
+    let complaints =
+        notifications.iter().filter(|notification| notification.kind == NotificationKind::Complaint).count();
+    let counts = [(complaints, "complaint"), (notifications.len() - complaints, "message")];
+    let counts: Vec<_> = counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| text::count(n, noun)).collect();
+
+    let id =
+        NotificationId::derive(&notifications.iter().map(|notification| notification.id.as_str()).collect::<Vec<_>>());
+    let (subject, lines) =
+        (format!("{} at once", counts.join(" and ")), notifications.iter().map(line).collect::<Vec<_>>());
+    let summary = Notification::new(
+        id,
+        NotificationKind::Summary,
+        &one_line(&sources.join(", "), 100),
+        subject,
+        lines.join("\n"),
+    );
+    Notification { priority: if complaints > 0 { Priority::High } else { Priority::Normal }, ..summary }
+}

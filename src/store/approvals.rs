@@ -1,0 +1,289 @@
+//! Approvals and questions: rows with a deadline, whose default is no.
+
+use anyhow::{Result, bail};
+use chrono::{DateTime, SubsecRound, Utc};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::sql::{Row, json, params};
+use super::{Batch, Store, Transaction};
+use crate::action::{
+    Action, ActionKind, ActionState, Destination, Intent, Notification, NotificationKind, Reply, Skip,
+};
+use crate::button::Choice;
+use crate::case::{Actor, ApprovalState, Offer};
+use crate::evidence::entry::Fact;
+use crate::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};
+use crate::text;
+
+const MAX_TEXT_BYTES: usize = 4000;
+const EXPIRED_AT_ONCE: usize = 100;
+
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct ApprovalView {
+    pub seq: u64,
+    #[schema(value_type = String)]
+    pub id: ApprovalId,
+    pub state: ApprovalState,
+    pub question: String,
+    /// The approver's words, if any.
+    pub answer: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub message: Option<MessageId>,
+    /// The action that waits for it. A question has none.
+    #[schema(value_type = Option<String>)]
+    pub action: Option<ActionId>,
+    pub asked_at: DateTime<Utc>,
+    pub deadline: DateTime<Utc>,
+}
+
+/// A draft that has been read back.
+pub(super) struct Drafted {
+    pub action: ActionId,
+    pub message: MessageId,
+    pub account: AccountId,
+    pub content: KeyedHash,
+    pub reply: Reply,
+}
+
+impl Transaction<'_> {
+    /// Stores the sending of a draft, which waits for approval, and asks for that.
+    pub(super) async fn offer(&mut self, drafted: Drafted, offer: Offer) -> Result<()> {
+        let Drafted { action: draft, message, account, content, reply } = drafted;
+        let (id, cause) = (ApprovalId::derive(&[draft.as_str()]), draft.to_string());
+        let question = format!("Send the reply \"{}\" to {}?", text::one_line(&reply.subject, 120), reply.to.address);
+        let deadline = reply.expires.map_or(self.now + offer.timeout, |end| end.min(self.now + offer.timeout));
+        let notification = Notification {
+            message: Some(message.clone()),
+            buttons: vec![Choice::Approve(id.clone()).button("Send"), Choice::Reject(id.clone()).button("Discard")],
+            ..request(&id, &offer.source, &question, &reply.text, deadline)
+        };
+        let send = Intent::new(
+            &cause,
+            Some(&message),
+            Destination::Correspondent(account),
+            &cause,
+            Action::Send { draft, content, reply },
+        );
+        self.insert_approval(&id, &question, Some((&message, &send.id)), deadline).await?;
+        self.plan(vec![send], ActionState::AwaitingApproval).await?;
+        let notify = |to| {
+            Intent::new(id.as_str(), Some(&message), to, &cause, Action::Notify { notification: notification.clone() })
+        };
+        self.plan(offer.channels.into_iter().map(notify).collect(), ActionState::Ready).await
+    }
+
+    async fn insert_approval(
+        &mut self,
+        id: &ApprovalId,
+        question: &str,
+        gated: Option<(&MessageId, &ActionId)>,
+        deadline: DateTime<Utc>,
+    ) -> Result<ApprovalView> {
+        let (seq, (message, action)) = (self.reserve("approvals", 1).await? + 1, gated.unzip());
+        let sql = "INSERT INTO approvals VALUES ($1, $2, 'pending', $3, NULL, $4, $5, $6, $7) RETURNING *";
+        let row = self.one(sql, params![seq, id, question, message, action, self.now, deadline]).await?;
+        self.facts.push(Fact::Asked {
+            approval: id.clone(),
+            message: message.cloned(),
+            action: action.cloned(),
+            deadline,
+        });
+        approval_view(&row)
+    }
+
+    /// Returns whether that changed it, or None when there is no such approval. Only the first answer counts.
+    pub(super) async fn decide(
+        &mut self,
+        id: &ApprovalId,
+        state: ApprovalState,
+        answer: Option<String>,
+        actor: &Actor,
+    ) -> Result<Option<(bool, ApprovalView)>> {
+        let Some(row) = self.lock("SELECT * FROM approvals WHERE id = $1", params![id]).await?.pop() else {
+            return Ok(None);
+        };
+        let mut view = approval_view(&row)?;
+        // The deadline holds even while no daemon is there to record it.
+        let late = row.time("deadline")? <= self.now && state != ApprovalState::Expired;
+        if view.state != ApprovalState::Pending || late {
+            return Ok(Some((false, view.at(self.now))));
+        }
+        (view.state, view.answer) = (state, answer.map(|answer| text::cut(&answer, MAX_TEXT_BYTES).to_owned()));
+        self.run(
+            "UPDATE approvals SET state = $2, answer = $3 WHERE id = $1",
+            params![id, state.to_string(), view.answer.clone()],
+        )
+        .await?;
+        let (by, person) = self.witness(actor).await?;
+        self.facts.push(Fact::Decided { approval: id.clone(), message: view.message.clone(), state, by, person });
+
+        let Some(action) = view.action.clone() else { return Ok(Some((true, view))) };
+        if state == ApprovalState::Approved {
+            let sql =
+                "UPDATE actions SET state = 'ready', updated_at = $2 WHERE id = $1 AND state = 'awaiting_approval'";
+            self.run(sql, params![&action, self.now]).await?;
+            return Ok(Some((true, view)));
+        }
+        let skip = if state == ApprovalState::Cancelled { Skip::DraftChanged } else { Skip::NotApproved };
+        self.skip(action.clone(), ActionKind::Send, view.message.clone(), skip).await?;
+        // Discard removes the draft. Silence leaves it for the owner.
+        if state == ApprovalState::Rejected {
+            self.withdraw_draft_of(&action).await?;
+        }
+        Ok(Some((true, view)))
+    }
+
+    pub(super) async fn withdraw_draft_of(&mut self, send: &ActionId) -> Result<()> {
+        let row = self.one("SELECT message, destination, action FROM actions WHERE id = $1", params![send]).await?;
+        let (Destination::Correspondent(account), Action::Send { draft, content, .. }) =
+            (row.json("destination")?, row.json("action")?)
+        else {
+            bail!("the action {send} sends no draft");
+        };
+        let withdraw = Intent::undoing(
+            &draft,
+            row.parse("message")?,
+            Destination::Mailbox(account),
+            Action::Withdraw { draft: draft.clone(), content },
+        );
+        self.plan(vec![withdraw], ActionState::Ready).await
+    }
+}
+
+impl Store {
+    /// Puts a question to the approvers.
+    pub async fn ask(
+        &self,
+        question: &str,
+        wants_words: bool,
+        deadline: DateTime<Utc>,
+        channels: &[Destination],
+        now: DateTime<Utc>,
+    ) -> Result<ApprovalView> {
+        let (id, question) = (ApprovalId::derive(&[&id::random()]), text::cut(question, MAX_TEXT_BYTES));
+        let yes = if wants_words {
+            Choice::Answer(id.clone()).button("Answer")
+        } else {
+            Choice::Approve(id.clone()).button("Approve")
+        };
+        let buttons = vec![yes, Choice::Reject(id.clone()).button("Reject")];
+        let notification =
+            Notification { buttons, ..request(&id, "api", "A question waits for an answer", question, deadline) };
+        let mut tx = self.begin(now).await?;
+        let view = tx.insert_approval(&id, question, None, deadline).await?;
+        // As an alert, since the operator asked for it and so it goes out in shadow mode too.
+        let alert = |to: &Destination| {
+            Intent::new(
+                id.as_str(),
+                None,
+                to.clone(),
+                id.as_str(),
+                Action::Alert { notification: notification.clone() },
+            )
+        };
+        tx.plan(channels.iter().map(alert).collect(), ActionState::Ready).await?;
+        tx.commit().await?;
+        Ok(view)
+    }
+
+    pub async fn decide(
+        &self,
+        id: &ApprovalId,
+        approve: bool,
+        answer: Option<String>,
+        actor: Actor,
+        now: DateTime<Utc>,
+    ) -> Result<Option<(bool, ApprovalView)>> {
+        let mut tx = self.begin(now).await?;
+        let decided = tx
+            .decide(id, if approve { ApprovalState::Approved } else { ApprovalState::Rejected }, answer, &actor)
+            .await?;
+        tx.commit().await?;
+        Ok(decided)
+    }
+
+    /// Records the deadlines that have passed. `timeout` makes the event that an unanswered question raises.
+    pub async fn expire_approvals(
+        &self,
+        timeout: impl Fn(&ApprovalView) -> Result<Batch>,
+        now: DateTime<Utc>,
+    ) -> Result<usize> {
+        let sql = "SELECT id FROM approvals WHERE state = 'pending' AND deadline <= $1 ORDER BY deadline LIMIT $2";
+        let overdue = self.read(sql, params![now, EXPIRED_AT_ONCE]).await?;
+        for row in &overdue {
+            let mut tx = self.begin(now).await?;
+            if let Some((true, view)) =
+                tx.decide(&row.parse("id")?, ApprovalState::Expired, None, &Actor::Deadline).await?
+                && view.action.is_none()
+            {
+                tx.take_in(vec![timeout(&view)?]).await?;
+            }
+            tx.commit().await?;
+        }
+        Ok(overdue.len())
+    }
+
+    /// The drafts in this mailbox that wait for Send or Discard, each with its action and its content.
+    pub async fn offered_drafts(&self, account: &AccountId) -> Result<Vec<(ApprovalId, ActionId, KeyedHash)>> {
+        let sql = "SELECT p.id, a.action FROM approvals p JOIN actions a ON a.id = p.action WHERE p.state = 'pending' AND a.destination = $1";
+        let mut drafts = Vec::new();
+        for row in self.read(sql, params![json(&Destination::Correspondent(account.clone()))?]).await? {
+            if let Action::Send { draft, content, .. } = row.json("action")? {
+                drafts.push((row.parse("id")?, draft, content));
+            }
+        }
+        Ok(drafts)
+    }
+
+    pub async fn cancel_approval(&self, id: &ApprovalId, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.decide(id, ApprovalState::Cancelled, None, &Actor::Colleague).await?;
+        tx.commit().await
+    }
+
+    pub async fn approvals(&self, pending_only: bool, after: u64, limit: usize) -> Result<Vec<ApprovalView>> {
+        let filter = if pending_only { "AND state = 'pending'" } else { "" };
+        let sql = format!("SELECT * FROM approvals WHERE seq > $1 {filter} ORDER BY seq LIMIT $2");
+        self.read(&sql, params![after, limit]).await?.iter().map(approval_view).collect()
+    }
+
+    pub async fn approval(&self, id: &ApprovalId) -> Result<Option<ApprovalView>> {
+        self.read("SELECT * FROM approvals WHERE id = $1", params![id]).await?.first().map(approval_view).transpose()
+    }
+}
+
+impl ApprovalView {
+    /// As it stands at `now`, whether or not its expiry has been recorded.
+    pub fn at(self, now: DateTime<Utc>) -> Self {
+        let expired = self.state == ApprovalState::Pending && self.deadline <= now;
+        Self { state: if expired { ApprovalState::Expired } else { self.state }, ..self }
+    }
+}
+
+fn request(id: &ApprovalId, source: &str, subject: &str, text: &str, deadline: DateTime<Utc>) -> Notification {
+    let summary =
+        format!("{}\n\nWith no answer by {}, the answer is no.", text.trim(), deadline.format("%Y-%m-%d %H:%M UTC"));
+    let notification = Notification::new(
+        NotificationId::derive(&[id.as_str()]),
+        NotificationKind::Approval,
+        source,
+        subject.into(),
+        summary,
+    );
+    Notification { approval: Some(id.clone()), ..notification }
+}
+
+fn approval_view(row: &Row) -> Result<ApprovalView> {
+    Ok(ApprovalView {
+        seq: row.count("seq")?,
+        id: row.parse("id")?,
+        state: row.parse("state")?,
+        question: row.get("question")?,
+        answer: row.get("answer")?,
+        message: row.maybe_parse("message")?,
+        action: row.maybe_parse("action")?,
+        asked_at: row.time("asked_at")?.trunc_subsecs(0),
+        deadline: row.time("deadline")?,
+    })
+}
