@@ -22,6 +22,8 @@ pub enum Action {
     Escalate { notification: Notification },
     /// Tell the operator of Postroom's own health.
     Alert { notification: Notification },
+    /// Send one of the acceptance run's own mails.
+    Send { letter: Letter },
 }
 
 impl Action {
@@ -33,6 +35,7 @@ impl Action {
             Self::Restore { .. } => ActionKind::Restore,
             Self::Escalate { .. } => ActionKind::Escalate,
             Self::Alert { .. } => ActionKind::Alert,
+            Self::Send { .. } => ActionKind::Send,
         }
     }
 
@@ -68,6 +71,7 @@ pub enum ActionKind {
     Restore,
     Escalate,
     Alert,
+    Send,
 }
 
 #[derive(
@@ -127,7 +131,7 @@ pub enum Effect {
     Drafted(KeyedHash),
     /// The draft was looked for again, and is gone.
     Withdrawn,
-    /// The channel accepted the notification.
+    /// The channel accepted the notification, or the provider the letter.
     Delivered,
     Skipped(Skip),
 }

@@ -3,6 +3,7 @@
 // Outside input must never be able to cause a panic.
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
 
+mod acceptance;
 mod action;
 mod calendar;
 mod cli;

@@ -19,6 +19,11 @@ pub fn register(secret: &str) {
     }
 }
 
+/// Every secret that this process has read.
+pub fn secrets() -> Vec<String> {
+    SECRETS.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
 pub fn scrub(text: &str) -> Cow<'_, str> {
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
     secrets.iter().fold(Cow::Borrowed(text), |text, secret| {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod acceptance;
 mod bundle;
 mod classify;
 mod demo;
@@ -49,6 +50,8 @@ enum Command {
     Run(run::Args),
     /// Run the real pipeline on a sample Maildir and calendar; needs no account or network
     Demo(demo::Args),
+    /// Send three mails to your own inbox, handle them, and write a bundle that proves it
+    Acceptance(acceptance::Args),
     /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
     Classify(classify::Args),
     /// List the messages in the order they came
@@ -104,6 +107,10 @@ fn start(cli: Cli) -> Result<Exit> {
     let command = match cli.command {
         None => Command::Run(cli.run),
         Some(command) if cli.run == run::Args::default() => command,
+        Some(Command::Acceptance(mut args)) if cli.run.is_only_preflight() => {
+            args.preflight_only = true;
+            Command::Acceptance(args)
+        }
         Some(_) => bail!(ConfigError("put a command's flags after the command, as in `postroom run --once`".into())),
     };
     let config = match &command {
@@ -125,6 +132,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
     match command {
         Command::Run(args) => run::run(args, config, out).await,
         Command::Demo(_) => demo::run(config, out).await,
+        Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,

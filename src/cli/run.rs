@@ -27,6 +27,10 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn is_only_preflight(&self) -> bool {
+        *self == Self { preflight_only: true, ..Self::default() }
+    }
+
     pub fn is_daemon(&self) -> bool {
         !self.once && !self.preflight_only
     }

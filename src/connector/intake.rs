@@ -9,6 +9,7 @@ use chrono_tz::Tz;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::acceptance::tag;
 use crate::action::Place;
 use crate::config::Config;
 use crate::config::value::Start;
@@ -28,10 +29,14 @@ pub struct Intake {
     /// Calls that no commit has recorded yet.
     pub receipts: Receipts,
     active: AtomicBool,
+    /// What it turns down is passed by the cursor, and neither stored nor touched.
+    filter: Box<dyn Fn(&Arrival) -> bool + Send + Sync>,
 }
 
 impl Intake {
+    /// It takes everything but the mails of this installation's acceptance runs, which handle their own.
     pub fn new(store: &Store, source: &str, config: &Config) -> Self {
+        let keys = store.keys().clone();
         Self {
             store: store.clone(),
             source: source.into(),
@@ -39,7 +44,13 @@ impl Intake {
             max_message_size: config.max_message_size,
             receipts: Receipts::default(),
             active: AtomicBool::new(false),
+            filter: Box::new(move |arrival| !tag::of(&keys, arrival).is_some_and(|tag| tag.genuine)),
         }
+    }
+
+    /// Takes only what `filter` admits.
+    pub fn only(self, filter: impl Fn(&Arrival) -> bool + Send + Sync + 'static) -> Self {
+        Self { filter: Box::new(filter), ..self }
     }
 
     /// The earliest arrival that a first run takes.
@@ -80,10 +91,11 @@ impl Intake {
     async fn take_in(
         &self,
         account: &AccountId,
-        arrivals: Vec<Arrival>,
+        mut arrivals: Vec<Arrival>,
         cursor: Option<serde_json::Value>,
         marks: Marks,
     ) -> Result<(), Failure> {
+        arrivals.retain(&self.filter);
         let receipts = if arrivals.is_empty() { Vec::new() } else { self.receipts.take() };
         self.active.fetch_or(!arrivals.is_empty(), Ordering::Relaxed);
         let batch = Batch { account: account.clone(), source: self.source.clone(), arrivals, cursor, marks, receipts };

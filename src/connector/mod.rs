@@ -200,7 +200,7 @@ impl Connectors {
         let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new() };
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
-                SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
+                SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, &config.owner, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
             };
             all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));

@@ -29,7 +29,7 @@ use crate::store::{Database, Lock, Scope, Store};
 /// A command such as `undo` holds the lock for a moment, which must not keep the daemon from starting.
 const WAIT_FOR_LOCK: Duration = Duration::from_secs(2);
 /// How long work in hand may take after a signal. What is cut off is looked up and finished at the next start.
-const GRACE: Duration = Duration::from_secs(8);
+pub const GRACE: Duration = Duration::from_secs(8);
 
 /// One installation, opened.
 pub struct Postroom {
@@ -55,7 +55,8 @@ pub fn keys(database: &Database) -> Result<Arc<Keys>> {
 
 impl Postroom {
     pub async fn open(config: Config, database: Database, lock: Option<&Lock>) -> Result<Self> {
-        let keys = keys(&database)?;
+        // An acceptance run keeps its store apart from the installation's keys.
+        let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
         Ok(Self { config, database, store, connectors, stop: CancellationToken::new() })

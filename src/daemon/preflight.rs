@@ -40,8 +40,15 @@ type Findings = (String, Component, Vec<Check>);
 pub async fn run(config: &Config, parent: &Path) -> Result<Report> {
     let keys = super::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
     let connectors = Connectors::new(config, &keys)?;
+    let (checks, facts) = examine(config, &connectors).await;
+    let (bundle, status) = bundle::write(parent, BundleKind::Preflight, facts, &keys, Utc::now())?;
+    Ok(Report { status, bundle, checks })
+}
+
+/// Each check, for the operator and for the ledger.
+pub async fn examine(config: &Config, connectors: &Connectors) -> (Vec<Line>, Vec<Fact>) {
     let (mut checks, mut facts) = (Vec::new(), Vec::new());
-    for (name, component, found) in check_all(config, &connectors).await {
+    for (name, component, found) in check_all(config, connectors).await {
         for Check { capability, outcome, detail, receipts } in found {
             facts.push(Fact::Checked {
                 component: component.clone(),
@@ -52,8 +59,7 @@ pub async fn run(config: &Config, parent: &Path) -> Result<Report> {
             checks.push(Line { role: component.role, name: name.clone(), capability, outcome, detail });
         }
     }
-    let (bundle, status) = bundle::write(parent, BundleKind::Preflight, facts, &keys, Utc::now())?;
-    Ok(Report { status, bundle, checks })
+    (checks, facts)
 }
 
 async fn check_all(config: &Config, connectors: &Connectors) -> Vec<Findings> {

@@ -98,6 +98,10 @@ impl Dispatcher<'_> {
                         mailbox.draft(&draft, receipts).await?
                     }
                     Action::Withdraw { draft, content } => mailbox.withdraw(draft, content, receipts).await?,
+                    Action::Send { letter } => {
+                        mailbox.send(&first.id, letter, receipts).await?;
+                        Effect::Delivered
+                    }
                     Action::Escalate { .. } | Action::Alert { .. } => return Err(misdirected()),
                 }
             }

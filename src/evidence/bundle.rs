@@ -13,6 +13,7 @@ use tempfile::TempDir;
 use super::chain::{Head, Record, Sha};
 use super::entry::Fact;
 use super::folder::{self, CONTENTS, LEDGER, MANIFEST, PROTOCOL, REPORT, SIGNATURE, SUMMARY, SUMS};
+use super::gates;
 use super::keys::{Keys, PUBLIC_KEY_FILE};
 use super::ledger::{Line, MAX_LINE_BYTES};
 use super::manifest::{BundleKind, FORMAT, ListedFile, Manifest, Status};
@@ -120,7 +121,7 @@ impl Writer {
         };
         put(dir, SUMMARY, pretty(&summary)?)?;
         put(dir, REPORT, report::page(&Review::new(dir, &manifest, summary, self.shortlist)?).into_string())?;
-        put(dir, PROTOCOL, PROTOCOL_TEXT)?;
+        put(dir, PROTOCOL, if self.kind == BundleKind::Acceptance { gates::PROTOCOL_TEXT } else { PROTOCOL_TEXT })?;
         put(dir, PUBLIC_KEY_FILE, keys.public_pem())?;
         manifest.files = CONTENTS.iter().map(|name| folder::measure(dir, name)).collect::<Result<_>>()?;
         put(dir, SUMS, manifest.files.iter().map(ListedFile::sum_line).collect::<String>())?;
@@ -158,6 +159,11 @@ impl Staged {
     /// Gives the bundle its name, and returns its folder.
     pub fn publish(self) -> Result<PathBuf> {
         publish(&self.staging, &self.parent, &self.id)
+    }
+
+    /// As `publish`, under a name of the operator's, which the bundle itself does not hold.
+    pub fn publish_as(self, name: &str) -> Result<PathBuf> {
+        publish(&self.staging, &self.parent, name)
     }
 }
 

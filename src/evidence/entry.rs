@@ -126,6 +126,34 @@ pub enum Fact {
         message: Option<MessageId>,
         action: Option<ActionId>,
     },
+    /// An acceptance run began.
+    CampaignOpened {
+        version: Term,
+        campaign: KeyedHash,
+        /// The one in the complaint that it sends.
+        order_id: KeyedHash,
+        /// How many are configured.
+        channels: usize,
+    },
+    /// An acceptance run ended, and searched the entries before for its credentials, hosts, addresses and ids.
+    CampaignClosed {
+        ending: Ending,
+        sought: usize,
+        found: usize,
+    },
+}
+
+/// How an acceptance run ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    /// Nothing was left to wait for.
+    Finished,
+    TimedOut,
+    /// By a signal.
+    Interrupted,
+    /// By a fault that waiting would not mend.
+    Stopped,
 }
 
 impl Fact {
@@ -142,6 +170,8 @@ impl Fact {
                 message.as_ref()
             }
             Self::Started { .. }
+            | Self::CampaignOpened { .. }
+            | Self::CampaignClosed { .. }
             | Self::Checked { .. }
             | Self::Synced { .. }
             | Self::Fetched { .. }

@@ -48,6 +48,7 @@ pub enum BundleKind {
     Run,
     Export,
     Preflight,
+    Acceptance,
 }
 
 impl BundleKind {
@@ -62,7 +63,7 @@ impl BundleKind {
         match self {
             Self::Daemon | Self::Run => from_nothing || (previous.is_some() && start.n > 0),
             Self::Export => from_nothing || start.n > 0,
-            Self::Preflight => from_nothing,
+            Self::Preflight | Self::Acceptance => from_nothing,
         }
     }
 }

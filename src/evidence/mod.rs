@@ -7,6 +7,7 @@ pub mod bundle;
 pub mod chain;
 pub mod entry;
 mod folder;
+pub mod gates;
 pub mod keys;
 mod ledger;
 pub mod manifest;

@@ -50,6 +50,7 @@ pub fn page(review: &Review) -> Markup {
                         (pairs(&review.particulars()))
                     }
                     (figures(summary))
+                    (gates(summary))
                     (checks(summary))
                     (counts(summary))
                     (stories(review))
@@ -79,6 +80,19 @@ fn figures(summary: &Summary) -> Markup {
     html! {
         @if figures.iter().any(|(n, _)| *n > 0) {
             ul.figures { @for (n, name) in figures { li.card.zero[n == 0] { b { (n) } (name) } } }
+        }
+    }
+}
+
+fn gates(summary: &Summary) -> Markup {
+    html! {
+        @if !summary.gates.is_empty() {
+            h2 { "Gates" }
+            ul.card.rows {
+                @for (number, gate) in (1..).zip(&summary.gates) {
+                    li { span.pill.good[gate.held].bad[!gate.held] { (gate.word()) } div { (number) ". " (gate.sentence()) } }
+                }
+            }
         }
     }
 }

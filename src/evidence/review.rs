@@ -157,6 +157,10 @@ impl fmt::Display for Review {
         self.particulars().iter().try_for_each(|(name, value)| write!(f, "\n  {name:<16} {value}"))?;
         write!(f, "\n  {:<16} unchecked here; `postroom bundle verify` checks it", "signer")?;
 
+        heading(f, "Gates", summary.gates.is_empty())?;
+        for (number, gate) in (1..).zip(&summary.gates) {
+            write!(f, "\n  {:<16} {number}. {}", gate.word(), gate.sentence())?;
+        }
         heading(f, "Checks", summary.checks.is_empty())?;
         for check in &summary.checks {
             write!(f, "\n  {:<16} {}: {}", check.outcome, check.component, check.capability)?;

@@ -41,6 +41,9 @@ pub struct Story {
     pub steps_left_out: u64,
     #[serde(skip)]
     standing: Vec<Standing>,
+    /// It is about a mail that an acceptance run sent.
+    #[serde(skip)]
+    letter: bool,
 }
 
 /// The last word on an action or, until there is one, on the message itself.
@@ -183,6 +186,7 @@ impl Story {
     fn add(&mut self, entry: &Entry, calls: Vec<Calls>) {
         let Some(text) = sentence(&entry.fact) else { return };
         let trouble = Interest::of(&entry.fact) == Interest::Trouble;
+        self.letter |= matches!(entry.fact, Fact::Planned { kind: ActionKind::Send, message: None, .. });
         match &entry.fact {
             Fact::Received { seq, .. } => {
                 self.seq = Some(*seq);
@@ -229,6 +233,7 @@ impl Story {
     pub fn title(&self) -> String {
         match self.seq {
             Some(seq) => format!("Message {seq}"),
+            None if self.letter => "Outgoing mail".to_owned(),
             None if ActionId::parse(&self.id).is_some() => "Health alert".to_owned(),
             None => "Earlier message".to_owned(),
         }
@@ -243,6 +248,7 @@ fn standing(kind: ActionKind, state: ActionState) -> String {
         (ActionState::Done, ActionKind::Restore) => "restored to the inbox".to_owned(),
         (ActionState::Done, ActionKind::Escalate) => "escalated".to_owned(),
         (ActionState::Done, ActionKind::Alert) => "operator alerted".to_owned(),
+        (ActionState::Done, ActionKind::Send) => "sent".to_owned(),
         (ActionState::Ready, _) => format!("{kind} waiting"),
         (ActionState::Shadow, _) => format!("would {kind}"),
         _ => format!("{kind} {state}"),
@@ -296,6 +302,8 @@ fn sentence(fact: &Fact) -> Option<String> {
         Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
         Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
         Fact::Started { .. }
+        | Fact::CampaignOpened { .. }
+        | Fact::CampaignClosed { .. }
         | Fact::Checked { .. }
         | Fact::Synced { .. }
         | Fact::Fetched { .. }

@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::chain::{Head, Sha};
 use super::entry::{CheckOutcome, Component, Entry, Fact, Role};
+use super::gates::{Campaign, Gate, Trial};
 use super::manifest::{BundleKind, Status};
 use super::receipt::{CallOutcome, Provenance, Receipt};
 use crate::action::{ActionKind, ActionState, Mode};
@@ -56,6 +57,12 @@ pub struct Summary {
     pub sources: Vec<LastSync>,
     pub counts: Counts,
     pub calls: Vec<Calls>,
+    /// Only in an acceptance bundle.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub campaign: Option<Campaign>,
+    /// Only in an acceptance bundle, in the order of its `protocol.json`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub gates: Vec<Gate>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -160,6 +167,7 @@ pub struct Tally {
     counts: Counts,
     calls: Vec<Calls>,
     any_local: bool,
+    trial: Trial,
     /// By the hash of a source or an action id, which keeps the keys small. No kind means a sync.
     failing: HashMap<[u8; 32], (Option<ActionKind>, FailureKind)>,
 }
@@ -167,6 +175,7 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, entry: &Entry) {
         self.entries += 1;
+        self.trial.add(entry);
         self.first_at.get_or_insert(entry.at);
         self.last_at = Some(entry.at);
         for receipt in entry.fact.receipts() {
@@ -222,6 +231,7 @@ impl Tally {
                 self.watch(action.as_str(), Some(*kind), *failure);
             }
             Fact::Fetched { .. } | Fact::Dispatched { .. } | Fact::Requeued { .. } => {}
+            Fact::CampaignOpened { .. } | Fact::CampaignClosed { .. } => {}
         }
     }
 
@@ -242,9 +252,12 @@ impl Tally {
             self.counts.add_failing(*kind, *failure);
         }
         let provider = !self.calls.is_empty() && !self.any_local;
+        let trial = Some(&self.trial).filter(|_| kind == BundleKind::Acceptance);
         Summary {
             kind,
-            status: self.status(kind),
+            status: self.status(kind, provider),
+            campaign: trial.and_then(Trial::campaign),
+            gates: trial.map(Trial::gates).unwrap_or_default(),
             provenance: if provider { Provenance::Provider } else { Provenance::Local },
             start,
             end,
@@ -259,11 +272,15 @@ impl Tally {
         }
     }
 
-    /// The rules that `protocol/bundle.json` states, one arm for each kind.
-    fn status(&self, kind: BundleKind) -> Status {
+    /// The rules that the files in `protocol/` state, one arm for each kind.
+    fn status(&self, kind: BundleKind, provider: bool) -> Status {
         let failing = &self.counts.failing;
         let blocked = failing.values().any(|table| table.contains_key(&FailureKind::Blocked.to_string()));
         match kind {
+            BundleKind::Acceptance if self.trial.is_blocked() => Status::Blocked,
+            BundleKind::Acceptance if self.trial.gates().iter().any(|gate| !gate.held) => Status::Failed,
+            BundleKind::Acceptance if provider => Status::Passed,
+            BundleKind::Acceptance => Status::Rehearsed,
             BundleKind::Export => Status::Completed,
             BundleKind::Preflight => match self.worst_check {
                 Some(CheckOutcome::Blocked) => Status::Blocked,

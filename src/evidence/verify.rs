@@ -12,6 +12,7 @@ use serde::Serialize;
 use super::chain::{Head, Sha};
 use super::entry::Entry;
 use super::folder::{self, CONTENTS, MANIFEST, SIGNATURE, SUMMARY, SUMS};
+use super::gates;
 use super::keys::PUBLIC_KEY_FILE;
 use super::ledger;
 use super::manifest::{BundleKind, FORMAT, ListedFile, Manifest, Status};
@@ -158,6 +159,9 @@ impl<'a> Audit<'a> {
         }
         if provenance != summary.provenance {
             self.problem(format!("the manifest says {provenance}, but the receipts support {}", summary.provenance));
+        }
+        if kind == BundleKind::Acceptance {
+            self.note(gates::audit(self.dir, &summary.gates));
         }
         let claimed = self.note(folder::parse(SUMMARY, &stored))?;
         let computed = self.note(serde_json::to_value(&summary).map_err(Into::into))?;

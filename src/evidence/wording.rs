@@ -4,7 +4,7 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 
-use super::entry::{CheckOutcome, Role};
+use super::entry::{CheckOutcome, Ending, Role};
 use super::manifest::{BundleKind, Status};
 use super::receipt::{CallOutcome, Provenance};
 use super::summary::{Calls, Part, Summary, Table};
@@ -82,6 +82,7 @@ pub fn counts(summary: &Summary) -> Vec<(&str, String)> {
 pub fn why(summary: &Summary) -> Vec<String> {
     let mut why = match summary.kind {
         BundleKind::Preflight => why_preflight(summary),
+        BundleKind::Acceptance => why_acceptance(summary),
         BundleKind::Daemon | BundleKind::Run => why_sealed(summary),
         BundleKind::Export => vec!["An extract of the ledger. Its status does not judge the work in it.".to_owned()],
     };
@@ -101,9 +102,35 @@ fn why_preflight(summary: &Summary) -> Vec<String> {
         Status::Blocked => "A credential is missing or refused.".to_owned(),
         _ => format!("Not every check passed: {}.", table(&summary.counts.checks)),
     };
+    std::iter::once(lead).chain(bad_checks(summary)).collect()
+}
+
+fn bad_checks(summary: &Summary) -> impl Iterator<Item = String> {
     let bad = summary.checks.iter().filter(|check| check.outcome >= CheckOutcome::Failed).take(MAX_NAMED);
-    let named = bad.map(|check| format!("Check of {}, {}: {}.", check.component, check.capability, check.outcome));
-    std::iter::once(lead).chain(named).collect()
+    bad.map(|check| format!("Check of {}, {}: {}.", check.component, check.capability, check.outcome))
+}
+
+fn why_acceptance(summary: &Summary) -> Vec<String> {
+    let held = summary.gates.iter().filter(|gate| gate.held).count();
+    let mut why = vec![match summary.status {
+        Status::Passed => "Every gate held, at the real provider.".to_owned(),
+        Status::Rehearsed => "Every gate held, but not every call went to a real provider over verified TLS.".to_owned(),
+        Status::Blocked => "A credential is missing or refused, so this bundle is not evidence.".to_owned(),
+        _ => format!("Only {held} of {} held.", count(summary.gates.len(), "gate")),
+    }];
+    let Some(campaign) = &summary.campaign else { return why };
+    match campaign.ending {
+        Some(Ending::TimedOut) => why.push("The run timed out.".to_owned()),
+        Some(Ending::Interrupted) => why.push("The run was interrupted.".to_owned()),
+        _ => {}
+    }
+    if matches!(summary.status, Status::Blocked | Status::Failed) {
+        why.extend(bad_checks(summary).chain(why_sealed(summary)));
+    }
+    if campaign.channels == 0 && summary.counts.actions.contains_key("escalate") {
+        why.push("No channel is configured, so the notification went to standard error.".to_owned());
+    }
+    why
 }
 
 fn why_sealed(summary: &Summary) -> Vec<String> {

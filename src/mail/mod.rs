@@ -4,6 +4,7 @@ mod charset;
 mod fingerprint;
 mod headers;
 mod html;
+pub mod letter;
 pub mod mbox;
 pub mod notice;
 mod parse;
@@ -13,4 +14,4 @@ pub mod reply;
 mod tests;
 
 pub use fingerprint::{Fingerprint, fingerprint};
-pub use parse::parse;
+pub use parse::{parse, subject};

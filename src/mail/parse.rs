@@ -59,6 +59,11 @@ pub fn parse(raw: &[u8]) -> Result<Message, Unreadable> {
     })
 }
 
+/// The decoded subject, at the cost of reading only the headers.
+pub fn subject(raw: &[u8]) -> String {
+    parts::open(raw).0.text("Subject")
+}
+
 fn claimed_action(headers: &Headers, message_id: Option<&str>) -> Option<ActionId> {
     let from_header = headers.keyword("X-Postroom-Action").and_then(|word| ActionId::parse(&word));
     from_header.or_else(|| ActionId::parse(message_id?.strip_suffix("@postroom.invalid")?))

@@ -87,6 +87,13 @@ impl Transaction<'_> {
 }
 
 impl Store {
+    /// Stores intents that no message called for.
+    pub async fn enqueue(&self, intents: Vec<Intent>, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.plan(intents, ActionState::Ready).await?;
+        tx.commit().await
+    }
+
     /// The destinations that have an action due.
     pub async fn waiting_destinations(&self, now: DateTime<Utc>) -> Result<Vec<Destination>> {
         let sql = "WITH RECURSIVE waiting (destination) AS (
@@ -155,7 +162,7 @@ impl Store {
             for (Claimed { id, message, action, failures, .. }, outcome) in outcomes {
                 untried.remove(&id);
                 let (effect, failure) = (outcome.as_ref().ok(), outcome.as_ref().err());
-                let state = next_state(&outcome);
+                let state = next_state(&action, &outcome);
                 let skip = if let Some(Effect::Skipped(skip)) = effect { Some(*skip) } else { None };
                 let read_back = match effect {
                     Some(Effect::Moved(place)) => {
@@ -226,11 +233,13 @@ fn claimed(row: &Row) -> Result<Claimed> {
 }
 
 /// Only a refusal for good ends an action: an outage, however long, costs time and nothing else.
-fn next_state(outcome: &Result<Effect, Failure>) -> ActionState {
+fn next_state(action: &Action, outcome: &Result<Effect, Failure>) -> ActionState {
     match outcome {
         Ok(Effect::Skipped(_)) => ActionState::Skipped,
         Ok(_) => ActionState::Done,
         Err(Failure { kind: FailureKind::Permanent, .. }) => ActionState::Failed,
+        // A mail that may have gone is not sent again.
+        Err(Failure { kind: FailureKind::Unknown, .. }) if matches!(action, Action::Send { .. }) => ActionState::Unknown,
         // Mailbox actions look before they repeat, and a notification is sent again under the same id.
         Err(_) => ActionState::Ready,
     }

@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use chrono::Utc;
 use tokio::sync::Mutex;
 
 use self::folders::Folders;
@@ -19,17 +20,22 @@ use self::session::{Access, Session};
 use super::intake::Account;
 use super::net::smtp::Smtp;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
+use crate::action::Letter;
 use crate::config::source::ImapConfig;
 use crate::config::value::Period;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash};
+use crate::mail::letter;
+use crate::owner::Owner;
 use crate::text;
 
 pub struct Imap {
     config: ImapConfig,
     account: Account,
+    /// The login if that is an address, else the owner's.
+    address: Option<String>,
     /// Actions have a connection of their own, so that they never interrupt IDLE.
     acting: Mutex<Option<Actor>>,
 }
@@ -42,8 +48,10 @@ struct Actor {
 }
 
 impl Imap {
-    pub fn new(config: &ImapConfig, keys: &Arc<Keys>) -> Self {
-        Self { config: config.clone(), account: Account::new(keys, &config.account()), acting: Mutex::new(None) }
+    pub fn new(config: &ImapConfig, owner: &Owner, keys: &Arc<Keys>) -> Self {
+        let login = Some(&config.username).filter(|login| owner.has_address(login));
+        let address = login.or(owner.addresses.first()).cloned();
+        Self { config: config.clone(), account: Account::new(keys, &config.account()), address, acting: Mutex::new(None) }
     }
 
     fn poll(&self) -> Duration {
@@ -79,6 +87,10 @@ impl Source for Imap {
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
         Some(self)
+    }
+
+    async fn address(&self, _: &Receipts) -> Option<String> {
+        self.address.clone()
     }
 
     async fn preflight(&self, checks: &mut Checks) -> Result<(), Failure> {
@@ -143,6 +155,14 @@ impl Mailbox for Imap {
         let mut actor = self.actor(receipts).await?;
         let effect = actor.withdraw(action, content).await?;
         self.keep(actor, effect).await
+    }
+
+    async fn send(&self, action: &ActionId, letter: &Letter, receipts: &Receipts) -> Result<(), Failure> {
+        let (Some(smtp), Some(from)) = (self.config.smtp(), &self.address) else {
+            return Err(Failure::permanent("to send, the source needs `smtp`, and [owner] needs `addresses`"));
+        };
+        let mail = letter::compose(action, letter, from, Utc::now())?;
+        Smtp::new(smtp).send(mail.envelope(), &mail.formatted(), receipts).await
     }
 
     async fn close(&self) {

@@ -1,0 +1,102 @@
+//! `acceptance`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use chrono::Utc;
+use serde::Serialize;
+
+use super::output::{Output, bad, column, good};
+use super::{Exit, run};
+use crate::acceptance::setup::{self, Accounts};
+use crate::acceptance::{self, CampaignId, Options};
+use crate::action::Mode;
+use crate::config::value::Period;
+use crate::config::{Config, ConfigError};
+use crate::evidence::gates::Gate;
+use crate::evidence::manifest::Status;
+use crate::evidence::review;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The source to test [default: the only one that can send]
+    #[arg(long, value_name = "NAME")]
+    source: Option<String>,
+    /// Where to send the mails; they must reach the source's inbox [default: its own address]
+    #[arg(long, value_name = "ADDRESS")]
+    recipient: Option<lettre::Address>,
+    /// Names the run and its bundle's folder [default: the time and a random part]
+    #[arg(long, value_name = "ID")]
+    campaign_id: Option<CampaignId>,
+    /// The Unipile account whose inbox is watched [default: the source's]
+    #[arg(long, value_name = "ID")]
+    listen_account_id: Option<String>,
+    /// The Unipile account that sends [default: the one that is watched]
+    #[arg(long, value_name = "ID")]
+    sender_account_id: Option<String>,
+    /// The Unipile account whose calendars answer [default: the configured calendars, else the watched account's]
+    #[arg(long, value_name = "ID")]
+    calendar_account_id: Option<String>,
+    /// How long to wait for the copies, and for each other step; a bare number is seconds
+    #[arg(long, value_name = "TIME", default_value = "180s")]
+    poll_timeout: Period,
+    /// How often to look for the copies; a bare number is seconds
+    #[arg(long, value_name = "TIME", default_value = "5s")]
+    poll_interval: Period,
+    /// The folder to put the bundle in [default: bundles in data_dir]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Check the credentials and capabilities that the run needs, and send nothing
+    #[arg(long)]
+    pub preflight_only: bool,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    status: Status,
+    bundle: &'a Path,
+    campaign_id: &'a CampaignId,
+    gates: &'a [Gate],
+    why: &'a [String],
+}
+
+pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
+    let parent = std::path::absolute(args.out.unwrap_or_else(|| config.bundles_dir()))?;
+    let accounts =
+        Accounts { listen: args.listen_account_id, sender: args.sender_account_id, calendar: args.calendar_account_id };
+    setup::narrow(&mut config, args.source.as_deref(), accounts)?;
+    if args.preflight_only {
+        return run::preflight(&config, &parent, out).await;
+    }
+    if config.mode == Mode::Shadow {
+        bail!(ConfigError(
+            "the acceptance run sends, drafts, notifies and archives, and shadow mode performs nothing; give it a \
+             copy of the configuration with `mode = \"act\"` and the same `data_dir`"
+                .into()
+        ));
+    }
+    let options = Options {
+        campaign: args.campaign_id.unwrap_or_else(|| CampaignId::generate(Utc::now())),
+        recipient: args.recipient.map(|address| address.to_string()),
+        timeout: args.poll_timeout.0,
+        interval: args.poll_interval.0,
+    };
+    options.recipient.iter().for_each(|recipient| config.owner.add_address(recipient));
+
+    // A closed terminal must not cost the bundle.
+    let say = |progress: &str| drop(out.say(progress));
+    let bundle = acceptance::run(config, &options, &parent, &say).await?;
+    let review = review::show(&bundle)?;
+    let (status, gates) = (review.summary.status, &review.summary.gates);
+    out.print(&Report { status, bundle: &bundle, campaign_id: &options.campaign, gates, why: &review.why }, text)?;
+    Ok(status.into())
+}
+
+fn text(report: &Report<'_>) -> String {
+    let gates = (1..).zip(report.gates).map(|(number, gate)| {
+        let word = column(gate.word(), 5);
+        format!("{} {number}. {}\n", if gate.held { good(word) } else { bad(word) }, gate.sentence())
+    });
+    let conclusion = run::conclusion(report.status, report.bundle);
+    format!("\n{}\n{}\n{conclusion}", gates.collect::<String>(), report.why.join("\n"))
+}
