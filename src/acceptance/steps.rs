@@ -194,7 +194,9 @@ impl<'a> Run<'a> {
         let account = loop {
             match self.bounded(deadline, source.connector.account(&receipts)).await? {
                 Ok(account) => break account,
-                Err(Failure { kind: FailureKind::Transient, .. }) => self.pause(self.options.interval, deadline).await?,
+                Err(Failure { kind: FailureKind::Transient, .. }) => {
+                    self.pause(self.options.interval, deadline).await?
+                }
                 Err(failure) => return Err(Halt::Broken(failure.into())),
             }
         };
@@ -219,7 +221,9 @@ impl<'a> Run<'a> {
             });
             (self.say)(&format!("Mail {}: {label}{}", message.seq, actions.collect::<String>()));
             let reasons = message.verdict.iter().flat_map(|verdict| &verdict.reasons);
-            reasons.filter(|reason| reason.signal == Signal::CalendarUnknown).for_each(|r| tracing::warn!("{}", r.text));
+            reasons
+                .filter(|reason| reason.signal == Signal::CalendarUnknown)
+                .for_each(|r| tracing::warn!("{}", r.text));
         }
         dispatched
     }
@@ -229,13 +233,9 @@ impl<'a> Run<'a> {
         let (Postroom { store, stop, .. }, deadline) = (self.postroom, self.deadline());
         let dispatcher = self.postroom.dispatcher();
         loop {
-            while let due = store.waiting_destinations(Utc::now()).await?
-                && !due.is_empty()
-                && !stop.is_cancelled()
-            {
-                for destination in due {
-                    self.bounded(deadline, dispatcher.work(&destination, &Scope::All)).await??;
-                }
+            for destination in store.waiting_destinations(Utc::now()).await? {
+                let work = || self.bounded(deadline, dispatcher.work(&destination, &Scope::All));
+                while !stop.is_cancelled() && work().await?? {}
             }
             self.unless_blocked().await?;
             if store.overview(&[], Utc::now()).await?.actions.ready == 0 {

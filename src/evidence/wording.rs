@@ -114,7 +114,9 @@ fn why_acceptance(summary: &Summary) -> Vec<String> {
     let held = summary.gates.iter().filter(|gate| gate.held).count();
     let mut why = vec![match summary.status {
         Status::Passed => "Every gate held, at the real provider.".to_owned(),
-        Status::Rehearsed => "Every gate held, but not every call went to a real provider over verified TLS.".to_owned(),
+        Status::Rehearsed => {
+            "Every gate held, but not every call went to a real provider over verified TLS.".to_owned()
+        }
         Status::Blocked => "A credential is missing or refused, so this bundle is not evidence.".to_owned(),
         _ => format!("Only {held} of {} held.", count(summary.gates.len(), "gate")),
     }];

@@ -239,7 +239,9 @@ fn next_state(action: &Action, outcome: &Result<Effect, Failure>) -> ActionState
         Ok(_) => ActionState::Done,
         Err(Failure { kind: FailureKind::Permanent, .. }) => ActionState::Failed,
         // A mail that may have gone is not sent again.
-        Err(Failure { kind: FailureKind::Unknown, .. }) if matches!(action, Action::Send { .. }) => ActionState::Unknown,
+        Err(Failure { kind: FailureKind::Unknown, .. }) if matches!(action, Action::Send { .. }) => {
+            ActionState::Unknown
+        }
         // Mailbox actions look before they repeat, and a notification is sent again under the same id.
         Err(_) => ActionState::Ready,
     }

@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary against real servers. Run them with `tests/run`.
 
+mod acceptance;
 mod archiving;
 mod bad_input;
 mod classify;

@@ -51,7 +51,12 @@ impl Imap {
     pub fn new(config: &ImapConfig, owner: &Owner, keys: &Arc<Keys>) -> Self {
         let login = Some(&config.username).filter(|login| owner.has_address(login));
         let address = login.or(owner.addresses.first()).cloned();
-        Self { config: config.clone(), account: Account::new(keys, &config.account()), address, acting: Mutex::new(None) }
+        Self {
+            config: config.clone(),
+            account: Account::new(keys, &config.account()),
+            address,
+            acting: Mutex::new(None),
+        }
     }
 
     fn poll(&self) -> Duration {

@@ -1,5 +1,6 @@
 //! Bundles written to real folders, and the facts that fill them.
 
+mod gating;
 mod protocol;
 mod reviewing;
 mod verifying;

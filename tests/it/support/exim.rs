@@ -20,6 +20,11 @@ pub struct Exim {
 impl Exim {
     /// Accepts mail for one address.
     pub fn start(dovecot: &Dovecot, recipient: &str) -> Self {
+        Self::with_transport(dovecot, recipient, "")
+    }
+
+    /// With one more setting for the transport that delivers.
+    pub fn with_transport(dovecot: &Dovecot, recipient: &str, setting: &str) -> Self {
         let home = Home::new("exim");
         let port = Port::reserve();
         let certificate = Certificate::issue(&home, Issuer::PrivateCa);
@@ -58,6 +63,7 @@ impl Exim {
               user = {uid}
               group = {gid}
               return_path_add
+              {setting}
 
             begin authenticators
             PLAIN:
@@ -72,6 +78,11 @@ impl Exim {
         let file = home.write("exim.conf", settings);
         let command = ["/usr/sbin/exim4", "-C", file.to_str().unwrap(), "-bdf"];
         Self { _server: Server::start(&home, &command, &port, "mainlog"), port, certificate, _home: home }
+    }
+
+    /// An IMAP source's `smtp`.
+    pub fn smtp(&self) -> serde_json::Value {
+        json!({ "host": "127.0.0.1", "port": self.port.number, "ca_file": self.certificate.ca, "password": PASSWORD })
     }
 
     /// A `[[notify]]` entry that sends through this server.

@@ -120,6 +120,14 @@ impl Postroom {
         self.spawn(arguments).finish(self.deadline)
     }
 
+    /// Runs a command, and presses Ctrl-C once the condition holds.
+    pub fn interrupt(&self, arguments: &[&str], when: impl FnMut() -> bool) -> Output {
+        let process = self.spawn(arguments);
+        wait_until("it is time to interrupt", when);
+        run(Command::new("sh").args(["-c", &format!("kill -INT {}", process.child.id())]));
+        process.finish(self.deadline)
+    }
+
     /// Runs a command with `--json`.
     pub fn json(&self, arguments: &[&str]) -> Output {
         self.run(&[arguments, &["--json"]].concat())

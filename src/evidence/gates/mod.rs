@@ -19,7 +19,7 @@ use super::entry::Ending;
 use super::folder::{self, LEDGER, PROTOCOL};
 use super::receipt::Receipt;
 
-pub const PROTOCOL_TEXT: &str = include_str!("../../protocol/acceptance.json");
+pub const PROTOCOL_TEXT: &str = include_str!("../../../protocol/acceptance.json");
 /// A meeting, a complaint and a promotion.
 pub const MAILS: usize = 3;
 
