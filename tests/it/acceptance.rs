@@ -165,7 +165,8 @@ fn copies_that_never_come_fail_gate_1_at_the_timeout() {
 
 #[test]
 fn a_refused_recipient_fails_gate_1_without_a_wait() {
-    let bundle = Site::new().ends(&["--recipient", ELSEWHERE], "failed", &[1, 2, 3, 4, 5, 6, 7]);
+    let site = Site::new();
+    let bundle = site.ends(&["--recipient", ELSEWHERE], "failed", &[1, 2, 3, 4, 5, 6, 7]);
     assert_eq!(bundle.entries().last().unwrap()["ending"], "stopped");
 }
 
