@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, environment};
 
 const FILE_NAME: &str = "postroom.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -41,7 +41,7 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
             load_dotenv(folder)?;
             Config::parse(&read_text(file)?, Some(file), folder)
         }
-        _ => Config::parse("", None, &working),
+        _ => Config::parse(&environment::implied(), None, &working),
     }
 }
 

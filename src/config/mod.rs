@@ -2,6 +2,7 @@
 
 pub mod calendar;
 mod document;
+mod environment;
 mod locate;
 pub mod notify;
 mod owner;

@@ -1,0 +1,33 @@
+//! The configuration that the services' usual variables imply, when there is no file.
+
+use toml::{Table, Value, toml};
+
+/// The text of that configuration. It names the variables that hold secrets, and never their values.
+pub fn implied() -> String {
+    let mut root = Table::new();
+    root.insert("source".into(), Value::Array(unipile().into_iter().map(Value::Table).collect()));
+    root.to_string()
+}
+
+/// One of the two variables is enough to add the source, which is then blocked for want of the other.
+fn unipile() -> Option<Table> {
+    variable("UNIPILE_DSN").or_else(|| variable("UNIPILE_ACCESS_TOKEN"))?;
+    let mut source = toml! {
+        kind = "unipile"
+        dsn = { env = "UNIPILE_DSN" }
+        token = { env = "UNIPILE_ACCESS_TOKEN" }
+    };
+    source.extend(variable("UNIPILE_ACCOUNT_ID").map(|id| ("account_id".into(), id.into())));
+    source.extend(secret("UNIPILE_WEBHOOK_SECRET").map(|secret| ("webhook_secret".into(), secret)));
+    Some(source)
+}
+
+/// A variable's value, unless it is unset or blank.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+/// `{ env = "NAME" }`, if that variable is set.
+fn secret(name: &str) -> Option<Value> {
+    variable(name).map(|_| Value::Table(Table::from_iter([("env".into(), name.into())])))
+}
