@@ -108,6 +108,8 @@ pub enum Skip {
     Moved,
     #[strum(to_string = "the owner has flagged the mail")]
     Flagged,
+    #[strum(to_string = "moving the mail would move the rest of its thread too")]
+    Thread,
     #[strum(to_string = "the meeting has passed")]
     MeetingPassed,
     #[strum(to_string = "the draft has been edited, sent or deleted")]
@@ -179,6 +181,7 @@ impl Intent {
 pub enum Place {
     Imap(ImapPlace),
     Maildir(MaildirPlace),
+    Unipile(UnipilePlace),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -196,6 +199,14 @@ pub struct ImapPlace {
 pub struct MaildirPlace {
     /// The file's name without its flags.
     pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnipilePlace {
+    pub id: String,
+    /// With `date`, what finds the mail again once a move has changed its id.
+    pub message_id: Option<String>,
+    pub date: Option<DateTime<Utc>>,
 }
 
 /// A reply to a correspondent, in a form that any mailbox can render.

@@ -21,6 +21,7 @@ pub enum EventType {
 #[strum(serialize_all = "snake_case")]
 pub enum Format {
     Mime,
+    Unipile,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

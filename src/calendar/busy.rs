@@ -17,6 +17,8 @@ const MAX_UID_BYTES: usize = 1024;
 pub struct Busy {
     pub span: Span,
     pub uid: Option<String>,
+    /// An invitation that the owner has yet to answer, where the calendar tells.
+    pub unanswered: bool,
 }
 
 /// The busy times that overlap `window`, in order. Whatever leaves them in doubt is an error.
@@ -36,14 +38,14 @@ pub fn busy(ics: &[u8], window: Span, owner: &Owner) -> Result<Vec<Busy>, Calend
             if let Some(event) = events.first().filter(|_| busy.len() + spans.len() > MAX_BUSY) {
                 return Err(CalendarError::Event { line: event.line, problem: Problem::TooMany });
             }
-            busy.extend(spans.into_iter().map(|span| Busy { span, uid: uid.clone() }));
+            busy.extend(spans.into_iter().map(|span| Busy { span, uid: uid.clone(), unanswered: false }));
         }
         for list in calendar.children("VFREEBUSY") {
             for (property, text) in listed(list, "FREEBUSY").filter(|(each, _)| !each.parameter_says("FBTYPE", "FREE"))
             {
                 let span = timeline.period(property, text);
                 let span = span.map_err(|problem| CalendarError::Event { line: list.line, problem })?;
-                busy.push(Busy { span, uid: None });
+                busy.push(Busy { span, uid: None, unanswered: false });
             }
         }
     }

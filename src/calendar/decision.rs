@@ -29,7 +29,11 @@ pub fn decide(invitation: &Invitation, busy: Option<&[Busy]>, owner: &Owner, now
         return Decision { answer: Answer::Unknown, free: Vec::new() };
     };
     // Servers put an invitation in the calendar as it arrives, where it would clash with itself.
-    let taken = Taken::new(busy.iter().filter(|busy| busy.uid.as_ref() != Some(&invitation.uid)));
+    let is_own_copy = |busy: &Busy| match &busy.uid {
+        Some(uid) => *uid == invitation.uid,
+        None => busy.unanswered && asked.contains(&busy.span),
+    };
+    let taken = Taken::new(busy.iter().filter(|busy| !is_own_copy(busy)));
     if asked.iter().all(|&span| taken.is_free(span)) {
         return Decision { answer: Answer::Accept, free: Vec::new() };
     }

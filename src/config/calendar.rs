@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::ConfigError;
 use super::document::Table;
 use super::secret::Secret;
+use super::unipile::UnipileCalendarConfig;
 use super::value::{FilePath, Period, check_secret_url};
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
@@ -12,6 +13,7 @@ use super::value::{FilePath, Period, check_secret_url};
 #[strum_discriminants(name(Kind), derive(strum::EnumString, strum::VariantNames), strum(serialize_all = "lowercase"))]
 pub enum CalendarConfig {
     Ics(IcsConfig),
+    Unipile(UnipileCalendarConfig),
 }
 
 impl CalendarConfig {
@@ -20,6 +22,7 @@ impl CalendarConfig {
         table.part::<serde::de::IgnoredAny>(&["name"], |_| Ok(()))?;
         Ok(match table.kind()? {
             Kind::Ics => Self::Ics(table.finish(IcsConfig::check)?),
+            Kind::Unipile => Self::Unipile(table.finish(UnipileCalendarConfig::check)?),
         })
     }
 }

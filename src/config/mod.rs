@@ -10,6 +10,7 @@ pub mod secret;
 pub mod source;
 #[cfg(test)]
 mod tests;
+pub mod unipile;
 pub mod value;
 
 use std::net::SocketAddr;

@@ -7,6 +7,7 @@ mod imap;
 mod intake;
 mod maildir;
 pub mod net;
+mod unipile;
 mod webhook;
 
 use std::sync::Arc;
@@ -202,12 +203,14 @@ impl Connectors {
             let source: Arc<dyn Source> = match &entry.config {
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
+                SourceConfig::Unipile(unipile) => Arc::new(unipile::Unipile::new(unipile, keys)),
             };
             all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));
         }
         for (position, entry) in (1..).zip(&config.calendars) {
             let calendar: Arc<dyn Calendar> = match entry {
                 CalendarConfig::Ics(ics) => Arc::new(ics::Ics::new(ics)),
+                CalendarConfig::Unipile(own) => Arc::new(unipile::Unipile::new(&own.resolve(&config.sources)?, keys)),
             };
             all.calendars.push(Configured::new(
                 &position.to_string(),
@@ -269,5 +272,6 @@ impl Connectors {
 pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
     match format {
         Format::Mime => mail::parse(raw),
+        Format::Unipile => unipile::normalise(raw),
     }
 }

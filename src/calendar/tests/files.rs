@@ -27,7 +27,10 @@ fn a_file_is_read_however_it_was_saved() {
         (calendar("") + &marked).into(),
     ];
     for file in files {
-        assert_eq!(read(&file), Ok(vec![Busy { span: span("09-16 11:00", "09-16 12:00"), uid: Some("会议".into()) }]));
+        assert_eq!(
+            read(&file),
+            Ok(vec![Busy { span: span("09-16 11:00", "09-16 12:00"), uid: Some("会议".into()), unanswered: false }])
+        );
     }
 }
 

@@ -1,0 +1,103 @@
+//! An account's folders, and which of them hold a mail.
+
+use serde_json::Value;
+
+use super::api::{Api, Route, unreadable};
+use super::json::Lenient;
+use crate::evidence::receipt::Receipts;
+use crate::failure::Failure;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
+pub enum Role {
+    Inbox,
+    Sent,
+    Archive,
+    #[strum(serialize = "drafts", serialize = "draft")]
+    Drafts,
+    Trash,
+    Spam,
+    Starred,
+    All,
+}
+
+#[derive(Debug, Clone)]
+pub struct Folder {
+    pub name: String,
+    /// What the `folder` filter takes.
+    pub provider_id: String,
+    pub role: Option<Role>,
+}
+
+pub struct Folders {
+    all: Vec<Folder>,
+    pub inbox: Folder,
+}
+
+impl Folders {
+    pub async fn read(api: &Api, account_id: &str, receipts: &Receipts) -> Result<Self, Failure> {
+        let route = Route("GET /folders", &[]);
+        let mut page = api.get(route, &[("account_id", account_id)], receipts).await?;
+        let folder = |item: &Value| {
+            let name = item.text("name").or(item.text("provider_id"))?;
+            let provider_id = item.text("provider_id").unwrap_or(name);
+            // Gmail's system labels, and IMAP's INBOX, have their role for an id.
+            let role = item.text("role").and_then(|role| role.parse().ok()).or_else(|| system_role(provider_id));
+            Some(Folder { name: name.into(), provider_id: provider_id.into(), role })
+        };
+        let all: Vec<_> = page.take_list("items").ok_or_else(|| unreadable(route))?.iter().filter_map(folder).collect();
+        let inbox = all.iter().find(|folder| folder.role == Some(Role::Inbox)).cloned();
+        let inbox = inbox.ok_or_else(|| Failure::transient("Unipile shows no inbox; is the account a mailbox?"))?;
+        Ok(Self { all, inbox })
+    }
+
+    pub fn with_role(&self, role: Role) -> Option<&Folder> {
+        self.all.iter().find(|folder| folder.role == Some(role))
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Folder> {
+        self.all.iter().find(|folder| folder.name.eq_ignore_ascii_case(name))
+    }
+
+    /// The folders that hold `mail`, or `None` if it does not say. Its `role` alone misleads: in Gmail's inbox it is `all`.
+    pub fn of(&self, mail: &Value) -> Option<Vec<Folder>> {
+        ["folders", "folderIds"].iter().find(|key| mail.get(key).is_some_and(Value::is_array))?;
+        let by_id = |id: &str| self.all.iter().find(|folder| folder.provider_id == id);
+        let ids = mail.texts("folderIds");
+        let mut found: Vec<_> = ids.iter().filter_map(|id| by_id(id)).cloned().collect();
+        // Two folders can share a name, so names only stand in for ids that are missing or unknown.
+        if ids.is_empty() || found.len() < ids.len() {
+            let names = Some(mail.texts("folders")).filter(|names| !names.is_empty()).unwrap_or(ids);
+            for name in names {
+                let unlisted = || Folder { name: name.into(), provider_id: name.into(), role: system_role(name) };
+                let folder = by_id(name).or_else(|| self.named(name)).cloned().unwrap_or_else(unlisted);
+                if !found.iter().any(|known| known.name == folder.name) {
+                    found.push(folder);
+                }
+            }
+        }
+        Some(found)
+    }
+
+    pub fn holds(&self, role: Role, mail: &Value) -> bool {
+        self.of(mail).is_some_and(|folders| folders.iter().any(|folder| folder.role == Some(role)))
+    }
+
+    pub fn is_discarded(&self, mail: &Value) -> bool {
+        matches!(mail.text("role"), Some("trash" | "spam"))
+            || self.holds(Role::Trash, mail)
+            || self.holds(Role::Spam, mail)
+    }
+
+    pub fn in_inbox(&self, mail: &Value) -> bool {
+        self.holds(Role::Inbox, mail) && !self.is_discarded(mail)
+    }
+
+    pub fn is_starred(&self, mail: &Value) -> bool {
+        mail.text("role") == Some("starred") || self.holds(Role::Starred, mail)
+    }
+}
+
+fn system_role(id: &str) -> Option<Role> {
+    id.parse().ok().filter(|_| matches!(id, "INBOX" | "SENT" | "DRAFT" | "TRASH" | "SPAM" | "STARRED"))
+}

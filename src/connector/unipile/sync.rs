@@ -1,0 +1,313 @@
+//! Taking in the inbox. Unipile has no change feed, so each sync lists an overlapping window, and marks say what is known.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
+use futures_util::future::join_all;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::Unipile;
+use super::api::{MAX_RESPONSE_BYTES, Refusal};
+use super::json::{Lenient, timestamp};
+use super::session::{DAY, Session, unipile_place};
+use super::stored::{self, Stored};
+use crate::config::value::Start;
+use crate::connector::{Intake, Poller};
+use crate::failure::Failure;
+use crate::id::{KeyedHash, MessageId};
+use crate::message::{EventType, Format};
+use crate::store::{Arrival, Marks};
+
+/// How far behind the watermark a sweep looks, for mail that was indexed late or dragged back.
+const SWEEP_OVERLAP: TimeDelta = TimeDelta::days(7);
+/// Where a sweep takes several pages, the syncs between two sweeps look only this far.
+const SHORT_OVERLAP: TimeDelta = TimeDelta::hours(1);
+const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
+/// Fetched side by side, and stored in one commit.
+const BATCH_MAILS: usize = 8;
+/// How long a mail that a webhook announced is asked for, while Unipile denies having it.
+const ANNOUNCEMENT_LIFE: TimeDelta = TimeDelta::hours(1);
+
+/// The prefix of a mark that a webhook set. Its value is the time.
+pub const ANNOUNCED: &str = "announced ";
+/// The prefix of a mark whose value is a `Seen`.
+const SEEN: &str = "seen ";
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct Cursor {
+    /// Older mail is never taken.
+    since: Option<DateTime<Utc>>,
+    /// The newest date in a sweep that left nothing behind.
+    watermark: Option<DateTime<Utc>>,
+}
+
+impl Cursor {
+    fn window_start(&self, overlap: TimeDelta) -> Option<DateTime<Utc>> {
+        self.since.max(self.watermark.map(|watermark| watermark - overlap))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Seen {
+    date: DateTime<Utc>,
+    /// The message and its delivery. A mail that was there before the start has neither.
+    taken: Option<(MessageId, Option<KeyedHash>)>,
+}
+
+impl Seen {
+    fn mark(&self, id: &str) -> (String, Option<String>) {
+        (format!("{SEEN}{id}"), serde_json::to_string(self).ok())
+    }
+
+    /// Enough of an arrival to ask the store whether the mail was archived.
+    fn stub(&self) -> Option<Arrival> {
+        let (id, delivery) = self.taken.clone()?;
+        Some(Arrival { delivery, ..Arrival::new(id, EventType::EmailReply, Format::Unipile, Vec::new()) })
+    }
+}
+
+/// A mail that may have to be taken in.
+struct Candidate {
+    id: String,
+    date: DateTime<Utc>,
+    /// What names it in the inbox's listing. `None` if only a webhook told of it.
+    heading: Option<Value>,
+}
+
+enum Fetched {
+    Mail(Box<Arrival>, DateTime<Utc>),
+    NotWanted,
+    NotFound,
+}
+
+pub struct UnipilePoller {
+    unipile: Arc<Unipile>,
+    /// What `start = "now"` means, however long the first sync takes to succeed.
+    began: DateTime<Utc>,
+    /// Until then, a short overlap will do.
+    next_sweep: Option<Instant>,
+}
+
+impl UnipilePoller {
+    pub fn new(unipile: Arc<Unipile>) -> Self {
+        Self { unipile, began: Utc::now(), next_sweep: None }
+    }
+
+    /// The stored cursor and false or, on the first run, a new one and true.
+    async fn cursor(&self, intake: &Intake) -> Result<(Cursor, bool), Failure> {
+        let Unipile { api, accounts, config, .. } = &*self.unipile;
+        let account = match accounts.known_id() {
+            Some(id) => accounts.account(id),
+            None => accounts.account(&accounts.profile(api, &intake.receipts).await?.id),
+        };
+        if let Some(cursor) = intake.cursor(&account.id).await? {
+            return Ok((cursor, false));
+        }
+        let since = if config.start == Start::Now { Some(self.began) } else { intake.since(config.start) };
+        // Unipile's dates are whole seconds.
+        let cursor = Cursor { since: since.map(|since| since.trunc_subsecs(0)), watermark: None };
+        intake.commit(&account.id, Vec::new(), &cursor, Vec::new()).await?;
+        Ok((cursor, true))
+    }
+}
+
+#[async_trait]
+impl Poller for UnipilePoller {
+    async fn sync(&mut self, intake: &Intake) -> Result<(), Failure> {
+        let next_sweep = self.next_sweep.take().filter(|due| Instant::now() < *due);
+        let (mut cursor, first_run) = self.cursor(intake).await?;
+        let round = Round { session: Session::open(&self.unipile, &intake.receipts).await?, intake, cursor };
+        let account = &round.session.account.id;
+
+        let overlap = if next_sweep.is_some() { SHORT_OVERLAP } else { SWEEP_OVERLAP };
+        let (mut listed, pages) = round.list(cursor.window_start(overlap)).await?;
+        let newest = listed.iter().map(|mail| mail.date.min(Utc::now())).max();
+        let mut marks = Marks::new();
+        if first_run && self.unipile.config.start == Start::Now {
+            let earlier = listed.extract_if(.., |mail| mail.date < self.began);
+            marks.extend(earlier.map(|mail| Seen { date: mail.date, taken: None }.mark(&mail.id)));
+        }
+        let wanted = round.wanted(listed, &mut marks).await?;
+        if !marks.is_empty() {
+            intake.deliver(account, Vec::new(), marks).await?;
+        }
+        let all_found = round.take(&wanted).await?;
+
+        // Pages shift when mail leaves the inbox, so a listing of several is trusted only once it shows nothing new.
+        if next_sweep.is_none() && all_found && (pages == 1 || wanted.is_empty()) && newest > cursor.watermark {
+            cursor.watermark = newest;
+            intake.commit(account, Vec::new(), &cursor, Vec::new()).await?;
+        }
+        self.next_sweep = next_sweep.or((pages > 1 && wanted.is_empty()).then(|| Instant::now() + SWEEP_EVERY));
+        Ok(())
+    }
+
+    fn interval(&self) -> Duration {
+        self.unipile.api.poll
+    }
+
+    async fn wait(&mut self) {
+        _ = tokio::time::timeout(self.interval(), self.unipile.announced.notified()).await;
+    }
+}
+
+/// One sync.
+struct Round<'a> {
+    session: Session<'a>,
+    intake: &'a Intake,
+    cursor: Cursor,
+}
+
+impl Round<'_> {
+    /// The inbox from `start` on, oldest first, and the number of pages.
+    async fn list(&self, start: Option<DateTime<Utc>>) -> Result<(Vec<Candidate>, usize), Failure> {
+        // `after` is exclusive.
+        let slack = if self.session.is_gmail { DAY } else { TimeDelta::seconds(1) };
+        let after = start.map(|start| timestamp(start - slack));
+        let mut filter = vec![("folder", self.session.folders.inbox.provider_id.as_str())];
+        filter.extend(after.as_deref().map(|after| ("after", after)));
+
+        let (mut listed, mut ids) = (Vec::new(), HashSet::new());
+        let take = |mail: Value| {
+            let date = mail.time("date").unwrap_or_else(Utc::now);
+            if let Some(id) = stored::id(&mail).filter(|&id| Some(date) >= start && ids.insert(id.to_owned())) {
+                let keys = ["id", "date", "message_id", "subject", "from_attendee"];
+                let heading = keys.into_iter().filter_map(|key| Some((key, mail.get(key)?.clone()))).collect();
+                listed.push(Candidate { id: id.into(), date, heading: Some(heading) });
+            }
+        };
+        let pages = self.session.each(&filter, take).await?;
+        // The listing is newest first, which is the best guess at the order within one second too.
+        listed.reverse();
+        listed.sort_by_key(|mail| mail.date);
+        Ok((listed, pages))
+    }
+
+    /// What is new, announced or back from the archive, oldest first. The marks that have served go into `marks`.
+    async fn wanted(&self, listed: Vec<Candidate>, marks: &mut Marks) -> Result<Vec<Candidate>, Failure> {
+        let (mut seen, mut announced) = (HashMap::new(), HashMap::new());
+        for (item, value) in self.intake.marks(&self.session.account.id).await? {
+            match (item.strip_prefix(SEEN), serde_json::from_str::<Seen>(&value), item.strip_prefix(ANNOUNCED)) {
+                (Some(id), Ok(mail), _) if Some(mail.date) >= self.cursor.window_start(SWEEP_OVERLAP) => {
+                    seen.insert(id.to_owned(), mail);
+                }
+                (_, _, Some(id)) => _ = announced.insert(id.to_owned(), value.parse().unwrap_or_default()),
+                _ => marks.push((item, None)),
+            }
+        }
+        let known: Vec<_> = listed.iter().filter_map(|mail| seen.get(&mail.id)?.stub()).collect();
+        let archived = self.intake.archived(&known).await?;
+
+        let mut wanted = Vec::new();
+        for mail in listed {
+            let was_announced = announced.remove(&mail.id).is_some();
+            let is_back = |seen: &Seen| seen.taken.as_ref().is_some_and(|(id, _)| archived.contains_key(id));
+            if seen.get(&mail.id).is_none_or(is_back) {
+                wanted.push(mail);
+            } else if was_announced {
+                marks.push((format!("{ANNOUNCED}{}", mail.id), None));
+            }
+        }
+        wanted.extend(announced.into_iter().map(|(id, date)| Candidate { id, date, heading: None }));
+        wanted.sort_by_key(|mail| mail.date);
+        Ok(wanted)
+    }
+
+    /// Stores what can be read, so one bad mail holds up no other. False if a listed mail was not to be found.
+    async fn take(&self, wanted: &[Candidate]) -> Result<bool, Failure> {
+        let (mut all_found, mut unread) = (true, None);
+        for batch in wanted.chunks(BATCH_MAILS) {
+            let fetched = join_all(batch.iter().map(|mail| self.fetch(mail))).await;
+            let (mut arrivals, mut marks, mut outage) = (Vec::new(), Marks::new(), None);
+            for (mail, fetched) in batch.iter().zip(fetched) {
+                match fetched {
+                    Ok(Fetched::Mail(arrival, date)) => {
+                        let taken = Some((arrival.id.clone(), arrival.delivery.clone()));
+                        marks.push(Seen { date, taken }.mark(&mail.id));
+                        arrivals.push(*arrival);
+                    }
+                    Ok(Fetched::NotFound) if mail.heading.is_some() || Utc::now() - mail.date < ANNOUNCEMENT_LIFE => {
+                        all_found &= mail.heading.is_none();
+                        continue;
+                    }
+                    Ok(Fetched::NotWanted | Fetched::NotFound) => {}
+                    // The mails behind it wait too, which keeps their order.
+                    Err(refusal) if refusal.is_outage() => {
+                        outage = Some(refusal.failure);
+                        break;
+                    }
+                    Err(refusal) => {
+                        unread = Some(refusal.failure);
+                        continue;
+                    }
+                }
+                marks.push((format!("{ANNOUNCED}{}", mail.id), None));
+            }
+            self.note_returns(&mut arrivals).await?;
+            if !marks.is_empty() {
+                self.intake.deliver(&self.session.account.id, arrivals, marks).await?;
+            }
+            outage.map_or(Ok(()), Err)?;
+        }
+        match unread {
+            Some(failure) => {
+                Err(Failure::transient(format!("a mail cannot be read ({failure}); other mail is handled")))
+            }
+            None => Ok(all_found),
+        }
+    }
+
+    async fn fetch(&self, candidate: &Candidate) -> Result<Fetched, Refusal> {
+        let Session { account, folders, .. } = &self.session;
+        let oversize = |mail: Value, size: usize| {
+            let arrival = Arrival { oversize: Some(size as u64), ..Stored::new(mail, &[]).arrival(account) };
+            Fetched::Mail(Box::new(arrival), candidate.date)
+        };
+        let mail = match (self.session.get(&candidate.id).await, &candidate.heading) {
+            (Ok(Some(mail)), _) => mail,
+            (Ok(None), _) => return Ok(Fetched::NotFound),
+            (Err(Refusal { status: Some(413), .. }), heading) => {
+                return Ok(heading.clone().map_or(Fetched::NotWanted, |mail| oversize(mail, MAX_RESPONSE_BYTES + 1)));
+            }
+            (Err(refusal), _) => return Err(refusal),
+        };
+        let date = mail.time("date").unwrap_or(candidate.date);
+        let in_inbox = if folders.of(&mail).is_some() { folders.in_inbox(&mail) } else { candidate.heading.is_some() };
+        if !in_inbox || Some(date) < self.cursor.since {
+            return Ok(Fetched::NotWanted);
+        }
+        let mut stored = self.session.complete(mail).await?;
+        let arrival = Arrival { flagged: folders.is_starred(&stored.email), ..stored.arrival(account) };
+        if arrival.raw.len() <= self.intake.max_message_size {
+            return Ok(Fetched::Mail(Box::new(arrival), date));
+        }
+        if let Some(fields) = stored.email.as_object_mut() {
+            fields.retain(|key, _| !key.starts_with("body"));
+        }
+        Ok(oversize(stored.email, arrival.raw.len()))
+    }
+
+    /// The archive is looked at after the store is, since a move of our own may have ended since the mail was read.
+    async fn note_returns(&self, arrivals: &mut [Arrival]) -> Result<(), Failure> {
+        let archived = self.intake.archived(arrivals).await?;
+        for arrival in arrivals {
+            if let Some(place) = archived.get(&arrival.id) {
+                let copy = self.session.get(&unipile_place(place)?.id).await?;
+                let in_inbox = |mail: &Value| self.session.folders.in_inbox(mail);
+                arrival.returned = match (copy, &arrival.place) {
+                    (Some(copy), _) => in_inbox(&copy),
+                    (None, Some(now)) => {
+                        self.session.get(&unipile_place(now)?.id).await?.as_ref().is_some_and(in_inbox)
+                    }
+                    (None, None) => false,
+                };
+            }
+        }
+        Ok(())
+    }
+}
