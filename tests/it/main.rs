@@ -16,3 +16,4 @@ mod meetings;
 mod preflight;
 mod support;
 mod triage;
+mod unipile;
