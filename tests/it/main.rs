@@ -17,3 +17,4 @@ mod meetings;
 mod preflight;
 mod support;
 mod triage;
+mod unipile;
