@@ -67,7 +67,9 @@ pub async fn run(config: Config, options: &Options, parent: &Path, say: &(dyn Fn
     let mut run = Run::new(&postroom, options, order_id, say);
     let ending = run.all().await;
 
-    let private = run.private.into_iter().chain(setup::private_values(&postroom.config)).chain(scrub::secrets());
+    let sources = postroom.connectors.sources.iter().flat_map(|source| source.connector.private_values());
+    let owner = postroom.config.owner.addresses.iter().chain(&postroom.config.owner.name).cloned();
+    let private = run.private.into_iter().chain(sources).chain(owner).chain(scrub::secrets());
     close(store, ending, Search::new(private)).await?;
     let mut writer = Writer::create(&reservation.parent, BundleKind::Acceptance, Head::default(), None, Utc::now())?;
     records(store).await?.iter().try_for_each(|record| writer.push(record))?;

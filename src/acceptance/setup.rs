@@ -1,7 +1,15 @@
 //! From the installation's configuration to the run's.
 
+use chrono::{TimeDelta, Utc};
+
+use crate::config::calendar::CalendarConfig;
 use crate::config::source::SourceConfig;
+use crate::config::unipile::{UnipileCalendarConfig, UnipileConfig};
+use crate::config::value::Start;
 use crate::config::{Config, ConfigError, Named};
+
+/// Unipile lists mail by the provider's clock, which may be behind ours.
+const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(2);
 
 /// Unipile accounts that the command line names.
 #[derive(Debug, Default, PartialEq)]
@@ -19,11 +27,44 @@ pub fn narrow(config: &mut Config, name: Option<&str>, accounts: Accounts) -> Re
         return Ok(());
     }
     let mut source = choose(config, name)?.clone();
+    keep_calendars(config, &source.name)?;
+    let mut sender = None;
     match &mut source.config {
-        SourceConfig::Imap(imap) if accounts == Accounts::default() => imap.start = crate::config::value::Start::Now,
+        SourceConfig::Imap(imap) if accounts == Accounts::default() => imap.start = Start::Now,
+        SourceConfig::Unipile(unipile) => {
+            unipile.start = Start::Instant(Utc::now() - CLOCK_SLACK);
+            unipile.webhook_secret = None;
+            unipile.account_id = accounts.listen.or(unipile.account_id.take());
+            sender = accounts.sender.filter(|id| Some(id.as_str()) != unipile.account_id()).map(|id| {
+                let config = UnipileConfig { account_id: Some(id), archive_folder: None, ..(**unipile).clone() };
+                Named { name: format!("{} (sender)", source.name), config: SourceConfig::Unipile(Box::new(config)) }
+            });
+            if let Some(id) = accounts.calendar {
+                let calendar = UnipileCalendarConfig { account_id: Some(id), ..UnipileCalendarConfig::default() };
+                config.calendars = vec![CalendarConfig::Unipile(calendar)];
+            }
+        }
         _ => return Err(ConfigError(format!("the account flags are for Unipile, which `{}` is not", source.name))),
     }
-    config.sources = vec![source];
+    config.sources = std::iter::once(source).chain(sender).collect();
+    Ok(())
+}
+
+/// A `unipile` calendar borrows from the first Unipile source, which may be about to be left out.
+fn keep_calendars(config: &mut Config, kept: &str) -> Result<(), ConfigError> {
+    let lender = config.sources.iter().find(|source| matches!(source.config, SourceConfig::Unipile(_)));
+    if lender.is_none_or(|lender| lender.name == kept) {
+        return Ok(());
+    }
+    for calendar in &mut config.calendars {
+        if let CalendarConfig::Unipile(own) = calendar {
+            let UnipileConfig { dsn, token, account_id, timeout, allow_plaintext, .. } =
+                own.resolve(&config.sources)?;
+            // A blank id is inferred, where an absent one would be borrowed from the source that stays.
+            let account_id = Some(account_id.unwrap_or_default());
+            *own = UnipileCalendarConfig { dsn: Some(dsn), token: Some(token), account_id, timeout, allow_plaintext };
+        }
+    }
     Ok(())
 }
 
@@ -48,21 +89,7 @@ fn choose<'a>(config: &'a Config, name: Option<&str>) -> Result<&'a Named<Source
 fn can_send(source: &SourceConfig) -> bool {
     match source {
         SourceConfig::Imap(imap) => imap.smtp().is_some(),
+        SourceConfig::Unipile(_) => true,
         _ => false,
     }
-}
-
-/// The hosts, logins, addresses and ids in a narrowed configuration.
-pub(super) fn private_values(config: &Config) -> Vec<String> {
-    let mut values = config.owner.addresses.clone();
-    values.extend(config.owner.name.clone());
-    for source in &config.sources {
-        if let SourceConfig::Imap(imap) = &source.config {
-            values.extend([imap.endpoint().host.0, imap.username.clone()]);
-            values.extend(
-                imap.smtp().into_iter().flat_map(|smtp| [Some(smtp.endpoint().host.0), smtp.username]).flatten(),
-            );
-        }
-    }
-    values
 }

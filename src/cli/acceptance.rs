@@ -29,13 +29,13 @@ pub struct Args {
     #[arg(long, value_name = "ID")]
     campaign_id: Option<CampaignId>,
     /// The Unipile account whose inbox is watched [default: the source's]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = account_id)]
     listen_account_id: Option<String>,
     /// The Unipile account that sends [default: the one that is watched]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = account_id)]
     sender_account_id: Option<String>,
     /// The Unipile account whose calendars answer [default: the configured calendars, else the watched account's]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", allow_hyphen_values = true, value_parser = account_id)]
     calendar_account_id: Option<String>,
     /// How long to wait for the copies, and for each other step; a bare number is seconds
     #[arg(long, value_name = "TIME", default_value = "180s")]
@@ -49,6 +49,12 @@ pub struct Args {
     /// Check the credentials and capabilities that the run needs, and send nothing
     #[arg(long)]
     pub preflight_only: bool,
+}
+
+/// An id may begin with a hyphen, so a forgotten one must not swallow `--preflight-only`.
+fn account_id(text: &str) -> Result<String, &'static str> {
+    let is_flag = text.starts_with("--") && !text.contains(|c: char| c.is_ascii_uppercase() || c.is_ascii_digit());
+    if is_flag || text.trim().is_empty() { Err("expected an account's id") } else { Ok(text.trim().to_owned()) }
 }
 
 #[derive(Serialize)]

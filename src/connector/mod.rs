@@ -54,6 +54,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// The hosts, logins and ids that it knows, for which an acceptance run searches its ledger.
+    fn private_values(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The account's own calendar, which is used when none is configured.
     fn calendar(self: Arc<Self>) -> Option<Arc<dyn Calendar>> {
         None

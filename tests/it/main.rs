@@ -1,6 +1,7 @@
 //! End-to-end tests: the real binary against real servers. Run them with `tests/run`.
 
 mod acceptance;
+mod acceptance_unipile;
 mod archiving;
 mod bad_input;
 mod classify;

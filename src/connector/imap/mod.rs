@@ -98,6 +98,11 @@ impl Source for Imap {
         self.address.clone()
     }
 
+    fn private_values(&self) -> Vec<String> {
+        let smtp = self.config.smtp().into_iter().flat_map(|smtp| [Some(smtp.endpoint().host.0), smtp.username]);
+        [self.config.endpoint().host.0, self.config.username.clone()].into_iter().chain(smtp.flatten()).collect()
+    }
+
     async fn preflight(&self, checks: &mut Checks) -> Result<(), Failure> {
         checks.begin("login");
         let mut session = Session::open(&self.config, &checks.receipts()).await?;

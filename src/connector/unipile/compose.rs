@@ -14,7 +14,7 @@ use super::stored::{self, Stored};
 use crate::action::{Effect, Letter, Skip};
 use crate::connector::{Draft, Outcome};
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
+use crate::failure::{Failure, FailureKind};
 use crate::id::{ActionId, KeyedHash};
 use crate::mail;
 use crate::message::Person;
@@ -27,7 +27,8 @@ const MAX_DRAFTS: usize = 20;
 /// The body that `POST /drafts` and `POST /emails` share.
 struct Composition<'a> {
     account_id: &'a str,
-    action: &'a ActionId,
+    /// Marks it as Postroom's own. A letter has none, or triage would pass over its copy.
+    action: Option<&'a ActionId>,
     to: &'a Person,
     subject: &'a str,
     html: String,
@@ -42,15 +43,17 @@ impl Composition<'_> {
     fn fields(&self) -> Map<String, Value> {
         let mut to = Map::from_iter([("identifier".into(), json!(self.to.address))]);
         to.extend(self.to.name.as_ref().map(|name| ("display_name".into(), json!(name))));
-        let headers = std::iter::once(("X-Postroom-Action", self.action.as_str())).chain(self.unsubscribe);
+        let headers =
+            self.action.map(|action| ("X-Postroom-Action", action.as_str())).into_iter().chain(self.unsubscribe);
+        let headers: Vec<_> = headers.map(|(name, value)| json!({ "name": name, "value": value })).collect();
         let fields = [
             ("account_id", json!(self.account_id)),
             ("to", json!([to])),
             ("subject", json!(self.subject)),
             ("body", json!(self.html)),
-            ("custom_headers", headers.map(|(name, value)| json!({ "name": name, "value": value })).collect()),
         ];
-        let fields = fields.into_iter().chain(self.reply_to.map(|parent| ("reply_to", json!(parent))));
+        let fields = fields.into_iter().chain((!headers.is_empty()).then(|| ("custom_headers", json!(headers))));
+        let fields = fields.chain(self.reply_to.map(|parent| ("reply_to", json!(parent))));
         fields.map(|(name, value)| (name.into(), value)).collect()
     }
 
@@ -79,7 +82,7 @@ pub async fn send(
 ) -> Result<(), Failure> {
     let mut composition = Composition {
         account_id,
-        action,
+        action: None,
         to: &letter.to,
         subject: &letter.subject,
         html: letter.html.clone().unwrap_or_else(|| to_html(&letter.text)),
@@ -97,6 +100,10 @@ pub async fn send(
         let fill = |request: RequestBuilder| request.header("Idempotency-Key", key).multipart(form);
         match api.call(Route("POST /emails", &[]), fill, receipts).await {
             Err(refusal) if refusal.is_bad_request() && composition.unsubscribe.is_some() => {}
+            // The key makes a repeat safe: Unipile answers it with the first result.
+            Err(Refusal { failure, .. }) if failure.kind == FailureKind::Unknown => {
+                return Err(Failure { kind: FailureKind::Transient, ..failure });
+            }
             sent => return Ok(sent.map(drop)?),
         }
     }
@@ -131,7 +138,7 @@ impl Session<'_> {
         let subject = if is_reply { topic.to_owned() } else { format!("Re: {topic}") };
         let mut composition = Composition {
             account_id: self.account_id,
-            action: draft.action,
+            action: Some(draft.action),
             to: &draft.reply.to,
             subject: &subject,
             html: to_html(&draft.reply.text),

@@ -74,6 +74,10 @@ impl Source for Unipile {
         self.accounts.profile_quickly(&self.api, receipts).await.ok()?.address.clone()
     }
 
+    fn private_values(&self) -> Vec<String> {
+        self.accounts.known_id().map(str::to_owned).into_iter().collect()
+    }
+
     fn calendar(self: Arc<Self>) -> Option<Arc<dyn Calendar>> {
         Some(self)
     }
