@@ -35,6 +35,8 @@ pub enum Action {
     Send { draft: ActionId, content: KeyedHash, reply: Reply },
     /// Post a person's answer to a chat message.
     Reply { conversation: Conversation, text: String },
+    /// Send one of the acceptance run's own mails.
+    Letter { letter: Letter },
 }
 
 impl Action {
@@ -47,7 +49,7 @@ impl Action {
             Self::Escalate { .. } => ActionKind::Escalate,
             Self::Alert { .. } => ActionKind::Alert,
             Self::Notify { .. } => ActionKind::Notify,
-            Self::Send { .. } => ActionKind::Send,
+            Self::Send { .. } | Self::Letter { .. } => ActionKind::Send,
             Self::Reply { .. } => ActionKind::Reply,
         }
     }
@@ -137,6 +139,8 @@ pub enum Skip {
     Moved,
     #[strum(to_string = "the owner has flagged the mail")]
     Flagged,
+    #[strum(to_string = "moving the mail would move the rest of its thread too")]
+    Thread,
     #[strum(to_string = "the meeting has passed")]
     MeetingPassed,
     #[strum(to_string = "the draft has been edited, sent or deleted")]
@@ -158,7 +162,7 @@ pub enum Effect {
     Drafted(KeyedHash),
     /// The draft was looked for again, and is gone.
     Withdrawn,
-    /// The service accepted the notification or the reply.
+    /// The service accepted the notification, the reply or the letter.
     Delivered,
     /// The provider took the mail. `draft_remains` where Postroom is to remove the draft.
     Sent {
@@ -221,6 +225,7 @@ impl Intent {
 pub enum Place {
     Imap(ImapPlace),
     Maildir(MaildirPlace),
+    Unipile(UnipilePlace),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -238,6 +243,14 @@ pub struct ImapPlace {
 pub struct MaildirPlace {
     /// The file's name without its flags.
     pub name: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UnipilePlace {
+    pub id: String,
+    /// With `date`, what finds the mail again once a move has changed its id.
+    pub message_id: Option<String>,
+    pub date: Option<DateTime<Utc>>,
 }
 
 /// A reply to a correspondent, in a form that any mailbox can render.

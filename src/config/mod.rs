@@ -2,6 +2,7 @@
 
 pub mod calendar;
 mod document;
+mod environment;
 mod locate;
 pub mod notify;
 mod owner;
@@ -10,6 +11,7 @@ pub mod secret;
 pub mod source;
 #[cfg(test)]
 mod tests;
+pub mod unipile;
 pub mod value;
 
 use std::net::SocketAddr;

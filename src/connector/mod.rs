@@ -8,6 +8,7 @@ mod imap;
 mod intake;
 mod maildir;
 pub mod net;
+mod unipile;
 mod webhook;
 
 use std::sync::Arc;
@@ -57,6 +58,11 @@ pub trait Source: Send + Sync {
     /// The mailbox's own address, where only the service can tell it.
     async fn address(&self, _: &Receipts) -> Option<String> {
         None
+    }
+
+    /// The hosts, logins and ids that it knows, for which an acceptance run searches its ledger.
+    fn private_values(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// The account's own calendar, which is used when none is configured.
@@ -245,14 +251,16 @@ impl Connectors {
         let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new() };
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
-                SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
+                SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, &config.owner, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
+                SourceConfig::Unipile(unipile) => Arc::new(unipile::Unipile::new(unipile, keys)),
             };
             all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));
         }
         for (position, entry) in (1..).zip(&config.calendars) {
             let calendar: Arc<dyn Calendar> = match entry {
                 CalendarConfig::Ics(ics) => Arc::new(ics::Ics::new(ics)),
+                CalendarConfig::Unipile(own) => Arc::new(unipile::Unipile::new(&own.resolve(&config.sources)?, keys)),
             };
             all.calendars.push(Configured::new(
                 &position.to_string(),
@@ -315,5 +323,6 @@ pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
     match format {
         Format::Event => event::normalise(raw),
         Format::Mime => mail::parse(raw),
+        Format::Unipile => unipile::normalise(raw),
     }
 }

@@ -44,6 +44,10 @@ impl Dispatcher<'_> {
                     Effect::Skipped(Skip::DraftChanged)
                 }
             }
+            (Destination::Correspondent(account), Action::Letter { letter }, _) => {
+                let mailbox = self.mailbox(account, receipts).await?;
+                mailbox.send(&first.id, letter, receipts).await.map(|()| Effect::Delivered)?
+            }
             (Destination::Correspondent(account), Action::Reply { conversation, text }, _) => {
                 let source = self.connectors.source_of(account, receipts).await?;
                 let chat = source

@@ -43,6 +43,9 @@ pub struct Story {
     pub steps_left_out: u64,
     #[serde(skip)]
     standing: Vec<Standing>,
+    /// It is about a mail that an acceptance run sent.
+    #[serde(skip)]
+    letter: bool,
 }
 
 /// The last word on an action or, until there is one, on the message itself.
@@ -185,6 +188,7 @@ impl Story {
     fn add(&mut self, entry: &Entry, calls: Vec<Calls>) {
         let Some(text) = sentence(&entry.fact) else { return };
         let trouble = Interest::of(&entry.fact) == Interest::Trouble;
+        self.letter |= matches!(entry.fact, Fact::Planned { kind: ActionKind::Send, message: None, .. });
         match &entry.fact {
             Fact::Received { seq, .. } => {
                 self.seq = Some(*seq);
@@ -231,6 +235,7 @@ impl Story {
     pub fn title(&self) -> String {
         match self.seq {
             Some(seq) => format!("Message {seq}"),
+            None if self.letter => "Outgoing mail".to_owned(),
             None if ActionId::parse(&self.id).is_some() => "Notice to the operator".to_owned(),
             None => "Earlier message".to_owned(),
         }
@@ -246,7 +251,7 @@ fn standing(kind: ActionKind, state: ActionState) -> String {
         (ActionState::Done, ActionKind::Escalate) => "escalated".to_owned(),
         (ActionState::Done, ActionKind::Alert) => "operator alerted".to_owned(),
         (ActionState::Done, ActionKind::Notify) => "passed on".to_owned(),
-        (ActionState::Done, ActionKind::Send) => "reply sent".to_owned(),
+        (ActionState::Done, ActionKind::Send) => "sent".to_owned(),
         (ActionState::Done, ActionKind::Reply) => "answered".to_owned(),
         (ActionState::AwaitingApproval, _) => format!("{kind} awaiting approval"),
         (ActionState::Ready, _) => format!("{kind} waiting"),
@@ -320,6 +325,8 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
         Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
         Fact::Started { .. }
+        | Fact::CampaignOpened { .. }
+        | Fact::CampaignClosed { .. }
         | Fact::Checked { .. }
         | Fact::Synced { .. }
         | Fact::Fetched { .. }

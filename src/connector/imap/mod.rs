@@ -22,6 +22,7 @@ use super::intake::Account;
 use super::net::smtp::Smtp;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, Reply};
+use crate::action::Letter;
 use crate::config::source::ImapConfig;
 use crate::config::value::Period;
 use crate::evidence::keys::Keys;
@@ -30,11 +31,15 @@ use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash};
 use crate::mail::reply;
 use crate::message::Answered;
+use crate::mail::letter;
+use crate::owner::Owner;
 use crate::text;
 
 pub struct Imap {
     config: ImapConfig,
     account: Account,
+    /// The login if that is an address, else the owner's.
+    address: Option<String>,
     /// Actions have a connection of their own, so that they never interrupt IDLE.
     acting: Mutex<Option<Actor>>,
 }
@@ -47,8 +52,15 @@ struct Actor {
 }
 
 impl Imap {
-    pub fn new(config: &ImapConfig, keys: &Arc<Keys>) -> Self {
-        Self { config: config.clone(), account: Account::new(keys, &config.account()), acting: Mutex::new(None) }
+    pub fn new(config: &ImapConfig, owner: &Owner, keys: &Arc<Keys>) -> Self {
+        let login = Some(&config.username).filter(|login| owner.has_address(login));
+        let address = login.or(owner.addresses.first()).cloned();
+        Self {
+            config: config.clone(),
+            account: Account::new(keys, &config.account()),
+            address,
+            acting: Mutex::new(None),
+        }
     }
 
     fn poll(&self) -> Duration {
@@ -84,6 +96,15 @@ impl Source for Imap {
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
         Some(self)
+    }
+
+    async fn address(&self, _: &Receipts) -> Option<String> {
+        self.address.clone()
+    }
+
+    fn private_values(&self) -> Vec<String> {
+        let smtp = self.config.smtp().into_iter().flat_map(|smtp| [Some(smtp.endpoint().host.0), smtp.username]);
+        [self.config.endpoint().host.0, self.config.username.clone()].into_iter().chain(smtp.flatten()).collect()
     }
 
     async fn preflight(&self, checks: &mut Checks) -> Result<(), Failure> {
@@ -181,6 +202,14 @@ impl Mailbox for Imap {
         let mut actor = self.actor(receipts).await?;
         let answers = actor.answers(since).await?;
         self.keep(actor, answers).await
+    }
+
+    async fn send(&self, action: &ActionId, letter: &Letter, receipts: &Receipts) -> Result<(), Failure> {
+        let (Some(smtp), Some(from)) = (self.config.smtp(), &self.address) else {
+            return Err(Failure::permanent("to send, the source needs `smtp`, and [owner] needs `addresses`"));
+        };
+        let mail = letter::compose(action, letter, from, Utc::now())?;
+        Smtp::new(smtp).send(mail.envelope(), &mail.formatted(), receipts).await
     }
 
     async fn close(&self) {
