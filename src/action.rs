@@ -243,6 +243,28 @@ pub struct Notification {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(skip)]
     pub buttons: Vec<Button>,
+    /// For the channels that send mail.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub mail: Option<Box<MailExtras>>,
+}
+
+/// What only a mail can carry. `mail::notice::unpack` states the limits.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct MailExtras {
+    /// Sent as it is, so it must come from the operator.
+    pub html: Option<String>,
+    pub cc: Vec<String>,
+    pub attachments: Vec<Attachment>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachment {
+    pub name: String,
+    #[serde(rename = "type")]
+    pub media_type: String,
+    pub base64: String,
 }
 
 impl Notification {
@@ -261,6 +283,7 @@ impl Notification {
             approval: None,
             link: None,
             buttons: Vec::new(),
+            mail: None,
         }
     }
 

@@ -39,6 +39,7 @@ impl EventType {
 #[strum(serialize_all = "snake_case")]
 pub enum Format {
     Event,
+    Github,
     Mime,
 }
 

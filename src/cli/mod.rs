@@ -5,6 +5,7 @@ mod classify;
 mod demo;
 mod inspect;
 mod logging;
+mod notify;
 mod operate;
 mod output;
 mod run;
@@ -61,6 +62,8 @@ enum Command {
     Retry(inspect::IdArg),
     /// Show each source's health and what is waiting
     Status,
+    /// Send a text through one channel, once
+    Notify(notify::Args),
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -131,6 +134,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Undo(args) => operate::undo(&args.id, config, out).await,
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
+        Command::Notify(args) => notify::run(args, config, out).await,
         Command::Bundle(command) => bundle::run(command, config, out).await,
     }
 }

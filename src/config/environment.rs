@@ -1,11 +1,15 @@
 //! The configuration that the services' usual variables imply, when there is no file.
 
+mod channels;
+
 use toml::{Table, Value, toml};
+
+pub use self::channels::channels;
 
 /// The text of that configuration. It names the variables that hold secrets, and never their values.
 pub fn implied() -> String {
     let mut root = Table::new();
-    root.insert("source".into(), Value::Array(unipile().into_iter().map(Value::Table).collect()));
+    root.insert("source".into(), Value::Array(unipile().into_iter().chain(github()).map(Value::Table).collect()));
     root.to_string()
 }
 
@@ -20,6 +24,11 @@ fn unipile() -> Option<Table> {
     source.extend(variable("UNIPILE_ACCOUNT_ID").map(|id| ("account_id".into(), id.into())));
     source.extend(secret("UNIPILE_WEBHOOK_SECRET").map(|secret| ("webhook_secret".into(), secret)));
     Some(source)
+}
+
+fn github() -> Option<Table> {
+    let secret = secret("GITHUB_WEBHOOK_SECRET")?;
+    Some(Table::from_iter([("kind".into(), "github".into()), ("webhook_secret".into(), secret)]))
 }
 
 /// A variable's value, unless it is unset or blank.

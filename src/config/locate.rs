@@ -41,7 +41,10 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
             load_dotenv(folder)?;
             Config::parse(&read_text(file)?, Some(file), folder)
         }
-        _ => Config::parse(&environment::implied(), None, &working),
+        _ => {
+            let (channels, incomplete_channels) = environment::channels(&working);
+            Ok(Config { channels, incomplete_channels, ..Config::parse(&environment::implied(), None, &working)? })
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod calendar;
 mod document;
 mod environment;
+pub mod github;
 mod locate;
 pub mod notify;
 mod owner;
@@ -52,6 +53,8 @@ pub struct Config {
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
+    /// Channels that the environment implies only in part, each with what it lacks.
+    pub incomplete_channels: Vec<Named<String>>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -107,6 +110,7 @@ impl Config {
             sources,
             calendars,
             channels,
+            incomplete_channels: Vec::new(),
         })
     }
 

@@ -1,16 +1,21 @@
 //! `[[notify]]`.
 
+use lettre::message::Mailbox;
 use serde::Deserialize;
 
 use super::ConfigError;
 use super::document::Table;
 use super::secret::Secret;
-use super::value::{Endpoint, FilePath, Host, Period, Tls, check_secret_url, one_or_more};
+use super::value::{Endpoint, FilePath, Host, Period, Tls, check_secret_url, one_or_more, service_url};
+use crate::mail::notice::Parties;
+use crate::owner::Owner;
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 #[strum_discriminants(name(Kind), derive(strum::EnumString, strum::VariantNames), strum(serialize_all = "lowercase"))]
 pub enum ChannelConfig {
+    Discord(DiscordConfig),
+    SendGrid(Box<SendGridConfig>),
     Webhook(WebhookConfig),
     Email(Box<EmailConfig>),
 }
@@ -18,11 +23,19 @@ pub enum ChannelConfig {
 impl ChannelConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
         Ok(match table.kind()? {
+            Kind::Discord => {
+                Self::Discord(table.finish(|c: &DiscordConfig| check_secret_url(&c.url, c.allow_plaintext))?)
+            }
+            Kind::SendGrid => {
+                let addressing = table.part(Addressing::KEYS, Addressing::check)?;
+                let api = table.finish(|api: &SendGridApi| api.url().map(drop))?;
+                Self::SendGrid(Box::new(SendGridConfig { addressing, api }))
+            }
             Kind::Webhook => {
                 Self::Webhook(table.finish(|c: &WebhookConfig| check_secret_url(&c.url, c.allow_plaintext))?)
             }
             Kind::Email => {
-                let addressing = table.part(&["from", "to"], Addressing::check)?;
+                let addressing = table.part(Addressing::KEYS, Addressing::check)?;
                 Self::Email(Box::new(EmailConfig { addressing, smtp: table.finish(SmtpConfig::check)? }))
             }
         })
@@ -39,6 +52,37 @@ pub struct WebhookConfig {
     pub allow_plaintext: bool,
 }
 
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DiscordConfig {
+    pub url: Secret,
+    pub timeout: Option<Period>,
+    #[serde(default)]
+    pub allow_plaintext: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct SendGridConfig {
+    pub addressing: Addressing,
+    pub api: SendGridApi,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SendGridApi {
+    pub api_key: Secret,
+    api_url: Option<String>,
+    pub timeout: Option<Period>,
+    #[serde(default)]
+    allow_plaintext: bool,
+}
+
+impl SendGridApi {
+    pub fn url(&self) -> Result<url::Url, String> {
+        service_url(self.api_url.as_deref().unwrap_or("https://api.sendgrid.com").trim(), self.allow_plaintext)
+    }
+}
+
 #[derive(Debug, Clone)]
 pub struct EmailConfig {
     pub addressing: Addressing,
@@ -51,11 +95,33 @@ pub struct Addressing {
     pub from: Option<String>,
     #[serde(default, deserialize_with = "one_or_more")]
     pub to: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub cc: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub bcc: Vec<String>,
 }
 
 impl Addressing {
+    const KEYS: &[&str] = &["from", "to", "cc", "bcc"];
+
+    /// With no `from`, the sender is `login` if that is an address, and else the owner.
+    pub fn parties(&self, channel: &str, login: Option<&String>, owner: &Owner) -> Result<Parties, ConfigError> {
+        let missing =
+            |key| ConfigError(format!("the channel `{channel}` needs `{key}`, since `[owner]` has no address"));
+        let parse = |text: &String| text.parse::<Mailbox>().ok();
+        let own = owner.addresses.first().and_then(parse);
+        let [mut to, cc, bcc] =
+            [&self.to, &self.cc, &self.bcc].map(|list| list.iter().filter_map(parse).collect::<Vec<_>>());
+        if to.is_empty() {
+            to.push(own.clone().ok_or_else(|| missing("to"))?);
+        }
+        let from = self.from.iter().chain(login).find_map(parse).or(own).ok_or_else(|| missing("from"))?;
+        Ok(Parties { from, to, cc, bcc })
+    }
+
     fn check(&self) -> Result<(), String> {
-        match self.from.iter().chain(&self.to).find(|text| text.parse::<lettre::message::Mailbox>().is_err()) {
+        let mut all = self.from.iter().chain(&self.to).chain(&self.cc).chain(&self.bcc);
+        match all.find(|text| text.parse::<Mailbox>().is_err()) {
             Some(bad) => Err(format!("`{bad}` is not an address such as sam@example.com")),
             None => Ok(()),
         }

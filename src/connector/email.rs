@@ -2,7 +2,6 @@
 
 use async_trait::async_trait;
 use chrono::Utc;
-use lettre::message::Mailbox;
 
 use super::net::smtp::Smtp;
 use super::{Channel, Checks};
@@ -12,7 +11,7 @@ use crate::config::notify::EmailConfig;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::ActionId;
-use crate::mail::notice::{self, Parties};
+use crate::mail::notice::{Notice, Parties};
 use crate::owner::Owner;
 
 pub struct Email {
@@ -22,18 +21,8 @@ pub struct Email {
 
 impl Email {
     pub fn new(name: &str, config: &EmailConfig, owner: &Owner) -> Result<Self, ConfigError> {
-        let missing = |key| ConfigError(format!("the channel `{name}` needs `{key}`, since `[owner]` has no address"));
-        let parse = |text: &String| text.parse::<Mailbox>().ok();
-        let own = owner.addresses.first().and_then(parse);
-        let mut to: Vec<_> = config.addressing.to.iter().filter_map(parse).collect();
-        if to.is_empty() {
-            to.push(own.clone().ok_or_else(|| missing("to"))?);
-        }
-        let from = config.addressing.from.iter().chain(&config.smtp.username).find_map(parse).or(own);
-        Ok(Self {
-            smtp: Smtp::new(config.smtp.clone()),
-            parties: Parties { from: from.ok_or_else(|| missing("from"))?, to },
-        })
+        let parties = config.addressing.parties(name, config.smtp.username.as_ref(), owner)?;
+        Ok(Self { smtp: Smtp::new(config.smtp.clone()), parties })
     }
 }
 
@@ -45,7 +34,7 @@ impl Channel for Email {
         notification: &Notification,
         receipts: &Receipts,
     ) -> Result<(), Failure> {
-        let mail = notice::compose(action, notification, &self.parties, Utc::now())?;
+        let mail = Notice::new(notification, &self.parties)?.compose(action, Utc::now())?;
         self.smtp.send(mail.envelope(), &mail.formatted(), receipts).await
     }
 

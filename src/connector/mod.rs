@@ -1,13 +1,16 @@
 //! One module a service. A vendor's types stop at its module's edge; these traits are all that the rest sees.
 
 mod checks;
+mod discord;
 mod email;
 pub mod event;
+mod github;
 mod ics;
 mod imap;
 mod intake;
 mod maildir;
 pub mod net;
+mod sendgrid;
 mod webhook;
 
 use std::sync::Arc;
@@ -210,6 +213,7 @@ impl Connectors {
         let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new() };
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
+                SourceConfig::GitHub(github) => Arc::new(github::GitHub::new(github, keys)),
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
             };
@@ -229,6 +233,8 @@ impl Connectors {
         }
         for (position, entry) in (1..).zip(&config.channels) {
             let channel: Arc<dyn Channel> = match &entry.config {
+                ChannelConfig::Discord(discord) => Arc::new(discord::Discord::new(discord)),
+                ChannelConfig::SendGrid(api) => Arc::new(sendgrid::SendGrid::new(&entry.name, api, &config.owner)?),
                 ChannelConfig::Webhook(webhook) => Arc::new(webhook::Webhook::new(webhook)),
                 ChannelConfig::Email(email) => Arc::new(email::Email::new(&entry.name, email, &config.owner)?),
             };
@@ -279,6 +285,7 @@ impl Connectors {
 pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
     match format {
         Format::Event => event::normalise(raw),
+        Format::Github => github::normalise(raw),
         Format::Mime => mail::parse(raw),
     }
 }

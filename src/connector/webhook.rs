@@ -45,7 +45,8 @@ impl Webhook {
 impl Channel for Webhook {
     async fn deliver(&self, _: &ActionId, notification: &Notification, receipts: &Receipts) -> Result<(), Failure> {
         let url = self.http.secret_url(&self.config.url, self.config.allow_plaintext, receipts).await?;
-        let body = serde_json::to_string(notification).map_err(|e| Failure::permanent(e.to_string()))?;
+        let public = Notification { buttons: Vec::new(), mail: None, ..notification.clone() };
+        let body = serde_json::to_string(&public).map_err(|e| Failure::permanent(e.to_string()))?;
         let (id, timestamp) = (notification.id.as_str(), Utc::now().timestamp());
         let mut request = http::request(Method::POST, url)?
             .header(CONTENT_TYPE, "application/json")

@@ -80,6 +80,9 @@ impl Postroom {
         if postroom.config.mode == Mode::Shadow {
             tracing::warn!("shadow mode: Postroom decides and records, and performs no action");
         }
+        for channel in &postroom.config.incomplete_channels {
+            tracing::warn!("{}", channel.config);
+        }
         let stop = postroom.stop.clone();
         tokio::spawn(async move {
             tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

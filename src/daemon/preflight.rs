@@ -83,6 +83,10 @@ async fn check_all(config: &Config, connectors: &Connectors) -> Vec<Findings> {
             checks.warn("replies to invitations will promise nothing; add a [[calendar]]")
         }));
     }
+    for channel in &config.incomplete_channels {
+        let (_, component, checks) = absent(Role::Channel, &|checks| checks.fail(Failure::blocked(&channel.config)));
+        all.push((channel.name.clone(), component, checks));
+    }
     if connectors.channels.is_empty() {
         all.push(absent(Role::Channel, &|checks| {
             checks.warn("complaints and alerts go only to the log; add a [[notify]]")

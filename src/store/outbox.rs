@@ -87,6 +87,13 @@ impl Transaction<'_> {
 }
 
 impl Store {
+    /// Stores intents that follow from no other change.
+    pub async fn plan(&self, intents: Vec<Intent>, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.plan(intents, ActionState::Ready).await?;
+        tx.commit().await
+    }
+
     /// The destinations that have an action due.
     pub async fn waiting_destinations(&self, now: DateTime<Utc>) -> Result<Vec<Destination>> {
         let sql = "WITH RECURSIVE waiting (destination) AS (

@@ -2,6 +2,7 @@
 
 mod archiving;
 mod bad_input;
+mod channels;
 mod classify;
 mod commands;
 mod configuration;
@@ -9,6 +10,10 @@ mod daemon;
 mod escalation;
 mod evidence;
 mod faults;
+#[cfg(feature = "full-tests")]
+mod full;
+mod github_hook;
+mod github_polling;
 mod intake;
 mod maildir;
 mod main_job;

@@ -7,6 +7,7 @@ pub mod calendar;
 pub mod certificate;
 pub mod dovecot;
 pub mod exim;
+pub mod github;
 pub mod imap;
 pub mod mail;
 pub mod maildir;

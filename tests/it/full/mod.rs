@@ -1,0 +1,3 @@
+//! Checks against packages that `tests/run --full` installs.
+
+mod github;
