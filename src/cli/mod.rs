@@ -8,6 +8,7 @@ mod logging;
 mod notify;
 mod operate;
 mod output;
+mod people;
 mod run;
 
 use std::path::PathBuf;
@@ -64,6 +65,17 @@ enum Command {
     Status,
     /// Send a text through one channel, once
     Notify(notify::Args),
+    /// List, acknowledge and resolve complaints
+    #[command(subcommand)]
+    Case(people::CaseCommand),
+    /// List the approvals and questions that wait for an answer
+    Pending,
+    /// Answer yes: a draft is then sent
+    Approve(people::DecideArgs),
+    /// Answer no: a draft is then discarded
+    Reject(people::DecideArgs),
+    /// Answer a Slack or Telegram message
+    Reply(people::ReplyArgs),
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -135,6 +147,11 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
         Command::Notify(args) => notify::run(args, config, out).await,
+        Command::Case(command) => people::case(command, config, out).await,
+        Command::Pending => people::pending(config, out).await,
+        Command::Approve(args) => people::decide(args, true, config, out).await,
+        Command::Reject(args) => people::decide(args, false, config, out).await,
+        Command::Reply(args) => people::reply(args, config, out).await,
         Command::Bundle(command) => bundle::run(command, config, out).await,
     }
 }

@@ -43,7 +43,7 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
         }
         _ => {
             let (channels, incomplete_channels) = environment::channels(&working);
-            Ok(Config { channels, incomplete_channels, ..Config::parse(&environment::implied(), None, &working)? })
+            Ok(Config { incomplete_channels, ..Config::parse(&(environment::implied() + &channels), None, &working)? })
         }
     }
 }

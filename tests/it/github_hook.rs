@@ -124,16 +124,19 @@ fn a_payload_of_25_mb_fits_and_a_larger_one_gets_413() {
 }
 
 #[test]
-fn a_complaint_in_a_comment_is_escalated_with_its_author_and_link() {
+fn a_complaint_in_a_comment_is_escalated_and_the_same_words_in_a_review_are_not() {
     let (mut postroom, channel, mut repository) =
         (Postroom::watching(hook_source()), Receiver::start(), Repository::new());
     let daemon = postroom.add("notify", channel.channel()).start();
     repository.open("Totals", "");
+    deliver(&daemon, &repository.review(1, COMPLAINT));
     deliver(&daemon, &repository.comment(1, COMPLAINT));
     wait_until("the channel is told", || !channel.notifications("complaint").is_empty());
     let told = &channel.notifications("complaint")[0];
     assert_eq!([&told["from"], &told["source"]], ["github:lee", "github"]);
+    assert_eq!(told["link"], "https://git.example.com/acme/shop/pull/1#remark");
     assert_eq!(told.get("buttons"), None);
+    assert_eq!(channel.notifications("complaint").len(), 1);
     assert!(!daemon.stop().text().contains(SECRET));
 }
 

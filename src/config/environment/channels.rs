@@ -13,8 +13,8 @@ use crate::config::{ConfigError, Named};
 /// A `[[notify]]` entry, or what its variables lack.
 type Entry = Result<Table, String>;
 
-/// The channels that work, and for each of the others what is wrong. Those must not stop a command that needs none.
-pub fn channels(folder: &Path) -> (Vec<Named<ChannelConfig>>, Vec<Named<String>>) {
+/// The text of the entries that work, and what is wrong with each of the others, which must not stop any command.
+pub fn channels(folder: &Path) -> (String, Vec<Named<String>>) {
     let smtp =
         variable("SMTP_HOST").is_some() || (!any(&["SENDGRID_API_KEY"]) && any(&["SMTP_USERNAME", "SMTP_PASSWORD"]));
     let entries = [
@@ -28,23 +28,32 @@ pub fn channels(folder: &Path) -> (Vec<Named<ChannelConfig>>, Vec<Named<String>>
             any(&["TELEGRAM_BOT_TOKEN", "TELEGRAM_DEFAULT_CHAT_ID"]).then(telegram),
         ),
     ];
-    let (mut complete, mut incomplete) = (Vec::new(), Vec::new());
+    let (mut complete, mut kinds, mut incomplete) = (String::new(), Vec::new(), Vec::new());
     for (kind, variables, entry) in entries {
         let Some(entry) = entry else { continue };
-        match entry.and_then(|entry| read(kind, entry, folder).map_err(|e| format!("{e}; check {variables}"))) {
-            Ok(channel) => complete.extend(channel),
+        match entry.and_then(|entry| checked(kind, entry, folder).map_err(|e| format!("{e}; check {variables}"))) {
+            Ok(text) => {
+                complete += &text;
+                kinds.push(kind);
+            }
             Err(flaw) => {
                 incomplete.push(Named { name: kind.into(), config: format!("the channel `{kind}` is off: {flaw}") })
             }
         }
     }
+    // By default only the chats are asked for approval.
+    if any(&["HITL_ADMIN_EMAIL"]) && kinds.iter().any(|kind| matches!(*kind, "email" | "sendgrid")) {
+        kinds.retain(|kind| *kind != "discord");
+        complete += &format!("[approvals]\nnotify = {}\n", Value::from(kinds));
+    }
     (complete, incomplete)
 }
 
-fn read(kind: &str, mut entry: Table, folder: &Path) -> Result<Vec<Named<ChannelConfig>>, ConfigError> {
+fn checked(kind: &str, mut entry: Table, folder: &Path) -> Result<String, ConfigError> {
     entry.insert("kind".into(), kind.into());
     let text = Table::from_iter([("notify".into(), Value::Array(vec![entry.into()]))]).to_string();
-    Document::parse(&text, None, folder)?.named_list("notify", ChannelConfig::read)
+    Document::parse(&text, None, folder)?.named_list("notify", ChannelConfig::read)?;
+    Ok(text)
 }
 
 fn email() -> Entry {

@@ -1,3 +1,3 @@
-//! Checks against packages that `tests/run --full` installs.
+//! Checks against packages that others wrote. `tests/run --full` installs them.
 
 mod github;
