@@ -51,6 +51,7 @@ impl EventType {
 #[strum(serialize_all = "snake_case")]
 pub enum Format {
     Event,
+    Github,
     Mime,
     Unipile,
 }

@@ -180,7 +180,7 @@ impl<'a> Run<'a> {
             Intent::new(&cause, None, destination, run, Action::Letter { letter })
         });
         self.private.extend([from, to]);
-        store.enqueue(intents.into(), Utc::now()).await?;
+        store.plan(intents.into(), Utc::now()).await?;
         self.dispatch().await?;
         match store.overview(&[], Utc::now()).await?.actions.failed {
             0 => Ok(()),

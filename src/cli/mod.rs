@@ -6,6 +6,7 @@ mod classify;
 mod demo;
 mod inspect;
 mod logging;
+mod notify;
 mod operate;
 mod output;
 mod people;
@@ -65,6 +66,8 @@ enum Command {
     Retry(inspect::IdArg),
     /// Show each source's health and what is waiting
     Status,
+    /// Send a text through one channel, once
+    Notify(notify::Args),
     /// List, acknowledge and resolve complaints
     #[command(subcommand)]
     Case(people::CaseCommand),
@@ -151,6 +154,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Undo(args) => operate::undo(&args.id, config, out).await,
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
+        Command::Notify(args) => notify::run(args, config, out).await,
         Command::Case(command) => people::case(command, config, out).await,
         Command::Pending => people::pending(config, out).await,
         Command::Approve(args) => people::decide(args, true, config, out).await,

@@ -3,6 +3,7 @@
 pub mod calendar;
 mod document;
 mod environment;
+pub mod github;
 mod locate;
 pub mod notify;
 mod owner;
@@ -55,6 +56,8 @@ pub struct Config {
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
+    /// Channels that the environment implies only in part, each with what it lacks.
+    pub incomplete_channels: Vec<Named<String>>,
     pub routes: Vec<Route>,
     /// Working time after which a case that nobody has taken is raised again.
     pub raise_after: Duration,
@@ -125,6 +128,7 @@ impl Config {
             sources,
             calendars,
             channels,
+            incomplete_channels: Vec::new(),
         })
     }
 

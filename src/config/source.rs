@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::document::Table;
+use super::github::GitHubConfig;
 use super::notify::SmtpConfig;
 use super::secret::Secret;
 use super::unipile::UnipileConfig;
@@ -13,6 +14,7 @@ use super::{ConfigError, Named};
 #[strum(serialize_all = "lowercase")]
 #[strum_discriminants(name(Kind), derive(strum::EnumString, strum::VariantNames), strum(serialize_all = "lowercase"))]
 pub enum SourceConfig {
+    GitHub(Box<GitHubConfig>),
     Imap(Box<ImapConfig>),
     Maildir(MaildirConfig),
     Unipile(Box<UnipileConfig>),
@@ -21,6 +23,7 @@ pub enum SourceConfig {
 impl SourceConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
         Ok(match table.kind()? {
+            Kind::GitHub => Self::GitHub(Box::new(table.finish(GitHubConfig::check)?)),
             Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
             Kind::Unipile => Self::Unipile(Box::new(table.finish(UnipileConfig::check)?)),
@@ -38,6 +41,7 @@ impl SourceConfig {
     /// What names the account, where the configuration shows it.
     fn account(&self) -> Option<String> {
         match self {
+            Self::GitHub(_) => None,
             Self::Imap(imap) => Some(imap.account()),
             Self::Maildir(maildir) => Some(maildir.account()),
             Self::Unipile(unipile) => unipile.account(),

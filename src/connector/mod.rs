@@ -1,14 +1,17 @@
 //! One module a service. A vendor's types stop at its module's edge; these traits are all that the rest sees.
 
 mod checks;
+mod discord;
 mod email;
 pub mod event;
+mod github;
 mod ics;
 mod imap;
 mod intake;
 mod maildir;
 pub mod net;
 mod unipile;
+mod sendgrid;
 mod webhook;
 
 use std::sync::Arc;
@@ -252,6 +255,7 @@ impl Connectors {
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, &config.owner, keys)),
+                SourceConfig::GitHub(github) => Arc::new(github::GitHub::new(github, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
                 SourceConfig::Unipile(unipile) => Arc::new(unipile::Unipile::new(unipile, keys)),
             };
@@ -272,6 +276,8 @@ impl Connectors {
         }
         for (position, entry) in (1..).zip(&config.channels) {
             let channel: Arc<dyn Channel> = match &entry.config {
+                ChannelConfig::Discord(discord) => Arc::new(discord::Discord::new(discord)),
+                ChannelConfig::SendGrid(api) => Arc::new(sendgrid::SendGrid::new(&entry.name, api, &config.owner)?),
                 ChannelConfig::Webhook(webhook) => Arc::new(webhook::Webhook::new(webhook)),
                 ChannelConfig::Email(email) => Arc::new(email::Email::new(&entry.name, email, &config.owner)?),
             };
@@ -322,6 +328,7 @@ impl Connectors {
 pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
     match format {
         Format::Event => event::normalise(raw),
+        Format::Github => github::normalise(raw),
         Format::Mime => mail::parse(raw),
         Format::Unipile => unipile::normalise(raw),
     }

@@ -40,9 +40,10 @@ impl Pace {
     }
 }
 
-/// An approval needs its own buttons, and an alert must stand out.
+/// An approval needs its own buttons, an alert must stand out, and what `notify` sends could not be looked up.
 pub fn can_be_summed_up(notification: &Notification) -> bool {
-    matches!(notification.kind, NotificationKind::Complaint | NotificationKind::Message)
+    notification.kind == NotificationKind::Complaint
+        || (notification.kind == NotificationKind::Message && notification.message.is_some())
 }
 
 pub fn summary(notifications: &[&Notification]) -> Notification {

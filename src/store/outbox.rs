@@ -129,8 +129,8 @@ impl Transaction<'_> {
 }
 
 impl Store {
-    /// Stores intents that no message called for.
-    pub async fn enqueue(&self, intents: Vec<Intent>, now: DateTime<Utc>) -> Result<()> {
+    /// Stores intents that follow from no other change.
+    pub async fn plan(&self, intents: Vec<Intent>, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         tx.plan(intents, ActionState::Ready).await?;
         tx.commit().await

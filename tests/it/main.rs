@@ -4,6 +4,7 @@ mod acceptance;
 mod acceptance_unipile;
 mod archiving;
 mod bad_input;
+mod channels;
 mod classify;
 mod commands;
 mod configuration;
@@ -11,6 +12,10 @@ mod daemon;
 mod escalation;
 mod evidence;
 mod faults;
+#[cfg(feature = "full-tests")]
+mod full;
+mod github_hook;
+mod github_polling;
 mod intake;
 mod maildir;
 mod main_job;
