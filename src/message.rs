@@ -40,6 +40,7 @@ impl EventType {
 pub enum Format {
     Event,
     Mime,
+    Slack,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

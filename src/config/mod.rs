@@ -6,6 +6,7 @@ mod locate;
 pub mod notify;
 mod owner;
 pub mod secret;
+pub mod slack;
 pub mod source;
 #[cfg(test)]
 mod tests;
@@ -93,6 +94,7 @@ impl Config {
         let calendars = document.list("calendar", CalendarConfig::read)?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
+        slack::check_accounts_differ(&sources)?;
         Ok(Self {
             file: file.map(Path::to_owned),
             data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),

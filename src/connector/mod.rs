@@ -8,6 +8,7 @@ mod imap;
 mod intake;
 mod maildir;
 pub mod net;
+mod slack;
 mod webhook;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::header::HeaderMap;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::checks::{Check, Checks};
 pub use self::intake::{Account, Intake};
@@ -40,6 +42,12 @@ pub trait Source: Send + Sync {
     async fn account(&self, receipts: &Receipts) -> Result<AccountId, Failure>;
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>>;
+
+    /// Starts taking what the service pushes over a standing connection. Only the daemon calls this.
+    /// The source's poller reports the connection's health.
+    fn listen(self: Arc<Self>, _: Intake) -> Option<AbortOnDropHandle<()>> {
+        None
+    }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
         None
@@ -212,6 +220,7 @@ impl Connectors {
             let source: Arc<dyn Source> = match &entry.config {
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
+                SourceConfig::Slack(slack) => Arc::new(slack::Slack::new(slack, keys)?),
             };
             all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));
         }
@@ -230,6 +239,7 @@ impl Connectors {
         for (position, entry) in (1..).zip(&config.channels) {
             let channel: Arc<dyn Channel> = match &entry.config {
                 ChannelConfig::Webhook(webhook) => Arc::new(webhook::Webhook::new(webhook)),
+                ChannelConfig::Slack(slack) => Arc::new(slack::SlackChannel::new(slack, &config.sources)?),
                 ChannelConfig::Email(email) => Arc::new(email::Email::new(&entry.name, email, &config.owner)?),
             };
             all.channels.push(Configured::new(&entry.name, Role::Channel, (&entry.config).into(), position, channel));
@@ -280,5 +290,6 @@ pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
     match format {
         Format::Event => event::normalise(raw),
         Format::Mime => mail::parse(raw),
+        Format::Slack => slack::normalise(raw),
     }
 }

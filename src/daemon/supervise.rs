@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use chrono::{SecondsFormat, Utc};
 use futures_util::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::Postroom;
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Priority};
@@ -39,6 +40,7 @@ pub async fn once(postroom: Arc<Postroom>, position: usize) -> Result<()> {
 
 pub async fn for_ever(postroom: Arc<Postroom>, position: usize) -> Result<()> {
     let mut supervisor = Supervisor::new(&postroom, position)?;
+    let _listener = supervisor.listen();
     let mut failures = 0;
     while let Some(synced) = postroom.stop.run_until_cancelled(supervisor.sync()).await {
         let pause = synced.as_ref().err().map(|failure| pause(failure, failures));
@@ -73,6 +75,13 @@ impl<'a> Supervisor<'a> {
         let source = postroom.connectors.sources.get(position).context("there is no such source")?;
         let intake = Intake::new(&postroom.store, &source.name, &postroom.config);
         Ok(Self { postroom, source, poller: source.connector.clone().poller(), intake, first: true })
+    }
+
+    /// The listener's calls are recorded with the syncs.
+    fn listen(&self) -> Option<AbortOnDropHandle<()>> {
+        let mut intake = Intake::new(&self.postroom.store, &self.source.name, &self.postroom.config);
+        intake.receipts = self.intake.receipts.clone();
+        self.source.connector.clone().listen(intake)
     }
 
     async fn sync(&mut self) -> Result<(), Failure> {

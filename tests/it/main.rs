@@ -14,5 +14,7 @@ mod maildir;
 mod main_job;
 mod meetings;
 mod preflight;
+mod slack_channel;
+mod slack_source;
 mod support;
 mod triage;
