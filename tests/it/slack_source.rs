@@ -4,12 +4,15 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use chrono::Utc;
 use serde_json::{Value, json};
+use sqlx::ConnectOptions;
+use sqlx::sqlite::SqliteConnectOptions;
 
 use crate::support::postroom::{Entry, Postroom};
+use crate::support::receiver::Receiver;
 use crate::support::slack::{
     APP_TOKEN, BOT_TOKEN, BOT_USER, Delivery, Fault, MEMBER, SIGNING_SECRET, SUPPORT, Slack, TICKET, callback,
 };
-use crate::support::wait_until;
+use crate::support::{PATIENCE, wait_until};
 
 fn wait_for_subjects(postroom: &Postroom, subjects: &[impl AsRef<str>]) {
     wait_until("the queue is worked off", || {
@@ -285,4 +288,45 @@ fn the_preflight_only_reads_and_neither_it_nor_a_single_run_opens_the_socket() {
         postroom.replace("source", source.clone().with(key, token));
         postroom.json(&["--preflight-only"]).says(advice).ends(3, "blocked");
     }
+}
+
+#[test]
+fn nothing_is_acknowledged_while_the_store_cannot_commit() {
+    let slack = Slack::start();
+    let postroom = Postroom::watching(slack.source().with("app_token", APP_TOKEN));
+    let daemon = postroom.start();
+    let execute = |sql: &'static str| {
+        let database = SqliteConnectOptions::new().filename(postroom.path("data/postroom.db")).busy_timeout(PATIENCE);
+        let run = async { sqlx::raw_sql(sql).execute(&mut database.connect().await?).await };
+        tokio::runtime::Runtime::new().unwrap().block_on(run).unwrap();
+    };
+    execute("CREATE TRIGGER no_room BEFORE INSERT ON messages BEGIN SELECT RAISE(ABORT, 'no room'); END");
+    let event = slack.say(SUPPORT, "Keep me");
+    assert_eq!(Delivery::event(&event).send(&daemon.address).unwrap().0, 503);
+    slack.push(&event);
+    wait_until("the connection is given up", || slack.connections() >= 2);
+    assert_eq!(slack.unacknowledged(), [event]);
+
+    execute("DROP TRIGGER no_room");
+    slack.wait_for_acknowledgements();
+    wait_for_subjects(&postroom, &["Keep me"]);
+}
+
+#[test]
+fn a_backlog_too_long_to_hold_is_taken_from_its_oldest_end() {
+    let (api, people) = (Receiver::start(), [1, 5_000, 5_001, 10_500]);
+    api.answer_with(move |request| {
+        let mut query = url::form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+        let oldest = query.find(|(name, _)| name == "oldest").map_or(0.0, |(_, ts)| ts.parse().unwrap()) as u32;
+        let message = |n| {
+            let bot = (!people.contains(&n)).then_some("B0OTHER");
+            json!({ "type": "message", "ts": format!("{n}.000000"), "text": format!("Note {n}"), "bot_id": bot })
+        };
+        let messages: Vec<_> = (oldest + 1..=10_500).rev().map(message).collect();
+        (200, json!({ "ok": true, "team_id": "T1", "messages": messages }).to_string())
+    });
+    let postroom =
+        Postroom::watching(also_polling(Entry::new("slack").with("name", "slack").with("api_url", api.url(""))));
+    postroom.once();
+    assert_eq!(postroom.subjects(), people.map(|n| format!("Note {n}")));
 }
