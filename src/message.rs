@@ -54,6 +54,7 @@ pub enum Format {
     Github,
     Mime,
     Unipile,
+    Slack,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -9,6 +9,7 @@ pub mod notify;
 mod owner;
 mod people;
 pub mod secret;
+pub mod slack;
 pub mod source;
 #[cfg(test)]
 mod tests;
@@ -111,6 +112,7 @@ impl Config {
         let routes = document.list("route", |table| people::read_route(table, &channels))?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
+        slack::check_accounts_differ(&sources)?;
         Ok(Self {
             file: file.map(Path::to_owned),
             data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::ConfigError;
 use super::document::Table;
 use super::secret::Secret;
+use super::slack::SlackChannelConfig;
 use super::value::{Endpoint, FilePath, Host, Period, Tls, check_secret_url, one_or_more, service_url};
 use crate::mail::notice::Parties;
 use crate::owner::Owner;
@@ -18,6 +19,7 @@ pub enum ChannelConfig {
     SendGrid(Box<SendGridConfig>),
     Webhook(WebhookConfig),
     Email(Box<EmailConfig>),
+    Slack(SlackChannelConfig),
 }
 
 impl ChannelConfig {
@@ -34,6 +36,7 @@ impl ChannelConfig {
             Kind::Webhook => {
                 Self::Webhook(table.finish(|c: &WebhookConfig| check_secret_url(&c.url, c.allow_plaintext))?)
             }
+            Kind::Slack => Self::Slack(table.finish(SlackChannelConfig::check)?),
             Kind::Email => {
                 let addressing = table.part(Addressing::KEYS, Addressing::check)?;
                 Self::Email(Box::new(EmailConfig { addressing, smtp: table.finish(SmtpConfig::check)? }))

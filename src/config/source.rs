@@ -7,6 +7,7 @@ use super::github::GitHubConfig;
 use super::notify::SmtpConfig;
 use super::secret::Secret;
 use super::unipile::UnipileConfig;
+use super::slack::SlackConfig;
 use super::value::{Endpoint, FilePath, Host, Period, Start, Tls};
 use super::{ConfigError, Named};
 
@@ -18,6 +19,7 @@ pub enum SourceConfig {
     Imap(Box<ImapConfig>),
     Maildir(MaildirConfig),
     Unipile(Box<UnipileConfig>),
+    Slack(Box<SlackConfig>),
 }
 
 impl SourceConfig {
@@ -27,6 +29,7 @@ impl SourceConfig {
             Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
             Kind::Unipile => Self::Unipile(Box::new(table.finish(UnipileConfig::check)?)),
+            Kind::Slack => Self::Slack(Box::new(table.finish(SlackConfig::check)?)),
         })
     }
 
@@ -45,6 +48,7 @@ impl SourceConfig {
             Self::Imap(imap) => Some(imap.account()),
             Self::Maildir(maildir) => Some(maildir.account()),
             Self::Unipile(unipile) => unipile.account(),
+            Self::Slack(_) => None,
         }
     }
 }

@@ -12,6 +12,7 @@ mod maildir;
 pub mod net;
 mod unipile;
 mod sendgrid;
+mod slack;
 mod webhook;
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use reqwest::header::HeaderMap;
+use tokio_util::task::AbortOnDropHandle;
 
 pub use self::checks::{Check, Checks};
 pub use self::intake::{Account, Intake};
@@ -45,6 +47,12 @@ pub trait Source: Send + Sync {
     async fn account(&self, receipts: &Receipts) -> Result<AccountId, Failure>;
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>>;
+
+    /// Starts taking what the service pushes over a standing connection. Only the daemon calls this.
+    /// The source's poller reports the connection's health.
+    fn listen(self: Arc<Self>, _: Intake) -> Option<AbortOnDropHandle<()>> {
+        None
+    }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
         None
@@ -258,6 +266,7 @@ impl Connectors {
                 SourceConfig::GitHub(github) => Arc::new(github::GitHub::new(github, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
                 SourceConfig::Unipile(unipile) => Arc::new(unipile::Unipile::new(unipile, keys)),
+                SourceConfig::Slack(slack) => Arc::new(slack::Slack::new(slack, keys)?),
             };
             all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));
         }
@@ -279,6 +288,7 @@ impl Connectors {
                 ChannelConfig::Discord(discord) => Arc::new(discord::Discord::new(discord)),
                 ChannelConfig::SendGrid(api) => Arc::new(sendgrid::SendGrid::new(&entry.name, api, &config.owner)?),
                 ChannelConfig::Webhook(webhook) => Arc::new(webhook::Webhook::new(webhook)),
+                ChannelConfig::Slack(slack) => Arc::new(slack::SlackChannel::new(slack, &config.sources)?),
                 ChannelConfig::Email(email) => Arc::new(email::Email::new(&entry.name, email, &config.owner)?),
             };
             all.channels.push(Configured::new(&entry.name, Role::Channel, (&entry.config).into(), position, channel));
@@ -331,5 +341,6 @@ pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
         Format::Github => github::normalise(raw),
         Format::Mime => mail::parse(raw),
         Format::Unipile => unipile::normalise(raw),
+        Format::Slack => slack::normalise(raw),
     }
 }

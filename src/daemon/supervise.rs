@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use chrono::{SecondsFormat, Utc};
 use futures_util::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Postroom, follow_up};
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Priority};
@@ -41,6 +42,7 @@ pub async fn once(postroom: Arc<Postroom>, position: usize) -> Result<()> {
 
 pub async fn for_ever(postroom: Arc<Postroom>, position: usize) -> Result<()> {
     let mut supervisor = Supervisor::new(&postroom, position)?;
+    let _listener = supervisor.listen();
     let mut failures = 0;
     while let Some(synced) = postroom.stop.run_until_cancelled(supervisor.sync()).await {
         let pause = synced.as_ref().err().map(|failure| pause(failure, failures));
@@ -82,6 +84,13 @@ impl<'a> Supervisor<'a> {
             first: true,
             found_by_hand: false,
         })
+    }
+
+    /// The listener's calls are recorded with the syncs.
+    fn listen(&self) -> Option<AbortOnDropHandle<()>> {
+        let mut intake = Intake::new(&self.postroom.store, &self.source.name, &self.postroom.config);
+        intake.receipts = self.intake.receipts.clone();
+        self.source.connector.clone().listen(intake)
     }
 
     async fn sync(&mut self) -> Result<(), Failure> {

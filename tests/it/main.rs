@@ -21,6 +21,8 @@ mod maildir;
 mod main_job;
 mod meetings;
 mod preflight;
+mod slack_channel;
+mod slack_source;
 mod support;
 mod triage;
 mod unipile;

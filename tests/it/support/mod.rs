@@ -17,6 +17,7 @@ pub mod process;
 pub mod proxy;
 pub mod receiver;
 pub mod unipile;
+pub mod slack;
 
 use std::fs;
 use std::path::{Path, PathBuf};
