@@ -52,6 +52,7 @@ impl EventType {
 pub enum Format {
     Event,
     Mime,
+    Telegram,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

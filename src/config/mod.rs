@@ -8,6 +8,7 @@ mod owner;
 mod people;
 pub mod secret;
 pub mod source;
+pub mod telegram;
 #[cfg(test)]
 mod tests;
 pub mod value;

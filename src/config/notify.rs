@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::ConfigError;
 use super::document::Table;
 use super::secret::Secret;
+use super::telegram::TelegramChannelConfig;
 use super::value::{Endpoint, FilePath, Host, Period, Tls, check_secret_url, one_or_more};
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
@@ -13,6 +14,7 @@ use super::value::{Endpoint, FilePath, Host, Period, Tls, check_secret_url, one_
 pub enum ChannelConfig {
     Webhook(WebhookConfig),
     Email(Box<EmailConfig>),
+    Telegram(TelegramChannelConfig),
 }
 
 impl ChannelConfig {
@@ -21,6 +23,7 @@ impl ChannelConfig {
             Kind::Webhook => {
                 Self::Webhook(table.finish(|c: &WebhookConfig| check_secret_url(&c.url, c.allow_plaintext))?)
             }
+            Kind::Telegram => Self::Telegram(TelegramChannelConfig::read(table)?),
             Kind::Email => {
                 let addressing = table.part(&["from", "to"], Addressing::check)?;
                 Self::Email(Box::new(EmailConfig { addressing, smtp: table.finish(SmtpConfig::check)? }))

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use super::document::Table;
 use super::notify::SmtpConfig;
 use super::secret::Secret;
+use super::telegram::TelegramConfig;
 use super::value::{Endpoint, FilePath, Host, Period, Start, Tls};
 use super::{ConfigError, Named};
 
@@ -14,6 +15,7 @@ use super::{ConfigError, Named};
 pub enum SourceConfig {
     Imap(Box<ImapConfig>),
     Maildir(MaildirConfig),
+    Telegram(Box<TelegramConfig>),
 }
 
 impl SourceConfig {
@@ -21,6 +23,7 @@ impl SourceConfig {
         Ok(match table.kind()? {
             Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
+            Kind::Telegram => Self::Telegram(Box::new(TelegramConfig::read(table)?)),
         })
     }
 
@@ -37,6 +40,7 @@ impl SourceConfig {
         match self {
             Self::Imap(imap) => Some(imap.account()),
             Self::Maildir(maildir) => Some(maildir.account()),
+            Self::Telegram(telegram) => telegram.bot.account(),
         }
     }
 }

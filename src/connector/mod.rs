@@ -8,6 +8,7 @@ mod imap;
 mod intake;
 mod maildir;
 pub mod net;
+mod telegram;
 mod webhook;
 
 use std::sync::Arc;
@@ -247,6 +248,7 @@ impl Connectors {
             let source: Arc<dyn Source> = match &entry.config {
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
+                SourceConfig::Telegram(bot) => Arc::new(telegram::Telegram::new(bot, keys)),
             };
             all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));
         }
@@ -266,6 +268,7 @@ impl Connectors {
             let channel: Arc<dyn Channel> = match &entry.config {
                 ChannelConfig::Webhook(webhook) => Arc::new(webhook::Webhook::new(webhook)),
                 ChannelConfig::Email(email) => Arc::new(email::Email::new(&entry.name, email, &config.owner)?),
+                ChannelConfig::Telegram(bot) => Arc::new(telegram::TelegramChannel::new(bot, &config.sources)),
             };
             all.channels.push(Configured::new(&entry.name, Role::Channel, (&entry.config).into(), position, channel));
         }
@@ -315,5 +318,6 @@ pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
     match format {
         Format::Event => event::normalise(raw),
         Format::Mime => mail::parse(raw),
+        Format::Telegram => telegram::normalise(raw),
     }
 }

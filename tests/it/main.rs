@@ -9,10 +9,14 @@ mod daemon;
 mod escalation;
 mod evidence;
 mod faults;
+#[cfg(feature = "full-tests")]
+mod full;
 mod intake;
 mod maildir;
 mod main_job;
 mod meetings;
 mod preflight;
 mod support;
+mod telegram;
+mod telegram_channel;
 mod triage;

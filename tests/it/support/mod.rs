@@ -15,6 +15,7 @@ pub mod postroom;
 pub mod process;
 pub mod proxy;
 pub mod receiver;
+pub mod telegram;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,3 @@
+//! Checks against packages that others wrote. `tests/run --full` installs them.
+
+mod telegram;
