@@ -55,6 +55,7 @@ pub enum Format {
     Mime,
     Unipile,
     Slack,
+    Telegram,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

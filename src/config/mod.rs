@@ -11,6 +11,7 @@ mod people;
 pub mod secret;
 pub mod slack;
 pub mod source;
+pub mod telegram;
 #[cfg(test)]
 mod tests;
 pub mod unipile;

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use super::ConfigError;
 use super::document::Table;
 use super::secret::Secret;
+use super::telegram::TelegramChannelConfig;
 use super::slack::SlackChannelConfig;
 use super::value::{Endpoint, FilePath, Host, Period, Tls, check_secret_url, one_or_more, service_url};
 use crate::mail::notice::Parties;
@@ -20,6 +21,7 @@ pub enum ChannelConfig {
     Webhook(WebhookConfig),
     Email(Box<EmailConfig>),
     Slack(SlackChannelConfig),
+    Telegram(TelegramChannelConfig),
 }
 
 impl ChannelConfig {
@@ -37,6 +39,7 @@ impl ChannelConfig {
                 Self::Webhook(table.finish(|c: &WebhookConfig| check_secret_url(&c.url, c.allow_plaintext))?)
             }
             Kind::Slack => Self::Slack(table.finish(SlackChannelConfig::check)?),
+            Kind::Telegram => Self::Telegram(TelegramChannelConfig::read(table)?),
             Kind::Email => {
                 let addressing = table.part(Addressing::KEYS, Addressing::check)?;
                 Self::Email(Box::new(EmailConfig { addressing, smtp: table.finish(SmtpConfig::check)? }))

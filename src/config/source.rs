@@ -8,6 +8,7 @@ use super::notify::SmtpConfig;
 use super::secret::Secret;
 use super::unipile::UnipileConfig;
 use super::slack::SlackConfig;
+use super::telegram::TelegramConfig;
 use super::value::{Endpoint, FilePath, Host, Period, Start, Tls};
 use super::{ConfigError, Named};
 
@@ -20,6 +21,7 @@ pub enum SourceConfig {
     Maildir(MaildirConfig),
     Unipile(Box<UnipileConfig>),
     Slack(Box<SlackConfig>),
+    Telegram(Box<TelegramConfig>),
 }
 
 impl SourceConfig {
@@ -30,6 +32,7 @@ impl SourceConfig {
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
             Kind::Unipile => Self::Unipile(Box::new(table.finish(UnipileConfig::check)?)),
             Kind::Slack => Self::Slack(Box::new(table.finish(SlackConfig::check)?)),
+            Kind::Telegram => Self::Telegram(Box::new(TelegramConfig::read(table)?)),
         })
     }
 
@@ -49,6 +52,7 @@ impl SourceConfig {
             Self::Maildir(maildir) => Some(maildir.account()),
             Self::Unipile(unipile) => unipile.account(),
             Self::Slack(_) => None,
+            Self::Telegram(telegram) => telegram.bot.account(),
         }
     }
 }

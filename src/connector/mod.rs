@@ -13,6 +13,7 @@ pub mod net;
 mod unipile;
 mod sendgrid;
 mod slack;
+mod telegram;
 mod webhook;
 
 use std::sync::Arc;
@@ -267,6 +268,7 @@ impl Connectors {
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
                 SourceConfig::Unipile(unipile) => Arc::new(unipile::Unipile::new(unipile, keys)),
                 SourceConfig::Slack(slack) => Arc::new(slack::Slack::new(slack, keys)?),
+                SourceConfig::Telegram(bot) => Arc::new(telegram::Telegram::new(bot, keys)),
             };
             all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));
         }
@@ -290,6 +292,7 @@ impl Connectors {
                 ChannelConfig::Webhook(webhook) => Arc::new(webhook::Webhook::new(webhook)),
                 ChannelConfig::Slack(slack) => Arc::new(slack::SlackChannel::new(slack, &config.sources)?),
                 ChannelConfig::Email(email) => Arc::new(email::Email::new(&entry.name, email, &config.owner)?),
+                ChannelConfig::Telegram(bot) => Arc::new(telegram::TelegramChannel::new(bot, &config.sources)),
             };
             all.channels.push(Configured::new(&entry.name, Role::Channel, (&entry.config).into(), position, channel));
         }
@@ -342,5 +345,6 @@ pub fn normalise(format: Format, raw: &[u8]) -> Result<Message, Unreadable> {
         Format::Mime => mail::parse(raw),
         Format::Unipile => unipile::normalise(raw),
         Format::Slack => slack::normalise(raw),
+        Format::Telegram => telegram::normalise(raw),
     }
 }

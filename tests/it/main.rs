@@ -24,5 +24,7 @@ mod preflight;
 mod slack_channel;
 mod slack_source;
 mod support;
+mod telegram;
+mod telegram_channel;
 mod triage;
 mod unipile;

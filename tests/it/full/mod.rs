@@ -1,3 +1,4 @@
 //! Checks against packages that others wrote. `tests/run --full` installs them.
 
 mod github;
+mod telegram;

@@ -18,6 +18,7 @@ pub mod proxy;
 pub mod receiver;
 pub mod unipile;
 pub mod slack;
+pub mod telegram;
 
 use std::fs;
 use std::path::{Path, PathBuf};
