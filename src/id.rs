@@ -97,6 +97,10 @@ prefixed_id!(
     AccountId, "acct_", "^acct_[0-9a-f]{24}$"
 );
 prefixed_id!(
+    /// A timer.
+    TimerId, "tmr_", "^tmr_[0-9a-f]{24}$"
+);
+prefixed_id!(
     /// A random stand-in for a person. Only a row in the store links the two.
     Pseudonym, "person_", "^person_[0-9a-f]{24}$"
 );

@@ -21,6 +21,7 @@ mod owner;
 mod scrub;
 mod store;
 mod text;
+mod timer;
 mod triage;
 mod verdict;
 

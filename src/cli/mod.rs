@@ -8,6 +8,7 @@ mod logging;
 mod operate;
 mod output;
 mod run;
+mod timer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,6 +62,9 @@ enum Command {
     Retry(inspect::IdArg),
     /// Show each source's health and what is waiting
     Status,
+    /// Add, list and cancel timers
+    #[command(subcommand)]
+    Timer(timer::Command),
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -131,6 +135,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Undo(args) => operate::undo(&args.id, config, out).await,
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
+        Command::Timer(command) => timer::run(command, config, out).await,
         Command::Bundle(command) => bundle::run(command, config, out).await,
     }
 }

@@ -2,6 +2,8 @@
 
 pub mod calendar;
 mod document;
+pub mod files;
+pub mod heartbeat;
 mod locate;
 pub mod notify;
 mod owner;
@@ -9,6 +11,7 @@ pub mod secret;
 pub mod source;
 #[cfg(test)]
 mod tests;
+mod timer;
 pub mod value;
 
 use std::net::SocketAddr;
@@ -20,6 +23,7 @@ use serde::Deserialize;
 use self::calendar::CalendarConfig;
 use self::document::Document;
 pub use self::document::Named;
+use self::heartbeat::HeartbeatConfig;
 pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
@@ -27,6 +31,7 @@ use self::source::SourceConfig;
 use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
+use crate::timer::Timer;
 
 pub const NO_SOURCE: &str =
     "there is no source to watch; add a [[source]] to postroom.toml as the README shows, or try `postroom demo`";
@@ -46,6 +51,9 @@ pub struct Config {
     pub max_message_size: usize,
     pub seal_every: Duration,
     pub alert_after: Duration,
+    pub process_timeout: Duration,
+    pub heartbeat: Option<HeartbeatConfig>,
+    pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
     pub sources: Vec<Named<SourceConfig>>,
@@ -78,6 +86,9 @@ struct TopLevel {
     max_message_size: Option<Bytes>,
     seal_every: Option<Period>,
     alert_after: Option<Period>,
+    process_timeout: Option<Period>,
+    #[serde(default, deserialize_with = "heartbeat::checked")]
+    heartbeat: Option<HeartbeatConfig>,
     #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
@@ -90,9 +101,13 @@ impl Config {
         let mut document = Document::parse(text, file, folder)?;
         let sources = document.named_list("source", SourceConfig::read)?;
         let channels = document.named_list("notify", ChannelConfig::read)?;
+        let channel_names: Vec<_> = channels.iter().map(|channel| channel.name.as_str()).collect();
+        let timers = timer::read(&mut document, &channel_names)?;
         let calendars = document.list("calendar", CalendarConfig::read)?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
+        files::check_notify(&sources, &channel_names)?;
+        let owner = top.owner.resolve(sources.iter().filter_map(|source| source.config.address()));
         Ok(Self {
             file: file.map(Path::to_owned),
             data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),
@@ -101,7 +116,10 @@ impl Config {
             max_message_size: top.max_message_size.map_or(50_000_000, |bytes| bytes.0),
             seal_every: Period::or_seconds(top.seal_every, 3600),
             alert_after: Period::or_seconds(top.alert_after, 30),
-            owner: top.owner.resolve(sources.iter().filter_map(|source| source.config.address())),
+            process_timeout: Period::or_seconds(top.process_timeout, 3600),
+            heartbeat: top.heartbeat,
+            timers: timer::resolve(timers, owner.timezone, &channel_names)?,
+            owner,
             http: top.http,
             sources,
             calendars,
@@ -117,6 +135,10 @@ impl Config {
 
     pub fn source_names(&self) -> Vec<&str> {
         self.sources.iter().map(|source| source.name.as_str()).collect()
+    }
+
+    pub fn channel_names(&self) -> Vec<&str> {
+        self.channels.iter().map(|channel| channel.name.as_str()).collect()
     }
 
     pub fn bundles_dir(&self) -> PathBuf {

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 
 use super::document::Table;
+use super::files::FilesConfig;
 use super::notify::SmtpConfig;
 use super::secret::Secret;
 use super::value::{Endpoint, FilePath, Host, Period, Start, Tls};
@@ -12,6 +13,7 @@ use super::{ConfigError, Named};
 #[strum(serialize_all = "lowercase")]
 #[strum_discriminants(name(Kind), derive(strum::EnumString, strum::VariantNames), strum(serialize_all = "lowercase"))]
 pub enum SourceConfig {
+    Files(FilesConfig),
     Imap(Box<ImapConfig>),
     Maildir(MaildirConfig),
 }
@@ -19,6 +21,7 @@ pub enum SourceConfig {
 impl SourceConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
         Ok(match table.kind()? {
+            Kind::Files => Self::Files(table.finish(FilesConfig::check)?),
             Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
         })
@@ -35,6 +38,7 @@ impl SourceConfig {
     /// What names the account, where the configuration shows it.
     fn account(&self) -> Option<String> {
         match self {
+            Self::Files(files) => Some(files.account()),
             Self::Imap(imap) => Some(imap.account()),
             Self::Maildir(maildir) => Some(maildir.account()),
         }

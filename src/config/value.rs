@@ -26,6 +26,14 @@ fn scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error
     }
 }
 
+pub fn optional_scalar<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(transparent)]
+    struct Scalar(#[serde(deserialize_with = "scalar")] String);
+
+    Ok(Option::<Scalar>::deserialize(deserializer)?.map(|scalar| scalar.0))
+}
+
 macro_rules! deserialize_by_parsing {
     ($($name:ty),+) => {$(
         impl<'de> serde::Deserialize<'de> for $name {

@@ -31,6 +31,12 @@ impl Event {
         Self { event_type, content: content.into(), metadata: serde_json::Map::new(), channels: Vec::new() }
     }
 
+    /// Adds to the metadata.
+    pub fn with(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.metadata.insert(key.into(), value.into());
+        self
+    }
+
     /// Each `origin`, such as `api` or `timer`, is an account, and so has its own turn in the queue.
     pub fn account(keys: &Arc<Keys>, origin: &str) -> Account {
         Account::new(keys, &format!("event {origin}"))

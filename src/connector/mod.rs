@@ -3,6 +3,7 @@
 mod checks;
 mod email;
 pub mod event;
+mod files;
 mod ics;
 mod imap;
 mod intake;
@@ -210,6 +211,7 @@ impl Connectors {
         let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new() };
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
+                SourceConfig::Files(files) => Arc::new(files::Files::new(files, config, keys)),
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
             };

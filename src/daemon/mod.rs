@@ -1,10 +1,12 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
 pub mod assess;
+mod heartbeat;
 mod lanes;
 pub mod preflight;
 pub mod seal;
 mod supervise;
+mod timers;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -77,6 +79,7 @@ impl Postroom {
         postroom.store.resume(&lock, Utc::now()).await?;
         let started = Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode: postroom.config.mode };
         postroom.store.record(vec![started], Utc::now()).await?;
+        postroom.store.configure_timers(&postroom.config.timers, Utc::now()).await?;
         if postroom.config.mode == Mode::Shadow {
             tracing::warn!("shadow mode: Postroom decides and records, and performs no action");
         }
@@ -98,6 +101,7 @@ impl Postroom {
 
     /// Takes in what is waiting, works until nothing is ready, and seals.
     pub async fn run_once(self: &Arc<Self>) -> Result<(PathBuf, Status)> {
+        timers::fire_due(self).await?;
         let synced = CancellationToken::new();
         let syncs = async {
             let syncs: JoinSet<_> =
@@ -108,7 +112,11 @@ impl Postroom {
         };
         let (recorded, worked) = tokio::join!(syncs, lanes::work(self.clone(), Some(synced.clone())));
         recorded.and(worked)?;
-        seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")
+        let (bundle, status) = seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")?;
+        if let (Some(heartbeat), Status::Completed) = (&self.config.heartbeat, status) {
+            self.stop.run_until_cancelled(heartbeat::beat(heartbeat)).await;
+        }
+        Ok((bundle, status))
     }
 
     /// Runs until it is told to stop, and returns the last bundle.
@@ -118,6 +126,10 @@ impl Postroom {
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
         tasks.spawn(seal::periodically(self.clone()));
+        tasks.spawn(timers::for_ever(self.clone()));
+        if let Some(heartbeat) = self.config.heartbeat.clone() {
+            tasks.spawn(heartbeat::for_ever(self.clone(), heartbeat, Utc::now()));
+        }
         for at in 0..self.connectors.sources.len() {
             tasks.spawn(supervise::for_ever(self.clone(), at));
         }

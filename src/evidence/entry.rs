@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::receipt::Receipt;
 use crate::action::{ActionKind, ActionState, Mode, Priority, Skip};
 use crate::failure::FailureKind;
-use crate::id::{AccountId, ActionId, CaseId, KeyedHash, MessageId, Pseudonym, Term};
+use crate::id::{AccountId, ActionId, CaseId, KeyedHash, MessageId, Pseudonym, Term, TimerId};
 use crate::message::{Defect, EventType};
 use crate::verdict::{Answer, Label, Signal};
 
@@ -121,6 +121,18 @@ pub enum Fact {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         undid: Option<ActionId>,
     },
+    /// A timer was set. Each firing is a received `timer_trigger`.
+    TimerAdded {
+        timer: TimerId,
+        /// It is an entry of the configuration.
+        configured: bool,
+        /// When it first fires.
+        due: Option<DateTime<Utc>>,
+    },
+    /// The operator cancelled a timer, or took it or its schedule out of the configuration.
+    TimerCancelled {
+        timer: TimerId,
+    },
     /// The operator put a quarantined message, or a failed action, back in its queue.
     Requeued {
         message: Option<MessageId>,
@@ -141,6 +153,7 @@ impl Fact {
             Self::Planned { message, .. } | Self::Settled { message, .. } | Self::Requeued { message, .. } => {
                 message.as_ref()
             }
+            Self::TimerAdded { .. } | Self::TimerCancelled { .. } => None,
             Self::Started { .. }
             | Self::Checked { .. }
             | Self::Synced { .. }

@@ -295,6 +295,7 @@ fn sentence(fact: &Fact) -> Option<String> {
         }
         Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
         Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
+        Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => return None,
         Fact::Started { .. }
         | Fact::Checked { .. }
         | Fact::Synced { .. }

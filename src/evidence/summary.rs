@@ -202,6 +202,7 @@ impl Tally {
                     None => {}
                 }
             }
+            Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => {}
             Fact::Received { .. } => bump(&mut counts.messages, "received", 1),
             Fact::Repeated { .. } => bump(&mut counts.messages, "repeated", 1),
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),

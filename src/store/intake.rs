@@ -62,6 +62,14 @@ pub struct Batch {
     pub receipts: Vec<Receipt>,
 }
 
+impl Batch {
+    /// Messages that no call fetched and no cursor passes.
+    pub fn of(account: &AccountId, source: &str, arrivals: Vec<Arrival>) -> Self {
+        let (account, source) = (account.clone(), source.into());
+        Self { account, source, arrivals, cursor: None, marks: Vec::new(), receipts: Vec::new() }
+    }
+}
+
 impl Store {
     pub async fn cursor<T: DeserializeOwned>(&self, account: &AccountId) -> Result<Option<T>> {
         let rows = self.read("SELECT position FROM cursors WHERE account = $1", params![account]).await?;

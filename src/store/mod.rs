@@ -8,9 +8,11 @@ mod open;
 mod operator;
 mod outbox;
 mod press;
+mod processes;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod view;
 
 use std::sync::Arc;
@@ -29,6 +31,7 @@ pub use self::open::{Database, Lock};
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
 use self::sql::{Row, Value, params};
+pub use self::timers::TimerView;
 pub use self::view::{ActionView, MessageState, MessageView, Overview};
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;

@@ -19,7 +19,8 @@ use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 
 /// In order. A released migration never changes.
-const MIGRATIONS: &[(&str, &str)] = &[("queue", include_str!("migrations/0001_queue.sql"))];
+const MIGRATIONS: &[(&str, &str)] =
+    &[("queue", include_str!("migrations/0001_queue.sql")), ("timers", include_str!("migrations/0003_timers.sql"))];
 
 const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);

@@ -1,0 +1,66 @@
+//! `[[source]]` with `kind = "files"`.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::source::SourceConfig;
+use super::value::{FilePath, Period, Start, one_or_more};
+use super::{ConfigError, Named};
+use crate::timer::check_channels;
+
+/// A sync waits this long for a file, and must end well before its source counts as stopped.
+const LONGEST_SETTLE: Duration = Duration::from_secs(5 * 60);
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FilesConfig {
+    pub path: FilePath,
+    account: Option<String>,
+    #[serde(default)]
+    pub recursive: bool,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub patterns: Vec<String>,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub ignore: Vec<String>,
+    settle: Option<Period>,
+    pub poll: Option<Period>,
+    #[serde(default)]
+    pub start: Start,
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub notify: Vec<String>,
+}
+
+impl FilesConfig {
+    pub fn settle(&self) -> Duration {
+        Period::or_seconds(self.settle, 2)
+    }
+
+    /// The same before and after the folder is made.
+    pub fn account(&self) -> String {
+        let path = &self.path.0;
+        let real = path.ancestors().find_map(|above| {
+            Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?).components().collect())
+        });
+        let real: std::path::PathBuf = real.unwrap_or_else(|| path.clone());
+        format!("files {}", self.account.clone().unwrap_or_else(|| real.display().to_string()))
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        if self.settle() > LONGEST_SETTLE {
+            return Err("`settle` is at most 5m".into());
+        }
+        match self.patterns.iter().chain(&self.ignore).find(|pattern| pattern.contains('/')) {
+            Some(bad) => Err(format!("`{bad}` has a `/`, but a pattern is for one name, such as *.csv")),
+            None => Ok(()),
+        }
+    }
+}
+
+pub(super) fn check_notify(sources: &[Named<SourceConfig>], channels: &[&str]) -> Result<(), ConfigError> {
+    sources.iter().try_for_each(|Named { name, config }| match config {
+        SourceConfig::Files(files) => check_channels(&files.notify, channels)
+            .map_err(|invalid| ConfigError(format!("source `{name}`: {invalid}"))),
+        _ => Ok(()),
+    })
+}
