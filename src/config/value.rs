@@ -74,6 +74,8 @@ pub struct Period(pub Duration);
 impl Period {
     /// Keeps all arithmetic on times far from overflow.
     const LONGEST: Duration = Duration::from_secs(10 * 366 * 86_400);
+    /// humantime panics on a sum of exactly 2^64 seconds, which no unit reaches with these few.
+    const MAX_DIGITS: usize = 11;
 
     pub fn or_seconds(period: Option<Self>, default: u64) -> Duration {
         period.map_or(Duration::from_secs(default), |period| period.0)
@@ -86,6 +88,7 @@ impl FromStr for Period {
     fn from_str(text: &str) -> Result<Self, String> {
         let duration = match text.parse::<f64>() {
             Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+            Err(_) if text.chars().filter(char::is_ascii_digit).count() > Self::MAX_DIGITS => None,
             Err(_) => humantime::parse_duration(&text.to_lowercase()).ok(),
         };
         match duration {
