@@ -7,6 +7,7 @@ pub mod heartbeat;
 mod locate;
 pub mod notify;
 mod owner;
+mod people;
 pub mod secret;
 pub mod source;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use self::source::SourceConfig;
 use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
+use crate::route::Route;
 use crate::timer::Timer;
 
 pub const NO_SOURCE: &str =
@@ -59,6 +61,12 @@ pub struct Config {
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
+    pub routes: Vec<Route>,
+    /// Working time after which a case that nobody has taken is raised again.
+    pub raise_after: Duration,
+    pub approval_timeout: Duration,
+    /// Where drafts are offered for sending. With none, they are not.
+    pub approvers: Vec<Destination>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -93,6 +101,10 @@ struct TopLevel {
     owner: owner::OwnerConfig,
     #[serde(default)]
     http: HttpConfig,
+    #[serde(default)]
+    cases: people::CasesConfig,
+    #[serde(default)]
+    approvals: people::ApprovalsConfig,
 }
 
 impl Config {
@@ -104,6 +116,7 @@ impl Config {
         let channel_names: Vec<_> = channels.iter().map(|channel| channel.name.as_str()).collect();
         let timers = timer::read(&mut document, &channel_names)?;
         let calendars = document.list("calendar", CalendarConfig::read)?;
+        let routes = document.list("route", |table| people::read_route(table, &channels))?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
         files::check_notify(&sources, &channel_names)?;
@@ -121,6 +134,10 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
+            routes,
+            raise_after: Period::or_seconds(top.cases.raise_after, 3600),
+            approval_timeout: top.approvals.timeout()?,
+            approvers: top.approvals.channels(&channels)?,
             sources,
             calendars,
             channels,
@@ -131,6 +148,11 @@ impl Config {
     pub fn notified(&self) -> Vec<Destination> {
         let channels: Vec<_> = self.channels.iter().map(|channel| Destination::Channel(channel.name.clone())).collect();
         if channels.is_empty() { vec![Destination::Log] } else { channels }
+    }
+
+    /// Where a question goes.
+    pub fn approval_channels(&self) -> Vec<Destination> {
+        if self.approvers.is_empty() { self.notified() } else { self.approvers.clone() }
     }
 
     pub fn source_names(&self) -> Vec<&str> {
