@@ -24,6 +24,7 @@ mod route;
 mod scrub;
 mod store;
 mod text;
+mod timer;
 mod triage;
 mod verdict;
 

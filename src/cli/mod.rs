@@ -11,6 +11,7 @@ mod operate;
 mod output;
 mod people;
 mod run;
+mod timer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -68,6 +69,9 @@ enum Command {
     Status,
     /// Send a text through one channel, once
     Notify(notify::Args),
+    /// Add, list and cancel timers
+    #[command(subcommand)]
+    Timer(timer::Command),
     /// List, acknowledge and resolve complaints
     #[command(subcommand)]
     Case(people::CaseCommand),
@@ -155,6 +159,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
         Command::Notify(args) => notify::run(args, config, out).await,
+        Command::Timer(command) => timer::run(command, config, out).await,
         Command::Case(command) => people::case(command, config, out).await,
         Command::Pending => people::pending(config, out).await,
         Command::Approve(args) => people::decide(args, true, config, out).await,

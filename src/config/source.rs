@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::document::Table;
 use super::github::GitHubConfig;
+use super::files::FilesConfig;
 use super::notify::SmtpConfig;
 use super::secret::Secret;
 use super::unipile::UnipileConfig;
@@ -17,6 +18,7 @@ use super::{ConfigError, Named};
 #[strum_discriminants(name(Kind), derive(strum::EnumString, strum::VariantNames), strum(serialize_all = "lowercase"))]
 pub enum SourceConfig {
     GitHub(Box<GitHubConfig>),
+    Files(FilesConfig),
     Imap(Box<ImapConfig>),
     Maildir(MaildirConfig),
     Unipile(Box<UnipileConfig>),
@@ -28,6 +30,7 @@ impl SourceConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
         Ok(match table.kind()? {
             Kind::GitHub => Self::GitHub(Box::new(table.finish(GitHubConfig::check)?)),
+            Kind::Files => Self::Files(table.finish(FilesConfig::check)?),
             Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
             Kind::Unipile => Self::Unipile(Box::new(table.finish(UnipileConfig::check)?)),
@@ -48,6 +51,7 @@ impl SourceConfig {
     fn account(&self) -> Option<String> {
         match self {
             Self::GitHub(_) => None,
+            Self::Files(files) => Some(files.account()),
             Self::Imap(imap) => Some(imap.account()),
             Self::Maildir(maildir) => Some(maildir.account()),
             Self::Unipile(unipile) => unipile.account(),

@@ -5,6 +5,7 @@ mod discord;
 mod email;
 pub mod event;
 mod github;
+mod files;
 mod ics;
 mod imap;
 mod intake;
@@ -265,6 +266,7 @@ impl Connectors {
             let source: Arc<dyn Source> = match &entry.config {
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, &config.owner, keys)),
                 SourceConfig::GitHub(github) => Arc::new(github::GitHub::new(github, keys)),
+                SourceConfig::Files(files) => Arc::new(files::Files::new(files, config, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
                 SourceConfig::Unipile(unipile) => Arc::new(unipile::Unipile::new(unipile, keys)),
                 SourceConfig::Slack(slack) => Arc::new(slack::Slack::new(slack, keys)?),

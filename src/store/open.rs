@@ -19,8 +19,11 @@ use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 
 /// In order. A released migration never changes.
-const MIGRATIONS: &[(&str, &str)] =
-    &[("queue", include_str!("migrations/0001_queue.sql")), ("cases", include_str!("migrations/0002_cases.sql"))];
+const MIGRATIONS: &[(&str, &str)] = &[
+    ("queue", include_str!("migrations/0001_queue.sql")),
+    ("cases", include_str!("migrations/0002_cases.sql")),
+    ("timers", include_str!("migrations/0003_timers.sql")),
+];
 
 const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
