@@ -37,8 +37,9 @@ impl FromStr for KeyedHash {
 macro_rules! prefixed_id {
     ($(#[$doc:meta])* $name:ident, $prefix:literal, $pattern:literal) => {
         $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+        #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, utoipa::ToSchema)]
         #[serde(transparent)]
+        #[schema(pattern = $pattern)]
         pub struct $name(#[schemars(regex(pattern = $pattern))] String);
 
         impl $name {

@@ -8,6 +8,7 @@ mod logging;
 mod operate;
 mod output;
 mod run;
+mod send;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -51,6 +52,8 @@ enum Command {
     Demo(demo::Args),
     /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
     Classify(classify::Args),
+    /// Send an event, and print what came of it
+    Send(send::Args),
     /// List the messages in the order they came
     Log(inspect::LogArgs),
     /// Explain what was decided and done
@@ -126,6 +129,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Run(args) => run::run(args, config, out).await,
         Command::Demo(_) => demo::run(config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
+        Command::Send(args) => send::run(args, config, out).await,
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
         Command::Undo(args) => operate::undo(&args.id, config, out).await,

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::Exit;
 use super::output::{self, Output, bad, column, doubtful, good};
+use crate::config::http::Address;
 use crate::config::{Config, ConfigError, NO_SOURCE};
 use crate::daemon::{Postroom, preflight};
 use crate::evidence::entry::CheckOutcome;
@@ -24,6 +25,8 @@ pub struct Args {
     /// Check every credential and capability, and change nothing
     #[arg(long)]
     preflight_only: bool,
+    #[command(flatten)]
+    address: Address,
 }
 
 impl Args {
@@ -51,11 +54,13 @@ pub fn conclusion(status: Status, bundle: &Path) -> String {
     format!("Status: {status}\nBundle: {}", bundle.display())
 }
 
-pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
+pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
     if args.preflight_only {
         return preflight(&config, &config.bundles_dir(), out).await;
     }
-    if config.sources.is_empty() && config.file.is_none() {
+    // Whoever names an address wants the event API, which needs no source.
+    let serves_events = args.is_daemon() && args.address.apply(&mut config.http)?;
+    if config.sources.is_empty() && config.file.is_none() && !serves_events {
         bail!(ConfigError(NO_SOURCE.into()));
     }
     if args.once {

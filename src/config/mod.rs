@@ -2,6 +2,7 @@
 
 pub mod calendar;
 mod document;
+pub mod http;
 mod locate;
 pub mod notify;
 mod owner;
@@ -11,7 +12,6 @@ pub mod source;
 mod tests;
 pub mod value;
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ use serde::Deserialize;
 use self::calendar::CalendarConfig;
 use self::document::Document;
 pub use self::document::Named;
+use self::http::HttpConfig;
 pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
@@ -51,20 +52,6 @@ pub struct Config {
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct HttpConfig {
-    #[serde(deserialize_with = "value::listen_address")]
-    pub listen: SocketAddr,
-    pub token: Option<Secret>,
-}
-
-impl Default for HttpConfig {
-    fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 8000).into(), token: None }
-    }
 }
 
 /// The file's keys, less its lists, whose entries are read by their `kind`.

@@ -77,7 +77,7 @@ fn read_key(data_dir: &Path, name: &str) -> Result<[u8; 32]> {
 }
 
 /// Writes a file of mode 0600, whole or not at all. Of two processes that race, one wins and both read its file.
-fn create_once(data_dir: &Path, name: &str, text: &str) -> Result<()> {
+pub fn create_once(data_dir: &Path, name: &str, text: &str) -> Result<()> {
     let path = data_dir.join(name);
     if path.exists() {
         return Ok(());

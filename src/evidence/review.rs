@@ -17,11 +17,12 @@ use super::wording;
 use crate::text::count;
 
 /// A bundle in a list. What a damaged one cannot tell is absent.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct Listed {
     /// The folder's name.
     pub id: String,
     #[serde(serialize_with = "lossy")]
+    #[schema(value_type = String)]
     pub bundle: PathBuf,
     pub kind: Option<BundleKind>,
     pub status: Option<Status>,
@@ -39,11 +40,7 @@ fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
 
 /// The bundles in `parent`, oldest first. Their files are checked; their chains are left to `verify`.
 pub fn list(parent: &Path) -> Result<Vec<Listed>> {
-    let dirs = match folder::published(parent) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        dirs => dirs.with_context(|| format!("cannot read {}", parent.display()))?,
-    };
-    let mut bundles: Vec<_> = dirs.map(listed).collect();
+    let mut bundles: Vec<_> = folders(parent)?.into_iter().map(listed).collect();
     bundles.sort_by_cached_key(|listed| {
         let modified = || fs::metadata(&listed.bundle).and_then(|folder| folder.modified()).ok().map(DateTime::from);
         (listed.created_at.or_else(modified), listed.id.clone())
@@ -51,7 +48,15 @@ pub fn list(parent: &Path) -> Result<Vec<Listed>> {
     Ok(bundles)
 }
 
-fn listed(dir: PathBuf) -> Listed {
+/// The bundles' folders in `parent`, unread and in no order.
+pub fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
+    match folder::published(parent) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        dirs => Ok(dirs.with_context(|| format!("cannot read {}", parent.display()))?.collect()),
+    }
+}
+
+pub fn listed(dir: PathBuf) -> Listed {
     let mut audit = Audit::new(&dir);
     let manifest = audit.files();
     let summary = folder::read(&dir, SUMMARY).and_then(|bytes| folder::parse::<Summary>(SUMMARY, &bytes)).ok();
@@ -81,7 +86,7 @@ impl fmt::Display for Listed {
 }
 
 /// All but the id, the kind and the time is worked out from the ledger, and not taken from the bundle's claims.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct Review {
     pub id: String,
     pub created_at: DateTime<Utc>,
@@ -90,8 +95,10 @@ pub struct Review {
     /// The reasons for the status.
     pub why: Vec<String>,
     #[serde(flatten)]
+    #[schema(value_type = Object)]
     pub summary: Summary,
     /// The most interesting first.
+    #[schema(value_type = Vec<Object>)]
     pub stories: Vec<Story>,
     /// The ledger holds more stories than these.
     pub stories_capped: bool,

@@ -27,7 +27,7 @@ const MAX_NEIGHBOURS: usize = 100_000;
 const MAX_PROBLEM_CHARS: usize = 300;
 
 /// The id, kind, status and provenance are the manifest's claims. They hold only when `valid` does.
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct Verification {
     pub valid: bool,
     pub signer: Signer,
@@ -40,7 +40,7 @@ pub struct Verification {
     pub problems: Vec<String>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Signer {
     Trusted,
@@ -51,7 +51,7 @@ pub enum Signer {
 }
 
 /// How a sealed bundle joins the one before it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Previous {
     Contiguous,

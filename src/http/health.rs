@@ -2,24 +2,24 @@
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
 use chrono::Utc;
 use serde::Serialize;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use crate::config::Config;
-use crate::store::Store;
+use super::{App, Routes};
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 struct Health {
     status: Condition,
     sources: usize,
     healthy_sources: usize,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum Condition {
     Ok,
@@ -29,14 +29,18 @@ enum Condition {
     Down,
 }
 
-pub fn router(config: &Config, store: &Store) -> Router {
-    let names: Vec<String> = config.source_names().into_iter().map(str::to_owned).collect();
-    Router::new().route("/health", get(health)).with_state(Arc::new((store.clone(), names)))
+pub fn routes() -> Routes {
+    Routes::default().routes(routes!(get_health))
 }
 
-async fn health(State(state): State<Arc<(Store, Vec<String>)>>) -> (StatusCode, Json<Health>) {
-    let (store, names) = &*state;
-    let sources = store.source_health(&names.iter().map(String::as_str).collect::<Vec<_>>(), Utc::now()).await;
+/// Check that the daemon is up
+#[utoipa::path(get, path = "/health", tag = "status", responses(
+    (status = 200, description = "It takes messages", body = Health),
+    (status = 503, description = "The store does not answer", body = Health),
+))]
+async fn get_health(State(app): State<Arc<App>>) -> (StatusCode, Json<Health>) {
+    let names = app.config.source_names();
+    let sources = app.store.source_health(&names, Utc::now()).await;
     let healthy_sources = sources.iter().flatten().filter(|source| source.healthy).count();
     let (code, status) = match sources {
         Ok(_) if healthy_sources == names.len() => (StatusCode::OK, Condition::Ok),

@@ -2,89 +2,73 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
+use axum::Json;
 use axum::body::Body;
-use axum::extract::{Path, State};
-use axum::http::header::{CONTENT_LENGTH, RETRY_AFTER};
+use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
-use axum::{Json, Router};
-use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
+use utoipa_axum::routes;
 
+use super::error::{Error, Problem, Result};
+use super::extract::Named;
+use super::{App, Routes, body};
 use crate::config::Config;
 use crate::connector::{Connectors, Intake, Rejection, Source};
 use crate::store::Store;
 
 /// A signature can be checked only once the body is in, so all bodies in flight share this much memory.
 const BUDGET_BYTES: usize = 64 << 20;
-const BODY_DEADLINE: Duration = Duration::from_secs(30);
 
-struct Hooks {
+pub struct Hooks {
     by_name: HashMap<String, (Arc<dyn Source>, Intake)>,
     budget: Semaphore,
 }
 
-pub fn router(config: &Config, store: &Store, connectors: &Connectors) -> Router {
-    let sources = connectors.sources.iter();
-    let by_name =
-        sources.map(|s| (s.name.clone(), (s.connector.clone(), Intake::new(store, &s.name, config)))).collect();
-    Router::new()
-        .route("/hooks/{source}", post(receive))
-        .with_state(Arc::new(Hooks { by_name, budget: Semaphore::new(BUDGET_BYTES) }))
+impl Hooks {
+    pub fn new(config: &Config, store: &Store, connectors: &Connectors) -> Self {
+        let sources = connectors.sources.iter();
+        let by_name =
+            sources.map(|s| (s.name.clone(), (s.connector.clone(), Intake::new(store, &s.name, config)))).collect();
+        Self { by_name, budget: Semaphore::new(BUDGET_BYTES) }
+    }
 }
 
-async fn receive(
-    State(hooks): State<Arc<Hooks>>,
-    Path(name): Path<String>,
+pub fn routes() -> Routes {
+    Routes::default().routes(routes!(receive_delivery))
+}
+
+/// Take a service's delivery
+///
+/// The body, its signature and its size limit are those of the source's service.
+#[utoipa::path(post, path = "/hooks/{source}", tag = "hooks",
+    params(("source" = String, Path, description = "The source's name")),
+    request_body(content = Object, content_type = "application/json"),
+    responses(
+        (status = 200, description = "It is stored, known or ignored"),
+        (status = 401, description = "It is not authentic", body = Problem),
+    ),
+)]
+async fn receive_delivery(
+    State(app): State<Arc<App>>,
+    Named(name): Named<String>,
     headers: HeaderMap,
     body: Body,
-) -> Result<Response, Response> {
-    let found = hooks.by_name.get(&name).and_then(|(source, intake)| Some((source.hook()?, intake)));
-    let (hook, intake) = found.ok_or_else(|| StatusCode::NOT_FOUND.into_response())?;
+) -> Result<Response> {
+    let found = app.hooks.by_name.get(&name).and_then(|(source, intake)| Some((source.hook()?, intake)));
+    let (hook, intake) = found.ok_or(Error::NotFound("hook"))?;
     let reject = |rejection| match rejection {
         Rejection::Forged(reason) => {
             tracing::info!(source = name, "refused a delivery: {reason}");
-            StatusCode::UNAUTHORIZED.into_response()
+            Error::Unauthenticated
         }
         Rejection::Unavailable(failure) => {
-            tracing::error!(source = name, "cannot take a delivery: {failure}");
-            unavailable()
+            Error::Unavailable(anyhow::Error::new(failure).context(format!("source `{name}` cannot take a delivery")))
         }
     };
     hook.admit(&headers).await.map_err(reject)?;
-    let reading = tokio::time::timeout(BODY_DEADLINE, read(&headers, body, hook.max_body_bytes(), &hooks.budget));
-    let (body, _memory) = reading.await.map_err(|_| StatusCode::REQUEST_TIMEOUT.into_response())??;
+    let (body, _memory) = body::read(body, hook.max_body_bytes(), &app.hooks.budget).await?;
     let answer = hook.receive(&headers, &body, intake).await.map_err(reject)?;
     Ok(answer.map_or_else(|| StatusCode::OK.into_response(), |answer| Json(answer).into_response()))
-}
-
-/// Memory is charged as bytes arrive, so merely announcing a large body takes none from others.
-async fn read<'b>(
-    headers: &HeaderMap,
-    mut body: Body,
-    limit: usize,
-    budget: &'b Semaphore,
-) -> Result<(Vec<u8>, SemaphorePermit<'b>), Response> {
-    let too_large = || StatusCode::PAYLOAD_TOO_LARGE.into_response();
-    let announced = headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-    if announced.is_some_and(|length| length > limit) {
-        return Err(too_large());
-    }
-    let (mut bytes, mut held) = (Vec::new(), budget.try_acquire_many(0).map_err(|_| unavailable())?);
-    while let Some(frame) = body.frame().await {
-        let Ok(chunk) = frame.map_err(|_| StatusCode::BAD_REQUEST.into_response())?.into_data() else { continue };
-        if bytes.len() + chunk.len() > limit {
-            return Err(too_large());
-        }
-        held.merge(budget.try_acquire_many(chunk.len() as u32).map_err(|_| unavailable())?);
-        bytes.extend_from_slice(&chunk);
-    }
-    Ok((bytes, held))
-}
-
-fn unavailable() -> Response {
-    (StatusCode::SERVICE_UNAVAILABLE, [(RETRY_AFTER, "5")]).into_response()
 }

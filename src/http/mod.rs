@@ -1,21 +1,34 @@
 //! The daemon's HTTP server.
 
+mod access;
+mod api;
+mod body;
+mod error;
+mod extract;
 mod health;
 mod hooks;
+mod openapi;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
+use axum::{Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use utoipa_axum::router::OpenApiRouter;
 
+use self::access::Tokens;
+pub use self::api::event::{EventAnswer, NewEvent};
+use self::error::Error;
+pub use self::extract::Key;
+use self::hooks::Hooks;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::store::Store;
@@ -25,11 +38,31 @@ const MAX_CONNECTIONS: usize = 512;
 /// This also ends a connection that is kept alive and says nothing.
 const HEADER_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 64 << 10;
+/// After this a connection takes no new request.
+const CONNECTION_AGE: Duration = Duration::from_secs(120);
+/// Enough for the slowest body and the longest wait. It frees the place of a client that never reads its answer.
+const LAST_REQUEST_DEADLINE: Duration = Duration::from_secs(120);
 const GRACE: Duration = Duration::from_secs(5);
+
+/// What the handlers share.
+struct App {
+    config: Config,
+    store: Store,
+    hooks: Hooks,
+    /// Tells the requests that wait for an outcome to answer with what they have.
+    stopping: CancellationToken,
+}
+
+type Routes = OpenApiRouter<Arc<App>>;
+
+fn routes() -> Routes {
+    health::routes().merge(hooks::routes()).merge(api::routes())
+}
 
 pub struct Server {
     listener: TcpListener,
     router: Router,
+    stopping: CancellationToken,
 }
 
 impl Server {
@@ -39,40 +72,58 @@ impl Server {
                 hook.ready().await.with_context(|| format!("the hook of source `{}` cannot start", source.name))?;
             }
         }
-        let router = health::router(config, store).merge(hooks::router(config, store, connectors));
+        let (hooks, stopping) = (Hooks::new(config, store, connectors), CancellationToken::new());
+        let app = App { config: config.clone(), store: store.clone(), hooks, stopping: stopping.clone() };
+        let (router, document) = routes().split_for_parts();
+        let router = router
+            .with_state(Arc::new(app))
+            .merge(openapi::pages(openapi::complete(document)))
+            .fallback(async || Error::NotFound("path"))
+            .method_not_allowed_fallback(async || Error::WrongMethod)
+            .layer(middleware::from_fn_with_state(Arc::new(Tokens::load(config).await?), access::guard));
         let address = config.http.listen;
         let listener = TcpListener::bind(address).await;
-        let listener =
-            listener.with_context(|| format!("cannot listen on {address}; set another `listen` under [http]"))?;
+        let listener = listener
+            .with_context(|| format!("cannot listen on {address}; use --port, or set `listen` under [http]"))?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
-        Ok(Self { listener, router })
+        Ok(Self { listener, router, stopping })
     }
 
     /// `axum::serve` would do, but it has no deadline for headers and no limit on connections.
     pub async fn run(self, stop: CancellationToken) -> Result<()> {
-        let (slots, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), GracefulShutdown::new());
-        let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(MAX_HEADER_BYTES);
+        let (slots, connections) = (Arc::new(Semaphore::new(MAX_CONNECTIONS)), TaskTracker::new());
         let accept = async || (slots.clone().acquire_owned().await, self.listener.accept().await);
         while let Some((slot, accepted)) = stop.run_until_cancelled(accept()).await {
             let Ok((stream, _)) = accepted.inspect_err(|e| tracing::warn!("cannot accept a connection: {e}")) else {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            // Without it the connection is only slower.
-            let _ = stream.set_nodelay(true);
-            let service = TowerToHyperService::new(self.router.clone());
-            let connection = connections.watch(http.serve_connection(TokioIo::new(stream), service));
-            tokio::spawn(async move {
-                if let Err(error) = connection.await {
+            let serving = serve(stream, self.router.clone(), stop.clone());
+            connections.spawn(async move {
+                if let Err(error) = serving.await {
                     tracing::debug!("a connection failed: {error}");
                 }
                 drop(slot);
             });
         }
         drop(self.listener);
+        self.stopping.cancel();
+        connections.close();
         // A request that is cut off was not acknowledged, so its sender still has it.
-        let _ = tokio::time::timeout(GRACE, connections.shutdown()).await;
+        let _ = tokio::time::timeout(GRACE, connections.wait()).await;
         Ok(())
     }
+}
+
+async fn serve(stream: TcpStream, router: Router, stop: CancellationToken) -> Result<()> {
+    // Without it the connection is only slower.
+    let _ = stream.set_nodelay(true);
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(MAX_HEADER_BYTES);
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    tokio::select! {
+        ended = connection.as_mut() => return Ok(ended?),
+        _ = tokio::time::timeout(CONNECTION_AGE, stop.cancelled()) => connection.as_mut().graceful_shutdown(),
+    }
+    Ok(tokio::time::timeout(LAST_REQUEST_DEADLINE, connection).await??)
 }

@@ -13,7 +13,7 @@ use crate::id::{AccountId, ActionId, MessageId};
 use crate::message::EventType;
 use crate::verdict::{Label, Verdict};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum MessageState {
@@ -22,7 +22,7 @@ pub enum MessageState {
     Quarantined,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct MessageView {
     pub seq: u64,
     pub id: MessageId,
@@ -42,7 +42,7 @@ pub struct MessageView {
     pub actions: Vec<ActionView>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct ActionView {
     pub id: ActionId,
     #[serde(skip)]
@@ -57,7 +57,7 @@ pub struct ActionView {
     pub note: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct Overview {
     pub messages: MessageCounts,
     pub actions: ActionCounts,
@@ -65,26 +65,26 @@ pub struct Overview {
     pub sources: Vec<SourceHealth>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct MessageCounts {
     pub queued: u64,
     pub done: u64,
     pub quarantined: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct ActionCounts {
     pub ready: u64,
     pub failed: u64,
     pub unknown: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct CaseCounts {
     pub open: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct SourceHealth {
     pub name: String,
     pub healthy: bool,

@@ -1,5 +1,9 @@
 //! End-to-end tests: the real binary against real servers. Run them with `tests/run`.
 
+mod api;
+mod api_access;
+mod api_resources;
+mod api_send;
 mod archiving;
 mod bad_input;
 mod classify;
@@ -9,6 +13,8 @@ mod daemon;
 mod escalation;
 mod evidence;
 mod faults;
+#[cfg(feature = "full-tests")]
+mod full;
 mod intake;
 mod maildir;
 mod main_job;

@@ -2,6 +2,7 @@
 //!
 //! Nothing here uses Postroom's own code, so a fault in the product cannot hide itself.
 
+pub mod api;
 pub mod bundle;
 pub mod calendar;
 pub mod certificate;

@@ -185,7 +185,11 @@ impl Postroom {
 
     /// Starts the daemon, and returns once it listens.
     pub fn start(&self) -> Daemon {
-        let mut process = self.spawn(&["run"]);
+        self.start_with(&["run"])
+    }
+
+    pub fn start_with(&self, arguments: &[&str]) -> Daemon {
+        let mut process = self.spawn(arguments);
         let mut address = None;
         wait_until("the daemon listens", || {
             assert!(process.child.try_wait().unwrap().is_none(), "the daemon exited");

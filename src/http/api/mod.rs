@@ -1,0 +1,30 @@
+//! The routes that need a token: one file for each resource, with its handlers and wire types.
+
+mod actions;
+mod approvals;
+mod bundles;
+mod cases;
+pub mod event;
+mod messages;
+mod page;
+mod processes;
+mod status;
+mod timers;
+mod wait;
+
+use super::Routes;
+
+pub fn routes() -> Routes {
+    let resources = [
+        event::routes(),
+        processes::routes(),
+        status::routes(),
+        messages::routes(),
+        actions::routes(),
+        cases::routes(),
+        approvals::routes(),
+        timers::routes(),
+        bundles::routes(),
+    ];
+    resources.into_iter().fold(Routes::default(), Routes::merge)
+}

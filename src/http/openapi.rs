@@ -1,0 +1,74 @@
+//! The OpenAPI document, made from the routes themselves, and Swagger UI.
+
+use axum::Router;
+use utoipa::openapi::path::Operation;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
+use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, ResponseBuilder};
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::access::Access;
+
+const SCHEME: &str = "token";
+
+/// Adds to the handlers' own descriptions what the guard and the extractors can answer.
+pub fn complete(mut document: OpenApi) -> OpenApi {
+    let about = "Send events to Postroom, and read and settle what it holds. \
+        Later releases may add fields and enum values, so a reader should expect them.";
+    document.info =
+        InfoBuilder::new().title("Postroom").version(env!("CARGO_PKG_VERSION")).description(Some(about)).build();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme(SCHEME, bearer);
+    for (route, item) in &mut document.paths.paths {
+        for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
+            add_common(route, operation);
+        }
+    }
+    document
+}
+
+fn add_common(route: &str, operation: &mut Operation) {
+    let (guarded, has_body) = (Access::to(route) != Access::Open, operation.request_body.is_some());
+    if guarded {
+        operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
+    }
+    for (status, applies, description) in [
+        ("400", has_body || operation.parameters.is_some(), "The request is malformed"),
+        ("401", guarded, "The token is missing or wrong"),
+        ("403", guarded, "The token's scope does not allow this"),
+        ("404", route.contains('{'), "Nothing has this id or name"),
+        ("408", has_body, "The body did not arrive in time"),
+        ("413", has_body, "The body is over the limit"),
+        ("503", true, "The store is unavailable; try again"),
+    ] {
+        if applies {
+            let problem = Content::new(Some(Ref::from_schema_name("Problem")));
+            let response = ResponseBuilder::new().description(description).content("application/json", problem);
+            operation.responses.responses.entry(status.into()).or_insert(response.build().into());
+        }
+    }
+}
+
+/// Serves `/openapi.json` and `/docs`.
+pub fn pages(document: OpenApi) -> Router {
+    // By default the page would tell an outside validator this server's address.
+    let config = Config::new(["/openapi.json"]).validator_url("none").use_base_layout();
+    SwaggerUi::new("/docs").url("/openapi.json", document).config(config).into()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn the_committed_schemas_of_the_api_match_the_routes() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/protocol/openapi.json");
+        let document = complete(crate::http::routes().into_openapi()).to_pretty_json().unwrap() + "\n";
+        if std::env::var("UPDATE_PROTOCOL").is_ok_and(|value| value == "1") {
+            fs::write(path, &document).unwrap();
+        }
+        let stale = fs::read_to_string(path).unwrap() != document;
+        assert!(!stale, "openapi.json is stale; run `UPDATE_PROTOCOL=1 cargo test --lib committed_schemas`");
+    }
+}

@@ -1,0 +1,3 @@
+//! The slow tests, with the outside tools that `tests/run --full` installs.
+
+mod openapi;
