@@ -9,6 +9,7 @@ mod operate;
 mod output;
 mod run;
 mod send;
+mod timer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -64,6 +65,9 @@ enum Command {
     Retry(inspect::IdArg),
     /// Show each source's health and what is waiting
     Status,
+    /// Add, list and cancel timers
+    #[command(subcommand)]
+    Timer(timer::Command),
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -135,6 +139,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Undo(args) => operate::undo(&args.id, config, out).await,
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
+        Command::Timer(command) => timer::run(command, config, out).await,
         Command::Bundle(command) => bundle::run(command, config, out).await,
     }
 }

@@ -3,6 +3,7 @@
 mod checks;
 mod email;
 pub mod event;
+mod files;
 mod ics;
 mod imap;
 mod intake;
@@ -18,7 +19,7 @@ use reqwest::header::HeaderMap;
 
 pub use self::checks::{Check, Checks};
 pub use self::intake::{Account, Intake};
-use crate::action::{Effect, Notification, Place, Reply};
+use crate::action::{Effect, Letter, Notification, Place, Reply};
 use crate::calendar::{Busy, Span};
 use crate::config::calendar::CalendarConfig;
 use crate::config::notify::ChannelConfig;
@@ -134,6 +135,11 @@ pub trait Mailbox: Send + Sync {
     /// Removes the draft that `action` made, if it still has this `content`.
     async fn withdraw(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Outcome;
 
+    /// Hands `letter` to the provider, which sends it from this mailbox's address.
+    async fn send(&self, _action: &ActionId, _letter: &Letter, _receipts: &Receipts) -> Result<(), Failure> {
+        Err(Failure::permanent("this source cannot send mail: choose a Unipile source, or an IMAP source with `smtp`"))
+    }
+
     /// Ends the connection that a batch of actions shared.
     async fn close(&self) {}
 }
@@ -210,6 +216,7 @@ impl Connectors {
         let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new() };
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
+                SourceConfig::Files(files) => Arc::new(files::Files::new(files, config, keys)),
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, keys)),
                 SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
             };

@@ -13,12 +13,15 @@ mod daemon;
 mod escalation;
 mod evidence;
 mod faults;
+mod files;
 #[cfg(feature = "full-tests")]
 mod full;
+mod heartbeat;
 mod intake;
 mod maildir;
 mod main_job;
 mod meetings;
 mod preflight;
 mod support;
+mod timers;
 mod triage;

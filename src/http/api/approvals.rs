@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::page::{After, Limit, Page};
-use crate::evidence::entry::Actor;
+use crate::case::Actor;
 use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Named, Object, Query, Seconds, Words};
 use crate::http::{App, Routes};

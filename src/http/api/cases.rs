@@ -10,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::page::{After, Limit, Page};
-use crate::evidence::entry::{Actor, CaseState};
+use crate::case::{Actor, CaseState};
 use crate::http::error::{Error, Result};
 use crate::http::extract::{Named, Query};
 use crate::http::{App, Routes};
