@@ -12,7 +12,7 @@ use crate::support::process::Port;
 use crate::support::read_text;
 
 fn document() -> Value {
-    serde_json::from_str(include_str!("../../protocol/openapi.json")).unwrap()
+    serde_json::from_str(&read_text(concat!(env!("CARGO_MANIFEST_DIR"), "/protocol/openapi.json").as_ref())).unwrap()
 }
 
 /// The method and route of everything but the health check and the hooks.
