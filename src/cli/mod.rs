@@ -11,6 +11,7 @@ mod operate;
 mod output;
 mod people;
 mod run;
+mod send;
 mod timer;
 
 use std::path::PathBuf;
@@ -57,6 +58,8 @@ enum Command {
     Acceptance(acceptance::Args),
     /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
     Classify(classify::Args),
+    /// Send an event, and print what came of it
+    Send(send::Args),
     /// List the messages in the order they came
     Log(inspect::LogArgs),
     /// Explain what was decided and done
@@ -153,6 +156,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Demo(_) => demo::run(config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
+        Command::Send(args) => send::run(args, config, out).await,
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
         Command::Undo(args) => operate::undo(&args.id, config, out).await,

@@ -3,9 +3,10 @@
 pub mod calendar;
 mod document;
 mod environment;
-pub mod github;
 pub mod files;
+pub mod github;
 pub mod heartbeat;
+pub mod http;
 mod locate;
 pub mod notify;
 mod owner;
@@ -16,11 +17,10 @@ pub mod source;
 pub mod telegram;
 #[cfg(test)]
 mod tests;
-pub mod unipile;
 mod timer;
+pub mod unipile;
 pub mod value;
 
-use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -30,6 +30,7 @@ use self::calendar::CalendarConfig;
 use self::document::Document;
 pub use self::document::Named;
 use self::heartbeat::HeartbeatConfig;
+use self::http::HttpConfig;
 pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
@@ -74,20 +75,6 @@ pub struct Config {
     pub approval_timeout: Duration,
     /// Where drafts are offered for sending. With none, they are not.
     pub approvers: Vec<Destination>,
-}
-
-#[derive(Debug, Clone, Deserialize)]
-#[serde(deny_unknown_fields, default)]
-pub struct HttpConfig {
-    #[serde(deserialize_with = "value::listen_address")]
-    pub listen: SocketAddr,
-    pub token: Option<Secret>,
-}
-
-impl Default for HttpConfig {
-    fn default() -> Self {
-        Self { listen: ([127, 0, 0, 1], 8000).into(), token: None }
-    }
 }
 
 /// The file's keys, less its lists, whose entries are read by their `kind`.

@@ -3,13 +3,13 @@
 use serde::Deserialize;
 
 use super::document::Table;
-use super::github::GitHubConfig;
 use super::files::FilesConfig;
+use super::github::GitHubConfig;
 use super::notify::SmtpConfig;
 use super::secret::Secret;
-use super::unipile::UnipileConfig;
 use super::slack::SlackConfig;
 use super::telegram::TelegramConfig;
+use super::unipile::UnipileConfig;
 use super::value::{Endpoint, FilePath, Host, Period, Start, Tls};
 use super::{ConfigError, Named};
 

@@ -15,7 +15,7 @@ use crate::timer::{Invalid, Schedule, Timer, UNNAMED};
 const MAX_TIMERS: u64 = 10_000;
 const FIRINGS_PER_COMMIT: usize = 128;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum TimerState {
@@ -24,7 +24,7 @@ pub enum TimerState {
     Cancelled,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct TimerView {
     pub seq: u64,
     pub id: TimerId,

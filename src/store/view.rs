@@ -13,7 +13,7 @@ use crate::id::{ActionId, MessageId};
 use crate::message::{Details, EventType, PullRequest};
 use crate::verdict::{Label, Verdict};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display, strum::EnumString, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum MessageState {
@@ -22,7 +22,7 @@ pub enum MessageState {
     Quarantined,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct MessageView {
     pub seq: u64,
     pub id: MessageId,
@@ -44,7 +44,7 @@ pub struct MessageView {
     pub actions: Vec<ActionView>,
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
 pub struct ActionView {
     pub id: ActionId,
     #[serde(skip)]
@@ -59,7 +59,7 @@ pub struct ActionView {
     pub note: Option<String>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct Overview {
     pub messages: MessageCounts,
     pub actions: ActionCounts,
@@ -68,21 +68,21 @@ pub struct Overview {
     pub sources: Vec<SourceHealth>,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct MessageCounts {
     pub queued: u64,
     pub done: u64,
     pub quarantined: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct ActionCounts {
     pub ready: u64,
     pub failed: u64,
     pub unknown: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct CaseCounts {
     pub open: u64,
     pub acknowledged: u64,
@@ -93,7 +93,7 @@ pub struct ApprovalCounts {
     pub pending: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct SourceHealth {
     pub name: String,
     pub healthy: bool,

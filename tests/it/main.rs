@@ -2,6 +2,10 @@
 
 mod acceptance;
 mod acceptance_unipile;
+mod api;
+mod api_access;
+mod api_resources;
+mod api_send;
 mod archiving;
 mod bad_input;
 mod channels;
@@ -12,11 +16,15 @@ mod daemon;
 mod escalation;
 mod evidence;
 mod faults;
+mod files;
+#[cfg(feature = "full-tests")]
+mod full;
 #[cfg(feature = "full-tests")]
 mod full;
 mod github_hook;
+mod github_hook;
 mod github_polling;
-mod files;
+mod github_polling;
 mod heartbeat;
 mod intake;
 mod maildir;

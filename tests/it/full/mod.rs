@@ -1,4 +1,5 @@
 //! Checks against packages that others wrote. `tests/run --full` installs them.
 
 mod github;
+mod openapi;
 mod telegram;

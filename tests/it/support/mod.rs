@@ -2,6 +2,7 @@
 //!
 //! Nothing here uses Postroom's own code, so a fault in the product cannot hide itself.
 
+pub mod api;
 pub mod bundle;
 pub mod calendar;
 pub mod certificate;
@@ -16,9 +17,9 @@ pub mod postroom;
 pub mod process;
 pub mod proxy;
 pub mod receiver;
-pub mod unipile;
 pub mod slack;
 pub mod telegram;
+pub mod unipile;
 
 use std::fs;
 use std::path::{Path, PathBuf};
