@@ -1,0 +1,121 @@
+//! Intake and the FIFO.
+
+use serde_json::json;
+
+use super::{Fixture, account, at, batch};
+use crate::action::Mode;
+use crate::message::{Defect, Unreadable};
+use crate::store::sql::{self, params};
+use crate::store::{Batch, Conclusion, LEASE, Lease, LeaseLost, Queued, Setting};
+
+on_both_databases!(
+    an_account_is_claimed_in_order_and_holds_up_no_other,
+    a_backlog_comes_in_batches_without_a_gap,
+    a_repeat_is_stored_once_even_within_one_batch,
+    concurrent_writers_store_each_message_once_on_one_chain,
+    the_cursor_moves_only_with_its_messages,
+    a_lease_that_was_taken_over_records_nothing,
+    after_a_crash_each_claimed_message_comes_alone,
+    a_quarantined_message_keeps_its_bytes_and_reason_and_can_be_retried,
+);
+
+async fn claim(fixture: &Fixture, name: &str, seconds: i64) -> Option<Lease<Queued>> {
+    fixture.store.claim_messages(&account(name), at(seconds)).await.unwrap()
+}
+
+fn texts(lease: &Lease<Queued>) -> Vec<&str> {
+    lease.items.iter().map(|queued| str::from_utf8(&queued.raw).unwrap()).collect()
+}
+
+async fn quarantine(fixture: &Fixture, lease: Lease<Queued>) -> anyhow::Result<()> {
+    let outcome = Err(Unreadable { defect: Defect::TooLarge, text: "too large".into() });
+    let conclusion = Conclusion { sender: None, subject: Some("a NUL \0 in text".into()), details: None, outcome };
+    let conclusions = vec![conclusion; lease.items.len()];
+    fixture.store.finish_messages(lease, conclusions, Setting { mode: Mode::Act, raise_at: at(0) }, at(0)).await
+}
+
+async fn an_account_is_claimed_in_order_and_holds_up_no_other(fixture: &Fixture) {
+    fixture.take_in("a", &["z", "y"]).await;
+    fixture.take_in("b", &["other"]).await;
+    fixture.take_in("a", &["x"]).await;
+    assert_eq!(fixture.store.waiting_accounts().await.unwrap().len(), 2);
+
+    let first = claim(fixture, "a", 0).await.unwrap();
+    assert_eq!(texts(&first), ["z", "y", "x"]);
+    fixture.take_in("a", &["w"]).await;
+    assert!(claim(fixture, "a", 1).await.is_none(), "a later message must not overtake a claimed one");
+    assert_eq!(texts(&claim(fixture, "b", 1).await.unwrap()), ["other"]);
+    quarantine(fixture, first).await.unwrap();
+    assert_eq!(texts(&claim(fixture, "a", 1).await.unwrap()), ["w"]);
+}
+
+async fn a_backlog_comes_in_batches_without_a_gap(fixture: &Fixture) {
+    let names: Vec<_> = (0..1100).map(|n| n.to_string()).collect();
+    assert_eq!(fixture.take_in("a", &names.iter().map(String::as_str).collect::<Vec<_>>()).await, 1100);
+    let mut claimed = Vec::new();
+    while let Some(lease) = claim(fixture, "a", 0).await {
+        assert!(lease.items.len() < names.len());
+        claimed.extend(texts(&lease).into_iter().map(str::to_owned));
+        quarantine(fixture, lease).await.unwrap();
+    }
+    assert_eq!(claimed, names);
+    assert_eq!(fixture.ledger().await.len(), 2200);
+}
+
+async fn a_repeat_is_stored_once_even_within_one_batch(fixture: &Fixture) {
+    assert_eq!(fixture.take_in("a", &["one", "one", "two"]).await, 2);
+    assert_eq!(fixture.take_in("a", &["two", "three"]).await, 1);
+    let seqs: Vec<_> = claim(fixture, "a", 0).await.unwrap().items.iter().map(|queued| queued.seq).collect();
+    assert_eq!(seqs, [1, 2, 3]);
+    assert_eq!(fixture.ledger().await.iter().filter(|entry| entry.contains("repeated")).count(), 2);
+}
+
+async fn concurrent_writers_store_each_message_once_on_one_chain(fixture: &Fixture) {
+    let writers = (0..16).map(async |n| fixture.take_in("a", &["shared", &n.to_string()]).await);
+    assert_eq!(futures_util::future::join_all(writers).await.into_iter().sum::<usize>(), 17);
+    assert_eq!(fixture.ledger().await.len(), 32);
+}
+
+async fn the_cursor_moves_only_with_its_messages(fixture: &Fixture) {
+    let store = &fixture.store;
+    let passing = |name, cursor| vec![Batch { cursor: Some(json!(cursor)), ..batch("a", &[name]) }];
+    store.take_in(passing("one", 1), at(0)).await.unwrap();
+    sql::fetch(&store.writer, "ALTER TABLE ledger RENAME TO away", params![]).await.unwrap();
+    assert!(store.take_in(passing("two", 2), at(0)).await.is_err());
+    assert_eq!(store.cursor::<u64>(&account("a")).await.unwrap(), Some(1));
+    assert_eq!(store.messages_after(0, 10).await.unwrap().len(), 1);
+}
+
+async fn a_lease_that_was_taken_over_records_nothing(fixture: &Fixture) {
+    fixture.take_in("a", &["one"]).await;
+    let stale = claim(fixture, "a", 0).await.unwrap();
+    let fresh = claim(fixture, "a", LEASE.as_secs().cast_signed()).await.unwrap();
+    assert!(quarantine(fixture, stale).await.unwrap_err().is::<LeaseLost>());
+    assert_eq!(fixture.ledger().await.len(), 1);
+    quarantine(fixture, fresh).await.unwrap();
+    assert_eq!(fixture.ledger().await.len(), 2);
+}
+
+async fn after_a_crash_each_claimed_message_comes_alone(fixture: &Fixture) {
+    fixture.take_in("a", &["one", "two"]).await;
+    claim(fixture, "a", 0).await.unwrap();
+    fixture.store.resume(&fixture.lock, at(1)).await.unwrap();
+    for name in ["one", "two"] {
+        let lease = claim(fixture, "a", 1).await.unwrap();
+        assert_eq!((texts(&lease), lease.items[0].unfinished), (vec![name], 1));
+        quarantine(fixture, lease).await.unwrap();
+    }
+}
+
+async fn a_quarantined_message_keeps_its_bytes_and_reason_and_can_be_retried(fixture: &Fixture) {
+    let store = &fixture.store;
+    fixture.take_in("a", &["one"]).await;
+    quarantine(fixture, claim(fixture, "a", 0).await.unwrap()).await.unwrap();
+    assert_eq!(store.messages_after(0, 10).await.unwrap()[0].error.as_deref(), Some("too large"));
+    assert_eq!(store.overview(&[], at(0)).await.unwrap().messages.quarantined, 1);
+    assert!(claim(fixture, "a", 1_000_000).await.is_none());
+
+    assert!(store.retry(&store.resolve("1").await.unwrap().unwrap(), at(1)).await.unwrap().0);
+    let lease = claim(fixture, "a", 1).await.unwrap();
+    assert_eq!((texts(&lease), lease.items[0].unfinished), (vec!["one"], 0));
+}

@@ -1,0 +1,33 @@
+//! The lock, the keys and the schema's version.
+
+use std::sync::Arc;
+
+use super::Fixture;
+use crate::config::ConfigError;
+use crate::evidence::keys::Keys;
+use crate::store::Store;
+use crate::store::sql::{self, params};
+
+on_both_databases!(a_reader_needs_no_lock, other_keys_are_refused, a_newer_releases_database_is_refused);
+
+async fn a_reader_needs_no_lock(fixture: &Fixture) {
+    fixture.take_in("a", &["one"]).await;
+    assert!(fixture.database.try_lock().await.unwrap().is_none());
+    let reader = Store::open(&fixture.database, fixture.store.keys().clone(), None).await.unwrap();
+    assert_eq!(reader.messages_after(0, 10).await.unwrap().len(), 1);
+}
+
+async fn other_keys_are_refused(fixture: &Fixture) {
+    let opened = Store::open(&fixture.database, Arc::new(Keys::ephemeral().unwrap()), None).await;
+    assert!(opened.err().unwrap().is::<ConfigError>());
+}
+
+async fn a_newer_releases_database_is_refused(fixture: &Fixture) {
+    let sql = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
+        SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
+    sql::fetch(&fixture.store.writer, sql, params![]).await.unwrap();
+    for lock in [None, Some(&fixture.lock)] {
+        let opened = Store::open(&fixture.database, fixture.store.keys().clone(), lock).await;
+        assert!(opened.err().unwrap().to_string().contains("newer Postroom"));
+    }
+}
