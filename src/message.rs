@@ -98,7 +98,7 @@ pub struct Conversation {
 }
 
 /// What only a GitHub message has.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PullRequest {
     /// As `owner/name`.
     pub repository: String,

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::Store;
 use super::sql::{Row, Value, params};
 use crate::action::{ActionKind, ActionState, Destination};
-use crate::id::{ActionId, MessageId};
+use crate::id::{AccountId, ActionId, MessageId};
 use crate::message::{Details, EventType, PullRequest};
 use crate::verdict::{Label, Verdict};
 
@@ -26,6 +26,8 @@ pub enum MessageState {
 pub struct MessageView {
     pub seq: u64,
     pub id: MessageId,
+    #[serde(skip)]
+    pub account: AccountId,
     pub source: String,
     pub event_type: EventType,
     pub received_at: DateTime<Utc>,
@@ -88,7 +90,7 @@ pub struct CaseCounts {
     pub acknowledged: u64,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct ApprovalCounts {
     pub pending: u64,
 }
@@ -103,8 +105,7 @@ pub struct SourceHealth {
     pub error: Option<String>,
 }
 
-const MESSAGES: &str =
-    "SELECT seq, id, source, details, event_type, received_at, sender, subject, state, verdict, error FROM messages";
+const MESSAGES: &str = "SELECT seq, id, account, source, details, event_type, received_at, sender, subject, state, verdict, error FROM messages";
 const ACTIONS: &str = "SELECT id, message, kind, state, destination, attempts, note FROM actions";
 
 impl Store {
@@ -198,6 +199,7 @@ fn message_view(row: &Row) -> Result<MessageView> {
     Ok(MessageView {
         seq: row.count("seq")?,
         id: row.parse("id")?,
+        account: row.parse("account")?,
         source: row.get("source")?,
         event_type: row.parse("event_type")?,
         received_at: row.time("received_at")?.trunc_subsecs(0),

@@ -12,6 +12,7 @@ use super::Unipile;
 use super::json::{Lenient, timestamp};
 use super::sync::ANNOUNCED;
 use crate::connector::{Hook, Intake, Rejection};
+use crate::failure::Failure;
 
 /// API v1 signs nothing. It echoes a header that was chosen when the webhook was registered.
 const SECRET_HEADER: &str = "Unipile-Auth";
@@ -22,6 +23,13 @@ const MAX_ID_BYTES: usize = 1024;
 impl Hook for Unipile {
     fn max_body_bytes(&self) -> usize {
         MAX_BODY_BYTES
+    }
+
+    async fn ready(&self) -> Result<(), Failure> {
+        match &self.config.webhook_secret {
+            Some(secret) => secret.reveal().await.map(drop),
+            None => Ok(()),
+        }
     }
 
     async fn admit(&self, headers: &HeaderMap) -> Result<(), Rejection> {
