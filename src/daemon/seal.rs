@@ -39,9 +39,8 @@ pub async fn seal(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathB
     let staged = copy(store, writer, start.n, end.n, |_| true).await?;
     // Recorded before it is published: a crash in between leaves a bundle that `recover` can finish, never a fork.
     let number = last.map_or(1, |seal| seal.number + 1);
-    store
-        .record_seal(&Seal { number, bundle: staged.id.clone(), manifest_sha: staged.manifest_sha, end }, Utc::now())
-        .await?;
+    let seal = Seal { number, bundle: staged.id.clone(), manifest_sha: staged.manifest_sha, end: staged.end };
+    store.record_seal(&seal, Utc::now()).await?;
     let status = staged.status;
     let path = staged.publish()?;
     tracing::info!(%status, "sealed {}", path.display());
