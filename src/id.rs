@@ -102,6 +102,14 @@ prefixed_id!(
     TimerId, "tmr_", "^tmr_[0-9a-f]{24}$"
 );
 prefixed_id!(
+    /// One run of the agent.
+    RunId, "run_", "^run_[0-9a-f]{24}$"
+);
+prefixed_id!(
+    /// One call of a tool.
+    CallId, "call_", "^call_[0-9a-f]{24}$"
+);
+prefixed_id!(
     /// A random stand-in for a person. Only a row in the store links the two.
     Pseudonym, "person_", "^person_[0-9a-f]{24}$"
 );

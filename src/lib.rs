@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod action;
+mod agent;
 mod button;
 mod calendar;
 mod case;

@@ -1,0 +1,4 @@
+//! The agent: a stored loop in which a model calls tools.
+
+pub mod tool;
+pub mod toolbox;
