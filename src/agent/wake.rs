@@ -1,0 +1,97 @@
+//! Which messages wake the agent. Only the operator's do.
+
+use anyhow::Result;
+use chrono::Utc;
+
+use super::grant::Wake;
+use super::run::{Brief, NewRun, session_conversation};
+use crate::config::agent::NONE;
+use crate::connector::event::Event;
+use crate::daemon::Postroom;
+use crate::id::{MessageId, RunId};
+use crate::message::{EventType, Format, Message};
+use crate::store::{Batch, Queued};
+use crate::text;
+use crate::triage::plan::Plan;
+
+const MAX_METADATA_BYTES: usize = 8 << 10;
+const IDLE_SOURCE: &str = "agent";
+
+/// The run that `message` wakes has this id.
+pub fn run_of(message: &MessageId) -> RunId {
+    RunId::derive(&[message.as_str()])
+}
+
+/// The run that a message wakes, if it does. Its answer then goes where `plan` would have passed the message on.
+pub fn consider(postroom: &Postroom, queued: &Queued, message: &Message, plan: &mut Plan) -> Option<NewRun> {
+    let (config, keys) = (&postroom.config, postroom.store.keys());
+    if !config.has_agent() {
+        return None;
+    }
+    let (wake, task, conversation) = match queued.format {
+        Format::Event => {
+            let event: Event = serde_json::from_slice(&queued.raw).ok()?;
+            let session = event.metadata.get("session_id").filter(|session| !session.is_null());
+            let session = session.map(|session| session.as_str().map_or_else(|| session.to_string(), str::to_owned));
+            let task = task(&event, message, &queued.source);
+            (event.wake?, task, session.map(|session| session_conversation(keys, &session)))
+        }
+        // Only these services vouch for who wrote a message.
+        Format::Slack | Format::Telegram => {
+            let chat = message.chat.as_ref().filter(|chat| chat.private || chat.addressed)?;
+            message.from.as_ref().filter(|from| config.agent.owners.contains(&from.address))?;
+            let conversation = keys.hash("chat", format!("{} {}", queued.account, message.thread.as_ref()?));
+            (Wake::new(chat.forwarded), message.text.clone(), Some(conversation))
+        }
+        _ => return None,
+    };
+    let Wake { agent, grant } = wake;
+    let agent = agent.or_else(|| config.agent.chosen_for(message.event_type).map(str::to_owned));
+    if agent.as_deref() == Some(NONE) {
+        return None;
+    }
+    let mut channels: Vec<_> = plan.passed_on.drain(..).map(|intent| intent.destination).collect();
+    let answers_in_chat = message.chat.is_some();
+    if answers_in_chat {
+        // An owner who asks about a complaint makes none.
+        plan.concern = None;
+        channels.clear();
+    }
+    Some(NewRun {
+        message: Some(queued.id.clone()),
+        conversation,
+        by_person: matches!(message.event_type, EventType::WebMessage | EventType::ImMessage),
+        ..NewRun::new(run_of(&queued.id), task, Brief { agent, grant, channels, answers_in_chat, ..Brief::default() })
+    })
+}
+
+fn task(event: &Event, message: &Message, source: &str) -> String {
+    let mut metadata = event.metadata.clone();
+    metadata.retain(|key, _| !["session_id", "agent"].contains(&key.as_str()));
+    if event.event_type == EventType::WebMessage && metadata.is_empty() {
+        return message.text.clone();
+    }
+    let metadata = serde_json::Value::Object(metadata).to_string();
+    let metadata = text::cut(&metadata, MAX_METADATA_BYTES);
+    format!("{}\n\n(This is a {} event from `{source}`, with the metadata {metadata})", message.text, event.event_type)
+}
+
+/// Raises one `user_timeout` when `idle_after` has passed since a person last asked for anything.
+pub async fn remind_if_idle(postroom: &Postroom) -> Result<()> {
+    let (store, now) = (&postroom.store, Utc::now());
+    let Some(spell) = postroom.config.agent.idle_after else { return Ok(()) };
+    let Some(last) = store.last_asked().await?.filter(|run| run.state.has_ended() && run.updated_at + spell.0 <= now)
+    else {
+        return Ok(());
+    };
+    let content = format!(
+        "Nobody has asked for anything for {}. See whether something needs their attention.",
+        humantime::format_duration(spell.0)
+    );
+    let account = Event::account(store.keys(), IDLE_SOURCE);
+    let arrival = Event::new(EventType::UserTimeout, content).waking(Wake::default()).arrival(&account, last.id.as_str())?;
+    if store.message(&arrival.id).await?.is_none() {
+        store.take_in(vec![Batch::of(&account.id, IDLE_SOURCE, vec![arrival])], now).await?;
+    }
+    Ok(())
+}

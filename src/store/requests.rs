@@ -1,0 +1,120 @@
+//! What the agent's tools need of the store: requests to the approvers, calls that wait, and messages to read.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
+
+use super::approvals::approval_view;
+use super::sql::params;
+use super::{ApprovalView, MessageView, Store};
+use crate::action::{Destination, Place};
+use crate::agent::grant::Grant;
+use crate::id::{ActionId, ApprovalId, CallId, KeyedHash, MessageId, RunId};
+use crate::message::Format;
+use crate::verdict::Label;
+
+pub struct Request {
+    pub id: ApprovalId,
+    pub question: String,
+    pub wants_words: bool,
+    pub deadline: DateTime<Utc>,
+    pub channels: Vec<Destination>,
+    pub run: Option<RunId>,
+    pub grant: Grant,
+}
+
+#[derive(Default)]
+pub struct Search<'a> {
+    /// Each must be in the subject or the sender, or be an order id.
+    pub words: Vec<&'a str>,
+    pub label: Option<Label>,
+    pub source: Option<&'a str>,
+    pub since: Option<DateTime<Utc>>,
+    pub before_seq: Option<u64>,
+}
+
+/// A message as it was stored, and where it lies now.
+pub struct Original {
+    pub format: Format,
+    pub raw: Arc<[u8]>,
+    pub place: Option<Place>,
+}
+
+impl Store {
+    /// Returns the approval, and the actions that tell the approvers.
+    pub async fn request(&self, request: Request, now: DateTime<Utc>) -> Result<(ApprovalView, Vec<ActionId>)> {
+        let Request { id, question, wants_words, deadline, channels, run, grant } = request;
+        let mut tx = self.begin(now).await?;
+        let asked = tx.ask(&id, "agent", &question, wants_words, deadline, &channels).await?;
+        let params = params![&id, run.as_ref(), grant.marked, grant.for_approver];
+        tx.run("INSERT INTO requests VALUES ($1, $2, $3, $4)", params).await?;
+        tx.commit().await?;
+        Ok(asked)
+    }
+
+    /// Whether a client that is an approver asked for it, by itself or through a run.
+    pub async fn is_approvers_own(&self, approval: &ApprovalId) -> Result<bool> {
+        let sql = "SELECT approval FROM requests WHERE approval = $1 AND for_approver = 1";
+        Ok(!self.read(sql, params![approval]).await?.is_empty())
+    }
+
+    /// What the runs with this root wait to have answered.
+    pub async fn pending_requests(&self, root: &RunId, now: DateTime<Utc>) -> Result<Vec<ApprovalView>> {
+        let sql = "SELECT a.* FROM runs r JOIN approvals a ON a.id = r.waits_for
+            WHERE r.root = $1 AND a.state = 'pending' AND a.deadline > $2 ORDER BY a.seq";
+        self.read(sql, params![root, now]).await?.iter().map(approval_view).collect()
+    }
+
+    /// Removes a waiting call, so that only one caller can go on with it.
+    pub async fn take_call(&self, hash: &KeyedHash, now: DateTime<Utc>) -> Result<Option<CallId>> {
+        let mut tx = self.begin(now).await?;
+        tx.run("DELETE FROM calls WHERE kept_until <= $1", params![now]).await?;
+        let row = tx.run("DELETE FROM calls WHERE hash = $1 RETURNING id", params![hash]).await?.pop();
+        tx.commit().await?;
+        row.map(|row| row.parse("id")).transpose()
+    }
+
+    pub async fn keep_call(&self, hash: &KeyedHash, id: &CallId, until: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.run("INSERT INTO calls VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", params![hash, id.as_str(), until]).await?;
+        tx.commit().await
+    }
+
+    pub async fn last_action(&self) -> Result<u64> {
+        let rows = self.read("SELECT value FROM counters WHERE name = 'actions'", params![]).await?;
+        rows.first().map_or(Ok(0), |row| row.count("value"))
+    }
+
+    pub async fn untried_actions_after(&self, seq: u64) -> Result<Vec<(ActionId, Destination)>> {
+        let sql = "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
+        self.read(sql, params![seq]).await?.iter().map(|row| Ok((row.parse("id")?, row.json("destination")?))).collect()
+    }
+
+    /// Newest first.
+    pub async fn find_messages(&self, search: &Search<'_>, limit: usize) -> Result<Vec<MessageView>> {
+        let escaped = |word: &str| word.replace('!', "!!").replace('%', "!%").replace('_', "!_");
+        let label = search.label.map(|label| format!("%\"label\":\"{label}\"%"));
+        let since = search.since.unwrap_or(DateTime::UNIX_EPOCH);
+        let mut params = params![limit, search.before_seq.unwrap_or(u64::MAX), since, search.source, label];
+        let mut clause = "WHERE seq < $2 AND received_at >= $3 AND source = coalesce($4, source)
+            AND coalesce(verdict, '') LIKE coalesce($5, '%')"
+            .to_owned();
+        for word in &search.words {
+            params.push(escaped(word).into());
+            let word = format!("lower(${})", params.len());
+            clause += &format!(
+                " AND (lower(coalesce(subject, '') || ' ' || coalesce(sender, '')) LIKE '%' || {word} || '%' ESCAPE '!'
+                    OR lower(verdict) LIKE '%\"' || {word} || '\"%' ESCAPE '!')"
+            );
+        }
+        self.messages(&format!("{clause} ORDER BY seq DESC LIMIT $1"), params).await
+    }
+
+    pub async fn original(&self, id: &MessageId) -> Result<Option<Original>> {
+        let sql = "SELECT m.place, b.format, b.lz4 FROM messages m JOIN bodies b ON b.seq = m.seq WHERE m.id = $1";
+        let Some(row) = self.read(sql, params![id]).await?.pop() else { return Ok(None) };
+        let raw = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).context("a stored body is damaged")?;
+        Ok(Some(Original { format: row.parse("format")?, raw: raw.into(), place: row.maybe_json("place")? }))
+    }
+}
