@@ -70,8 +70,7 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
     if args.once {
         return once(config, out).await?.print(out);
     }
-    let (postroom, _lock) = Postroom::start(config).await?;
-    postroom.serve().await?;
+    Postroom::run(config).await?;
     Ok(Exit::Done)
 }
 

@@ -100,7 +100,7 @@ impl Intake {
         let receipts = if arrivals.is_empty() { Vec::new() } else { self.receipts.take() };
         self.active.fetch_or(!arrivals.is_empty(), Ordering::Relaxed);
         let batch = Batch { account: account.clone(), source: self.source.clone(), arrivals, cursor, marks, receipts };
-        let stored = self.store.take_in(vec![batch], Utc::now()).await.map_err(unstored)?;
+        let stored = self.store.take_in(batch, Utc::now()).await.map_err(unstored)?;
         if stored > 0 {
             tracing::debug!(source = self.source, stored, "took in messages");
         }

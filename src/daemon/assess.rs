@@ -105,6 +105,10 @@ fn read(queued: &Queued) -> Result<Message, Unreadable> {
     if queued.unfinished >= MAX_UNFINISHED {
         return Err(crashed());
     }
+    if queued.damaged {
+        let text = "its stored copy is damaged; deal with it by hand, and check the database's disk".into();
+        return Err(Unreadable { defect: Defect::Malformed, text });
+    }
     guarded(|| connector::normalise(queued.format, &queued.raw))
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::Utc;
 use tokio::task::{self, JoinSet};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{GRACE, Postroom, assess};
@@ -19,6 +20,9 @@ const TICK: Duration = Duration::from_millis(500);
 /// Each holds a batch of messages in memory.
 const INBOX_WORKERS: usize = 4;
 const OUTBOX_WORKERS: usize = 32;
+/// A sender waits for its 200 and may not try again, while the queue can wait. So in a rush, that account gets one
+/// batch of triage in this time.
+const GIVE_WAY: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Lane {
@@ -34,6 +38,8 @@ struct Lanes {
     /// Lanes that had nothing to claim, and will have nothing until there is news.
     resting: HashSet<Lane>,
     news: u64,
+    /// Lanes whose last turn ended in an error, and may have left a lease behind.
+    failed: HashSet<Lane>,
     last_turn: HashMap<Lane, u64>,
     turn: u64,
 }
@@ -89,6 +95,13 @@ impl Lanes {
     }
 
     async fn start(&mut self, postroom: &Arc<Postroom>) -> Result<()> {
+        for lane in self.failed.clone() {
+            match &lane {
+                Lane::Inbox(account) => postroom.store.release_inbox(account, Utc::now()).await?,
+                Lane::Outbox(destination) => postroom.store.release_outbox(destination, Utc::now()).await?,
+            }
+            self.failed.remove(&lane);
+        }
         let inboxes = postroom.store.waiting_accounts().await?.into_iter().map(Lane::Inbox);
         let outboxes = postroom.store.waiting_destinations(Utc::now()).await?.into_iter().map(Lane::Outbox);
         let mut waiting: Vec<_> = inboxes.chain(outboxes).filter(|lane| !self.resting.contains(lane)).collect();
@@ -110,19 +123,28 @@ impl Lanes {
 
     fn end(&mut self, ended: Result<(task::Id, Result<bool>), task::JoinError>) -> Result<()> {
         let (id, worked) = ended.unwrap_or_else(|panic| (panic.id(), Err(panic.into())));
-        if let Some((lane, news)) = self.busy.remove(&id)
-            && !worked?
-            && news == self.news
-        {
-            self.resting.insert(lane);
+        let Some((lane, news)) = self.busy.remove(&id) else { return Ok(()) };
+        match worked {
+            Ok(false) if news == self.news => drop(self.resting.insert(lane)),
+            Ok(_) => {}
+            Err(_) => drop(self.failed.insert(lane)),
         }
-        Ok(())
+        worked.map(drop)
     }
 }
 
 async fn work_one_batch(postroom: Arc<Postroom>, lane: Lane) -> Result<bool> {
-    match &lane {
-        Lane::Inbox(account) => assess::work(&postroom, account).await,
-        Lane::Outbox(destination) => postroom.dispatcher().work(destination, &postroom.scope()).await,
-    }
+    let work = async {
+        match &lane {
+            Lane::Inbox(account) => {
+                let give_way_until = Instant::now() + GIVE_WAY;
+                while postroom.store.is_rushed(account) && Instant::now() < give_way_until {
+                    tokio::time::sleep(GIVE_WAY / 20).await;
+                }
+                assess::work(&postroom, account).await
+            }
+            Lane::Outbox(destination) => postroom.dispatcher().work(destination, &postroom.scope()).await,
+        }
+    };
+    postroom.store.term().during(work).await.unwrap_or(Ok(false))
 }

@@ -1,9 +1,11 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
 pub mod assess;
+mod duties;
 mod follow_up;
 mod heartbeat;
 mod lanes;
+mod membership;
 pub mod preflight;
 pub mod seal;
 mod supervise;
@@ -57,6 +59,18 @@ pub fn keys(database: &Database) -> Result<Arc<Keys>> {
     Ok(Arc::new(Keys::load_or_create(&database.data_dir)?))
 }
 
+/// From now on SIGTERM and SIGINT ask for an orderly stop.
+pub fn stop_on_signal() -> Result<CancellationToken> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = CancellationToken::new();
+    let asked = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        asked.cancel();
+    });
+    Ok(stop)
+}
+
 impl Postroom {
     pub async fn open(config: Config, database: Database, lock: Option<&Lock>) -> Result<Self> {
         // An acceptance run keeps its store apart from the installation's keys.
@@ -66,20 +80,46 @@ impl Postroom {
         Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default() })
     }
 
-    /// Takes the lock, and with it over from whatever ran before. SIGTERM and SIGINT now ask for an orderly stop.
+    /// Takes the lock, and with it over from whatever ran before.
     pub async fn start(config: Config) -> Result<(Arc<Self>, Lock)> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let database = database(&config).await?;
+        let (stop, database) = (stop_on_signal()?, database(&config).await?);
         let deadline = tokio::time::Instant::now() + WAIT_FOR_LOCK;
         let lock = loop {
             match database.try_lock().await? {
                 Some(lock) => break lock,
                 None if tokio::time::Instant::now() < deadline => tokio::time::sleep(Duration::from_millis(50)).await,
+                None if database.url.is_some() => bail!("Postroom is already running on this database; stop it first"),
                 None => bail!("Postroom is already running on {}; stop it first", config.data_dir.display()),
             }
         };
-        let postroom = Arc::new(Self::open(config, database, Some(&lock)).await?);
+        let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await? };
         postroom.store.resume(&lock, Utc::now()).await?;
+        Ok((postroom.announce().await?, lock))
+    }
+
+    /// The daemon, until SIGTERM or SIGINT. On PostgreSQL it is one node of any number.
+    pub async fn run(config: Config) -> Result<()> {
+        if config.database.is_none() {
+            let (postroom, _lock) = Self::start(config).await?;
+            return postroom.serve().await;
+        }
+        let (stop, database) = (stop_on_signal()?, database(&config).await?);
+        let postroom = Self { stop, ..Self::open(config, database, None).await? };
+        let (node, leave) = (membership::join(&postroom).await?, CancellationToken::new());
+        let member =
+            tokio::spawn(membership::keep(node, postroom.store.clone(), postroom.database.clone(), leave.clone()));
+        let served = async { postroom.announce().await?.serve().await }.await;
+        leave.cancel();
+        member.await?;
+        served
+    }
+
+    fn is_a_node(&self) -> bool {
+        self.database.url.is_some()
+    }
+
+    async fn announce(self) -> Result<Arc<Self>> {
+        let postroom = Arc::new(self);
         let started = Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode: postroom.config.mode };
         postroom.store.record(vec![started], Utc::now()).await?;
         postroom.store.configure_timers(&postroom.config.timers, Utc::now()).await?;
@@ -89,12 +129,7 @@ impl Postroom {
         for channel in &postroom.config.incomplete_channels {
             tracing::warn!("{}", channel.config);
         }
-        let stop = postroom.stop.clone();
-        tokio::spawn(async move {
-            tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-            stop.cancel();
-        });
-        Ok((postroom, lock))
+        Ok(postroom)
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
@@ -126,21 +161,13 @@ impl Postroom {
         Ok((bundle, status))
     }
 
-    /// Runs until it is told to stop, and returns the last bundle.
-    pub async fn serve(self: &Arc<Self>) -> Result<Option<(PathBuf, Status)>> {
+    /// Runs until it is told to stop, and seals.
+    async fn serve(self: &Arc<Self>) -> Result<()> {
         let server = http::Server::bind(&self.config, &self.store, &self.connectors).await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
-        tasks.spawn(follow_up::periodically(self.clone()));
-        tasks.spawn(seal::periodically(self.clone()));
-        tasks.spawn(timers::for_ever(self.clone()));
-        if let Some(heartbeat) = self.config.heartbeat.clone() {
-            tasks.spawn(heartbeat::for_ever(self.clone(), heartbeat, Utc::now()));
-        }
-        for at in 0..self.connectors.sources.len() {
-            tasks.spawn(supervise::for_ever(self.clone(), at));
-        }
+        tasks.spawn(duties::perform(self.clone()));
 
         // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.
         let mut failure = None;
@@ -148,7 +175,11 @@ impl Postroom {
             self.stop.cancel();
             failure = failure.or(ended.map_err(anyhow::Error::from).flatten().err());
         }
-        let sealed = seal::seal(self, BundleKind::Daemon).await;
+        let sealed = match self.store.take_duty(duties::SEALS).await {
+            Ok(true) => seal::seal(self, BundleKind::Daemon).await.map(drop),
+            // The node that has the duty seals these entries with its own.
+            other => other.map(drop),
+        };
         self.store.close().await;
         failure.map_or(sealed, Err)
     }

@@ -26,11 +26,11 @@ pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
     Ok(())
 }
 
-/// Seals every entry since the last seal, if there is any. The caller holds the lock.
+/// Seals every entry since the last seal, if there is any. The caller has that duty.
 pub async fn seal(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathBuf, Status)>> {
     let (store, parent) = (&postroom.store, postroom.config.bundles_dir());
     let last = store.last_seal().await?;
-    bundle::recover(&parent, last.as_ref().map(|seal| seal.bundle.as_str()))?;
+    bundle::recover(&parent, &store.sealed_bundles().await?)?;
     let (start, end) = (last.as_ref().map(|seal| seal.end).unwrap_or_default(), store.ledger_head().await?);
     if start == end {
         return Ok(None);

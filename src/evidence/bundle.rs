@@ -169,8 +169,8 @@ impl Staged {
 
 /// After a crash, publishes the bundle whose seal the store recorded, and removes those whose seal it did not.
 ///
-/// The caller holds the lock, and is not sealing.
-pub fn recover(parent: &Path, last_sealed_id: Option<&str>) -> Result<()> {
+/// The caller has the duty of sealing, and is not sealing.
+pub fn recover(parent: &Path, sealed: &[String]) -> Result<()> {
     let items = match fs::read_dir(parent) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         items => items.with_context(|| cannot_write(parent))?,
@@ -178,7 +178,7 @@ pub fn recover(parent: &Path, last_sealed_id: Option<&str>) -> Result<()> {
     for item in items {
         let path = item.with_context(|| cannot_write(parent))?.path();
         match path.file_name().and_then(|name| name.to_str()?.strip_prefix(SEALING)) {
-            Some(id) if Some(id) == last_sealed_id => drop(publish(&path, parent, id)?),
+            Some(id) if sealed.iter().any(|sealed| sealed == id) => drop(publish(&path, parent, id)?),
             Some(_) => fs::remove_dir_all(&path).with_context(|| format!("cannot remove {}", path.display()))?,
             None => {}
         }

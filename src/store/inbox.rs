@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::cases::escalations;
@@ -29,6 +29,8 @@ pub struct Queued {
     pub source: String,
     pub format: Format,
     pub raw: Arc<[u8]>,
+    /// The stored bytes cannot be read, so `raw` is empty.
+    pub damaged: bool,
     /// The whole message's size, when `raw` is only its start.
     pub oversize: Option<u64>,
     pub place: Option<Place>,
@@ -80,9 +82,17 @@ impl Store {
     /// batch-mates must not share its fate.
     pub async fn claim_messages(&self, account: &AccountId, now: DateTime<Utc>) -> Result<Option<Lease<Queued>>> {
         let mut tx = self.begin(now).await?;
+        if self.postgres {
+            // Only the oldest is tried: to skip past it would break the order.
+            let sql = "SELECT seq FROM messages WHERE state = 'queued' AND due_at <= $2
+                AND seq = (SELECT min(seq) FROM messages WHERE state = 'queued' AND account = $1) FOR UPDATE SKIP LOCKED";
+            if tx.run(sql, params![account, now]).await?.is_empty() {
+                return Ok(None);
+            }
+        }
         let sql = "SELECT seq, size, attempts, due_at FROM messages WHERE state = 'queued' AND account = $1 ORDER BY seq LIMIT $2";
         let (mut seqs, mut bytes) = (Vec::new(), 0);
-        for row in tx.lock(sql, params![account, BATCH_MESSAGES]).await? {
+        for row in tx.run(sql, params![account, BATCH_MESSAGES]).await? {
             let suspect = row.count("attempts")? > 0;
             bytes += row.count("size")?;
             if row.time("due_at")? > now || (!seqs.is_empty() && (suspect || bytes > BATCH_BYTES)) {
@@ -95,26 +105,26 @@ impl Store {
         }
         let (Some(&first), Some(&last)) = (seqs.first(), seqs.last()) else { return Ok(None) };
 
-        let token = id::random();
+        let token = tx.lease_token().await?;
         let sql = "UPDATE messages SET lease = $4, due_at = $5, attempts = attempts + 1
             WHERE state = 'queued' AND account = $1 AND seq BETWEEN $2 AND $3";
         tx.run(sql, params![account, first, last, token.as_str(), now + LEASE]).await?;
-        let sql = "SELECT m.seq, m.id, m.source, m.size, m.place, m.flagged, m.attempts, b.format, b.partial, b.lz4
-            FROM messages m JOIN bodies b ON b.seq = m.seq
-            WHERE m.state = 'queued' AND m.account = $1 AND m.seq BETWEEN $2 AND $3 ORDER BY m.seq";
-        let rows = tx.run(sql, params![account, first, last]).await?;
         tx.commit().await?;
 
+        let sql = "SELECT m.seq, m.id, m.source, m.size, m.place, m.flagged, m.attempts, b.format, b.partial, b.lz4
+            FROM messages m JOIN bodies b ON b.seq = m.seq
+            WHERE m.state = 'queued' AND m.account = $1 AND m.seq BETWEEN $2 AND $3 AND m.lease = $4 ORDER BY m.seq";
+        let rows = self.read(sql, params![account, first, last, token.as_str()]).await?;
         let items = rows.into_iter().map(|row| {
+            let raw = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).ok();
             Ok(Queued {
+                damaged: raw.is_none(),
                 seq: row.count("seq")?,
                 id: row.parse("id")?,
                 account: account.clone(),
                 source: row.get("source")?,
                 format: row.parse("format")?,
-                raw: lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?)
-                    .context("a stored body is damaged")?
-                    .into(),
+                raw: raw.map(Into::into).unwrap_or_default(),
                 oversize: row.flag("partial")?.then_some(row.count("size")?),
                 place: row.maybe_json("place")?,
                 flagged: row.flag("flagged")?,

@@ -3,7 +3,6 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 
 use super::sql::{json, params};
@@ -70,6 +69,22 @@ impl Batch {
     }
 }
 
+/// A batch whose messages are compressed, which is done before it waits for the one writer.
+pub(super) struct Packed {
+    /// Its arrivals have given up their bytes.
+    pub rest: Batch,
+    /// For each arrival, its size and its compressed bytes.
+    packed: Vec<(u64, Vec<u8>)>,
+}
+
+impl From<Batch> for Packed {
+    fn from(mut batch: Batch) -> Self {
+        let raws = batch.arrivals.iter_mut().map(|arrival| std::mem::take(&mut arrival.raw));
+        let packed = raws.map(|raw| (raw.len() as u64, lz4_flex::compress_prepend_size(&raw))).collect();
+        Self { rest: batch, packed }
+    }
+}
+
 impl Store {
     pub async fn cursor<T: DeserializeOwned>(&self, account: &AccountId) -> Result<Option<T>> {
         let rows = self.read("SELECT position FROM cursors WHERE account = $1", params![account]).await?;
@@ -90,70 +105,60 @@ impl Store {
         let rows = arrivals.iter().map(|arrival| params![&arrival.id, arrival.delivery.as_ref()]).collect();
         self.read_rows(sql, rows).await?.iter().map(|row| Ok((row.parse("id")?, row.json("place")?))).collect()
     }
-
-    /// Stores what is new, notes what is known, and moves the cursors. Returns how many messages were new.
-    pub async fn take_in(&self, batches: Vec<Batch>, now: DateTime<Utc>) -> Result<usize> {
-        let mut tx = self.begin(now).await?;
-        let stored = tx.take_in(batches).await?;
-        tx.commit().await?;
-        Ok(stored)
-    }
 }
 
 impl Transaction<'_> {
     /// As `Store::take_in`, for messages that must be stored together with another change.
     pub(super) async fn take_in(&mut self, batches: Vec<Batch>) -> Result<usize> {
-        let ids = batches.iter().flat_map(|batch| &batch.arrivals).map(|arrival| params![&arrival.id]).collect();
+        Ok(self.take_in_packed(batches.into_iter().map(Packed::from).collect()).await?.into_iter().sum())
+    }
+
+    /// Returns how many messages of each batch were new.
+    pub(super) async fn take_in_packed(&mut self, batches: Vec<Packed>) -> Result<Vec<usize>> {
+        let ids = batches.iter().flat_map(|batch| &batch.rest.arrivals).map(|arrival| params![&arrival.id]).collect();
         // Holding the counter first keeps two writers from both finding a message new.
         let first_seq = self.reserve("messages", 0).await?;
         let known = self.run_rows("SELECT id FROM messages WHERE id IN (VALUES {rows})", ids).await?;
         let mut known: HashSet<MessageId> = known.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
 
-        let (mut messages, mut bodies) = (Vec::new(), Vec::new());
-        for Batch { account, source, arrivals, cursor, marks, receipts } in batches {
+        let (mut messages, mut bodies, mut all_marks, mut stored) =
+            (Vec::new(), Vec::new(), HashMap::new(), Vec::new());
+        for Packed { rest: Batch { account, source, arrivals, cursor, marks, receipts }, packed } in batches {
             if !receipts.is_empty() {
                 self.facts.push(Fact::Fetched { account: account.clone(), receipts });
             }
-            for arrival in arrivals {
+            let before = messages.len();
+            for (arrival, (size, lz4)) in arrivals.into_iter().zip(packed) {
                 if !known.insert(arrival.id.clone()) {
                     self.note_known(arrival).await?;
                     continue;
                 }
                 let seq = first_seq + messages.len() as u64 + 1;
-                let Arrival { id, event_type, format, raw, oversize, place, delivery, flagged, .. } = arrival;
-                let size = oversize.unwrap_or(raw.len() as u64);
-                let place = place.as_ref().map(json).transpose()?;
-                let kind = event_type.to_string();
+                let Arrival { id, event_type, format, oversize, place, delivery, flagged, .. } = arrival;
+                let (size, kind) = (oversize.unwrap_or(size), event_type.to_string());
+                let (source, place, delivery) =
+                    (source.as_str(), place.as_ref().map(json).transpose()?, delivery.as_ref());
                 messages.push(params![
-                    seq,
-                    &id,
-                    &account,
-                    source.as_str(),
-                    kind,
-                    self.now,
-                    size,
-                    place,
-                    delivery.as_ref(),
-                    flagged,
-                    "queued"
+                    seq, &id, &account, source, kind, self.now, size, place, delivery, flagged, "queued"
                 ]);
-                bodies.push(params![
-                    seq,
-                    format.to_string(),
-                    oversize.is_some(),
-                    lz4_flex::compress_prepend_size(&raw)
-                ]);
+                bodies.push(params![seq, format.to_string(), oversize.is_some(), lz4]);
                 self.facts.push(Fact::Received { message: id, seq, account: account.clone(), event_type, bytes: size });
             }
-            self.move_cursor(&account, cursor, marks).await?;
+            stored.push(messages.len() - before);
+            if let Some(cursor) = cursor {
+                let sql = "INSERT INTO cursors VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET position = $2";
+                self.run(sql, params![&account, json(&cursor)?]).await?;
+            }
+            // One upsert may not touch a row twice, so only an item's last mark counts.
+            all_marks.extend(marks.into_iter().map(|(item, value)| ((account.clone(), item), value)));
         }
 
-        let stored = messages.len();
+        self.reserve("messages", messages.len()).await?;
         let sql = "INSERT INTO messages
             (seq, id, account, source, event_type, received_at, size, place, delivery, flagged, state) VALUES {rows}";
         self.run_rows(sql, messages).await?;
         self.run_rows("INSERT INTO bodies (seq, format, partial, lz4) VALUES {rows}", bodies).await?;
-        self.reserve("messages", stored).await?;
+        self.mark(all_marks).await?;
         Ok(stored)
     }
 
@@ -177,19 +182,10 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    async fn move_cursor(
-        &mut self,
-        account: &AccountId,
-        cursor: Option<serde_json::Value>,
-        marks: Marks,
-    ) -> Result<()> {
-        if let Some(cursor) = cursor {
-            let sql = "INSERT INTO cursors VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET position = $2";
-            self.run(sql, params![account, json(&cursor)?]).await?;
-        }
+    async fn mark(&mut self, marks: HashMap<(AccountId, String), Option<String>>) -> Result<()> {
         let mut set = Vec::new();
-        // One upsert may not touch a row twice, so only an item's last mark counts.
-        for (item, value) in marks.into_iter().collect::<HashMap<_, _>>() {
+        for ((account, item), value) in marks {
+            let account = &account;
             match value {
                 Some(value) => set.push(params![account, item, value]),
                 None => {

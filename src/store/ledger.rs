@@ -80,6 +80,12 @@ impl Store {
         Ok(Some(Seal { number, bundle, manifest_sha: row.parse("manifest_sha")?, end: head(&row)? }))
     }
 
+    /// The newest sealed bundles' ids.
+    pub async fn sealed_bundles(&self) -> Result<Vec<String>> {
+        let rows = self.read("SELECT bundle FROM seals ORDER BY number DESC LIMIT $1", params![PAGE]).await?;
+        rows.iter().map(|row| row.get("bundle")).collect()
+    }
+
     /// Fails if that number is taken, so that two seals never follow the same one.
     pub async fn record_seal(&self, seal: &Seal, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;

@@ -2,16 +2,21 @@
 
 mod approvals;
 mod cases;
+mod group;
 mod health;
 mod inbox;
 mod intake;
+mod leases;
 mod ledger;
+mod lock;
+mod nodes;
 mod open;
 mod operator;
 mod outbox;
 mod press;
 mod processes;
 mod sql;
+mod term;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -31,7 +36,9 @@ pub use self::health::{HealthChange, SyncReport};
 pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
 pub use self::intake::{Arrival, Batch, Marks};
 pub use self::ledger::{LedgerRow, Seal};
-pub use self::open::{Database, Lock};
+pub use self::lock::Lock;
+pub use self::nodes::{Node, source_duty};
+pub use self::open::Database;
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
 use self::sql::{Row, Value, params};
@@ -51,6 +58,10 @@ pub struct Store {
     postgres: bool,
     keys: Arc<Keys>,
     commits: watch::Sender<()>,
+    term: watch::Sender<Arc<term::Term>>,
+    /// What PostgreSQL knows this process by.
+    process: Arc<str>,
+    group: Arc<group::Group>,
 }
 
 /// A fenced claim. Finishing consumes it, and changes nothing if another claim has taken its place.
@@ -69,7 +80,7 @@ impl Store {
         &self.keys
     }
 
-    /// Changes whenever this process records something, which may mean new work.
+    /// Changes whenever this process or another node records something, which may mean new work.
     pub fn commits(&self) -> watch::Receiver<()> {
         self.commits.subscribe()
     }
@@ -152,6 +163,10 @@ impl Transaction<'_> {
     async fn commit(mut self) -> Result<()> {
         let recorded = !self.facts.is_empty();
         if recorded {
+            if self.store.postgres {
+                let notice = params![nodes::CHANNEL, self.store.process.as_ref()];
+                self.run("SELECT 1 FROM pg_notify($1, $2)", notice).await?;
+            }
             self.append_facts().await?;
         }
         self.db.commit().await.context("the database could not commit")?;

@@ -1,20 +1,20 @@
-//! Opening the database: its lock, its migrations and its keys.
+//! Opening the database: its connections, its migrations and its keys.
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use chrono::{DateTime, Utc};
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
-use super::Store;
 use super::sql::{self, params};
+use super::term::Term;
+use super::{Lock, Store};
 use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 
@@ -23,12 +23,11 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("queue", include_str!("migrations/0001_queue.sql")),
     ("cases", include_str!("migrations/0002_cases.sql")),
     ("timers", include_str!("migrations/0003_timers.sql")),
+    ("nodes", include_str!("migrations/0005_nodes.sql")),
 ];
 
 const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
-/// "postroom" in ASCII.
-const ADVISORY_LOCK: i64 = 0x706f_7374_726f_6f6d;
 
 /// Where the store is.
 #[derive(Clone)]
@@ -36,12 +35,6 @@ pub struct Database {
     pub data_dir: PathBuf,
     /// A PostgreSQL URL. Without one the store is a SQLite file in `data_dir`.
     pub url: Option<SecretString>,
-}
-
-/// The right to poll, dispatch and migrate. The system frees it when its process ends.
-pub struct Lock {
-    _file: File,
-    _session: Option<AnyConnection>,
 }
 
 impl Database {
@@ -57,25 +50,6 @@ impl Database {
         self.url.is_some() || self.data_dir.join(SQLITE_FILE).exists()
     }
 
-    /// None when another process holds it.
-    pub async fn try_lock(&self) -> Result<Option<Lock>> {
-        self.create_data_dir()?;
-        let path = self.data_dir.join("lock");
-        let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
-        match file.try_lock() {
-            Ok(()) => {}
-            Err(TryLockError::WouldBlock) => return Ok(None),
-            Err(TryLockError::Error(e)) => return Err(e).with_context(|| format!("cannot lock {}", path.display())),
-        }
-        if self.url.is_none() {
-            return Ok(Some(Lock { _file: file, _session: None }));
-        }
-        let mut session = self.connect().await?;
-        let sql = "SELECT 1 WHERE pg_try_advisory_lock($1)";
-        let won = !sql::fetch(&mut session, sql, params![ADVISORY_LOCK]).await?.is_empty();
-        Ok(won.then_some(Lock { _file: file, _session: Some(session) }))
-    }
-
     /// Proves that the database answers, and changes nothing.
     pub async fn check(&self) -> Result<()> {
         if self.exists() {
@@ -87,13 +61,13 @@ impl Database {
         Ok(())
     }
 
-    async fn connect(&self) -> Result<AnyConnection> {
+    pub(super) async fn connect(&self) -> Result<AnyConnection> {
         let url = self.connection_url()?;
         let connected = tokio::time::timeout(WAIT_FOR_DATABASE, AnyConnection::connect(url.expose_secret())).await;
         connected.context("the database did not answer")?.context("cannot reach the database; check `database`")
     }
 
-    fn connection_url(&self) -> Result<SecretString> {
+    pub(super) fn connection_url(&self) -> Result<SecretString> {
         sqlx::any::install_default_drivers();
         match &self.url {
             Some(url) => postgres_url(url),
@@ -101,17 +75,28 @@ impl Database {
         }
     }
 
-    async fn pool(&self, connections: u32) -> Result<AnyPool> {
-        let setup = if self.url.is_some() {
-            "SET statement_timeout = '60s'; SET client_min_messages = warning"
+    async fn pool(&self, connections: u32, process: &str) -> Result<AnyPool> {
+        let setup: Arc<str> = if self.url.is_some() {
+            // The name lets the nodes end the transactions of one that is frozen.
+            format!(
+                "SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '60s';
+                SET client_min_messages = warning; SET jit = off; SET application_name = '{process}'"
+            )
+            .into()
         } else {
-            "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"
+            // Rarer checkpoints write a page that changes often only once.
+            "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+            PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000; PRAGMA cache_size = -8000"
+                .into()
         };
         AnyPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(WAIT_FOR_DATABASE)
             .test_before_acquire(self.url.is_some())
-            .after_connect(move |session, _| Box::pin(async move { session.execute(setup).await.map(drop) }))
+            .after_connect(move |session, _| {
+                let setup = AssertSqlSafe(setup.clone());
+                Box::pin(async move { session.execute(setup).await.map(drop) })
+            })
             .connect(self.connection_url()?.expose_secret())
             .await
             .context("cannot open the database")
@@ -142,8 +127,17 @@ impl Store {
     /// Opens the store, creating or upgrading it if `lock` is held or free.
     pub async fn open(database: &Database, keys: Arc<Keys>, lock: Option<&Lock>) -> Result<Self> {
         let postgres = database.url.is_some();
-        let writer = database.pool(if postgres { 4 } else { 1 }).await?;
-        let store = Self { writer, reader: database.pool(2).await?, postgres, keys, commits: Default::default() };
+        let process: Arc<str> = format!("postroom {}", crate::id::random()).into();
+        let store = Self {
+            writer: database.pool(if postgres { 4 } else { 1 }, &process).await?,
+            reader: database.pool(2, &process).await?,
+            postgres,
+            keys,
+            commits: Default::default(),
+            term: tokio::sync::watch::Sender::new(Arc::new(Term::new(None))),
+            process,
+            group: Default::default(),
+        };
         match lock {
             Some(_) => store.migrate().await?,
             None => store.await_migration(database).await?,
@@ -201,16 +195,6 @@ impl Store {
             }
         }
         Ok(())
-    }
-
-    /// Voids all earlier leases and backoffs, so that a restart resumes at once.
-    pub async fn resume(&self, _lock: &Lock, now: DateTime<Utc>) -> Result<()> {
-        let mut tx = self.begin(now).await?;
-        tx.doubt_unfinished(DateTime::<Utc>::MAX_UTC).await?;
-        tx.run("UPDATE messages SET lease = NULL, due_at = 0 WHERE state = 'queued' AND due_at > 0", params![]).await?;
-        let sql = "UPDATE actions SET lease = NULL, due_at = not_before WHERE state = 'ready' AND due_at > 0";
-        tx.run(sql, params![]).await?;
-        tx.commit().await
     }
 }
 

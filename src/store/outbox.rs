@@ -13,7 +13,7 @@ use crate::action::{Action, ActionState, Destination, Effect, Intent};
 use crate::evidence::entry::{Fact, Target};
 use crate::evidence::receipt::Receipt;
 use crate::failure::{Failure, FailureKind};
-use crate::id::{self, ActionId, MessageId};
+use crate::id::{ActionId, MessageId};
 
 const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10 * 60);
@@ -111,6 +111,14 @@ impl Transaction<'_> {
         Ok(())
     }
 
+    /// A destination has one dispatcher at a time, whichever node that is on.
+    async fn has_to_itself(&mut self, destination: &Destination) -> Result<bool> {
+        let to = json(destination)?;
+        self.run("SELECT 1 FROM pg_advisory_xact_lock(1, hashtext($1))", params![to.as_str()]).await?;
+        let sql = "SELECT 1 FROM actions WHERE destination = $1 AND lease IS NOT NULL AND due_at > $2 LIMIT 1";
+        Ok(self.run(sql, params![to, self.now]).await?.is_empty())
+    }
+
     /// A finished draft is offered for sending, and a sent one is cleared away.
     async fn follow(&mut self, claimed: Claimed, effect: Effect) -> Result<()> {
         match (claimed.action, effect, claimed.destination, claimed.message) {
@@ -157,8 +165,11 @@ impl Store {
         now: DateTime<Utc>,
     ) -> Result<Option<Lease<Claimed>>> {
         let only = if let Scope::One(id) = scope { Some(id) } else { None };
-        let token = id::random();
         let mut tx = self.begin(now).await?;
+        let token = tx.lease_token().await?;
+        if self.postgres && !tx.has_to_itself(destination).await? {
+            return Ok(None);
+        }
         if matches!(destination, Destination::Correspondent(_)) {
             tx.doubt_unfinished(now).await?;
         }

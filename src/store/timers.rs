@@ -93,6 +93,8 @@ impl Store {
     /// Makes the configured timers these. One whose schedule is the same keeps its place in it, even at its end.
     pub async fn configure_timers(&self, timers: &[Timer], now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
+        // Holding the counter keeps two nodes that start together from both adding a timer.
+        tx.reserve("timers", 0).await?;
         let mut new: Vec<_> = timers.iter().map(|timer| (timer, timer.schedule.first(now))).collect();
         for row in tx.lock("SELECT * FROM timers WHERE configured = 1 ORDER BY seq", params![]).await? {
             let (stored, schedule) = (view(&row)?, row.json::<Schedule>("schedule")?);

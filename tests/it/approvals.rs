@@ -1,9 +1,9 @@
 //! A meeting draft is sent only on an approver's word, and only as Postroom wrote it.
 
-use chrono::Utc;
+use chrono::{Utc, Weekday};
 use serde_json::json;
 
-use crate::support::calendar::{Event, ORGANIZER, calendar};
+use crate::support::calendar::{Event, ORGANIZER, calendar, next};
 use crate::support::dovecot::Dovecot;
 use crate::support::exim::Exim;
 use crate::support::imap::{INBOX, Mailbox};
@@ -27,7 +27,7 @@ impl Desk {
     fn open() -> Self {
         let (dovecot, slack) = (Dovecot::start(), Slack::start());
         let (exim, mailbox) = (Exim::start(&dovecot, ORGANIZER), dovecot.mailbox());
-        mailbox.deliver([&Mail::invitation(&Event::new("Review"))]);
+        mailbox.deliver([&Mail::invitation(&Event::at("Review", next(Weekday::Tue, 10)))]);
         let mut postroom = Postroom::watching(dovecot.source().with("smtp", exim.smtp()));
         postroom.calendar(&calendar(&[])).add("source", slack.source()).add("notify", slack.channel());
         Self { postroom, slack, mailbox, _exim: exim, dovecot }

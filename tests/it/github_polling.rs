@@ -185,7 +185,8 @@ fn a_silent_server_meets_the_deadline() {
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", silent.local_addr().unwrap());
     let source = GitHub::start().source().with("api_url", url).with("timeout", "200ms");
-    let bundle = Postroom::watching(source).json(&["run", "--once"]).says("deadline").ends(1, "failed");
+    let postroom = Postroom::watching(source);
+    let bundle = postroom.json(&["run", "--once"]).says("deadline").ends(1, "failed");
     assert!(bundle.text().contains("no_answer"));
 }
 
@@ -203,7 +204,8 @@ fn a_row_that_cannot_be_read_is_quarantined_and_a_page_that_is_none_fails() {
 #[test]
 fn the_preflight_reads_each_repository_and_says_what_is_wrong() {
     let github = with_pulls(1);
-    let preflight = |source| Postroom::watching(source).json(&["--preflight-only"]);
+    let mut postroom = Postroom::unconfigured();
+    let mut preflight = |source| postroom.replace("source", source).json(&["--preflight-only"]);
     preflight(github.source()).ends(0, "preflight_passed");
     assert_eq!(github.take_statuses(), [200]);
     preflight(github.source().with("repos", [REPOSITORY, "acme/gone"])).says("acme/gone").ends(1, "failed");

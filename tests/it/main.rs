@@ -28,6 +28,7 @@ mod intake;
 mod maildir;
 mod main_job;
 mod meetings;
+mod nodes;
 mod preflight;
 mod routes;
 mod slack_channel;

@@ -61,7 +61,8 @@ fn a_wrong_missing_or_stale_signature_gets_401_and_stores_nothing() {
         Delivery { headers: [].into(), ..good.clone() },
         Delivery::event(&json!({ "type": "url_verification", "challenge": "3eZ" })).sign("another secret", now),
     ] {
-        assert_eq!(bad.send(&daemon.address).unwrap(), (401, String::new()), "{:?}", bad.headers);
+        let (status, body) = bad.send(&daemon.address).unwrap();
+        assert!(status == 401 && !body.contains("3eZ"), "{:?}", bad.headers);
     }
     assert_eq!((postroom.log(), &health(&postroom)["ignored"]), (vec![], &json!(0)));
     daemon.stop().says("check this machine's clock").says("check `signing_secret`");

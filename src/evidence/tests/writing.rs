@@ -115,10 +115,10 @@ fn recovery_publishes_the_recorded_seal_and_clears_only_other_seals() {
     let unrecorded = site.seal(Head::default(), None, a_morning()).id;
     let export = site.writer(BundleKind::Export, Head::default(), None);
     for _ in 0..2 {
-        bundle::recover(site.parent.path(), Some(&recorded)).unwrap();
+        bundle::recover(site.parent.path(), std::slice::from_ref(&recorded)).unwrap();
     }
     assert_eq!(site.problems(&site.parent.path().join(&recorded)), "");
     assert!(!names(site.parent.path()).concat().contains(&unrecorded));
     assert_eq!(site.problems(&export.finish(&site.keys).unwrap().publish().unwrap()), "");
-    bundle::recover(&site.parent.path().join("absent"), None).unwrap();
+    bundle::recover(&site.parent.path().join("absent"), &[]).unwrap();
 }

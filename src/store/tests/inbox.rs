@@ -78,7 +78,7 @@ async fn concurrent_writers_store_each_message_once_on_one_chain(fixture: &Fixtu
 
 async fn the_cursor_moves_only_with_its_messages(fixture: &Fixture) {
     let store = &fixture.store;
-    let passing = |name, cursor| vec![Batch { cursor: Some(json!(cursor)), ..batch("a", &[name]) }];
+    let passing = |name, cursor| Batch { cursor: Some(json!(cursor)), ..batch("a", &[name]) };
     store.take_in(passing("one", 1), at(0)).await.unwrap();
     sql::fetch(&store.writer, "ALTER TABLE ledger RENAME TO away", params![]).await.unwrap();
     assert!(store.take_in(passing("two", 2), at(0)).await.is_err());

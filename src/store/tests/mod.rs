@@ -18,6 +18,7 @@ macro_rules! on_both_databases {
 }
 
 mod inbox;
+mod nodes;
 mod opening;
 mod outbox;
 
@@ -67,7 +68,7 @@ impl Fixture {
 
     /// Takes in messages whose bytes are their names.
     pub async fn take_in(&self, account: &str, names: &[&str]) -> usize {
-        self.store.take_in(vec![batch(account, names)], at(0)).await.unwrap()
+        self.store.take_in(batch(account, names), at(0)).await.unwrap()
     }
 
     /// Checks each link of the chain, and returns the entries.

@@ -1,10 +1,12 @@
 //! A database of its own for a test, on the PostgreSQL that `tests/run` starts.
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
 use url::Url;
 
-use super::process::run;
+use super::process::{Home, Port, run};
 
 /// Returns the URL of a new, empty database.
 pub fn create_database() -> String {
@@ -18,4 +20,44 @@ pub fn create_database() -> String {
 
 pub fn query(url: &str, sql: &str) -> String {
     run(Command::new("psql").args(["--no-psqlrc", "--tuples-only", "--no-align", "--command", sql, url]))
+}
+
+/// A server of its own, with its usual settings, for whoever restarts or measures it.
+pub struct Postgres {
+    home: Home,
+    port: Port,
+}
+
+impl Postgres {
+    pub fn start() -> Self {
+        let server = Self { home: Home::new("postgres"), port: Port::reserve() };
+        let settings = ["--auth=trust", "--username=postroom", "--encoding=UTF8", "--no-locale", "--no-sync"];
+        run(server.tool("initdb").args(settings));
+        let options = format!("-h 127.0.0.1 -p {} -k ''", server.port.number);
+        run(server.tool("pg_ctl").args(["-l", "log", "-o", &options, "start"]));
+        server
+    }
+
+    pub fn url(&self) -> String {
+        format!("postgres://postroom@127.0.0.1:{}/postgres", self.port.number)
+    }
+
+    /// As after a crash: no session is told, and the server recovers from its log.
+    pub fn restart(&self) {
+        run(self.tool("pg_ctl").args(["-l", "log", "--mode=immediate", "restart"]));
+    }
+
+    fn tool(&self, name: &str) -> Command {
+        let versions = fs::read_dir("/usr/lib/postgresql").expect("tests/run installs PostgreSQL");
+        let newest: PathBuf = versions.map(|version| version.unwrap().path()).max().unwrap();
+        let mut command = self.home.command(newest.join("bin").join(name).to_str().unwrap());
+        command.env("PGDATA", self.home.path().join("data"));
+        command
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        let _ = self.tool("pg_ctl").args(["--mode=immediate", "stop"]).output();
+    }
 }

@@ -42,11 +42,15 @@ pub struct Postroom {
 impl Postroom {
     /// An empty working folder, without a configuration.
     pub fn unconfigured() -> Self {
-        let config = json!({
+        let mut config = json!({
             "data_dir": "data",
             "owner": { "name": "Sam Okafor", "addresses": [OWNER], "timezone": "Europe/Berlin" },
             "http": { "listen": "127.0.0.1:0" },
         });
+        // `tests/run --full` runs the main tests a second time with this.
+        if std::env::var_os("POSTROOM_TEST_ON_POSTGRES").is_some() {
+            config["database"] = super::postgres::create_database().into();
+        }
         let folder = TempDir::with_prefix("postroom-").unwrap();
         Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE }
     }
@@ -336,10 +340,19 @@ impl Daemon {
         (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
     }
 
+    pub fn pid(&self) -> u32 {
+        self.process.child.id()
+    }
+
+    /// Sends a signal, such as `STOP`.
+    pub fn signal(&self, name: &str) {
+        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]));
+    }
+
     /// Sends SIGTERM, on which the daemon must exit 0.
     #[track_caller]
     pub fn stop(self) -> Output {
-        run(Command::new("sh").args(["-c", &format!("kill -TERM {}", self.process.child.id())]));
+        self.signal("TERM");
         self.process.finish(PATIENCE).exits(0)
     }
 

@@ -1,0 +1,109 @@
+//! Batches that arrive while a commit is under way share the next one, and its wait for the disk.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use chrono::{DateTime, Utc};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::intake::Packed;
+use super::nodes::source_duty;
+use super::term::Term;
+use super::{Batch, Store};
+use crate::id::AccountId;
+
+const BATCHES_PER_COMMIT: usize = 256;
+/// This many deliveries to one account in one commit are a rush, which lasts for `RUSH` more.
+const RUSH_BATCHES: usize = 16;
+const RUSH: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Group(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Waiting>,
+    committing: bool,
+    rushed_until: HashMap<AccountId, Instant>,
+}
+
+struct Waiting {
+    batch: Packed,
+    term: Arc<Term>,
+    now: DateTime<Utc>,
+    done: oneshot::Sender<Result<usize>>,
+}
+
+impl Group {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn next(&self) -> Option<Vec<Waiting>> {
+        let mut state = self.state();
+        let count = state.waiting.len().min(BATCHES_PER_COMMIT);
+        let group: Vec<_> = state.waiting.drain(..count).collect();
+        let mut counts = HashMap::<_, usize>::new();
+        group.iter().for_each(|waiting| *counts.entry(&waiting.batch.rest.account).or_default() += 1);
+        for (account, _) in counts.into_iter().filter(|(_, count)| *count >= RUSH_BATCHES) {
+            state.rushed_until.insert(account.clone(), Instant::now() + RUSH);
+        }
+        state.committing = count > 0;
+        state.committing.then_some(group)
+    }
+}
+
+impl Store {
+    /// Stores what is new, notes what is known, and moves the cursor. Returns how many messages were new.
+    pub async fn take_in(&self, batch: Batch, now: DateTime<Utc>) -> Result<usize> {
+        let (done, stored) = oneshot::channel();
+        let waiting = Waiting { batch: batch.into(), term: self.term(), now, done };
+        let idle = {
+            let mut state = self.group.state();
+            state.waiting.push_back(waiting);
+            !std::mem::replace(&mut state.committing, true)
+        };
+        if idle {
+            // A task of its own, since a client that hangs up drops this future, and others are waiting.
+            tokio::spawn(self.clone().commit_groups());
+        }
+        stored.await.context("the commit was cut off")?
+    }
+
+    /// Whether deliveries to this account are coming as fast as they can be stored.
+    pub fn is_rushed(&self, account: &AccountId) -> bool {
+        self.group.state().rushed_until.get(account).is_some_and(|until| Instant::now() < *until)
+    }
+
+    async fn commit_groups(self) {
+        while let Some(group) = self.group.next() {
+            let now = group.iter().map(|waiting| waiting.now).max().unwrap_or_default();
+            let (batches, answers): (Vec<_>, Vec<_>) =
+                group.into_iter().map(|Waiting { batch, term, done, .. }| ((batch, term), done)).unzip();
+            let stored = self.commit_group(batches, now).await;
+            for (at, done) in answers.into_iter().enumerate() {
+                let _ = done.send(match &stored {
+                    Ok(stored) => stored.get(at).copied().flatten().context("another node has taken this source over"),
+                    Err(error) => Err(anyhow!("{error:#}")),
+                });
+            }
+        }
+    }
+
+    /// None for a batch whose poller has lost its duty, and must not move the cursor any more.
+    async fn commit_group(&self, batches: Vec<(Packed, Arc<Term>)>, now: DateTime<Utc>) -> Result<Vec<Option<usize>>> {
+        let mut tx = self.begin(now).await?;
+        let (mut allowed, mut taken) = (Vec::new(), Vec::new());
+        for (batch, term) in batches {
+            let may = batch.rest.cursor.is_none() || tx.holds_duty(&term, &source_duty(&batch.rest.source)).await?;
+            allowed.push(may);
+            taken.extend(may.then_some(batch));
+        }
+        let mut stored = tx.take_in_packed(taken).await?.into_iter();
+        tx.commit().await?;
+        Ok(allowed.into_iter().map(|may| if may { stored.next() } else { None }).collect())
+    }
+}
