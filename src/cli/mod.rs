@@ -39,6 +39,8 @@ struct Cli {
     #[arg(long, global = true)]
     json: bool,
     #[command(flatten)]
+    llm: config::llm::Choice,
+    #[command(flatten)]
     run: run::Args,
     #[command(subcommand)]
     command: Option<Command>,
@@ -135,12 +137,15 @@ fn start(cli: Cli) -> Result<Exit> {
         }
         Some(_) => bail!(ConfigError("put a command's flags after the command, as in `postroom run --once`".into())),
     };
-    let config = match &command {
+    let mut config = match &command {
         Command::Demo(args) => demo::prepare(args)?,
         Command::Classify(_) => config::load(cli.config.as_deref(), Search::NotWorkingFolder)?,
         Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
         _ => config::load(cli.config.as_deref(), Search::Everywhere)?,
     };
+    if !matches!(command, Command::Demo(_)) {
+        config.llm = config.llm_table.resolve(&cli.llm)?;
+    }
     logging::install(matches!(&command, Command::Run(args) if args.is_daemon()));
     tls::install_provider();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;

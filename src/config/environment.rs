@@ -32,7 +32,7 @@ fn github() -> Option<Table> {
 }
 
 /// A variable's value, unless it is unset or blank.
-fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -7,6 +7,8 @@ pub mod files;
 pub mod github;
 pub mod heartbeat;
 pub mod http;
+#[allow(dead_code)]
+pub mod llm;
 mod locate;
 pub mod notify;
 mod owner;
@@ -31,6 +33,7 @@ use self::document::Document;
 pub use self::document::Named;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
+use self::llm::{LlmConfig, LlmTable};
 pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
@@ -64,6 +67,9 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
+    pub llm_table: LlmTable,
+    /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.
+    pub llm: Option<LlmConfig>,
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
@@ -95,6 +101,8 @@ struct TopLevel {
     owner: owner::OwnerConfig,
     #[serde(default)]
     http: HttpConfig,
+    #[serde(default)]
+    llm: LlmTable,
     #[serde(default)]
     cases: people::CasesConfig,
     #[serde(default)]
@@ -129,6 +137,8 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
+            llm_table: top.llm,
+            llm: None,
             routes,
             raise_after: Period::or_seconds(top.cases.raise_after, 3600),
             approval_timeout: top.approvals.timeout()?,

@@ -9,6 +9,8 @@ mod github;
 mod ics;
 mod imap;
 mod intake;
+#[allow(dead_code)]
+pub mod llm;
 mod maildir;
 pub mod net;
 mod sendgrid;
@@ -257,11 +259,14 @@ pub struct Connectors {
     pub sources: Vec<Configured<dyn Source>>,
     pub calendars: Vec<Configured<dyn Calendar>>,
     pub channels: Vec<Configured<dyn Channel>>,
+    #[allow(dead_code)]
+    pub llm: Option<llm::Llm>,
 }
 
 impl Connectors {
     pub fn new(config: &Config, keys: &Arc<Keys>) -> Result<Self, ConfigError> {
-        let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new() };
+        let llm = config.llm.as_ref().map(llm::Llm::new);
+        let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new(), llm };
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, &config.owner, keys)),

@@ -10,6 +10,7 @@ pub mod dovecot;
 pub mod exim;
 pub mod github;
 pub mod imap;
+pub mod llm;
 pub mod mail;
 pub mod maildir;
 pub mod postgres;
