@@ -20,6 +20,7 @@ pub mod proxy;
 pub mod receiver;
 pub mod slack;
 pub mod telegram;
+#[allow(dead_code, unused_imports)]
 pub mod unipile;
 
 use std::fs;
