@@ -10,6 +10,7 @@ pub mod dovecot;
 pub mod exim;
 pub mod github;
 pub mod imap;
+pub mod llm;
 pub mod mail;
 pub mod maildir;
 pub mod postgres;
@@ -19,6 +20,7 @@ pub mod proxy;
 pub mod receiver;
 pub mod slack;
 pub mod telegram;
+#[allow(dead_code, unused_imports)]
 pub mod unipile;
 
 use std::fs;
