@@ -58,7 +58,7 @@ pub fn backlog() {
     let mut ratios = Vec::new();
     for _ in 0..3 {
         let (dovecot, mailbox) = loaded();
-        let theirs = seconds(|| peers::imapfilter(dovecot.port(), USER, PASSWORD));
+        let theirs = seconds(|| peers::imapfilter(dovecot.port.number, USER, PASSWORD));
         println!("imapfilter: {theirs:.2} s, {} moved", mailbox.status("Archive", "MESSAGES"));
 
         let ((dovecot, mailbox), channel) = (loaded(), Receiver::start());
@@ -81,7 +81,7 @@ pub fn latency() {
     });
     let postroom = watching(&dovecot, &channel);
     let _daemon = postroom.start();
-    let mut bare = TcpStream::connect(("127.0.0.1", dovecot.port())).unwrap();
+    let mut bare = TcpStream::connect(("127.0.0.1", dovecot.port.number)).unwrap();
     write!(bare, "a LOGIN {USER} {PASSWORD}\r\nb EXAMINE INBOX\r\nc IDLE\r\n").unwrap();
     let mut lines = BufReader::new(bare).lines().map(Result::unwrap);
     lines.find(|line| line.starts_with('+')).unwrap();

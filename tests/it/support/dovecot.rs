@@ -102,10 +102,6 @@ impl Dovecot {
             .with("start", "all")
     }
 
-    pub fn port(&self) -> u16 {
-        self.port.number
-    }
-
     /// The same over implicit TLS, with nothing said on whom to trust.
     pub fn tls_source(&self) -> Entry {
         self.source().with("tls", "implicit").with("port", self.tls_port.number)
