@@ -1,6 +1,6 @@
 //! Measures Postroom beside its peers, in one run. docs/speed.md has the method.
 
-#[expect(dead_code, unused_imports, reason = "this needs only a part of the tests' harness")]
+#[expect(dead_code, reason = "this needs only a part of the tests' harness")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
