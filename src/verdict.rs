@@ -34,12 +34,39 @@ pub struct Verdict {
     pub label: Label,
     /// From 0 to 1.
     pub confidence: f64,
+    pub stage: Stage,
     pub archive: bool,
     pub escalate: bool,
     pub order_ids: Vec<String>,
     pub meeting: Option<Meeting>,
     /// Never empty.
     pub reasons: Vec<Reason>,
+}
+
+impl Verdict {
+    /// Below this confidence a trained model's label is worth a second opinion.
+    const SURE: f64 = 0.85;
+
+    /// Whether a language model may take the message up. The owner's word and hard facts are never in doubt.
+    pub fn is_unsure(&self) -> bool {
+        matches!(self.stage, Stage::Model | Stage::Encoder) && self.confidence < Self::SURE
+    }
+}
+
+/// What chose the label. Each displays as the subject of a sentence.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    #[strum(to_string = "the owner's rule or correction")]
+    Owner,
+    #[strum(to_string = "a hard fact")]
+    Fact,
+    #[strum(to_string = "the built-in model")]
+    Model,
+    #[strum(to_string = "the encoder")]
+    Encoder,
+    #[strum(to_string = "the language model")]
+    Llm,
 }
 
 /// The time that a message asks for, and what the calendar says to it.

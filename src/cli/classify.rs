@@ -18,7 +18,7 @@ use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
 use crate::text::one_line;
 use crate::triage::{self, Context};
-use crate::verdict::{Label, Meeting, Verdict};
+use crate::verdict::{Label, Meeting, Stage, Verdict};
 
 const MAX_DEPTH: usize = 32;
 
@@ -45,6 +45,8 @@ enum Classified {
     Verdict {
         label: Label,
         confidence: f64,
+        stage: Stage,
+        unsure: bool,
         archive: bool,
         escalate: bool,
         order_ids: Vec<String>,
@@ -135,11 +137,14 @@ async fn classify(raw: Raw, flagged: bool, config: &Config, connectors: &Connect
     });
     let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;
     assess::consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
-    let Verdict { label, confidence, archive, escalate, order_ids, meeting, reasons } = verdict;
+    let unsure = verdict.is_unsure();
+    let Verdict { label, confidence, stage, archive, escalate, order_ids, meeting, reasons } = verdict;
     let reasons = reasons.into_iter().map(|reason| reason.text).collect();
     Ok(Classified::Verdict {
         label,
         confidence,
+        stage,
+        unsure,
         archive,
         escalate,
         order_ids,

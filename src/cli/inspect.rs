@@ -16,7 +16,7 @@ use crate::evidence::entry::Entry;
 use crate::evidence::story;
 use crate::store::{ActionView, Id, MessageState, MessageView, Overview};
 use crate::text::one_line;
-use crate::verdict::Meeting;
+use crate::verdict::{Meeting, Stage};
 
 const PAGE: usize = 500;
 const TROUBLES_SHOWN: usize = 10;
@@ -92,6 +92,7 @@ struct Why<'a> {
     #[serde(flatten)]
     message: &'a MessageView,
     confidence: Option<f64>,
+    stage: Option<Stage>,
     reasons: Vec<&'a str>,
     order_ids: &'a [String],
     meeting: Option<Meeting>,
@@ -117,6 +118,7 @@ pub async fn why(id: &str, config: Config, out: Output) -> Result<Exit> {
     let why = Why {
         message: &message,
         confidence: verdict.map(|verdict| verdict.confidence),
+        stage: verdict.map(|verdict| verdict.stage),
         reasons: verdict.iter().flat_map(|verdict| &verdict.reasons).map(|reason| reason.text.as_str()).collect(),
         order_ids: verdict.map_or(&[], |verdict| &verdict.order_ids),
         meeting: verdict.and_then(|verdict| verdict.meeting),
@@ -127,7 +129,7 @@ pub async fn why(id: &str, config: Config, out: Output) -> Result<Exit> {
 }
 
 fn explain(why: &Why<'_>, zone: Tz) -> String {
-    let Why { message, confidence, reasons, order_ids, meeting, ledger } = why;
+    let Why { message, confidence, stage, reasons, order_ids, meeting, ledger } = why;
     let mut rows = vec![("Message", format!("{} (seq {}, from source {})", message.id, message.seq, message.source))];
     rows.extend(message.from.iter().map(|from| ("From", one_line(from, 200))));
     rows.extend(message.subject.iter().map(|subject| ("Subject", one_line(subject, 200))));
@@ -137,6 +139,7 @@ fn explain(why: &Why<'_>, zone: Tz) -> String {
         (None, Some(error)) => ("State", format!("{}: {error}", bad(message.state))),
         (None, None) => ("State", message.state.to_string()),
     });
+    rows.extend(stage.map(|stage| ("Decided", format!("by {stage}"))));
     rows.extend(reasons.iter().map(|reason| ("Because", one_line(reason, 400))));
     rows.extend((!order_ids.is_empty()).then(|| ("Orders", one_line(&order_ids.join(", "), 400))));
     rows.extend(meeting.map(|meeting| {

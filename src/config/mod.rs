@@ -18,6 +18,7 @@ pub mod telegram;
 #[cfg(test)]
 mod tests;
 mod timer;
+pub mod triage;
 pub mod unipile;
 pub mod value;
 
@@ -35,6 +36,7 @@ pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
 use self::source::SourceConfig;
+use self::triage::TriageConfig;
 use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
@@ -64,6 +66,8 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
+    #[allow(dead_code, reason = "the encoder is not wired in yet")]
+    pub triage: TriageConfig,
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
@@ -95,6 +99,8 @@ struct TopLevel {
     owner: owner::OwnerConfig,
     #[serde(default)]
     http: HttpConfig,
+    #[serde(default)]
+    triage: TriageConfig,
     #[serde(default)]
     cases: people::CasesConfig,
     #[serde(default)]
@@ -129,6 +135,7 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
+            triage: top.triage,
             routes,
             raise_after: Period::or_seconds(top.cases.raise_after, 3600),
             approval_timeout: top.approvals.timeout()?,

@@ -7,7 +7,7 @@ use super::{order_ids, wording};
 use crate::calendar;
 use crate::message::Message;
 use crate::owner::Owner;
-use crate::verdict::{Answer, Label, Meeting, Reason, Signal, Verdict};
+use crate::verdict::{Answer, Label, Meeting, Reason, Signal, Stage, Verdict};
 
 /// The confidence of a verdict that rests on a mail's structure, not on its wording.
 const CERTAIN: f64 = 0.99;
@@ -68,6 +68,7 @@ pub fn classify(message: &Message, context: &Context) -> Verdict {
     Verdict {
         label: judgement.label,
         confidence: judgement.confidence,
+        stage: Stage::Model,
         archive,
         escalate: judgement.label == Label::Complaint,
         order_ids,
@@ -96,6 +97,7 @@ fn by_fact(label: Label, reason: Reason) -> Verdict {
     Verdict {
         label,
         confidence: CERTAIN,
+        stage: Stage::Fact,
         archive: false,
         escalate: false,
         order_ids: Vec::new(),
