@@ -7,6 +7,8 @@ pub mod files;
 pub mod github;
 pub mod heartbeat;
 pub mod http;
+#[allow(dead_code)]
+pub mod llm;
 mod locate;
 pub mod notify;
 mod owner;
@@ -32,6 +34,7 @@ use self::document::Document;
 pub use self::document::Named;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
+use self::llm::{LlmConfig, LlmTable};
 pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
@@ -68,6 +71,9 @@ pub struct Config {
     pub http: HttpConfig,
     #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub triage: TriageConfig,
+    pub llm_table: LlmTable,
+    /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.
+    pub llm: Option<LlmConfig>,
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
@@ -101,6 +107,8 @@ struct TopLevel {
     http: HttpConfig,
     #[serde(default)]
     triage: TriageConfig,
+    #[serde(default)]
+    llm: LlmTable,
     #[serde(default)]
     cases: people::CasesConfig,
     #[serde(default)]
@@ -136,6 +144,8 @@ impl Config {
             owner,
             http: top.http,
             triage: top.triage,
+            llm_table: top.llm,
+            llm: None,
             routes,
             raise_after: Period::or_seconds(top.cases.raise_after, 3600),
             approval_timeout: top.approvals.timeout()?,
