@@ -393,6 +393,8 @@ pub enum NotificationKind {
     Message,
     /// An approval or a question that waits for an answer.
     Approval,
+    /// What the agent made of an event, or why it could not.
+    Answer,
     /// Many notifications in one.
     Summary,
 }

@@ -86,6 +86,10 @@ pub struct Message {
 pub struct Chat {
     /// It was sent to the bot alone, so nobody else has seen it.
     pub private: bool,
+    /// It names the bot, or is a command.
+    pub addressed: bool,
+    /// Its sender passes on somebody else's words.
+    pub forwarded: bool,
     pub conversation: Conversation,
 }
 

@@ -39,7 +39,7 @@ impl Owner {
     }
 
     /// The working hours of each day that have not ended by `from`.
-    fn shifts_from(&self, from: DateTime<Utc>) -> impl Iterator<Item = (DateTime<Utc>, DateTime<Utc>)> {
+    pub fn shifts_from(&self, from: DateTime<Utc>) -> impl Iterator<Item = (DateTime<Utc>, DateTime<Utc>)> {
         let WorkingHours { days, start, end } = &self.working_hours;
         let dates = from.with_timezone(&self.timezone).date_naive().iter_days().take(HORIZON_DAYS);
         let shifts = dates.filter(|date| days.contains(&date.weekday())).filter_map(|date| {

@@ -18,6 +18,11 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     line
 }
 
+/// `text` with its lines and tabs, and without the codes that could drive a terminal.
+pub fn lines(text: &str) -> String {
+    text.chars().filter(|&c| matches!(c, '\n' | '\t') || !is_control(c)).collect()
+}
+
 fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -12,6 +12,7 @@ use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use serde::{Deserialize, Serialize};
 
+use crate::agent::grant::Wake;
 use crate::calendar;
 use crate::config::Config;
 use crate::config::value::{Period, one_or_more, optional_scalar};
@@ -44,6 +45,7 @@ pub struct Spec {
     pub count: Option<u64>,
     #[serde(default, deserialize_with = "one_or_more")]
     pub notify: Vec<String>,
+    pub agent: Option<String>,
 }
 
 /// Why a timer is refused.
@@ -67,6 +69,7 @@ pub struct Timer {
     pub text: String,
     pub schedule: Schedule,
     pub notify: Vec<String>,
+    pub wake: Wake,
 }
 
 /// As it is stored.
@@ -83,6 +86,7 @@ impl Spec {
     /// For a timer that is added beside the configured ones.
     pub fn resolve(&self, config: &Config, now: DateTime<Utc>) -> Result<Timer, Invalid> {
         let timer = self.check(config.owner.timezone, &config.channel_names())?;
+        config.agent.check_choice(self.agent.as_deref()).map_err(|problem| Invalid::new("agent", problem))?;
         if config.timers.iter().any(|configured| configured.name == timer.name) {
             return Err(Invalid::new("name", "a [[timer]] in the configuration has this name; choose another"));
         }
@@ -109,7 +113,8 @@ impl Spec {
         let mut notify = self.notify.clone();
         notify.sort();
         notify.dedup();
-        Ok(Timer { name: name.map(str::to_owned), text: self.text.clone(), schedule: self.schedule(zone)?, notify })
+        let wake = Wake { agent: self.agent.clone(), ..Wake::default() };
+        Ok(Timer { name: name.map(str::to_owned), text: self.text.clone(), schedule: self.schedule(zone)?, notify, wake })
     }
 
     fn schedule(&self, zone: Tz) -> Result<Schedule, Invalid> {

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use chrono::Utc;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::event::Event;
@@ -17,10 +18,12 @@ use crate::id::{ApprovalId, RunId};
 use crate::store::{ApprovalView, Lock, Scope};
 
 const TICK: Duration = Duration::from_millis(50);
+/// On PostgreSQL each try for the lock opens a connection.
+const BETWEEN_TRIES: Duration = Duration::from_secs(1);
 const PAGE: usize = 200;
 
 pub enum Halt {
-    Ended(Box<Run>),
+    Ended,
     /// It, or a run that it started, waits for this. Each request is reported once.
     Asks(ApprovalView),
 }
@@ -45,10 +48,13 @@ impl Follower {
     ) -> Result<Halt> {
         let (postroom, root) = (self.postroom.clone(), self.run.root.clone());
         let store = &postroom.store;
+        let mut try_at = Instant::now();
         loop {
-            if !store.ready_runs(Some(&root), 1, Utc::now()).await?.is_empty()
-                && let Some(lock) = postroom.database.try_lock().await?
-            {
+            let mut lock = None;
+            if try_at <= Instant::now() && !store.ready_runs(Some(&root), 1, Utc::now()).await?.is_empty() {
+                (lock, try_at) = (postroom.database.try_lock().await?, Instant::now() + BETWEEN_TRIES);
+            }
+            if let Some(lock) = lock {
                 let done = CancellationToken::new();
                 let showing = async {
                     while done.run_until_cancelled(tokio::time::sleep(TICK)).await.is_some() {
@@ -62,7 +68,7 @@ impl Follower {
             let requests = store.pending_requests(&root, Utc::now()).await?;
             self.show(show).await?;
             if run.state.has_ended() {
-                return Ok(Halt::Ended(run.into()));
+                return Ok(Halt::Ended);
             }
             if let Some(request) = requests.into_iter().find(|request| self.reported.insert(request.id.clone())) {
                 return Ok(Halt::Asks(request));

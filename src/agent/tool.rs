@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
+use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::grant::Grant;
 use crate::id::{ApprovalId, CallId, RunId};
 
 #[async_trait]
@@ -19,6 +21,33 @@ pub trait Tool: Send + Sync {
     /// `arguments` is an object, unchecked against the schema. The tool keeps its own deadline, and may be dropped
     /// at any point. The toolbox cuts the result to size and removes secrets from it.
     async fn call(&self, arguments: Value, call: &Call) -> Result<String, ToolError>;
+}
+
+/// A tool from an async function of its arguments.
+pub fn from_fn<A, F>(spec: Spec, work: impl Fn(A, Call) -> F + Send + Sync + 'static) -> Arc<dyn Tool>
+where
+    A: DeserializeOwned,
+    F: Future<Output = Result<String, ToolError>> + Send + 'static,
+{
+    Arc::new(FnTool { spec, work: Box::new(move |value, call| Ok(Box::pin(work(arguments(value)?, call)))) })
+}
+
+type Calling = BoxFuture<'static, Result<String, ToolError>>;
+
+struct FnTool {
+    spec: Spec,
+    work: Box<dyn Fn(Value, Call) -> Result<Calling, ToolError> + Send + Sync>,
+}
+
+#[async_trait]
+impl Tool for FnTool {
+    fn spec(&self) -> &Spec {
+        &self.spec
+    }
+
+    async fn call(&self, arguments: Value, call: &Call) -> Result<String, ToolError> {
+        (self.work)(arguments, call.clone())?.await
+    }
 }
 
 /// Tools that come and go, as those of MCP servers do.
@@ -152,11 +181,22 @@ pub enum Who {
 pub struct Caller {
     pub who: Who,
     marked: Arc<AtomicBool>,
+    grant: Grant,
 }
 
 impl Caller {
     pub fn new(who: Who, marked: bool) -> Self {
-        Self { who, marked: Arc::new(marked.into()) }
+        Self { who, marked: Arc::new(marked.into()), grant: Grant::default() }
+    }
+
+    /// The same caller, with the same mark, and these rights.
+    pub(super) fn with_grant(&self, grant: Grant) -> Self {
+        Self { grant, ..self.clone() }
+    }
+
+    /// What it hands on now.
+    pub(super) fn grant(&self) -> Grant {
+        Grant { marked: self.is_marked(), ..self.grant.clone() }
     }
 
     /// Whether it has read outside text. What it leaves behind must carry the mark on.

@@ -22,8 +22,13 @@ pub fn run_of(message: &MessageId) -> RunId {
     RunId::derive(&[message.as_str()])
 }
 
-/// The run that a message wakes, if it does. Its answer then goes where `plan` would have passed the message on.
-pub fn consider(postroom: &Postroom, queued: &Queued, message: &Message, plan: &mut Plan) -> Option<NewRun> {
+/// Adds the run that a message wakes, if it does. Its answer then goes where the message would have been passed on.
+pub fn consider(postroom: &Postroom, queued: &Queued, message: &Message, mut plan: Plan) -> Plan {
+    plan.run = woken(postroom, queued, message, &mut plan).map(Box::new);
+    plan
+}
+
+fn woken(postroom: &Postroom, queued: &Queued, message: &Message, plan: &mut Plan) -> Option<NewRun> {
     let (config, keys) = (&postroom.config, postroom.store.keys());
     if !config.has_agent() {
         return None;

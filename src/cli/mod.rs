@@ -1,6 +1,7 @@
 //! The command line.
 
 mod acceptance;
+mod agent;
 mod bundle;
 mod classify;
 mod demo;
@@ -62,6 +63,15 @@ enum Command {
     Classify(classify::Args),
     /// Send an event, and print what came of it
     Send(send::Args),
+    /// Give the agent a task, and print its answer
+    Ask(agent::AskArgs),
+    /// Talk with the agent
+    Chat(agent::TalkArgs),
+    /// List, show, resume and cancel the agent's runs
+    Runs {
+        #[command(subcommand)]
+        command: Option<agent::RunsCommand>,
+    },
     /// List the messages in the order they came
     Log(inspect::LogArgs),
     /// Explain what was decided and done
@@ -162,6 +172,9 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
         Command::Send(args) => send::run(args, config, out).await,
+        Command::Ask(args) => agent::ask(args, config, out).await,
+        Command::Chat(args) => agent::chat(args, config, out).await,
+        Command::Runs { command } => agent::runs(command, config, out).await,
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
         Command::Undo(args) => operate::undo(&args.id, config, out).await,

@@ -1,21 +1,15 @@
 //! `undo` and `retry`: store the request, then wait for the daemon or, with none running, perform just that.
 
-use std::time::Duration;
-
 use anyhow::{Result, bail};
 use chrono::Utc;
 use serde::Serialize;
-use tokio::time::Instant;
 
 use super::output::{Output, action_line};
 use super::{Exit, inspect};
 use crate::action::{ActionState, Mode, Skip};
 use crate::config::Config;
-use crate::daemon::Postroom;
-use crate::id::ActionId;
-use crate::store::{ActionView, Scope};
-
-const WAIT_FOR_DAEMON: Duration = Duration::from_secs(60);
+pub use crate::daemon::settle;
+use crate::store::ActionView;
 
 #[derive(Serialize)]
 struct Done {
@@ -63,24 +57,4 @@ pub fn report(actions: Vec<ActionView>, worked: bool, out: Output) -> Result<Exi
         out.say("What is ready stays queued, and the daemon or the next run tries it.")?;
     }
     Ok(if worked { Exit::Done } else { Exit::Failed })
-}
-
-/// Returns once each action has been attempted, or the wait has run out.
-pub async fn settle(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionView>> {
-    let deadline = Instant::now() + WAIT_FOR_DAEMON;
-    let waiting = |action: &&ActionView| action.state == ActionState::Ready && action.note.is_none();
-    loop {
-        let actions = postroom.store.actions(ids).await?;
-        if !actions.iter().any(|action| waiting(&action)) || Instant::now() > deadline {
-            return Ok(actions);
-        }
-        if let Some(lock) = postroom.database.try_lock().await? {
-            postroom.store.resume(&lock, Utc::now()).await?;
-            for action in actions.iter().filter(waiting) {
-                postroom.dispatcher().work(&action.destination, &Scope::One(action.id.clone())).await?;
-            }
-            return postroom.store.actions(ids).await;
-        }
-        tokio::time::sleep(Duration::from_millis(100)).await;
-    }
 }

@@ -65,8 +65,8 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
     let lock = database.try_lock().await?;
     let Postroom { store, config, .. } = Postroom::open(config, database, lock.as_ref()).await?;
     drop(lock);
-    let id = event.store(&store, &config).await?;
-    let answer = EventAnswer::new(id.clone(), store.message(&id).await?);
+    let id = event.store(&store, &config, true).await?;
+    let answer = EventAnswer::read(&id, &store, &config, true).await?;
     store.close().await;
     let folder = config.data_dir.display();
     out.say(format!("No daemon answers, so the event is queued in {folder} for the daemon or the next run."))?;
@@ -124,6 +124,9 @@ fn describe(answer: &Value) -> String {
     lines.extend(list("/result/reasons").map(|reason| fields(reason, &[""])));
     lines
         .extend(list("/result/actions").map(|action| fields(action, &["/id", "/kind", "/channel", "/state", "/note"])));
+    if answer.pointer("/result/model_ran") == Some(&Value::Bool(true)) {
+        lines.push(fields(answer, &["/result/run_id", "/result/run_state", "/result/final_answer", "/result/agent_note"]));
+    }
     lines.join("\n  ")
 }
 

@@ -49,6 +49,9 @@ pub struct AddArgs {
     /// A channel to tell; may be repeated [default: as the routes say, else every channel]
     #[arg(long, value_name = "CHANNEL")]
     notify: Vec<String>,
+    /// The named agent or the workflow to wake, or `none` to send the text itself
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
     /// What the timer says
     text: String,
 }
@@ -74,8 +77,8 @@ fn as_usage(error: anyhow::Error) -> anyhow::Error {
 }
 
 async fn add(args: AddArgs, config: Config, out: Output) -> Result<()> {
-    let AddArgs { name, at, after, every, count, cron, notify, text } = args;
-    let timer = Spec { name, text, at, after, every, cron, count, notify }.resolve(&config, Utc::now())?;
+    let AddArgs { name, at, after, every, count, cron, notify, agent, text } = args;
+    let timer = Spec { name, text, at, after, every, cron, count, notify, agent }.resolve(&config, Utc::now())?;
     let (zone, database) = (config.owner.timezone, daemon::database(&config).await?);
     let added = Postroom::open(config, database, None).await?.store.add_timer(&timer, Utc::now()).await?;
     out.print(&added, |added| format!("Added {} ({}), due at {}.", added.id, added.schedule, next(added, zone)))

@@ -1,5 +1,6 @@
 //! `postroom.toml`: finding it, reading it, and refusing what is wrong in it.
 
+pub mod agent;
 pub mod calendar;
 mod document;
 mod environment;
@@ -29,6 +30,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use self::agent::AgentConfig;
 use self::calendar::CalendarConfig;
 use self::document::Document;
 pub use self::document::Named;
@@ -67,6 +69,7 @@ pub struct Config {
     pub process_timeout: Duration,
     pub heartbeat: Option<HeartbeatConfig>,
     pub timers: Vec<Timer>,
+    pub agent: AgentConfig,
     pub owner: Owner,
     pub http: HttpConfig,
     #[allow(dead_code, reason = "the encoder is not wired in yet")]
@@ -101,6 +104,8 @@ struct TopLevel {
     process_timeout: Option<Period>,
     #[serde(default, deserialize_with = "heartbeat::checked")]
     heartbeat: Option<HeartbeatConfig>,
+    #[serde(default, deserialize_with = "agent::checked")]
+    agent: AgentConfig,
     #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
@@ -140,7 +145,8 @@ impl Config {
             alert_after: Period::or_seconds(top.alert_after, 30),
             process_timeout: Period::or_seconds(top.process_timeout, 3600),
             heartbeat: top.heartbeat,
-            timers: timer::resolve(timers, owner.timezone, &channel_names)?,
+            timers: timer::resolve(timers, owner.timezone, &channel_names, &top.agent)?,
+            agent: top.agent,
             owner,
             http: top.http,
             triage: top.triage,
@@ -161,6 +167,10 @@ impl Config {
     pub fn notified(&self) -> Vec<Destination> {
         let channels: Vec<_> = self.channels.iter().map(|channel| Destination::Channel(channel.name.clone())).collect();
         if channels.is_empty() { vec![Destination::Log] } else { channels }
+    }
+
+    pub fn has_agent(&self) -> bool {
+        self.llm.is_some() && self.agent.is_enabled()
     }
 
     /// Where a question goes.

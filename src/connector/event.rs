@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::intake::Account;
+use crate::agent::grant::Wake;
 use crate::evidence::keys::Keys;
 use crate::failure::Failure;
 use crate::message::{Defect, EventType, Format, Message, Person, Unreadable};
@@ -24,11 +25,18 @@ pub struct Event {
     /// The channels that its timer or watch names. A caller of the API cannot set them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub channels: Vec<String>,
+    /// Without it the event wakes no agent. A caller of the API cannot set it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wake: Option<Wake>,
 }
 
 impl Event {
     pub fn new(event_type: EventType, content: impl Into<String>) -> Self {
-        Self { event_type, content: content.into(), metadata: serde_json::Map::new(), channels: Vec::new() }
+        Self { event_type, content: content.into(), metadata: serde_json::Map::new(), channels: Vec::new(), wake: None }
+    }
+
+    pub fn waking(self, wake: Wake) -> Self {
+        Self { wake: Some(wake), ..self }
     }
 
     /// Adds to the metadata.

@@ -8,6 +8,7 @@ use tokio::task::block_in_place;
 
 use super::Postroom;
 use crate::action::Reply;
+use crate::agent::wake;
 use crate::case::Offer;
 use crate::connector::{self, Configured, Connectors, Source};
 use crate::evidence::receipt::Receipts;
@@ -65,7 +66,8 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                 let reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                Ok(Triaged { plan: plan::plan(&stored, &verdict, reply, &policy), verdict, receipts: receipts.take() })
+                let plan = wake::consider(postroom, queued, message, plan::plan(&stored, &verdict, reply, &policy));
+                Ok(Triaged { plan, verdict, receipts: receipts.take() })
             }
             (_, verdict) => {
                 let unreadable = verdict.err().unwrap_or_else(crashed);

@@ -11,6 +11,8 @@ use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::{Postroom, follow_up, heartbeat, seal, supervise, timers};
+use crate::agent::toolbox::Toolbox;
+use crate::agent::worker;
 use crate::store::source_duty;
 
 pub const SEALS: &str = "seals";
@@ -30,7 +32,7 @@ where
 }
 
 /// Each list is shared out by itself, so that no node gets all the sources.
-fn all(postroom: &Postroom) -> [Vec<Duty>; 2] {
+fn all(postroom: &Postroom, toolbox: Arc<Toolbox>) -> [Vec<Duty>; 2] {
     let sources = postroom.connectors.sources.iter().enumerate();
     let sources = sources.map(|(at, source)| duty(&source_duty(&source.name), move |p| supervise::for_ever(p, at)));
     let mut chores = vec![
@@ -42,11 +44,14 @@ fn all(postroom: &Postroom) -> [Vec<Duty>; 2] {
         let started = Utc::now();
         chores.push(duty("heartbeat", move |postroom| heartbeat::for_ever(postroom, config.clone(), started)));
     }
+    if postroom.config.has_agent() {
+        chores.push(duty("agent", move |_| worker::for_ever(toolbox.clone())));
+    }
     [sources.collect(), chores]
 }
 
-pub async fn perform(postroom: Arc<Postroom>) -> Result<()> {
-    let (lists, mut tasks, mut running) = (all(&postroom), JoinSet::new(), HashMap::<&str, AbortHandle>::new());
+pub async fn perform(postroom: Arc<Postroom>, toolbox: Arc<Toolbox>) -> Result<()> {
+    let (lists, mut tasks, mut running) = (all(&postroom, toolbox), JoinSet::new(), HashMap::<&str, AbortHandle>::new());
     while !postroom.stop.is_cancelled() {
         let term = postroom.store.term();
         match postroom.stop.run_until_cancelled(term.during(held(&postroom, &lists))).await.flatten() {

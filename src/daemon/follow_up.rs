@@ -8,6 +8,7 @@ use chrono::{TimeDelta, Utc};
 
 use super::Postroom;
 use crate::action::{Destination, Mode};
+use crate::agent::grant::Wake;
 use crate::case::{ladder, patience};
 use crate::connector::event::Event;
 use crate::connector::{Mailbox, Source};
@@ -47,6 +48,7 @@ pub async fn what_is_due(postroom: &Postroom) -> Result<()> {
 
 fn unanswered(store: &Store, approval: &ApprovalView) -> Result<Batch> {
     let mut event = Event::new(EventType::UserTimeout, format!("Nobody answered in time: {}", approval.question));
+    event.wake = Some(Wake::default());
     event.metadata.insert("approval".into(), approval.id.as_str().into());
     let account = Event::account(store.keys(), "approvals");
     let arrivals = vec![event.arrival(&account, approval.id.as_str())?];

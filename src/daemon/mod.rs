@@ -8,6 +8,7 @@ mod lanes;
 mod membership;
 pub mod preflight;
 pub mod seal;
+mod settle;
 mod supervise;
 mod timers;
 
@@ -21,7 +22,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::settle::settle;
 use crate::action::Mode;
+use crate::agent;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
@@ -154,6 +157,15 @@ impl Postroom {
         };
         let (recorded, worked) = tokio::join!(syncs, lanes::work(self.clone(), Some(synced.clone())));
         recorded.and(worked)?;
+        if self.config.has_agent() && !self.store.ready_runs(None, 1, Utc::now()).await?.is_empty() {
+            let idle = CancellationToken::new();
+            let runs = async {
+                let _guard = idle.drop_guard_ref();
+                agent::worker::until_idle(agent::toolbox(self), None).await
+            };
+            let (ran, worked) = tokio::join!(runs, lanes::work(self.clone(), Some(idle.clone())));
+            ran.and(worked)?;
+        }
         let (bundle, status) = seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")?;
         if let (Some(heartbeat), Status::Completed) = (&self.config.heartbeat, status) {
             self.stop.run_until_cancelled(heartbeat::beat(heartbeat)).await;
@@ -163,11 +175,12 @@ impl Postroom {
 
     /// Runs until it is told to stop, and seals.
     async fn serve(self: &Arc<Self>) -> Result<()> {
+        let toolbox = agent::toolbox(self);
         let server = http::Server::bind(&self.config, &self.store, &self.connectors).await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
-        tasks.spawn(duties::perform(self.clone()));
+        tasks.spawn(duties::perform(self.clone(), toolbox));
 
         // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.
         let mut failure = None;

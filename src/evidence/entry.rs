@@ -7,11 +7,12 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::deed::Deed;
 use super::receipt::Receipt;
 use crate::action::{ActionKind, ActionState, Mode, Priority, Skip};
 use crate::case::{ApprovalState, By, CaseChange};
 use crate::failure::FailureKind;
-use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, Term, TimerId};
+use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, RunId, Term, TimerId};
 use crate::message::{Defect, EventType};
 use crate::verdict::{Answer, Label, Signal};
 
@@ -160,6 +161,14 @@ pub enum Fact {
         message: Option<MessageId>,
         action: Option<ActionId>,
     },
+    /// The agent did something, in a run or, with none, for `tools call` or an MCP client.
+    Agent {
+        run: Option<RunId>,
+        message: Option<MessageId>,
+        deed: Deed,
+        /// The model's calls.
+        receipts: Vec<Receipt>,
+    },
     /// An acceptance run began.
     CampaignOpened {
         version: Term,
@@ -205,6 +214,7 @@ impl Fact {
             Self::Planned { message, .. } | Self::Settled { message, .. } | Self::Requeued { message, .. } => {
                 message.as_ref()
             }
+            Self::Agent { message, .. } => message.as_ref(),
             Self::TimerAdded { .. } | Self::TimerCancelled { .. } => None,
             Self::Started { .. }
             | Self::CampaignOpened { .. }
@@ -222,6 +232,7 @@ impl Fact {
             | Self::Synced { receipts, .. }
             | Self::Fetched { receipts, .. }
             | Self::Triaged { receipts, .. }
+            | Self::Agent { receipts, .. }
             | Self::Dispatched { receipts, .. } => receipts,
             _ => &[],
         }

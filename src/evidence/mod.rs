@@ -5,6 +5,7 @@
 
 pub mod bundle;
 pub mod chain;
+pub mod deed;
 pub mod entry;
 mod folder;
 pub mod gates;

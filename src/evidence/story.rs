@@ -324,6 +324,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         }
         Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
         Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
+        Fact::Agent { deed, .. } => return deed.sentence(),
         Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => return None,
         Fact::Started { .. }
         | Fact::CampaignOpened { .. }

@@ -212,6 +212,7 @@ impl Tally {
                     None => {}
                 }
             }
+            Fact::Agent { .. } => {}
             Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => {}
             Fact::Received { .. } => bump(&mut counts.messages, "received", 1),
             Fact::Repeated { .. } => bump(&mut counts.messages, "repeated", 1),

@@ -39,7 +39,7 @@ pub fn to_invitation(
     let from = writable(&replier(mail, invitation, owner)?)?;
     let in_reply_to = mail.message_id.clone().filter(|id| is_id(id));
     Some(Reply {
-        subject: subject(message, invitation),
+        subject: subject(message, invitation.summary.as_deref().unwrap_or("Invitation")),
         text: wording::text(message, invitation, decision, from.name.as_deref(), owner.timezone, now),
         references: references(mail),
         calendar: invitation.reply(&from.address, decision.answer, now),
@@ -47,6 +47,23 @@ pub fn to_invitation(
         in_reply_to,
         from,
         to,
+    })
+}
+
+/// A reply in somebody's own words. `None` as for `to_invitation`.
+pub fn in_words(message: &Message, text: String, owner: &Owner) -> Option<Reply> {
+    let mail = message.mail.as_ref()?;
+    let addressed = mail.recipients.iter().map(|person| &person.address).find(|address| owner.has_address(address));
+    let address = addressed.or(owner.addresses.first())?.clone();
+    Some(Reply {
+        from: writable(&Person { name: owner.name.clone(), address })?,
+        to: writable(message.correspondent()?)?,
+        subject: subject(message, "Your message"),
+        text,
+        in_reply_to: mail.message_id.clone().filter(|id| is_id(id)),
+        references: references(mail),
+        calendar: None,
+        expires: None,
     })
 }
 
@@ -68,7 +85,7 @@ fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.next().filter(|_| items.next().is_none())
 }
 
-fn subject(message: &Message, invitation: &Invitation) -> String {
+fn subject(message: &Message, fallback: &str) -> String {
     let mut topic = message.subject.trim();
     while let Some((prefix, rest)) = topic.split_once([':', '：'])
         && REPLY_PREFIXES.iter().any(|known| prefix.trim().eq_ignore_ascii_case(known))
@@ -76,7 +93,7 @@ fn subject(message: &Message, invitation: &Invitation) -> String {
         topic = rest.trim();
     }
     if topic.is_empty() {
-        topic = invitation.summary.as_deref().unwrap_or("Invitation");
+        topic = fallback;
     }
     one_line(&format!("Re: {topic}"), MAX_SUBJECT_CHARS)
 }

@@ -73,6 +73,37 @@ impl Transaction<'_> {
         self.plan(offer.channels.into_iter().map(notify).collect(), ActionState::Ready).await
     }
 
+    /// Returns the question, and the actions that put it to the approvers.
+    pub(super) async fn ask(
+        &mut self,
+        id: &ApprovalId,
+        source: &str,
+        question: &str,
+        wants_words: bool,
+        deadline: DateTime<Utc>,
+        channels: &[Destination],
+    ) -> Result<(ApprovalView, Vec<ActionId>)> {
+        let question = text::cut(question, MAX_TEXT_BYTES);
+        let yes = if wants_words {
+            Choice::Answer(id.clone()).button("Answer")
+        } else {
+            Choice::Approve(id.clone()).button("Approve")
+        };
+        let buttons = vec![yes, Choice::Reject(id.clone()).button("Reject")];
+        let notification =
+            Notification { buttons, ..request(id, source, "A question waits for an answer", question, deadline) };
+        let view = self.insert_approval(id, question, None, deadline).await?;
+        // As an alert, since the operator asked for it and so it goes out in shadow mode too.
+        let alert = |to: &Destination| {
+            let action = Action::Alert { notification: notification.clone() };
+            Intent::new(id.as_str(), None, to.clone(), id.as_str(), action)
+        };
+        let alerts: Vec<_> = channels.iter().map(alert).collect();
+        let ids = alerts.iter().map(|alert| alert.id.clone()).collect();
+        self.plan(alerts, ActionState::Ready).await?;
+        Ok((view, ids))
+    }
+
     async fn insert_approval(
         &mut self,
         id: &ApprovalId,
@@ -161,28 +192,8 @@ impl Store {
         channels: &[Destination],
         now: DateTime<Utc>,
     ) -> Result<ApprovalView> {
-        let (id, question) = (ApprovalId::derive(&[&id::random()]), text::cut(question, MAX_TEXT_BYTES));
-        let yes = if wants_words {
-            Choice::Answer(id.clone()).button("Answer")
-        } else {
-            Choice::Approve(id.clone()).button("Approve")
-        };
-        let buttons = vec![yes, Choice::Reject(id.clone()).button("Reject")];
-        let notification =
-            Notification { buttons, ..request(&id, "api", "A question waits for an answer", question, deadline) };
-        let mut tx = self.begin(now).await?;
-        let view = tx.insert_approval(&id, question, None, deadline).await?;
-        // As an alert, since the operator asked for it and so it goes out in shadow mode too.
-        let alert = |to: &Destination| {
-            Intent::new(
-                id.as_str(),
-                None,
-                to.clone(),
-                id.as_str(),
-                Action::Alert { notification: notification.clone() },
-            )
-        };
-        tx.plan(channels.iter().map(alert).collect(), ActionState::Ready).await?;
+        let (id, mut tx) = (ApprovalId::derive(&[&id::random()]), self.begin(now).await?);
+        let (view, _) = tx.ask(&id, "api", question, wants_words, deadline, channels).await?;
         tx.commit().await?;
         Ok(view)
     }
@@ -216,6 +227,8 @@ impl Store {
             if let Some((true, view)) =
                 tx.decide(&row.parse("id")?, ApprovalState::Expired, None, &Actor::Deadline).await?
                 && view.action.is_none()
+                // A caller of tools is told by its tool, and an event would only wake the agent to ask again.
+                && tx.run("SELECT approval FROM requests WHERE approval = $1", params![&view.id]).await?.is_empty()
             {
                 tx.take_in(vec![timeout(&view)?]).await?;
             }
@@ -274,7 +287,7 @@ fn request(id: &ApprovalId, source: &str, subject: &str, text: &str, deadline: D
     Notification { approval: Some(id.clone()), ..notification }
 }
 
-fn approval_view(row: &Row) -> Result<ApprovalView> {
+pub(super) fn approval_view(row: &Row) -> Result<ApprovalView> {
     Ok(ApprovalView {
         seq: row.count("seq")?,
         id: row.parse("id")?,

@@ -182,6 +182,9 @@ impl Transaction<'_> {
 
     async fn plan_for(&mut self, claimed: &[Queued], conclusions: Vec<Conclusion>, setting: Setting) -> Result<()> {
         let acting = setting.mode == Mode::Act;
+        let runs = conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.run.as_deref().cloned());
+        self.start_runs(runs.collect()).await?;
+        let woken = std::mem::take(&mut self.facts);
         let pseudonyms =
             self.pseudonyms(conclusions.iter().filter_map(|conclusion| conclusion.sender.as_deref()).collect()).await?;
         let concerns: Vec<_> =
@@ -220,6 +223,7 @@ impl Transaction<'_> {
             };
             planned.extend(plan.mailbox.into_iter().chain(escalations.unwrap_or(plan.passed_on)));
         }
+        self.facts.extend(woken);
         self.plan(planned, if acting { ActionState::Ready } else { ActionState::Shadow }).await
     }
 

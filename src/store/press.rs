@@ -70,7 +70,7 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    async fn reply(&mut self, message: &MessageId, text: &str, key: &str) -> Result<Option<ActionId>> {
+    pub(super) async fn reply(&mut self, message: &MessageId, text: &str, key: &str) -> Result<Option<ActionId>> {
         let Some(row) = self.run("SELECT account, details FROM messages WHERE id = $1", params![message]).await?.pop()
         else {
             return Ok(None);
@@ -91,6 +91,7 @@ impl Transaction<'_> {
         Ok(match actor {
             Actor::Operator => (By::Operator, None),
             Actor::Colleague => (By::Colleague, None),
+            Actor::Agent => (By::Agent, None),
             Actor::Deadline => (By::Deadline, None),
             Actor::Approver(user) => (By::Approver, self.pseudonyms(vec![user.as_str()]).await?.into_values().next()),
         })

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::sql::{json, params};
 use super::{Batch, Store};
+use crate::agent::grant::Wake;
 use crate::connector::event::Event;
 use crate::id;
 use crate::message::EventType;
@@ -21,15 +22,16 @@ impl Store {
         id: &str,
         name: &str,
         metadata: &Map<String, Value>,
+        marked: bool,
         deadline: DateTime<Utc>,
         now: DateTime<Utc>,
     ) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let others = tx.one("SELECT count(*) AS n FROM processes WHERE id <> $1", params![id]).await?.count("n")?;
         ensure!(others < MAX_PROCESSES, "{MAX_PROCESSES} processes are registered already; unregister some");
-        let sql = "INSERT INTO processes VALUES ($1, $2, $3, $4)
-            ON CONFLICT (id) DO UPDATE SET name = $2, metadata = $3, deadline = $4";
-        tx.run(sql, params![id, name, json(metadata)?, deadline]).await?;
+        let sql = "INSERT INTO processes VALUES ($1, $2, $3, $4, $5)
+            ON CONFLICT (id) DO UPDATE SET name = $2, metadata = $3, deadline = $4, marked = $5";
+        tx.run(sql, params![id, name, json(metadata)?, deadline, marked]).await?;
         tx.commit().await
     }
 
@@ -56,6 +58,7 @@ impl Store {
             let deadline = row.time("deadline")?.to_rfc3339_opts(SecondsFormat::Secs, true);
             let event =
                 Event::new(EventType::ProcessTimeout, format!("Process {name} ({id}) did not end by {deadline}"))
+                    .waking(Wake::new(row.flag("marked")?))
                     .with("process_id", id)
                     .with("process_name", name)
                     .with("deadline", deadline)
@@ -86,7 +89,7 @@ mod tests {
         let store = Store::open(&database, Arc::new(Keys::ephemeral().unwrap()), None).await.unwrap();
         let minute = |n| DateTime::UNIX_EPOCH + TimeDelta::minutes(n);
         for (id, deadline) in [("late", 10), ("renewed", 10), ("ended", 10), ("renewed", 30)] {
-            store.register_process(id, "Backup", &Map::new(), minute(deadline), minute(0)).await.unwrap();
+            store.register_process(id, "Backup", &Map::new(), false, minute(deadline), minute(0)).await.unwrap();
         }
         assert!(store.unregister_process("ended", minute(1)).await.unwrap());
         for (now, overdue) in [(9, 0), (10, 1), (29, 0)] {

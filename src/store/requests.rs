@@ -9,7 +9,6 @@ use super::approvals::approval_view;
 use super::sql::params;
 use super::{ApprovalView, MessageView, Store};
 use crate::action::{Destination, Place};
-use crate::agent::grant::Grant;
 use crate::id::{ActionId, ApprovalId, CallId, KeyedHash, MessageId, RunId};
 use crate::message::Format;
 use crate::verdict::Label;
@@ -21,7 +20,7 @@ pub struct Request {
     pub deadline: DateTime<Utc>,
     pub channels: Vec<Destination>,
     pub run: Option<RunId>,
-    pub grant: Grant,
+    pub for_approver: bool,
 }
 
 #[derive(Default)]
@@ -44,10 +43,10 @@ pub struct Original {
 impl Store {
     /// Returns the approval, and the actions that tell the approvers.
     pub async fn request(&self, request: Request, now: DateTime<Utc>) -> Result<(ApprovalView, Vec<ActionId>)> {
-        let Request { id, question, wants_words, deadline, channels, run, grant } = request;
+        let Request { id, question, wants_words, deadline, channels, run, for_approver } = request;
         let mut tx = self.begin(now).await?;
         let asked = tx.ask(&id, "agent", &question, wants_words, deadline, &channels).await?;
-        let params = params![&id, run.as_ref(), grant.marked, grant.for_approver];
+        let params = params![&id, run.as_ref(), wants_words, for_approver];
         tx.run("INSERT INTO requests VALUES ($1, $2, $3, $4)", params).await?;
         tx.commit().await?;
         Ok(asked)
@@ -56,6 +55,11 @@ impl Store {
     /// Whether a client that is an approver asked for it, by itself or through a run.
     pub async fn is_approvers_own(&self, approval: &ApprovalId) -> Result<bool> {
         let sql = "SELECT approval FROM requests WHERE approval = $1 AND for_approver = 1";
+        Ok(!self.read(sql, params![approval]).await?.is_empty())
+    }
+
+    pub async fn wants_words(&self, approval: &ApprovalId) -> Result<bool> {
+        let sql = "SELECT approval FROM requests WHERE approval = $1 AND wants_words = 1";
         Ok(!self.read(sql, params![approval]).await?.is_empty())
     }
 

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row as _};
 
-use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId};
+use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, RunId};
 
 /// SQLite finds each `$n` by a linear search, so a longer statement is slower, not faster.
 const ROWS_PER_STATEMENT: usize = 32;
@@ -60,6 +60,7 @@ value_from! { Text:
     &ApprovalId => |id| id.to_string(),
     &CaseId => |id| id.to_string(),
     &MessageId => |id| id.to_string(),
+    &RunId => |id| id.to_string(),
     &KeyedHash => |hash| hash.as_str().to_owned(),
 }
 

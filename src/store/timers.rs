@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::sql::{Row, json, params};
 use super::{Batch, Store, Transaction};
+use crate::agent::grant::Wake;
 use crate::connector::event::Event;
 use crate::evidence::entry::Fact;
 use crate::id::{self, TimerId};
@@ -38,9 +39,14 @@ pub struct TimerView {
     pub state: TimerState,
     pub next_at: Option<DateTime<Utc>>,
     pub fired: u64,
+    /// The named agent or the workflow that it wakes.
+    pub agent: Option<String>,
+    /// It was set after reading outside text, and so is the run that it wakes.
+    pub marked: bool,
 }
 
 fn view(row: &Row) -> Result<TimerView> {
+    let wake: Wake = row.json("wake")?;
     Ok(TimerView {
         seq: row.count("seq")?,
         id: row.parse("id")?,
@@ -52,6 +58,8 @@ fn view(row: &Row) -> Result<TimerView> {
         state: row.parse("state")?,
         next_at: row.maybe_time("due_at")?,
         fired: row.count("fired")?,
+        agent: wake.agent,
+        marked: wake.grant.marked,
     })
 }
 
@@ -78,6 +86,11 @@ impl Store {
         self.read(sql, params![after, limit]).await?.iter().map(view).collect()
     }
 
+    pub async fn timer(&self, id_or_name: &str) -> Result<Option<TimerView>> {
+        let sql = "SELECT * FROM timers WHERE id = $1 OR name = $1";
+        self.read(sql, params![id_or_name]).await?.first().map(view).transpose()
+    }
+
     /// None when no active timer has this id or name.
     pub async fn cancel_timer(&self, id_or_name: &str, now: DateTime<Utc>) -> Result<Option<TimerView>> {
         let mut tx = self.begin(now).await?;
@@ -100,8 +113,8 @@ impl Store {
             let (stored, schedule) = (view(&row)?, row.json::<Schedule>("schedule")?);
             let same = |timer: &Timer| timer.name == stored.name && timer.schedule == schedule;
             if let Some((timer, _)) = new.extract_if(.., |(timer, _)| same(timer)).next() {
-                let sql = "UPDATE timers SET content = $2, channels = $3 WHERE seq = $1";
-                tx.run(sql, params![stored.seq, timer.text.as_str(), json(&timer.notify)?]).await?;
+                let sql = "UPDATE timers SET content = $2, channels = $3, wake = $4 WHERE seq = $1";
+                tx.run(sql, params![stored.seq, timer.text.as_str(), json(&timer.notify)?, json(&timer.wake)?]).await?;
                 continue;
             }
             tx.run("DELETE FROM timers WHERE seq = $1", params![stored.seq]).await?;
@@ -136,6 +149,7 @@ impl Store {
 
             let TimerView { id, name, text, notify, fired, .. } = timer;
             let event = Event { channels: notify, ..Event::new(EventType::TimerTrigger, text) }
+                .waking(row.json("wake")?)
                 .with("timer_id", id.as_str())
                 .with("timer_name", name.clone())
                 .with("due_at", due.to_rfc3339())
@@ -156,9 +170,9 @@ impl Transaction<'_> {
         let state = due.map_or(TimerState::Spent, |_| TimerState::Active).to_string();
         let (name, text) = (timer.name.clone(), timer.text.as_str());
         let (channels, schedule) = (json(&timer.notify)?, json(&timer.schedule)?);
-        let sql = "INSERT INTO timers VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0) RETURNING *";
+        let sql = "INSERT INTO timers VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10) RETURNING *";
         let row =
-            self.one(sql, params![seq, id.as_str(), name, text, channels, schedule, configured, state, due]).await?;
+            self.one(sql, params![seq, id.as_str(), name, text, channels, schedule, configured, state, due, json(&timer.wake)?]).await?;
         self.facts.push(Fact::TimerAdded { timer: id, configured, due });
         view(&row)
     }

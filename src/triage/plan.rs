@@ -4,6 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::new_text::NewText;
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Place, Reply};
+use crate::agent::run::NewRun;
 use crate::button::Choice;
 use crate::calendar::{self, Busy, Invitation};
 use crate::case::{Concern, Offer, Ties};
@@ -47,6 +48,8 @@ pub struct Plan {
     pub concern: Option<Concern>,
     /// For a message that ends up in no case.
     pub passed_on: Vec<Intent>,
+    /// The run that the message wakes, which is never triage's to decide.
+    pub run: Option<Box<NewRun>>,
 }
 
 /// The invitation that `verdict` calls for an answer to.
@@ -121,7 +124,7 @@ pub fn plan(stored: &Stored<'_>, verdict: &Verdict, reply: Option<Reply>, policy
     };
     let notify =
         |to| intent(to, Action::Notify { notification: notification(stored, verdict, NotificationKind::Message) });
-    Plan { mailbox, concern, passed_on: channels.into_iter().map(notify).collect() }
+    Plan { mailbox, concern, passed_on: channels.into_iter().map(notify).collect(), run: None }
 }
 
 fn has(verdict: &Verdict, signals: &[Signal]) -> bool {

@@ -11,6 +11,7 @@ use super::Files;
 use super::hints::Hints;
 use super::scan::{File, Listing};
 use super::scope::Scope;
+use crate::agent::grant::Wake;
 use crate::config::value::{Period, Start};
 use crate::connector::event::Event;
 use crate::connector::{Intake, Poller};
@@ -109,6 +110,7 @@ impl FilesPoller {
         let change = if marks.contains_key(&file.item) { "changed" } else { "created" };
         let content = format!("File {change}: {}", file.path.display());
         let event = Event { channels: config.notify.clone(), ..Event::new(EventType::FileChange, content) }
+            .waking(Wake::default())
             .with("path", config.path.0.join(&file.path).to_string_lossy())
             .with("change", change)
             .with("size", file.size)

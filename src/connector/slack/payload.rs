@@ -31,6 +31,7 @@ pub enum Payload {
 pub struct Post {
     team: String,
     channel: String,
+    addressed: bool,
     event: Event,
 }
 
@@ -100,12 +101,14 @@ impl Payload {
             return Ok(Self::Other);
         }
         let mut event: Event = serde_json::from_str(event)?;
-        let mut bots = outer.authorizations.iter().flatten().filter(|installed| installed.is_bot == Some(true));
-        if event.user.is_some() && bots.any(|bot| bot.user_id == event.user) {
+        let bots = outer.authorizations.iter().flatten().filter(|installed| installed.is_bot == Some(true));
+        if event.user.is_some() && bots.clone().any(|bot| bot.user_id == event.user) {
             return Ok(Self::Other);
         }
+        let names = |bot: &String| event.text.as_ref().is_some_and(|text| text.contains(&format!("<@{bot}")));
+        let addressed = kind.r#type == "app_mention" || bots.filter_map(|bot| bot.user_id.as_ref()).any(names);
         let channel = event.channel.take().or(outer.polled_channel).ok_or_else(|| missing("channel"))?;
-        Ok(Self::Post(Box::new(Post { team: outer.team_id.unwrap_or_default(), channel, event })))
+        Ok(Self::Post(Box::new(Post { team: outer.team_id.unwrap_or_default(), channel, addressed, event })))
     }
 }
 
@@ -125,7 +128,7 @@ impl Post {
 
     fn message(self) -> Message {
         let link = self.link();
-        let Self { team, channel, event } = self;
+        let Self { team, channel, addressed, event } = self;
         let mut text = markup::plain(event.text.as_deref().unwrap_or_default());
         for file in event.files.iter().flatten() {
             text.push_str(&format!("\n[file: {}]", file.name.as_deref().unwrap_or("unnamed")));
@@ -142,7 +145,7 @@ impl Post {
             date: Ts::parse(&event.ts).and_then(Ts::time).map(|time| time.fixed_offset()),
             thread: Some(format!("slack:{team}/{channel}/{thread}")),
             link,
-            chat: Some(Chat { private, conversation: Conversation { chat: channel, thread: parent } }),
+            chat: Some(Chat { private, addressed, forwarded: event.files.is_some(), conversation: Conversation { chat: channel, thread: parent } }),
             ..Message::new(EventType::ImMessage, text::cut(text.trim(), MAX_TEXT_BYTES))
         }
     }

@@ -49,6 +49,7 @@ pub struct Post {
     /// Its words or, without any, what it holds.
     pub text: String,
     pub has_words: bool,
+    forwarded: bool,
     /// The author and text of the message that this one answers.
     pub parent: Option<(UserId, String)>,
 }
@@ -129,7 +130,8 @@ fn read_message(fields: &Value) -> Result<Update, Unreadable> {
     let parent = parent.and_then(|parent| {
         Some((UserId(parent.pointer("/from/id")?.as_u64()?), parent.get("text")?.as_str()?.to_owned()))
     });
-    Ok(Update::Post(Box::new(Post { message, text, has_words: words.is_some(), parent })))
+    let forwarded = ["forward_origin", "via_bot"].iter().any(|name| fields.get(name).is_some());
+    Ok(Update::Post(Box::new(Post { message, text, has_words: words.is_some(), forwarded, parent })))
 }
 
 fn malformed(reason: impl std::fmt::Display) -> Unreadable {
@@ -158,12 +160,15 @@ pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
     // Most chats have no threads, so one person's messages in one chat count as one. A channel's posts stand alone.
     let thread = if chat.is_channel() { format!("{} {id}", chat.id) } else { format!("{} {address}", chat.id) };
     let conversation = Conversation { chat: chat.id.to_string(), thread: Some(id.to_string()) };
+    // Every bot's name ends so.
+    let names_a_bot = |word: &str| word.starts_with('@') && word.trim_end_matches([',', ':']).to_lowercase().ends_with("bot");
+    let addressed = post.text.starts_with('/') || post.text.split_whitespace().next().is_some_and(names_a_bot);
     Ok(Message {
         from: Some(Person { name: name.map(|name| text::one_line(&name, SUBJECT_CHARS)), address }),
         subject: text::one_line(&post.text, SUBJECT_CHARS),
         date: Some(date.fixed_offset()),
         thread: Some(format!("telegram {thread}")),
-        chat: Some(Chat { private: chat.is_private(), conversation }),
+        chat: Some(Chat { private: chat.is_private(), addressed, forwarded: post.forwarded, conversation }),
         link: link(chat, *id),
         ..Message::new(EventType::ImMessage, text::cut(&post.text, MAX_TEXT_BYTES))
     })

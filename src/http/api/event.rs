@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
+use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
@@ -13,15 +13,18 @@ use utoipa_axum::routes;
 use super::messages::Outcome;
 use super::wait::{Wait, attempted};
 use crate::action::ActionState;
+use crate::agent::grant::Wake;
+use crate::agent::run::RunState;
 use crate::config::Config;
 use crate::connector::event::Event;
 use crate::connector::{Account, Intake};
-use crate::http::error::Result;
+use crate::http::access::Caller;
+use crate::http::error::{Error, Result};
 use crate::http::extract::{Idempotency, Key, Object, Query, Text};
 use crate::http::{App, Routes};
 use crate::id::{self, MessageId};
 use crate::message::EventType;
-use crate::store::{MessageState, MessageView, Store};
+use crate::store::{MessageState, Store};
 
 const SOURCE: &str = "api";
 
@@ -35,7 +38,7 @@ pub struct NewEvent {
     pub event_type: EventType,
     #[schema(example = "Order 48213 arrived broken, and I want a refund.")]
     pub content: String,
-    /// Kept with the event. Postroom reads `from` or `sender`, `subject`, and `thread_id` or `session_id`.
+    /// Kept with the event. Postroom reads `from` or `sender`, `subject`, `thread_id` or `session_id`, and `agent`.
     #[schema(value_type = Option<Object>)]
     pub metadata: Option<Map<String, Value>>,
     /// An event that repeats an id is not stored again, and gets the first one's outcome. It beats `Idempotency-Key`.
@@ -44,10 +47,23 @@ pub struct NewEvent {
 }
 
 impl NewEvent {
+    fn agent(&self) -> Option<&str> {
+        self.metadata.as_ref()?.get("agent")?.as_str()
+    }
+
+    /// A mail, a pull request or a message that names its sender is somebody else's text, whoever relays it.
+    fn wake(&self) -> Wake {
+        let has_sender = self.metadata.iter().any(|fields| fields.contains_key("from") || fields.contains_key("sender"));
+        let relayed = matches!(self.event_type, EventType::EmailReply | EventType::GithubPrUpdate)
+            || self.event_type.is_correspondence() && has_sender;
+        Wake { agent: self.agent().map(str::to_owned), ..Wake::new(relayed) }
+    }
+
     /// Returns the id of its message, be that new or known.
-    pub async fn store(self, store: &Store, config: &Config) -> anyhow::Result<MessageId> {
+    pub async fn store(self, store: &Store, config: &Config, by_operator: bool) -> anyhow::Result<MessageId> {
         let account = account(store);
-        let event = Event { metadata: self.metadata.unwrap_or_default(), ..Event::new(self.event_type, self.content) };
+        let (wake, metadata) = (by_operator.then(|| self.wake()), self.metadata.unwrap_or_default());
+        let event = Event { metadata, wake, ..Event::new(self.event_type, self.content) };
         let arrival = event.arrival(&account, &self.event_id.map_or_else(id::random, |key| key.0))?;
         let id = arrival.id.clone();
         Intake::new(store, SOURCE, config).deliver(&account.id, vec![arrival], Vec::new()).await?;
@@ -61,7 +77,7 @@ pub fn account(store: &Store) -> Account {
 
 #[derive(Serialize, ToSchema)]
 pub struct EventAnswer {
-    /// False when the event is quarantined, or an action of it has failed for good.
+    /// False when the event is quarantined, or its run or an action of it has failed for good.
     success: bool,
     /// What `/api/messages/{id}` takes.
     event_id: MessageId,
@@ -70,31 +86,46 @@ pub struct EventAnswer {
 }
 
 impl EventAnswer {
-    pub fn new(event_id: MessageId, message: Option<MessageView>) -> Self {
-        let failed = message.as_ref().is_some_and(|message| {
-            message.state == MessageState::Quarantined || message.actions.iter().any(|a| a.state == ActionState::Failed)
+    pub async fn read(event_id: &MessageId, store: &Store, config: &Config, by_operator: bool) -> anyhow::Result<Self> {
+        let result = Outcome::read(event_id, store, config, by_operator).await?;
+        let failed = result.as_ref().is_some_and(|Outcome { message, run, .. }| {
+            message.state == MessageState::Quarantined
+                || message.actions.iter().any(|a| a.state == ActionState::Failed)
+                || matches!(run.run_state, Some(RunState::Failed | RunState::Cancelled))
         });
-        Self { success: !failed, event_id, result: message.map(Outcome::from) }
+        Ok(Self { success: !failed, event_id: event_id.clone(), result })
+    }
+
+    fn is_settled(&self) -> bool {
+        self.result.as_ref().is_some_and(|Outcome { message, run, .. }| {
+            let ran = run.run_state.is_none_or(RunState::has_ended);
+            message.state != MessageState::Queued && attempted(&message.actions) && ran
+        })
     }
 }
 
 /// Send an event
 ///
-/// It joins the queue, and is triaged like any other message. A token of the `events` scope may call this.
+/// It joins the queue, and is triaged like any other message. With the operator's token it also wakes the agent.
+/// A token of the `events` scope may call this, and wakes none.
 #[utoipa::path(post, path = "/event", tag = "events", params(Wait, Idempotency), request_body = NewEvent, responses(
-    (status = 200, description = "It is triaged, and each action has had an attempt", body = EventAnswer),
+    (status = 200, description = "It is triaged, its run has ended, and each action has had an attempt", body = EventAnswer),
     (status = 202, description = "It is stored; `/api/messages/{id}` has the outcome later", body = EventAnswer),
 ))]
 async fn send_event(
     State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
     Query(wait): Query<Wait>,
     Idempotency { key }: Idempotency,
     Object(event): Object<NewEvent>,
 ) -> Result<(StatusCode, Json<EventAnswer>)> {
-    let id = NewEvent { event_id: event.event_id.or(key.map(Text)), ..event }.store(&app.store, &app.config).await?;
-    let settled = |message: &Option<MessageView>| {
-        message.as_ref().is_some_and(|message| message.state != MessageState::Queued && attempted(&message.actions))
-    };
-    let (status, message) = wait.until(&app, || app.store.message(&id), settled).await;
-    Ok((status, Json(EventAnswer::new(id, message.flatten()))))
+    let by_operator = caller == Caller::Operator;
+    let event = NewEvent { event_id: event.event_id.or(key.map(Text)), ..event };
+    if by_operator {
+        app.config.agent.check_choice(event.agent()).map_err(|problem| Error::field("metadata.agent", problem))?;
+    }
+    let id = event.store(&app.store, &app.config, by_operator).await?;
+    let look = || EventAnswer::read(&id, &app.store, &app.config, by_operator);
+    let (status, answer) = wait.until(&app, look, EventAnswer::is_settled).await;
+    Ok((status, Json(answer.unwrap_or(EventAnswer { success: true, event_id: id, result: None }))))
 }

@@ -8,14 +8,16 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use super::agent::RunResult;
 use super::event;
 use super::page::{After, Limit, Page};
+use crate::config::Config;
 use crate::http::access::Caller;
 use crate::http::error::{Error, Result};
 use crate::http::extract::{Named, Query};
 use crate::http::{App, Routes};
 use crate::id::MessageId;
-use crate::store::MessageView;
+use crate::store::{MessageView, Store};
 use crate::verdict::Meeting;
 
 pub fn routes() -> Routes {
@@ -26,24 +28,32 @@ pub fn routes() -> Routes {
 #[derive(Serialize, ToSchema)]
 pub struct Outcome {
     #[serde(flatten)]
-    message: MessageView,
+    pub message: MessageView,
     /// From 0 to 1.
     confidence: Option<f64>,
     reasons: Vec<String>,
     order_ids: Vec<String>,
     meeting: Option<Meeting>,
+    #[serde(flatten)]
+    pub run: RunResult,
 }
 
-impl From<MessageView> for Outcome {
-    fn from(message: MessageView) -> Self {
+impl Outcome {
+    /// Only the operator is told what the agent made of it.
+    pub async fn read(id: &MessageId, store: &Store, config: &Config, by_operator: bool) -> anyhow::Result<Option<Self>> {
+        let Some(message) = store.message(id).await? else { return Ok(None) };
+        let run = if by_operator { RunResult::of(id, store, config).await? } else { RunResult::none(config) };
+        // The run's end may have planned actions since.
+        let message = if run.run_state.is_some() { store.message(id).await?.unwrap_or(message) } else { message };
         let verdict = message.verdict.as_ref();
-        Self {
+        Ok(Some(Self {
+            run,
             confidence: verdict.map(|verdict| verdict.confidence),
             reasons: verdict.iter().flat_map(|verdict| &verdict.reasons).map(|reason| reason.text.clone()).collect(),
             order_ids: verdict.map(|verdict| verdict.order_ids.clone()).unwrap_or_default(),
             meeting: verdict.and_then(|verdict| verdict.meeting),
             message,
-        }
+        }))
     }
 }
 
@@ -70,7 +80,8 @@ async fn get_message(
     Extension(caller): Extension<Caller>,
     Named(id): Named<MessageId>,
 ) -> Result<Json<Outcome>> {
-    let visible =
-        |message: &MessageView| caller == Caller::Operator || message.account == event::account(&app.store).id;
-    Ok(Json(app.store.message(&id).await?.filter(visible).ok_or(Error::NotFound("message"))?.into()))
+    let by_operator = caller == Caller::Operator;
+    let visible = |outcome: &Outcome| by_operator || outcome.message.account == event::account(&app.store).id;
+    let outcome = Outcome::read(&id, &app.store, &app.config, by_operator).await?;
+    Ok(Json(outcome.filter(visible).ok_or(Error::NotFound("message"))?))
 }

@@ -1,6 +1,7 @@
 //! The routes that need a token: one file for each resource, with its handlers and wire types.
 
 mod actions;
+mod agent;
 mod approvals;
 mod bundles;
 mod cases;
@@ -25,6 +26,7 @@ pub fn routes() -> Routes {
         approvals::routes(),
         timers::routes(),
         bundles::routes(),
+        agent::routes(),
     ];
     resources.into_iter().fold(Routes::default(), Routes::merge)
 }

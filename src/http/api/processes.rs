@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 
+use crate::http::access::Caller;
 use crate::http::error::Result;
 use crate::http::extract::{Key, Object, Seconds};
 use crate::http::{App, Routes};
@@ -49,11 +50,13 @@ struct Registered {
 )]
 async fn register_process(
     State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
     Object(Registration { process_id, process_name, metadata, timeout_seconds }): Object<Registration>,
 ) -> Result<Json<Registered>> {
     let now = Utc::now();
     let deadline = now + timeout_seconds.map_or(app.config.process_timeout, |seconds| Duration::from_secs(seconds.0));
-    app.store.register_process(&process_id.0, &process_name.0, &metadata.unwrap_or_default(), deadline, now).await?;
+    let (metadata, marked) = (metadata.unwrap_or_default(), caller != Caller::Operator);
+    app.store.register_process(&process_id.0, &process_name.0, &metadata, marked, deadline, now).await?;
     Ok(Json(Registered { success: true, process_id: process_id.0, deadline }))
 }
 

@@ -42,6 +42,8 @@ struct NewTimer {
     /// The names of the channels that get the text.
     #[serde(default)]
     notify: Vec<String>,
+    /// The named agent or the workflow to wake, or `none` to send the text itself.
+    agent: Option<String>,
 }
 
 /// List the timers
@@ -62,11 +64,11 @@ async fn list_timers(
 )]
 async fn add_timer(
     State(app): State<Arc<App>>,
-    Object(NewTimer { name, text, at, after, every, cron, count, notify }): Object<NewTimer>,
+    Object(NewTimer { name, text, at, after, every, cron, count, notify, agent }): Object<NewTimer>,
 ) -> Result<(StatusCode, Json<TimerView>)> {
     let refuse = |invalid: Invalid| Error::field(invalid.field, invalid.problem);
     let now = Utc::now();
-    let timer = Spec { name, text, at, after, every, cron, count, notify }.resolve(&app.config, now).map_err(refuse)?;
+    let timer = Spec { name, text, at, after, every, cron, count, notify, agent }.resolve(&app.config, now).map_err(refuse)?;
     let added = app.store.add_timer(&timer, now).await;
     Ok((StatusCode::CREATED, Json(added.map_err(|error| error.downcast().map_or_else(Error::Unavailable, refuse))?)))
 }

@@ -39,7 +39,7 @@ CREATE TABLE steps (seq BIGINT PRIMARY KEY, run TEXT NOT NULL, at BIGINT NOT NUL
 CREATE INDEX steps_run ON steps (run, seq);
 
 -- The approvals that a run or another caller of tools has asked for.
-CREATE TABLE requests (approval TEXT PRIMARY KEY, run TEXT, marked BIGINT NOT NULL, for_approver BIGINT NOT NULL);
+CREATE TABLE requests (approval TEXT PRIMARY KEY, run TEXT, wants_words BIGINT NOT NULL, for_approver BIGINT NOT NULL);
 CREATE INDEX requests_run ON requests (run);
 
 -- Calls outside a run that wait, by a keyed hash of the caller, the tool and the arguments.

@@ -19,6 +19,16 @@ const SETTINGS: &str = r#"
 [[operations]]
 include-operation-id = "add_timer"
 checks.positive_data_acceptance.enabled = false
+
+# Nor that a text of spaces is none, or which agents there are.
+[[operations]]
+include-operation-id = "start_run"
+checks.positive_data_acceptance.enabled = false
+
+# It is a stream.
+[[operations]]
+include-operation-id = "agent_events"
+enabled = false
 "#;
 
 #[test]

@@ -1,0 +1,244 @@
+//! Messages, cases and bundles.
+
+use std::sync::Arc;
+
+use chrono::{TimeDelta, Utc};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{Answer, Shelf, json, outcome, perform, plain, planned};
+use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Place};
+use crate::agent::tool::{Call, Spec, ToolError};
+use crate::case::{Actor, CaseState};
+use crate::connector;
+use crate::daemon::Postroom;
+use crate::daemon::assess::guarded;
+use crate::evidence::keys::PUBLIC_KEY_FILE;
+use crate::evidence::receipt::Receipts;
+use crate::evidence::{review, story, verify};
+use crate::id::CaseId;
+use crate::mail::reply;
+use crate::message::Message;
+use crate::store::{Id, MessageView, Search};
+use crate::text;
+use crate::verdict::Label;
+
+const PAGE: usize = 20;
+const MAX_WORDS: usize = 8;
+const TEXT_PAGE_BYTES: usize = 12_000;
+const MAX_DRAFT_BYTES: usize = 32 << 10;
+
+pub(super) fn stock(shelf: &mut Shelf<'_>) {
+    shelf.add("search_messages", "Find messages, newest first, 20 at a time.", Spec::outside, search);
+    shelf.add("read_message", "Read a message's text.", Spec::outside, read);
+    shelf.add("explain_message", "What Postroom decided and did about a message, and why.", Spec::outside, explain);
+    shelf.add("list_cases", "List the complaints' cases, oldest first, 20 at a time.", Spec::outside, list_cases);
+    shelf.add("settle_case", "Acknowledge or resolve a case.", planned, settle_case);
+    shelf.add("draft_reply", "Put a reply to a mail in the drafts. Nothing is sent.", planned, draft);
+    shelf.add("archive_message", "Move a mail from the inbox to the archive.", planned, archive);
+    shelf.add("undo_action", "Bring an archived mail back, or remove an unedited draft.", planned, undo);
+    shelf.add("verify_bundle", "Check an evidence bundle's signature, files and ledger.", plain, verify_bundle);
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Query {
+    /// Words of the subject or the sender, or an order id. Bodies are not searched.
+    query: Option<String>,
+    label: Option<Label>,
+    source: Option<String>,
+    /// Only from so many of the last hours.
+    hours: Option<u16>,
+    /// For the next page: the last `seq` seen.
+    before_seq: Option<u64>,
+}
+
+async fn search(postroom: Arc<Postroom>, query: Query, _: Call) -> Answer {
+    let words = query.query.as_deref().unwrap_or_default().split_whitespace();
+    let search = Search {
+        words: words.map(|word| text::cut(word.trim_start_matches('#'), 200)).take(MAX_WORDS).collect(),
+        label: query.label,
+        source: query.source.as_deref(),
+        since: query.hours.map(|hours| Utc::now() - TimeDelta::hours(hours.into())),
+        before_seq: query.before_seq,
+    };
+    let line = |found: &MessageView| {
+        let MessageView { seq, id, source, received_at, from, subject, label, .. } = found;
+        let subject = subject.as_deref().map(|subject| text::one_line(subject, 200));
+        json!({ "seq": seq, "id": id, "source": source, "at": received_at, "from": from, "subject": subject, "label": label })
+    };
+    json(&postroom.store.find_messages(&search, PAGE).await?.iter().map(line).collect::<Vec<_>>())
+}
+
+/// A model writes a seq as a number or as text.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected an id")]
+enum Reference {
+    Seq(u64),
+    Id(String),
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Which {
+    /// A message's id or seq.
+    #[schemars(with = "String")]
+    id: Reference,
+}
+
+async fn resolve(postroom: &Postroom, reference: Reference) -> Result<Id, ToolError> {
+    let text = match reference {
+        Reference::Seq(seq) => seq.to_string(),
+        Reference::Id(id) => id,
+    };
+    postroom.store.resolve(&text).await?.ok_or_else(unknown)
+}
+
+fn unknown() -> ToolError {
+    ToolError::failed("no message has that id; search_messages finds ids")
+}
+
+async fn find(postroom: &Postroom, reference: Reference) -> Result<MessageView, ToolError> {
+    let id = resolve(postroom, reference).await?.message.ok_or_else(unknown)?;
+    postroom.store.message(&id).await?.ok_or_else(unknown)
+}
+
+async fn open(postroom: &Postroom, view: &MessageView) -> Result<(Message, Option<Place>), ToolError> {
+    let original = postroom.store.original(&view.id).await?;
+    // Reading a quarantined message may be what ends the process.
+    let original = original.filter(|_| view.error.is_none());
+    let original = original.ok_or_else(|| ToolError::failed("that message is quarantined, or its text is no longer kept"))?;
+    let read = tokio::task::spawn_blocking(move || guarded(|| connector::normalise(original.format, &original.raw))).await;
+    let message = read.ok().and_then(Result::ok).ok_or_else(|| ToolError::failed("that message cannot be read"))?;
+    Ok((message, original.place))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Reading {
+    #[serde(flatten)]
+    which: Which,
+    /// To read on: the `next_offset` of the part before.
+    #[serde(default)]
+    offset: usize,
+}
+
+async fn read(postroom: Arc<Postroom>, Reading { which, offset }: Reading, _: Call) -> Answer {
+    let view = find(&postroom, which.id).await?;
+    let (message, _) = open(&postroom, &view).await?;
+    let start = message.text.floor_char_boundary(offset);
+    let text = text::cut(message.text.get(start..).unwrap_or_default(), TEXT_PAGE_BYTES);
+    json(&json!({
+        "id": view.id, "source": view.source, "at": view.received_at, "from": message.from, "subject": message.subject,
+        "text": text, "next_offset": Some(start + text.len()).filter(|end| *end < message.text.len()),
+    }))
+}
+
+async fn explain(postroom: Arc<Postroom>, which: Which, _: Call) -> Answer {
+    let view = find(&postroom, which.id).await?;
+    let history = postroom.store.history(&view.id).await?;
+    let history: Vec<_> = history.iter().filter_map(|entry| story::sentence(&entry.fact)).collect();
+    json(&json!({ "message": view, "verdict": view.verdict, "history": history }))
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Cases {
+    state: Option<CaseState>,
+    /// For the next page: the last `seq` seen.
+    #[serde(default)]
+    after_seq: u64,
+}
+
+async fn list_cases(postroom: Arc<Postroom>, Cases { state, after_seq }: Cases, _: Call) -> Answer {
+    json(&postroom.store.cases(state, after_seq, PAGE).await?)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Settling {
+    id: CaseId,
+    /// `acknowledged` or `resolved`.
+    state: CaseState,
+}
+
+async fn settle_case(postroom: Arc<Postroom>, Settling { id, state }: Settling, _: Call) -> Answer {
+    match postroom.store.settle_case(&id, state, Actor::Agent, Utc::now()).await? {
+        Some((_, case)) if case.state == state => Ok(format!("The case is {state}.")),
+        Some((_, case)) => Err(ToolError::Failed(format!("the case is {}, and moves only forwards", case.state))),
+        None => Err(ToolError::failed("there is no such case; list_cases shows them")),
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Drafting {
+    #[serde(flatten)]
+    which: Which,
+    /// The reply, as plain text. It goes to the mail's sender.
+    text: String,
+}
+
+async fn draft(postroom: Arc<Postroom>, Drafting { which, text }: Drafting, call: Call) -> Answer {
+    if text.trim().is_empty() || text.len() > MAX_DRAFT_BYTES {
+        return Err(ToolError::Failed(format!("give 1 to {MAX_DRAFT_BYTES} bytes of `text`")));
+    }
+    let view = find(&postroom, which.id).await?;
+    let (message, place) = open(&postroom, &view).await?;
+    let (parent, receipts) = (place.ok_or_else(not_mail)?, Receipts::default());
+    let mut owner = postroom.config.owner.clone();
+    if let Ok(source) = postroom.connectors.source_of(&view.account, &receipts).await
+        && let Some(address) = source.connector.address(&receipts).await
+    {
+        owner.add_address(&address);
+    }
+    let reply = reply::in_words(&message, text, &owner)
+        .ok_or_else(|| ToolError::failed("the mail has no address to answer, or [owner] has none to write from"))?;
+    perform(&postroom, in_mailbox(&view, &call, Action::Draft { reply, parent, offer: None })).await
+}
+
+async fn archive(postroom: Arc<Postroom>, which: Which, call: Call) -> Answer {
+    let view = find(&postroom, which.id).await?;
+    let standing = view.actions.iter().filter(|action| action.kind == ActionKind::Archive);
+    if let Some(earlier) = standing.rev().find(|action| matches!(action.state, ActionState::Ready | ActionState::Done)) {
+        return outcome(&postroom, std::slice::from_ref(&earlier.id)).await;
+    }
+    let place = postroom.store.original(&view.id).await?.and_then(|original| original.place).ok_or_else(not_mail)?;
+    perform(&postroom, in_mailbox(&view, &call, Action::Archive { place })).await
+}
+
+fn not_mail() -> ToolError {
+    ToolError::failed("that message is not a mail in a mailbox")
+}
+
+fn in_mailbox(view: &MessageView, call: &Call, action: Action) -> Intent {
+    Intent::new(call.id.as_str(), Some(&view.id), Destination::Mailbox(view.account.clone()), view.id.as_str(), action)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Undoing {
+    /// An action's id, or a message's for all its actions.
+    #[schemars(with = "String")]
+    id: Reference,
+}
+
+async fn undo(postroom: Arc<Postroom>, Undoing { id }: Undoing, _: Call) -> Answer {
+    match postroom.store.undo(&resolve(&postroom, id).await?, Utc::now()).await?.as_slice() {
+        [] => Err(ToolError::failed("there is nothing to undo: only an archive or a draft can be undone")),
+        actions => outcome(&postroom, actions).await,
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Bundle {
+    /// A bundle of this installation. By default the latest.
+    id: Option<String>,
+}
+
+async fn verify_bundle(postroom: Arc<Postroom>, Bundle { id }: Bundle, _: Call) -> Answer {
+    let verifying = tokio::task::spawn_blocking(move || {
+        let mut folders = review::folders(&postroom.config.bundles_dir())?;
+        folders.sort();
+        let folder = folders.iter().rfind(|folder| id.as_deref().is_none_or(|id| folder.file_name() == Some(id.as_ref())));
+        let folder = folder.ok_or_else(|| ToolError::failed("there is no such bundle"))?;
+        let key = crate::config::read_text(&postroom.config.data_dir.join(PUBLIC_KEY_FILE)).map_err(anyhow::Error::from)?;
+        json(&verify::verify(folder, Some(&key))?)
+    });
+    verifying.await.map_err(anyhow::Error::from)?
+}

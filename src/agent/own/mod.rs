@@ -1,0 +1,89 @@
+//! Postroom's own tools and the collaboration tools. Their effects are actions, and their waits are rows.
+
+mod calendar;
+mod messages;
+mod people;
+mod subagents;
+mod timers;
+
+use std::sync::Arc;
+
+use chrono::Utc;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+pub use self::people::RESPOND;
+use super::tool::{self, Call, Spec, Tool, ToolError};
+use crate::action::{ActionState, Intent};
+use crate::daemon::{Postroom, settle};
+use crate::id::ActionId;
+
+type Answer = Result<String, ToolError>;
+
+#[derive(Deserialize, JsonSchema)]
+struct Nothing {}
+
+struct Shelf<'a> {
+    postroom: &'a Arc<Postroom>,
+    tools: Vec<Arc<dyn Tool>>,
+}
+
+pub fn tools(postroom: &Arc<Postroom>) -> Vec<Arc<dyn Tool>> {
+    let mut shelf = Shelf { postroom, tools: Vec::new() };
+    for stock in [messages::stock, calendar::stock, people::stock, timers::stock, subagents::stock] {
+        stock(&mut shelf);
+    }
+    shelf.tools
+}
+
+impl Shelf<'_> {
+    fn add<A, F>(
+        &mut self,
+        name: &str,
+        description: &str,
+        shape: fn(Spec) -> Spec,
+        work: impl Fn(Arc<Postroom>, A, Call) -> F + Send + Sync + 'static,
+    ) where
+        A: JsonSchema + DeserializeOwned + 'static,
+        F: Future<Output = Answer> + Send + 'static,
+    {
+        let (postroom, spec) = (self.postroom.clone(), shape(Spec::new::<A>(name, description)));
+        self.tools.push(tool::from_fn(spec, move |arguments, call| work(postroom.clone(), arguments, call)));
+    }
+}
+
+fn plain(spec: Spec) -> Spec {
+    spec
+}
+
+/// An effect whose action has an id that follows from the call's, so that planning it again plans nothing.
+fn planned(spec: Spec) -> Spec {
+    spec.effect().repeatable()
+}
+
+fn json(value: &impl Serialize) -> Answer {
+    serde_json::to_string(value).map_err(|error| ToolError::Failed(error.to_string()))
+}
+
+async fn perform(postroom: &Postroom, intent: Intent) -> Answer {
+    let id = intent.id.clone();
+    postroom.store.plan(vec![intent], Utc::now()).await?;
+    outcome(postroom, &[id]).await
+}
+
+/// How the actions stand after their first attempt.
+async fn outcome(postroom: &Postroom, ids: &[ActionId]) -> Answer {
+    let actions = settle(postroom, ids).await?;
+    let report = json(&actions)?;
+    let any = |state| actions.iter().any(|action| action.state == state);
+    if any(ActionState::Unknown) {
+        Err(ToolError::Unknown(report))
+    } else if any(ActionState::Failed) {
+        Err(ToolError::Failed(report))
+    } else if any(ActionState::Ready) {
+        Ok(format!("Not done yet. It is queued and Postroom keeps trying, so do not repeat it. {report}"))
+    } else {
+        Ok(report)
+    }
+}

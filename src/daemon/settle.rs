@@ -1,0 +1,34 @@
+//! Seeing stored actions through: the daemon performs them or, with none running, this process does.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::Utc;
+use tokio::time::Instant;
+
+use super::Postroom;
+use crate::action::ActionState;
+use crate::id::ActionId;
+use crate::store::{ActionView, Scope};
+
+const WAIT_FOR_DAEMON: Duration = Duration::from_secs(60);
+
+/// Returns once each action has been attempted, or the wait has run out.
+pub async fn settle(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionView>> {
+    let deadline = Instant::now() + WAIT_FOR_DAEMON;
+    let waiting = |action: &&ActionView| action.state == ActionState::Ready && action.note.is_none();
+    loop {
+        let actions = postroom.store.actions(ids).await?;
+        if !actions.iter().any(|action| waiting(&action)) || Instant::now() > deadline {
+            return Ok(actions);
+        }
+        if let Some(lock) = postroom.database.try_lock().await? {
+            postroom.store.resume(&lock, Utc::now()).await?;
+            for action in actions.iter().filter(waiting) {
+                postroom.dispatcher().work(&action.destination, &Scope::One(action.id.clone())).await?;
+            }
+            return postroom.store.actions(ids).await;
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
