@@ -2,6 +2,7 @@
 
 use chrono::{TimeDelta, Utc};
 
+use crate::action::Mode;
 use crate::config::calendar::CalendarConfig;
 use crate::config::source::SourceConfig;
 use crate::config::unipile::{UnipileCalendarConfig, UnipileConfig};
@@ -48,6 +49,14 @@ pub fn narrow(config: &mut Config, name: Option<&str>, accounts: Accounts) -> Re
     }
     config.sources = std::iter::once(source).chain(sender).collect();
     Ok(())
+}
+
+/// The gates ask the same of every installation: one draft, one notification on each channel, and one archive.
+pub fn drop_policies(config: &mut Config) {
+    config.mode = Mode::Act;
+    config.approvers.clear();
+    config.routes.clear();
+    config.timers.clear();
 }
 
 /// A `unipile` calendar borrows from the first Unipile source, which may be about to be left out.

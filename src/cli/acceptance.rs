@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use chrono::Utc;
 use serde::Serialize;
 
@@ -11,8 +11,8 @@ use super::{Exit, run};
 use crate::acceptance::setup::{self, Accounts};
 use crate::acceptance::{self, CampaignId, Options};
 use crate::action::Mode;
+use crate::config::Config;
 use crate::config::value::Period;
-use crate::config::{Config, ConfigError};
 use crate::evidence::gates::Gate;
 use crate::evidence::manifest::Status;
 use crate::evidence::review;
@@ -75,12 +75,9 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
         return run::preflight(&config, &parent, out).await;
     }
     if config.mode == Mode::Shadow {
-        bail!(ConfigError(
-            "the acceptance run sends, drafts, notifies and archives, and shadow mode performs nothing; give it a \
-             copy of the configuration with `mode = \"act\"` and the same `data_dir`"
-                .into()
-        ));
+        tracing::warn!("shadow mode does not apply to the acceptance run: it acts on its own three mails, and no other");
     }
+    setup::drop_policies(&mut config);
     let options = Options {
         campaign: args.campaign_id.unwrap_or_else(|| CampaignId::generate(Utc::now())),
         recipient: args.recipient.map(|address| address.to_string()),

@@ -265,9 +265,7 @@ fn nothing_is_sent_by_a_preflight_or_after_bad_usage() {
     accept(&site.postroom, &["--source", "desk"]).exits(2).says("support");
     accept(&site.postroom, &["--sender-account-id", "x"]).exits(2).says("Unipile");
     accept(&site.postroom, &["--sender-account-id", "--preflight-only"]).exits(2).says("expected an account's id");
-    site.postroom.set("mode", "shadow");
-    accept(&site.postroom, &[]).exits(2).says("shadow mode");
-    site.postroom.set("mode", "act").replace("source", site.dovecot.source());
+    site.postroom.replace("source", site.dovecot.source());
     accept(&site.postroom, &[]).exits(2).says("`smtp`");
     assert_eq!(site.dovecot.mailbox().list(INBOX), []);
 }

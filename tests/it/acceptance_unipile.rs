@@ -113,13 +113,28 @@ fn a_calendar_keeps_its_account_when_another_source_is_tested() {
 
 #[test]
 fn outages_and_a_lost_answer_send_no_mail_twice_and_hold_gate_7() {
-    let unipile = gmail();
+    let unipile = Unipile::start(Provider::Gmail, Quirks { forgets_keys: true, ..Quirks::default() });
     unipile.fail("POST /emails", 1, Fault::Unanswered);
     unipile.fail_after("POST /emails", 2, 1, Fault::Page(502));
     unipile.fail("GET /emails", 3, Fault::Page(503));
     unipile.fail("PUT /emails/{id}", 1, Fault::Error(429, "too_many_requests"));
     run(&Postroom::watching(unipile.source()), &[], "rehearsed", &[]);
-    assert_eq!((unipile.subjects("sent").len(), unipile.calls("POST /emails").len()), (3, 5));
+    assert_eq!((unipile.subjects("sent").len(), unipile.calls("POST /emails").len()), (3, 4));
+}
+
+#[test]
+fn shadow_mode_routes_approvals_and_timers_do_not_apply() {
+    let (unipile, channels) = (gmail(), [Receiver::start(), Receiver::start()]);
+    let mut postroom = Postroom::watching(unipile.source());
+    postroom.add("notify", channels[0].channel()).add("notify", channels[1].channel().with("name", "second"));
+    postroom.set("mode", "shadow").set("approvals", json!({ "notify": "oncall" }));
+    postroom.set("route", json!([{ "source": "desk", "notify": "second" }]));
+    postroom.set("timer", json!([{ "name": "overdue", "text": "Stand-up", "at": "2020-01-01 09:00" }]));
+    ends(&postroom, accept(&postroom, &[]).says("shadow mode does not apply"), "rehearsed", &[]);
+    for channel in channels {
+        let posts = channel.requests().into_iter().filter(|request| request.method == "POST");
+        assert_eq!(posts.map(|post| post.json()["kind"].clone()).collect::<Vec<_>>(), ["complaint"]);
+    }
 }
 
 #[test]
@@ -158,7 +173,9 @@ fn a_scope_that_is_refused_in_mid_run_is_blocked() {
     }
 }
 
-/// With `UPDATE_EXAMPLES=1` the bundles that this makes replace those in the repository.
+/// The kept bundles stand for those that operators hold: if one no longer verifies, mend the verifier, not the bundle.
+///
+/// With `UPDATE_EXAMPLES=1` the bundles that this makes replace them.
 #[test]
 fn the_example_bundles_verify_and_are_like_new_ones() {
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("validation/acceptance");

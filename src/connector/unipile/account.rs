@@ -61,7 +61,7 @@ impl Profile {
 }
 
 pub struct Accounts {
-    keys: Arc<Keys>,
+    pub keys: Arc<Keys>,
     configured: Option<String>,
     profile: OnceLock<Profile>,
     failed: Mutex<Option<(Instant, Failure)>>,

@@ -7,8 +7,8 @@ use super::json::Lenient;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
-#[strum(ascii_case_insensitive)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(ascii_case_insensitive, serialize_all = "lowercase")]
 pub enum Role {
     Inbox,
     Sent,
@@ -53,6 +53,11 @@ impl Folders {
 
     pub fn with_role(&self, role: Role) -> Option<&Folder> {
         self.all.iter().find(|folder| folder.role == Some(role))
+    }
+
+    /// What narrows a listing to this role. `role` itself is missing from Unipile's schema, so it is the last resort.
+    pub fn filter(&self, role: Role) -> (&'static str, &str) {
+        self.with_role(role).map_or(("role", role.into()), |folder| ("folder", &folder.provider_id))
     }
 
     pub fn named(&self, name: &str) -> Option<&Folder> {

@@ -12,6 +12,8 @@ use super::Unipile;
 use super::json::{Lenient, timestamp};
 use super::sync::ANNOUNCED;
 use crate::connector::{Hook, Intake, Rejection};
+use crate::message::{EventType, Format};
+use crate::store::Arrival;
 
 /// API v1 signs nothing. It echoes a header that was chosen when the webhook was registered.
 const SECRET_HEADER: &str = "Unipile-Auth";
@@ -37,17 +39,29 @@ impl Hook for Unipile {
     /// It makes no call, so it answers in time even while Unipile is down or the account is disconnected.
     async fn receive(&self, _: &HeaderMap, body: &[u8], intake: &Intake) -> Result<Option<Value>, Rejection> {
         let delivery: Value = serde_json::from_slice(body).unwrap_or_default();
-        let known = self.accounts.known_id();
-        let account_id = delivery.get("AccountStatus").unwrap_or(&delivery).text("account_id").or(known);
-        let Some(account_id) = account_id.filter(|&id| known.is_none_or(|known| known == id)) else { return Ok(None) };
-
+        let (known, status) = (self.accounts.known_id(), delivery.get("AccountStatus"));
+        let named = status.unwrap_or(&delivery).text("account_id");
+        let is_ours = known.zip(named).is_none_or(|(known, named)| known == named);
+        let is_mail = matches!(delivery.text("event"), None | Some("mail_received" | "mail_moved"));
         let id = delivery.text("email_id").or(delivery.text("id"));
         let id = id.filter(|id| id.len() <= MAX_ID_BYTES && !id.contains(char::is_control));
-        if let Some(id) = id.filter(|_| matches!(delivery.text("event"), None | Some("mail_received" | "mail_moved"))) {
-            let mark = (format!("{ANNOUNCED}{id}"), Some(timestamp(Utc::now())));
-            intake.deliver(&self.accounts.account(account_id).id, Vec::new(), vec![mark]).await?;
+
+        let account = self.accounts.account(known.or(named).unwrap_or_default());
+        match id {
+            _ if !is_ours || !is_mail || status.is_some() => intake.ignore().await?,
+            Some(id) => {
+                let mark = (format!("{ANNOUNCED}{id}"), Some(timestamp(Utc::now())));
+                intake.deliver(&account.id, Vec::new(), vec![mark]).await?;
+            }
+            // It is kept, and triage quarantines it.
+            None => {
+                let unread = Arrival::new(account.message_id(body), EventType::EmailReply, Format::Unipile, body.into());
+                intake.deliver(&account.id, vec![unread], Vec::new()).await?;
+            }
         }
-        self.announced.notify_one();
+        if is_ours {
+            self.announced.notify_one();
+        }
         Ok(None)
     }
 }

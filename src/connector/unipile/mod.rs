@@ -1,12 +1,15 @@
 //! A Gmail, Outlook or IMAP account through Unipile's API v1: its mail, its webhook and its calendars.
 
 mod account;
+mod answers;
 mod api;
 mod calendar;
 mod compose;
+mod drafts;
 mod folders;
 mod hook;
 mod json;
+mod send;
 mod session;
 mod stored;
 mod sync;
@@ -15,22 +18,25 @@ mod transfer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chrono::Utc;
-use tokio::sync::Notify;
+use chrono::{DateTime, Utc};
+use tokio::sync::{Mutex, Notify};
 
 use self::account::{Accounts, Provider};
+use self::answers::Answers;
 use self::api::{Api, Route};
+use self::drafts::DraftIds;
 use self::folders::Role;
 use self::json::timestamp;
 use self::session::{DAY, Session};
 pub use self::stored::normalise;
 use super::{Calendar, Checks, Direction, Draft, Hook, Mailbox, Move, Outcome, Poller, Source};
-use crate::action::{Effect, Letter, Skip};
+use crate::action::{Effect, Letter, Reply, Skip};
 use crate::config::unipile::UnipileConfig;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash};
+use crate::message::Answered;
 use crate::text;
 
 pub struct Unipile {
@@ -39,12 +45,14 @@ pub struct Unipile {
     accounts: Accounts,
     /// The webhook wakes the poller through this.
     announced: Notify,
+    draft_ids: DraftIds,
+    answers: Mutex<Answers>,
 }
 
 impl Unipile {
     pub fn new(config: &UnipileConfig, keys: &Arc<Keys>) -> Self {
         let accounts = Accounts::new(config.account_id(), keys);
-        Self { config: config.clone(), api: Api::new(config), accounts, announced: Notify::new() }
+        Self { config: config.clone(), api: Api::new(config), accounts, announced: Notify::new(), draft_ids: DraftIds::default(), answers: Mutex::default() }
     }
 }
 
@@ -141,7 +149,7 @@ impl Mailbox for Unipile {
     }
 
     async fn draft(&self, draft: &Draft<'_>, receipts: &Receipts) -> Outcome {
-        Session::open(self, receipts).await?.draft(draft).await
+        Session::open(self, receipts).await?.draft(draft, &self.draft_ids).await
     }
 
     /// API v1 has no route that deletes a draft.
@@ -150,6 +158,25 @@ impl Mailbox for Unipile {
     }
 
     async fn send(&self, action: &ActionId, letter: &Letter, receipts: &Receipts) -> Result<(), Failure> {
-        compose::send(&self.api, &self.accounts.profile(&self.api, receipts).await?.id, action, letter, receipts).await
+        Session::open(self, receipts).await?.send_letter(action, letter).await
+    }
+
+    fn can_send(&self) -> bool {
+        true
+    }
+
+    async fn holds_draft(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Result<bool, Failure> {
+        Session::open(self, receipts).await?.holds_draft(action, content, &self.draft_ids).await
+    }
+
+    /// The draft's withdrawal is then planned and skipped, which tells the operator that it is still there.
+    async fn send_reply(&self, action: &ActionId, reply: &Reply, receipts: &Receipts) -> Outcome {
+        Session::open(self, receipts).await?.send_reply(action, reply).await?;
+        Ok(Effect::Sent { draft_remains: true })
+    }
+
+    async fn answers(&self, since: DateTime<Utc>, receipts: &Receipts) -> Result<Vec<Answered>, Failure> {
+        let session = Session::open(self, receipts).await?;
+        self.answers.lock().await.since(since, &session).await
     }
 }

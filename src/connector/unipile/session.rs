@@ -13,6 +13,7 @@ use super::json::{Lenient, timestamp};
 use super::stored::{self, Stored};
 use crate::action::{Place, UnipilePlace};
 use crate::connector::intake::Account;
+use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::MessageId;
@@ -30,6 +31,7 @@ pub struct Session<'a> {
     pub api: &'a Api,
     pub account_id: &'a str,
     pub account: Account,
+    pub keys: &'a Keys,
     pub is_gmail: bool,
     pub archive_folder: Option<&'a str>,
     pub folders: Folders,
@@ -46,6 +48,7 @@ impl<'a> Session<'a> {
             api,
             account_id: &profile.id,
             account: accounts.account(&profile.id),
+            keys: &accounts.keys,
             is_gmail: profile.provider == Some(Provider::Gmail),
             archive_folder: config.archive_folder.as_deref(),
             folders: Folders::read(api, &profile.id, receipts).await?,

@@ -26,7 +26,7 @@ pub struct Stored {
 
 pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
     let stored: Stored = serde_json::from_slice(raw)
-        .map_err(|_| Unreadable { defect: Defect::Malformed, text: "this is not a mail from Unipile".into() })?;
+        .map_err(|_| Unreadable { defect: Defect::Malformed, text: "this is not a mail from Unipile; register its webhook with `format` json and no `data`".into() })?;
     mail::parse(&stored.to_mime())
 }
 

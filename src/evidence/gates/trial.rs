@@ -290,7 +290,10 @@ impl Act {
         // A read that came before the write cannot have confirmed it.
         let write = receipts.iter().rposition(|call| effect.is_some_and(|routes| routes.has(call)));
         self.tried |= write.is_some();
-        self.proven = succeeded(receipts.get(write.unwrap_or(0)..).unwrap_or_default(), proof);
+        let since = receipts.get(write.unwrap_or(0)..).unwrap_or_default();
+        // A send whose answer was lost is done once it has been found in Sent.
+        let found = self.kind == ActionKind::Send && self.tried && succeeded(since, Some(&calls.read));
+        self.proven = found || succeeded(since, proof);
     }
 
     fn is_done(&self) -> bool {

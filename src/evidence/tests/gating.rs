@@ -4,6 +4,7 @@ use super::*;
 use crate::evidence::entry::Ending;
 use crate::evidence::folder::{LEDGER, PROTOCOL, SUMMARY};
 use crate::evidence::manifest::Status;
+use crate::evidence::receipt::CallOutcome;
 use crate::evidence::review;
 
 const SEND: &str = "MAIL, RCPT, DATA";
@@ -86,6 +87,15 @@ fn a_ledger_without_a_campaign_holds_no_gate() {
 fn a_mail_sent_by_an_unpinned_call_fails_gate_1() {
     let facts = replacing(&dispatched(12, vec![call("smtp", SEND)]), vec![dispatched(12, vec![call("smtp", "AUTH")])]);
     assert_eq!(judged(facts), (Status::Failed, vec![1]));
+}
+
+#[test]
+fn a_send_without_an_answer_holds_gate_1_only_if_it_was_looked_up_afterwards() {
+    let (lost, look) = (Receipt { outcome: CallOutcome::NoAnswer, ..call("smtp", SEND) }, call("imap", "UID FETCH"));
+    let with = |calls| judged(replacing(&dispatched(12, vec![call("smtp", SEND)]), vec![dispatched(12, calls)])).1;
+    assert!(with(vec![lost.clone(), look.clone()]).is_empty());
+    assert_eq!(with(vec![look.clone(), lost]), [1]);
+    assert_eq!(with(vec![look]), [1]);
 }
 
 #[test]

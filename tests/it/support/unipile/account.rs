@@ -85,6 +85,10 @@ impl Email {
         self.folders.iter().any(|name| name == folder)
     }
 
+    pub fn is_to(&self, address: &str) -> bool {
+        self.to.as_array().is_some_and(|to| to.iter().any(|person| person["identifier"] == address))
+    }
+
     /// What a read sees of this mail.
     pub(super) fn shown(&self) -> Option<&Self> {
         self.stale.as_ref().map_or(Some(self), |(_, earlier)| earlier.as_deref())

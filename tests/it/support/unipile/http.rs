@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use axum::Json;
 use axum::body::{Body, Bytes};
 use axum::extract::{self, FromRequest, Multipart, Request};
-use axum::http::header::{CONTENT_TYPE, LOCATION};
+use axum::http::header::{CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Response};
 use serde_json::{Value, json};
@@ -102,8 +102,17 @@ impl State {
             Some(Fault::Error(status, kind)) => Err((*status, *kind)),
             Some(Fault::Page(code)) => Ok((status(*code), Html("<h1>The gateway is resting</h1>")).into_response()),
             Some(Fault::Redirect(url)) => Ok((status(307), [(LOCATION, url.clone())]).into_response()),
+            Some(Fault::Throttled(seconds)) => Ok((status(429), [(RETRY_AFTER, seconds.to_string())]).into_response()),
+            Some(Fault::Shift) => {
+                let account = &mut self.accounts[0];
+                account.emails.last_mut().unwrap().folders = vec![account.folder("trash")];
+                self.answer(call, None)
+            }
             _ => self.answer(call, fault.as_ref()),
         };
+        if let Some(Fault::Stall) = fault {
+            return None;
+        }
         if let Some(Fault::Unanswered) = fault {
             let broken = futures_util::stream::iter([Err::<Bytes, _>(std::io::Error::other("broken"))]);
             return Some(Body::from_stream(broken).into_response());

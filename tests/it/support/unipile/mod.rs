@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use axum::Router;
 use chrono::{DateTime, Utc};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Runtime};
 
@@ -42,8 +42,12 @@ pub struct Quirks {
     /// On Gmail, `folders: []` changes nothing, and a system label other than INBOX is refused.
     pub fussy_labels: bool,
     pub drafts_take_json_only: bool,
-    /// `draft_id` is not a mail's id, and a draft loses its custom headers.
+    /// `draft_id` is not a mail's id, and a draft or a sent copy loses its custom headers.
     pub opaque_drafts: bool,
+    /// `reply_to` takes the parent's `id`, and not its `provider_id`.
+    pub parent_by_own_id: bool,
+    /// Unipile restarts between any two calls, and so knows no idempotency key.
+    pub forgets_keys: bool,
     /// The only spelling of the unsubscribe header is `List-unsubscribe`.
     pub lower_case_unsubscribe: bool,
     /// Calendars page by `offset` alone, and refuse a `limit` over 50.
@@ -68,6 +72,8 @@ impl Quirks {
             fussy_labels: true,
             drafts_take_json_only: true,
             opaque_drafts: true,
+            parent_by_own_id: true,
+            forgets_keys: true,
             lower_case_unsubscribe: true,
             offset_paging: true,
             containment: true,
@@ -84,11 +90,17 @@ pub enum Fault {
     Error(u16, &'static str),
     /// A proxy's HTML page.
     Page(u16),
+    /// 429, with a `Retry-After` of so many seconds.
+    Throttled(u32),
     Redirect(String),
     /// The call takes effect, and the connection then breaks.
     Unanswered,
     /// The call is never answered.
     Hang,
+    /// The call takes effect, and is never answered.
+    Stall,
+    /// Just before the call the owner trashes the newest mail, so the pages of a listing shift.
+    Shift,
     /// A move is answered with 200 and does not happen, or a sent mail never arrives.
     NoEffect,
     /// A move ends in the trash.
@@ -170,6 +182,25 @@ impl Unipile {
     /// With a `date` in the past, this is mail that was indexed late.
     pub fn deliver_at<'a>(&self, date: DateTime<Utc>, mails: impl IntoIterator<Item = &'a Mail>) {
         self.own(|account| mails.into_iter().for_each(|mail| account.receive(Email::parse(&mail.bytes(), date))));
+    }
+
+    /// Puts a mail in Sent, as somebody's mail program does.
+    pub fn send_by_hand(&self, mail: &Mail) {
+        self.own(|account| {
+            account.file(Email { folders: vec![account.folder("sent")], ..Email::parse(&mail.bytes(), Utc::now()) });
+        });
+    }
+
+    /// The webhook's delivery for a mail.
+    pub fn announcement(&self, subject: &str) -> Value {
+        self.own(|account| {
+            let email = account.email(subject).clone();
+            let mut delivery = account.email_json(&email, "1_meta", false);
+            delivery.as_object_mut().unwrap().retain(|key, _| !["id", "kind", "object", "folderIds"].contains(&&**key));
+            (delivery["event"], delivery["email_id"]) = (json!("mail_received"), json!(email.id));
+            delivery["is_complete"] = json!(false);
+            delivery
+        })
     }
 
     /// The subjects in the owner's `inbox`, `archive`, `drafts`, `sent` or `trash`, in order of delivery.

@@ -59,7 +59,7 @@ impl State {
     }
 
     pub(super) fn list_emails(&mut self, call: &Call) -> Result<Value, Refused> {
-        call.allow("account_id after before limit cursor folder message_id thread_id meta_only include_headers")?;
+        call.allow("account_id after before limit cursor folder to message_id thread_id meta_only include_headers")?;
         // The later pages of a listing must keep the order of its first.
         let listings = self.calls.iter().filter(|c| c.route == call.route && c.parameter("cursor").is_none()).count();
         let quirks = self.quirks;
@@ -78,6 +78,7 @@ impl State {
                 && after.is_none_or(|after| email.date > after)
                 && before.is_none_or(|before| email.date < before)
                 && folder.is_none_or(|folder| email.is_in(&folder.name))
+                && call.parameter("to").is_none_or(|to| email.is_to(to))
                 && call.parameter("message_id").is_none_or(|id| id == email.message_id)
                 && call.parameter("thread_id").is_none_or(|id| id == email.thread_id)
         };

@@ -51,8 +51,8 @@ impl Account {
             headers.push((name, text(&header["value"])?));
         }
         if let Some(id) = body["reply_to"].as_str() {
-            let parent =
-                self.emails.iter().find(|email| email.provider_id == id).ok_or((422, "parent_mail_not_found"))?;
+            let is_named = |email: &&Email| id == if quirks.parent_by_own_id { &email.id } else { &email.provider_id };
+            let parent = self.emails.iter().find(is_named).ok_or((422, "parent_mail_not_found"))?;
             if !["", "Re: ", "RE: ", "re: "].iter().any(|prefix| subject == format!("{prefix}{}", parent.subject)) {
                 return Err((422, "invalid_reply_subject"));
             }
@@ -128,13 +128,15 @@ impl State {
         let sender = self.connected(call)?;
         let email = sender.compose(call, quirks)?;
         let sent = sender.file(Email { folders: vec![sender.folder("sent")], ..email.clone() });
+        sent.stale = (quirks.lag > 0).then_some((quirks.lag, None));
+        sent.headers.retain(|(name, _)| !(quirks.opaque_drafts && name.starts_with("X-")));
         let answer = json!({ "object": "EmailSent", "tracking_id": random_id(), "provider_id": sent.provider_id });
         for account in self.accounts.iter_mut().filter(|_| !matches!(fault, Some(Fault::NoEffect))) {
-            if email.to.as_array().unwrap().iter().any(|person| person["identifier"] == account.address) {
+            if email.is_to(&account.address) {
                 account.receive(email.clone());
             }
         }
-        self.idempotent.extend(key.map(|key| (key, (call.body.clone(), answer.clone()))));
+        self.idempotent.extend(key.filter(|_| !quirks.forgets_keys).map(|key| (key, (call.body.clone(), answer.clone()))));
         Ok(answer)
     }
 }

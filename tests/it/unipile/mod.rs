@@ -1,10 +1,15 @@
 //! The Unipile source against a stand-in: the main job, undo and setting up.
 
-use serde_json::json;
+mod archiving;
+mod calendar;
+mod hook;
+mod polling;
+mod replies;
 
 use chrono::{TimeDelta, Weekday};
+use serde_json::json;
 
-use crate::support::calendar::{ORGANIZER, next};
+use crate::support::calendar::{Event, ORGANIZER, next};
 use crate::support::mail::{Mail, Morning, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
@@ -14,6 +19,11 @@ use crate::support::{OWNER, wait_until};
 
 pub fn gmail() -> Unipile {
     Unipile::start(Provider::Gmail, Quirks::default())
+}
+
+/// The convenient answer to each unconfirmed point, and the other.
+fn both_answers() -> [Quirks; 2] {
+    [Quirks::default(), Quirks::awkward()]
 }
 
 fn does_the_main_job_and_undoes_it(provider: Provider, quirks: Quirks) {
@@ -89,7 +99,7 @@ fn two_variables_are_enough_and_the_preflight_only_reads() {
     postroom.once();
     assert!(unipile.state().calls.iter().all(|call| call.route.starts_with("GET ") && call.query["port"] == "13111"));
 
-    unipile.deliver([&Mail::invitation(&crate::support::calendar::Event::at("After", next(Weekday::Tue, 10)))]);
+    unipile.deliver([&Mail::invitation(&Event::at("After", next(Weekday::Tue, 10)))]);
     postroom.once();
     assert_eq!(postroom.subjects(), ["Invitation: After"]);
     assert_eq!(unipile.subjects("drafts"), ["Re: Invitation: After"]);
@@ -131,8 +141,13 @@ fn several_mailboxes_are_listed_until_one_is_chosen() {
 #[test]
 fn the_token_follows_no_redirect() {
     let (unipile, elsewhere) = (gmail(), Receiver::start());
-    unipile.fail("*", usize::MAX, Fault::Redirect(elsewhere.url("/api/v1/accounts")));
-    Postroom::watching(unipile.source()).json(&["run", "--once"]).says("redirect").ends(1, "failed");
+    unipile.deliver([&Mail::invitation(&Event::at("Review", next(Weekday::Tue, 10)))]);
+    let postroom = Postroom::watching(unipile.source());
+    for route in ["GET /accounts", "GET /emails", "GET /emails/{id}/attachments/{id}", "POST /drafts"] {
+        unipile.fail(route, usize::MAX, Fault::Redirect(elsewhere.url("/api/v1/accounts")));
+        postroom.json(&["run", "--once"]).says("redirect").ends(1, "failed");
+        unipile.heal();
+    }
     assert!(elsewhere.requests().is_empty());
 }
 
