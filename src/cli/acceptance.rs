@@ -75,7 +75,9 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
         return run::preflight(&config, &parent, out).await;
     }
     if config.mode == Mode::Shadow {
-        tracing::warn!("shadow mode does not apply to the acceptance run: it acts on its own three mails, and no other");
+        tracing::warn!(
+            "shadow mode does not apply to the acceptance run: it acts on its own three mails, and no other"
+        );
     }
     setup::drop_policies(&mut config);
     let options = Options {

@@ -52,7 +52,11 @@ impl Session<'_> {
             ids.note(draft.action, &found);
             // The owner may have edited it since, and it must not then pass for Postroom's own words.
             let unedited = says_only(&found, draft.reply);
-            return Ok(Effect::Drafted(self.content(if unedited { found } else { json!({ "body": draft.reply.text }) })));
+            return Ok(Effect::Drafted(self.content(if unedited {
+                found
+            } else {
+                json!({ "body": draft.reply.text })
+            })));
         }
         let in_inbox = |mail: &Value| self.folders.in_inbox(mail);
         let parent = self.find(draft.message, unipile_place(draft.parent)?, in_inbox).await?;

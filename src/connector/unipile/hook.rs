@@ -12,6 +12,7 @@ use super::Unipile;
 use super::json::{Lenient, timestamp};
 use super::sync::ANNOUNCED;
 use crate::connector::{Hook, Intake, Rejection};
+use crate::failure::Failure;
 use crate::message::{EventType, Format};
 use crate::store::Arrival;
 
@@ -24,6 +25,13 @@ const MAX_ID_BYTES: usize = 1024;
 impl Hook for Unipile {
     fn max_body_bytes(&self) -> usize {
         MAX_BODY_BYTES
+    }
+
+    async fn ready(&self) -> Result<(), Failure> {
+        match &self.config.webhook_secret {
+            Some(secret) => secret.reveal().await.map(drop),
+            None => Ok(()),
+        }
     }
 
     async fn admit(&self, headers: &HeaderMap) -> Result<(), Rejection> {
@@ -55,7 +63,8 @@ impl Hook for Unipile {
             }
             // It is kept, and triage quarantines it.
             None => {
-                let unread = Arrival::new(account.message_id(body), EventType::EmailReply, Format::Unipile, body.into());
+                let unread =
+                    Arrival::new(account.message_id(body), EventType::EmailReply, Format::Unipile, body.into());
                 intake.deliver(&account.id, vec![unread], Vec::new()).await?;
             }
         }

@@ -52,7 +52,14 @@ pub struct Unipile {
 impl Unipile {
     pub fn new(config: &UnipileConfig, keys: &Arc<Keys>) -> Self {
         let accounts = Accounts::new(config.account_id(), keys);
-        Self { config: config.clone(), api: Api::new(config), accounts, announced: Notify::new(), draft_ids: DraftIds::default(), answers: Mutex::default() }
+        Self {
+            config: config.clone(),
+            api: Api::new(config),
+            accounts,
+            announced: Notify::new(),
+            draft_ids: DraftIds::default(),
+            answers: Mutex::default(),
+        }
     }
 }
 
@@ -75,7 +82,7 @@ impl Source for Unipile {
     }
 
     fn hook(&self) -> Option<&dyn Hook> {
-        Some(self)
+        self.config.webhook_secret.as_ref().map(|_| self as _)
     }
 
     async fn address(&self, receipts: &Receipts) -> Option<String> {

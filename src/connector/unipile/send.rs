@@ -80,7 +80,12 @@ impl Session<'_> {
     }
 
     /// Sends the first of `forms` that Unipile takes. One that it refuses was not sent, so the next is safe to try.
-    async fn send_once(&self, action: &ActionId, forms: &[Composition<'_>], sought: &Sought<'_>) -> Result<(), Failure> {
+    async fn send_once(
+        &self,
+        action: &ActionId,
+        forms: &[Composition<'_>],
+        sought: &Sought<'_>,
+    ) -> Result<(), Failure> {
         if self.is_in_sent(sought).await? {
             return Ok(());
         }

@@ -136,7 +136,8 @@ impl State {
                 account.receive(email.clone());
             }
         }
-        self.idempotent.extend(key.filter(|_| !quirks.forgets_keys).map(|key| (key, (call.body.clone(), answer.clone()))));
+        self.idempotent
+            .extend(key.filter(|_| !quirks.forgets_keys).map(|key| (key, (call.body.clone(), answer.clone()))));
         Ok(answer)
     }
 }
