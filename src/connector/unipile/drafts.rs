@@ -103,7 +103,7 @@ impl Session<'_> {
         let blind = draft.list("bcc_attendees").iter().map(|person| json!(person.text("identifier")));
         let beside: Value = files.chain(blind).collect();
         let mail = self.account.draft_content(&Stored::new(draft, &[]).to_mime());
-        self.keys.hash("draft", format!("{mail} {beside}"))
+        self.keys.hash("draft", format!("{} {beside}", mail.as_str()))
     }
 
     async fn save(&self, draft: &Draft<'_>, parent: &Value) -> Result<Vec<u8>, Refusal> {
