@@ -115,7 +115,7 @@ fn a_calendar_keeps_its_account_when_another_source_is_tested() {
 fn outages_and_a_lost_answer_send_no_mail_twice_and_hold_gate_7() {
     let unipile = Unipile::start(Provider::Gmail, Quirks { forgets_keys: true, ..Quirks::default() });
     unipile.fail("POST /emails", 1, Fault::Unanswered);
-    unipile.fail_after("POST /emails", 2, 1, Fault::Page(502));
+    unipile.fail_after("POST /emails", 1, 1, Fault::Page(502));
     unipile.fail("GET /emails", 3, Fault::Page(503));
     unipile.fail("PUT /emails/{id}", 1, Fault::Error(429, "too_many_requests"));
     run(&Postroom::watching(unipile.source()), &[], "rehearsed", &[]);

@@ -71,7 +71,7 @@ impl Folders {
         let ids = mail.texts("folderIds");
         let mut found: Vec<_> = ids.iter().filter_map(|id| by_id(id)).cloned().collect();
         // Two folders can share a name, so names only stand in for ids that are missing or unknown.
-        if ids.is_empty() || found.len() < ids.len() {
+        if found.len() < ids.len().max(mail.texts("folders").len()) {
             let names = Some(mail.texts("folders")).filter(|names| !names.is_empty()).unwrap_or(ids);
             for name in names {
                 let unlisted = || Folder { name: name.into(), provider_id: name.into(), role: system_role(name) };

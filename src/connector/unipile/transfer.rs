@@ -208,16 +208,17 @@ impl Session<'_> {
     }
 
     async fn read_back(&self, direction: Direction, one: &Move<'_>, before: &Value) -> Result<Outcome, Failure> {
-        let mut failure = unmoved();
+        let (mut failure, mut keep_unread) = (unmoved(), self.is_gmail && is_unread(before));
         for pause in pauses(LOOKS) {
             sleep(pause).await;
             failure = match self.look(direction, one).await? {
                 Some(mail) if self.has_arrived(direction, &mail) => {
-                    if self.is_gmail && is_unread(before) && !is_unread(&mail) {
-                        // With `unread`, Unipile ignores every other field, so it takes a call of its own.
-                        self.put(&mail, json!({ "unread": true })).await?;
+                    if !std::mem::take(&mut keep_unread) || is_unread(&mail) {
+                        return Ok(Ok(moved(&mail)));
                     }
-                    return Ok(Ok(moved(&mail)));
+                    // With `unread`, Unipile ignores every other field, so it takes a call of its own.
+                    self.put(&mail, json!({ "unread": true })).await?;
+                    Failure::unknown("the mail was marked unread again, and has not been read back since")
                 }
                 Some(mail) if self.folders.is_discarded(&mail) => {
                     return Ok(Err(Failure::permanent("the move put the mail in trash or spam; take it out by hand")));

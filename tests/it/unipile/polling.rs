@@ -141,7 +141,7 @@ fn the_daemon_rides_out_an_outage_in_order() {
     unipile.fail_after("GET /emails/{id}", 3, 2, Fault::Page(503));
     let postroom = Postroom::watching(unipile.source());
     let _daemon = postroom.start();
-    wait_until("all mail is in", || postroom.log().len() == 12);
+    postroom.wait_for(&subjects[11], &[]);
     assert_eq!(postroom.subjects(), subjects);
 }
 
