@@ -2,6 +2,7 @@
 
 mod acceptance;
 mod acceptance_unipile;
+mod agent;
 mod api;
 mod api_access;
 mod api_resources;

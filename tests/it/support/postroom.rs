@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::thread;
 use std::time::Duration;
 
@@ -37,6 +37,8 @@ pub struct Postroom {
     environment: Vec<(String, String)>,
     /// How long one command may take.
     pub deadline: Duration,
+    /// What each command reads on standard input.
+    pub input: String,
 }
 
 impl Postroom {
@@ -52,7 +54,7 @@ impl Postroom {
             config["database"] = super::postgres::create_database().into();
         }
         let folder = TempDir::with_prefix("postroom-").unwrap();
-        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE }
+        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE, input: String::new() }
     }
 
     pub fn watching(source: Entry) -> Self {
@@ -101,7 +103,8 @@ impl Postroom {
     }
 
     fn spawn(&self, arguments: &[&str]) -> Process {
-        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        let [stdin, stdout, stderr] = [(); 3].map(|()| NamedTempFile::new().unwrap());
+        fs::write(&stdin, &self.input).unwrap();
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
         // The kernel ends the process with the test's thread, even if the test is killed.
         let child = Command::new("setpriv")
@@ -112,7 +115,7 @@ impl Postroom {
             .env("PATH", "/usr/bin:/bin")
             .env("HOME", self.path("home"))
             .envs(self.environment.iter().cloned())
-            .stdin(Stdio::null())
+            .stdin(File::open(&stdin).unwrap())
             .stdout(append(&stdout))
             .stderr(append(&stderr))
             .spawn()
