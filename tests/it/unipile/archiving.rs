@@ -140,3 +140,20 @@ fn a_mail_that_the_owner_drags_back_stays_in_the_inbox() {
         assert_eq!((unipile.subjects("inbox").len(), postroom.log().len()), (1, 1));
     }
 }
+
+#[test]
+fn without_an_archive_folder_mail_stays_until_one_is_named() {
+    let unipile = Unipile::start(Provider::Imap, Quirks::default());
+    unipile.own(|account| account.folders.retain(|folder| folder.role != "archive"));
+    unipile.deliver([&Mail::promotion("Sale")]);
+    let mut postroom = Postroom::watching(unipile.source());
+    postroom.json(&["--preflight-only"]).says("archiving is off").ends(0, "preflight_passed");
+    postroom.once();
+    postroom.replace("source", unipile.source().with("archive_folder", "Trash"));
+    postroom.json(&["--preflight-only"]).says("choose another").ends(1, "failed");
+
+    unipile.deliver([&Mail::promotion("Last day")]);
+    postroom.replace("source", unipile.source().with("archive_folder", "Offers")).once();
+    assert_eq!(unipile.subjects("inbox"), ["Sale"]);
+    assert!(unipile.own(|account| account.email("Last day").is_in("Offers")));
+}

@@ -203,3 +203,15 @@ fn a_disconnected_mailbox_raises_one_alert_and_holds_the_watermark() {
     assert_eq!(alerts, ["Source desk has stopped", "Source desk has recovered"]);
     wait_until("the mail is triaged", || postroom.subjects() == subjects);
 }
+
+#[test]
+fn a_mail_over_the_size_limit_is_quarantined_and_holds_up_no_other() {
+    let (unipile, (mails, _)) = (gmail(), burst(3));
+    unipile.deliver(&mails);
+    unipile.own(|account| account.emails[0].html = "x".repeat(33 << 20));
+    unipile.own(|account| account.emails[1].html = "x".repeat(200_000));
+    let mut postroom = Postroom::watching(unipile.source());
+    postroom.set("max_message_size", 100_000).once();
+    let states: Vec<_> = postroom.log().into_iter().map(|message| message.state).collect();
+    assert_eq!(states, ["quarantined", "quarantined", "done"]);
+}
