@@ -1,0 +1,86 @@
+//! Correcting a mail's label, and `/api/corrections`.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use chrono::Utc;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::page::{After, Limit, Page};
+use super::wait::{Wait, attempted};
+use crate::http::error::{Error, Problem, Result};
+use crate::http::extract::{Named, Object, Query};
+use crate::http::{App, Routes};
+use crate::id::MessageId;
+use crate::store::{ActionView, CorrectionView};
+use crate::verdict::Label;
+
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(correct_message))
+        .routes(routes!(list_corrections))
+        .routes(routes!(withdraw_correction))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct NewCorrection {
+    label: Label,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Corrected {
+    #[serde(flatten)]
+    correction: CorrectionView,
+    /// What brings the mail back from the archive, if it was there.
+    actions: Vec<ActionView>,
+}
+
+/// Teach the right label for a mail's sender
+///
+/// Unless the label is `marketing`, the mail also comes back from the archive.
+#[utoipa::path(post, path = "/api/messages/{id}/correct", tag = "messages",
+    params(("id" = MessageId, Path), Wait), request_body = NewCorrection,
+    responses(
+        (status = 200, description = "The correction", body = Corrected),
+        (status = 202, description = "The correction, whose actions may be waiting", body = Corrected),
+        (status = 409, description = "It is not a mail with a verdict and a sender", body = Problem),
+    ),
+)]
+async fn correct_message(
+    State(app): State<Arc<App>>,
+    Named(id): Named<MessageId>,
+    Query(wait): Query<Wait>,
+    Object(NewCorrection { label }): Object<NewCorrection>,
+) -> Result<(StatusCode, Json<Corrected>)> {
+    app.store.resolve(id.as_str()).await?.ok_or(Error::NotFound("message"))?;
+    let refusal = || Error::Conflict("only a mail that has a verdict and a From address can be corrected".into());
+    let (correction, ids) = app.store.correct(&id, label, Utc::now()).await?.ok_or_else(refusal)?;
+    let (status, actions) = wait.until(&app, || app.store.actions(&ids), |actions| attempted(actions)).await;
+    Ok((status, Json(Corrected { correction, actions: actions.unwrap_or_default() })))
+}
+
+/// List the corrections, one for each sender
+#[utoipa::path(get, path = "/api/corrections", tag = "messages", params(After, Limit),
+    responses((status = 200, description = "A page of corrections", body = Page<CorrectionView>)),
+)]
+async fn list_corrections(
+    State(app): State<Arc<App>>,
+    Query(After { after }): Query<After>,
+    Query(limit): Query<Limit>,
+) -> Result<Json<Page<CorrectionView>>> {
+    Ok(Json(Page::new(app.store.corrections(after, limit.to_read()).await?, &limit, |correction| correction.seq)))
+}
+
+/// Withdraw a correction
+#[utoipa::path(delete, path = "/api/corrections/{id}", tag = "messages",
+    params(("id" = MessageId, Path, description = "The correction's `message`")),
+    responses((status = 200, description = "The correction that was withdrawn", body = CorrectionView)),
+)]
+async fn withdraw_correction(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Result<Json<CorrectionView>> {
+    app.store.withdraw_correction(id.as_str(), Utc::now()).await?.map(Json).ok_or(Error::NotFound("correction"))
+}
