@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod action;
+mod backtest;
 mod button;
 mod calendar;
 mod case;
@@ -21,6 +22,7 @@ mod mail;
 mod message;
 mod owner;
 mod route;
+mod rule;
 mod scrub;
 mod store;
 mod text;

@@ -16,6 +16,7 @@ use crate::daemon::assess;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
+use crate::rule::Standing;
 use crate::text::one_line;
 use crate::triage::{self, Context};
 use crate::verdict::{Label, Meeting, Stage, Verdict};
@@ -132,7 +133,7 @@ async fn classify(raw: Raw, flagged: bool, config: &Config, connectors: &Connect
     let (raw, owner) = (raw?, &config.owner);
     let triaged = assess::guarded(|| {
         let message = mail::parse(&raw)?;
-        let verdict = triage::classify(&message, &Context { owner, flagged, own_mail: false });
+        let verdict = triage::classify(&message, &Context { owner, rules: &config.rules, standing: Standing::default(), flagged, own_mail: false });
         Ok((message, verdict))
     });
     let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;

@@ -7,10 +7,13 @@ pub mod files;
 pub mod github;
 pub mod heartbeat;
 pub mod http;
+#[allow(dead_code)]
+pub mod llm;
 mod locate;
 pub mod notify;
 mod owner;
 mod people;
+mod rule;
 pub mod secret;
 pub mod slack;
 pub mod source;
@@ -32,6 +35,7 @@ use self::document::Document;
 pub use self::document::Named;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
+use self::llm::{LlmConfig, LlmTable};
 pub use self::locate::{Search, load, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
@@ -41,6 +45,7 @@ use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
 use crate::route::Route;
+use crate::rule::Rules;
 use crate::timer::Timer;
 
 pub const NO_SOURCE: &str =
@@ -66,14 +71,20 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
-    #[allow(dead_code, reason = "the encoder is not wired in yet")]
+<<<<<<< HEAD
     pub triage: TriageConfig,
+=======
+    pub llm_table: LlmTable,
+    /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.
+    pub llm: Option<LlmConfig>,
+>>>>>>> main
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
     /// Channels that the environment implies only in part, each with what it lacks.
     pub incomplete_channels: Vec<Named<String>>,
     pub routes: Vec<Route>,
+    pub rules: Rules,
     /// Working time after which a case that nobody has taken is raised again.
     pub raise_after: Duration,
     pub approval_timeout: Duration,
@@ -100,7 +111,11 @@ struct TopLevel {
     #[serde(default)]
     http: HttpConfig,
     #[serde(default)]
+<<<<<<< HEAD
     triage: TriageConfig,
+=======
+    llm: LlmTable,
+>>>>>>> main
     #[serde(default)]
     cases: people::CasesConfig,
     #[serde(default)]
@@ -117,6 +132,7 @@ impl Config {
         let timers = timer::read(&mut document, &channel_names)?;
         let calendars = document.list("calendar", CalendarConfig::read)?;
         let routes = document.list("route", |table| people::read_route(table, &channels))?;
+        let rules = document.list("rule", rule::read)?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
         slack::check_accounts_differ(&sources)?;
@@ -135,7 +151,13 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
+<<<<<<< HEAD
+            rules: Rules { rules, order_patterns: top.triage.order_patterns.clone(), authserv_ids: top.triage.authserv_ids.clone() },
             triage: top.triage,
+=======
+            llm_table: top.llm,
+            llm: None,
+>>>>>>> main
             routes,
             raise_after: Period::or_seconds(top.cases.raise_after, 3600),
             approval_timeout: top.approvals.timeout()?,

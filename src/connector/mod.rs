@@ -6,9 +6,12 @@ mod email;
 pub mod event;
 mod files;
 mod github;
+pub mod history;
 mod ics;
 mod imap;
 mod intake;
+#[allow(dead_code)]
+pub mod llm;
 mod maildir;
 pub mod net;
 mod sendgrid;
@@ -57,6 +60,10 @@ pub trait Source: Send + Sync {
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
+        None
+    }
+
+    fn history(&self) -> Option<&dyn history::History> {
         None
     }
 
@@ -201,6 +208,8 @@ pub struct Move<'a> {
     pub place: &'a Place,
     /// An earlier attempt may have taken effect.
     pub again: bool,
+    /// It must stay in the inbox, as a flagged mail must.
+    pub protected: bool,
 }
 
 pub struct Draft<'a> {
@@ -257,11 +266,14 @@ pub struct Connectors {
     pub sources: Vec<Configured<dyn Source>>,
     pub calendars: Vec<Configured<dyn Calendar>>,
     pub channels: Vec<Configured<dyn Channel>>,
+    #[allow(dead_code)]
+    pub llm: Option<llm::Llm>,
 }
 
 impl Connectors {
     pub fn new(config: &Config, keys: &Arc<Keys>) -> Result<Self, ConfigError> {
-        let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new() };
+        let llm = config.llm.as_ref().map(llm::Llm::new);
+        let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new(), llm };
         for (position, entry) in (1..).zip(&config.sources) {
             let source: Arc<dyn Source> = match &entry.config {
                 SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, &config.owner, keys)),

@@ -6,6 +6,7 @@ mod heartbeat;
 mod lanes;
 pub mod preflight;
 pub mod seal;
+mod sent;
 mod supervise;
 mod timers;
 
@@ -98,7 +99,7 @@ impl Postroom {
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
-        Dispatcher { store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
+        Dispatcher { config: &self.config, store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
     }
 
     fn scope(&self) -> Scope {
@@ -134,6 +135,7 @@ impl Postroom {
         tasks.spawn(lanes::work(self.clone(), None));
         tasks.spawn(follow_up::periodically(self.clone()));
         tasks.spawn(seal::periodically(self.clone()));
+        tasks.spawn(sent::periodically(self.clone()));
         tasks.spawn(timers::for_ever(self.clone()));
         if let Some(heartbeat) = self.config.heartbeat.clone() {
             tasks.spawn(heartbeat::for_ever(self.clone(), heartbeat, Utc::now()));

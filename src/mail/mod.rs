@@ -7,6 +7,7 @@ mod html;
 pub mod letter;
 pub mod mbox;
 pub mod notice;
+mod origin;
 mod parse;
 mod parts;
 pub mod reply;
@@ -14,6 +15,7 @@ pub mod reply;
 mod tests;
 
 pub use fingerprint::{Fingerprint, fingerprint};
+pub use origin::sent;
 pub use parse::{parse, subject};
 
 use chrono::{DateTime, Utc};

@@ -42,6 +42,8 @@ pub struct Queued {
 pub struct Conclusion {
     /// The correspondent's address.
     pub sender: Option<String>,
+    /// A mail's From address, in lower case.
+    pub from: Option<String>,
     pub subject: Option<String>,
     pub details: Option<Details>,
     pub outcome: Result<Triaged, Unreadable>,
@@ -152,17 +154,17 @@ impl Store {
 impl Transaction<'_> {
     async fn conclude(&mut self, lease: &Lease<Queued>, conclusions: &[Conclusion]) -> Result<()> {
         let mut rows = Vec::new();
-        for (queued, Conclusion { sender, subject, details, outcome }) in lease.items.iter().zip(conclusions) {
+        for (queued, Conclusion { sender, from, subject, details, outcome }) in lease.items.iter().zip(conclusions) {
             let (state, verdict, error) = match outcome {
                 Ok(triaged) => ("done", Some(json(&triaged.verdict)?), None),
                 Err(unreadable) => ("quarantined", None, Some(unreadable.text.as_str())),
             };
             let (sender, subject, details) =
                 (sender.as_deref(), subject.as_deref(), details.as_ref().map(json).transpose()?);
-            rows.push(params![queued.seq, lease.token.as_str(), state, sender, subject, details, verdict, error]);
+            rows.push(params![queued.seq, lease.token.as_str(), state, sender, subject, details, verdict, error, from.as_deref()]);
         }
         let sql = "UPDATE messages SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5,
-                details = v.column6, verdict = v.column7, error = v.column8
+                details = v.column6, verdict = v.column7, error = v.column8, from_address = v.column9
             FROM (VALUES {rows}) AS v WHERE messages.seq = v.column1 AND messages.lease = v.column2 RETURNING seq";
         if self.run_rows(sql, rows).await?.len() != lease.items.len() {
             bail!(LeaseLost);

@@ -11,6 +11,7 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod senders;
 mod sql;
 #[cfg(test)]
 mod tests;
@@ -34,6 +35,7 @@ pub use self::ledger::{LedgerRow, Seal};
 pub use self::open::{Database, Lock};
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
+pub use self::senders::{Archived, CorrectionView};
 use self::sql::{Row, Value, params};
 pub use self::timers::TimerView;
 pub use self::view::{ActionView, MessageState, MessageView, Overview};

@@ -3,6 +3,7 @@
 mod classify;
 mod new_text;
 mod order_ids;
+mod owner_word;
 mod phrases;
 pub mod plan;
 mod signals;

@@ -2,6 +2,7 @@
 
 mod drafts;
 mod folders;
+mod history;
 mod sent;
 mod session;
 mod sync;
@@ -20,6 +21,7 @@ use self::folders::Folders;
 use self::session::{Access, Session};
 use super::intake::Account;
 use super::net::smtp::Smtp;
+use super::history::History;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::Letter;
 use crate::action::{Effect, Reply};
@@ -92,6 +94,10 @@ impl Source for Imap {
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
         Some(Box::new(sync::ImapPoller::new(self)))
+    }
+
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {

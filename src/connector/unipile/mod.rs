@@ -5,6 +5,7 @@ mod api;
 mod calendar;
 mod compose;
 mod folders;
+mod history;
 mod hook;
 mod json;
 mod session;
@@ -24,6 +25,7 @@ use self::folders::Role;
 use self::json::timestamp;
 use self::session::{DAY, Session};
 pub use self::stored::normalise;
+use super::history::History;
 use super::{Calendar, Checks, Direction, Draft, Hook, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, Letter, Skip};
 use crate::config::unipile::UnipileConfig;
@@ -60,6 +62,10 @@ impl Source for Unipile {
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
         Some(Box::new(sync::UnipilePoller::new(self)))
+    }
+
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {

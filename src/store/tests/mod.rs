@@ -20,6 +20,7 @@ macro_rules! on_both_databases {
 mod inbox;
 mod opening;
 mod outbox;
+mod senders;
 
 use std::sync::Arc;
 
