@@ -58,7 +58,10 @@ pub async fn report(args: Args, config: &Config) -> Result<Report> {
     let options = Options {
         since: since.unwrap_or_else(|| Utc::now() - TimeDelta::days(DAYS)),
         limit: args.limit.unwrap_or(LIMIT),
-        corrections: corrections.into_iter().map(|it| (it.sender, Correction { was: it.was, label: it.label })).collect(),
+        corrections: corrections
+            .into_iter()
+            .map(|it| (it.sender, Correction { was: it.was, label: it.label }))
+            .collect(),
     };
     backtest::run(config, &sources, &options, &output::progress_bar("connecting")).await
 }
@@ -87,7 +90,8 @@ pub fn describe(report: &Report, zone: Tz) -> String {
         let (day, from) = (mail.arrived.with_timezone(&zone).format("%Y-%m-%d"), mail.from.as_deref().unwrap_or("?"));
         format!("  {day}  {}  {}", column(from, 36), column(&mail.subject, 44))
     };
-    let more = |all: usize, shown: usize| (all > shown).then(|| format!("  and {} more; --json lists all", all - shown));
+    let more =
+        |all: usize, shown: usize| (all > shown).then(|| format!("  and {} more; --json lists all", all - shown));
 
     let mut senders = BTreeMap::<_, usize>::new();
     archive.iter().for_each(|mail| *senders.entry(mail.from.as_deref().unwrap_or("?")).or_default() += 1);
@@ -101,7 +105,8 @@ pub fn describe(report: &Report, zone: Tz) -> String {
     lines.extend(escalate.iter().take(SHOWN).map(row).chain(more(escalate.len(), SHOWN)));
 
     if answered + flagged == 0 {
-        lines.push(format!("\n{}", doubtful("You answered or flagged none of this mail, so only you can judge these.")));
+        lines
+            .push(format!("\n{}", doubtful("You answered or flagged none of this mail, so only you can judge these.")));
     } else if mistakes.is_empty() {
         lines.push(format!("\n{}", good("It would have archived nothing that you answered or flagged.")));
     } else {

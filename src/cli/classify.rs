@@ -133,7 +133,10 @@ async fn classify(raw: Raw, flagged: bool, config: &Config, connectors: &Connect
     let (raw, owner) = (raw?, &config.owner);
     let triaged = assess::guarded(|| {
         let message = mail::parse(&raw)?;
-        let verdict = triage::classify(&message, &Context { owner, rules: &config.rules, standing: Standing::default(), flagged, own_mail: false });
+        let verdict = triage::classify(
+            &message,
+            &Context { owner, rules: &config.rules, standing: Standing::default(), flagged, own_mail: false },
+        );
         Ok((message, verdict))
     });
     let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;

@@ -85,7 +85,8 @@ pub async fn correct(Args { id, label }: Args, config: Config, out: Output) -> R
             Label::Complaint => "escalated",
             Label::Meeting | Label::Other => "left in the inbox",
         };
-        let taught = format!("From now on, mail from {} is {label}, and is {effect}.", one_line(&correction.sender, 200));
+        let taught =
+            format!("From now on, mail from {} is {label}, and is {effect}.", one_line(&correction.sender, 200));
         let advice = format!("`postroom correction withdraw {}` takes that back.", correction.seq);
         actions.iter().map(action_line).chain([taught, advice]).collect::<Vec<_>>().join("\n")
     })?;

@@ -71,13 +71,10 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
-<<<<<<< HEAD
     pub triage: TriageConfig,
-=======
     pub llm_table: LlmTable,
     /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.
     pub llm: Option<LlmConfig>,
->>>>>>> main
     pub sources: Vec<Named<SourceConfig>>,
     pub calendars: Vec<CalendarConfig>,
     pub channels: Vec<Named<ChannelConfig>>,
@@ -111,11 +108,9 @@ struct TopLevel {
     #[serde(default)]
     http: HttpConfig,
     #[serde(default)]
-<<<<<<< HEAD
     triage: TriageConfig,
-=======
+    #[serde(default)]
     llm: LlmTable,
->>>>>>> main
     #[serde(default)]
     cases: people::CasesConfig,
     #[serde(default)]
@@ -151,13 +146,14 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
-<<<<<<< HEAD
-            rules: Rules { rules, order_patterns: top.triage.order_patterns.clone(), authserv_ids: top.triage.authserv_ids.clone() },
+            rules: Rules {
+                rules,
+                order_patterns: top.triage.order_patterns.clone(),
+                authserv_ids: top.triage.authserv_ids.clone(),
+            },
             triage: top.triage,
-=======
             llm_table: top.llm,
             llm: None,
->>>>>>> main
             routes,
             raise_after: Period::or_seconds(top.cases.raise_after, 3600),
             approval_timeout: top.approvals.timeout()?,

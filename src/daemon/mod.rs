@@ -99,7 +99,13 @@ impl Postroom {
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
-        Dispatcher { config: &self.config, store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
+        Dispatcher {
+            config: &self.config,
+            store: &self.store,
+            connectors: &self.connectors,
+            pace: &self.pace,
+            stop: &self.stop,
+        }
     }
 
     fn scope(&self) -> Scope {

@@ -25,7 +25,11 @@ impl Dispatcher<'_> {
                 return self.archive(account, moves(group), receipts).await;
             }
             (Destination::Mailbox(account), Action::Restore { .. }, _) => {
-                return self.mailbox(account, receipts).await?.transfer(Direction::ToInbox, &moves(group), receipts).await;
+                return self
+                    .mailbox(account, receipts)
+                    .await?
+                    .transfer(Direction::ToInbox, &moves(group), receipts)
+                    .await;
             }
             (_, Action::Draft { reply, .. } | Action::Send { reply, .. }, _) if has_passed(reply) => {
                 Effect::Skipped(Skip::MeetingPassed)

@@ -161,7 +161,17 @@ impl Transaction<'_> {
             };
             let (sender, subject, details) =
                 (sender.as_deref(), subject.as_deref(), details.as_ref().map(json).transpose()?);
-            rows.push(params![queued.seq, lease.token.as_str(), state, sender, subject, details, verdict, error, from.as_deref()]);
+            rows.push(params![
+                queued.seq,
+                lease.token.as_str(),
+                state,
+                sender,
+                subject,
+                details,
+                verdict,
+                error,
+                from.as_deref()
+            ]);
         }
         let sql = "UPDATE messages SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5,
                 details = v.column6, verdict = v.column7, error = v.column8, from_address = v.column9

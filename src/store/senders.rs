@@ -173,8 +173,9 @@ impl Store {
     pub async fn withdraw_correction(&self, text: &str, now: DateTime<Utc>) -> Result<Option<CorrectionView>> {
         let text = text.trim().to_lowercase();
         let mut tx = self.begin(now).await?;
-        let sql =
-            format!("DELETE FROM corrections WHERE from_address = $1 OR message = $1 OR seq = $2 RETURNING {CORRECTION}");
+        let sql = format!(
+            "DELETE FROM corrections WHERE from_address = $1 OR message = $1 OR seq = $2 RETURNING {CORRECTION}"
+        );
         let Some(row) = tx.run(&sql, params![text.as_str(), text.parse::<i64>().ok()]).await?.pop() else {
             return Ok(None);
         };
@@ -198,7 +199,9 @@ impl Transaction<'_> {
         let (sender, was) = (mail.get::<String>("from_address")?, mail.json::<Verdict>("verdict")?.label);
         let sql = "SELECT was, label FROM corrections WHERE from_address = $1";
         let earlier = self.lock(sql, params![sender.as_str()]).await?.first().map(correction).transpose()?;
-        let Some(Correction { was, label }) = (Correction { was, label }).after(earlier, cause) else { return Ok(None) };
+        let Some(Correction { was, label }) = (Correction { was, label }).after(earlier, cause) else {
+            return Ok(None);
+        };
 
         let sql = format!(
             "INSERT INTO corrections ({CORRECTION}) VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (from_address)

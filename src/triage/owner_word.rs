@@ -20,7 +20,8 @@ pub fn apply(mut verdict: Verdict, message: &Message, context: &Context) -> Verd
         let text = "Your mail server reports dmarc=fail, so its From address is not trusted.";
         verdict.reasons.push(Reason::new(Signal::Forged, text));
     }
-    let rules: Vec<(usize, &Rule)> = (1..).zip(&context.rules.rules).filter(|(_, rule)| rule.matches(message)).collect();
+    let rules: Vec<(usize, &Rule)> =
+        (1..).zip(&context.rules.rules).filter(|(_, rule)| rule.matches(message)).collect();
     let trusted = |rule: &Rule| !(forged && rule.names_sender());
     let correction = context.standing.correction.filter(|correction| !forged || correction.label == Label::Marketing);
 

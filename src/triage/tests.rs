@@ -15,7 +15,10 @@ const GRIEVANCE: &str = "My order #48213 arrived broken. This is unacceptable an
 
 fn judge_as(headers: &str, subject: &str, body: &str, flagged: bool, own_mail: bool) -> Verdict {
     let message = mail::parse(format!("{headers}Subject: {subject}\n\n{body}\n").as_bytes()).unwrap();
-    let verdict = classify(&message, &Context { owner: &Owner::sample(), rules: Rules::NONE, standing: Standing::default(), flagged, own_mail });
+    let verdict = classify(
+        &message,
+        &Context { owner: &Owner::sample(), rules: Rules::NONE, standing: Standing::default(), flagged, own_mail },
+    );
     assert!(!verdict.reasons.is_empty() && (0.5..1.0).contains(&verdict.confidence), "{verdict:?}");
     verdict
 }

@@ -53,7 +53,9 @@ impl Actor {
         let mut uids = match &position {
             _ if selected.exists == 0 => Vec::new(),
             Some(at) => self.session.search(&format!("UID {}:*", at.last_uid.saturating_add(1))).await?,
-            None => self.session.search(&format!("{}:*", (selected.exists as usize).saturating_sub(MAX_SENT) + 1)).await?,
+            None => {
+                self.session.search(&format!("{}:*", (selected.exists as usize).saturating_sub(MAX_SENT) + 1)).await?
+            }
         };
         // `n:*` names the last mail even when its UID is below n.
         uids.retain(|&uid| position.as_ref().is_none_or(|at| uid > at.last_uid));
@@ -67,10 +69,17 @@ impl Actor {
         Ok(SentPage { more, ..SentPage::until(&position, mails) })
     }
 
-    async fn received(&mut self, folder: &str, since: DateTime<Utc>, limit: usize, see: See<'_>) -> Result<(), Failure> {
+    async fn received(
+        &mut self,
+        folder: &str,
+        since: DateTime<Utc>,
+        limit: usize,
+        see: See<'_>,
+    ) -> Result<(), Failure> {
         self.session.select(folder, Access::Read).await?;
         // The search goes by the day, in the server's zone.
-        let mut uids = self.session.search(&format!("SINCE {}", (since - TimeDelta::days(1)).format("%d-%b-%Y"))).await?;
+        let mut uids =
+            self.session.search(&format!("SINCE {}", (since - TimeDelta::days(1)).format("%d-%b-%Y"))).await?;
         see(Found::listed(&mut uids, limit));
         let items = format!("FLAGS INTERNALDATE BODY.PEEK[]<0.{MAX_PAST_BYTES}>");
         let past = |mail: Fetched| {
@@ -85,7 +94,12 @@ impl Actor {
     }
 
     /// A damaged mail makes a server refuse its whole set, and must not hide the others.
-    async fn fetch_readable(&mut self, uids: &[u32], items: &str, largest: u32) -> Result<BTreeMap<u32, Fetched>, Failure> {
+    async fn fetch_readable(
+        &mut self,
+        uids: &[u32],
+        items: &str,
+        largest: u32,
+    ) -> Result<BTreeMap<u32, Fetched>, Failure> {
         let mut mails = BTreeMap::new();
         let answer = self.session.fetch_into(&mut mails, uids, items, largest).await;
         let Err(refusal) = self.session.tolerate(answer)? else { return Ok(mails) };

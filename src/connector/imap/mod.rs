@@ -19,9 +19,9 @@ use tokio::sync::Mutex;
 
 use self::folders::Folders;
 use self::session::{Access, Session};
+use super::history::History;
 use super::intake::Account;
 use super::net::smtp::Smtp;
-use super::history::History;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::Letter;
 use crate::action::{Effect, Reply};

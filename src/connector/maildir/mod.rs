@@ -14,8 +14,8 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 use self::folder::{File, Folder};
-use super::intake::Account;
 use super::history::History;
+use super::intake::Account;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, MaildirPlace, Place, Skip};
 use crate::config::source::MaildirConfig;
@@ -137,7 +137,9 @@ impl Mailbox for Maildir {
             let mut flagged = Vec::new();
             for ((old, new), protected) in renames.into_iter().zip(protected) {
                 match present.get(&old) {
-                    Some(file) if direction == Direction::ToArchive && (protected || file.has('F')) => flagged.push(old),
+                    Some(file) if direction == Direction::ToArchive && (protected || file.has('F')) => {
+                        flagged.push(old)
+                    }
                     Some(file) => file.move_to(&to, &new)?,
                     None => {}
                 }

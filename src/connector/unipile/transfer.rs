@@ -150,7 +150,9 @@ impl Session<'_> {
                 return Ok(None);
             }
             if self.folders.holds(Role::Inbox, &other) {
-                let is_other = |one: &Move<'_>| !one.protected && unipile_place(one.place).is_ok_and(|at| Some(at.id.as_str()) == id);
+                let is_other = |one: &Move<'_>| {
+                    !one.protected && unipile_place(one.place).is_ok_and(|at| Some(at.id.as_str()) == id)
+                };
                 let Some(position) = batch.iter().position(is_other) else { return Ok(None) };
                 companions.push((position, other));
             }

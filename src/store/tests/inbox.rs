@@ -29,7 +29,8 @@ fn texts(lease: &Lease<Queued>) -> Vec<&str> {
 
 async fn quarantine(fixture: &Fixture, lease: Lease<Queued>) -> anyhow::Result<()> {
     let outcome = Err(Unreadable { defect: Defect::TooLarge, text: "too large".into() });
-    let conclusion = Conclusion { sender: None, from: None, subject: Some("a NUL \0 in text".into()), details: None, outcome };
+    let conclusion =
+        Conclusion { sender: None, from: None, subject: Some("a NUL \0 in text".into()), details: None, outcome };
     let conclusions = vec![conclusion; lease.items.len()];
     fixture.store.finish_messages(lease, conclusions, Setting { mode: Mode::Act, raise_at: at(0) }, at(0)).await
 }
