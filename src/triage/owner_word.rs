@@ -35,7 +35,9 @@ pub fn apply(mut verdict: Verdict, message: &Message, context: &Context) -> Verd
     {
         // A shop whose offers are unwanted still sends invoices.
         let worth_keeping = verdict.has(Signal::Notice) || !verdict.order_ids.is_empty();
-        if correction.label != Label::Marketing || !worth_keeping {
+        // Left as it is, an unsure verdict can still turn out to be a complaint.
+        let agreed = correction.was == Label::Marketing && [correction.label, verdict.label] == [Label::Other; 2];
+        if !(agreed || correction.label == Label::Marketing && worth_keeping) {
             let text = format!("You corrected this sender's mail to {}.", correction.label);
             relabel(&mut verdict, correction.label, Reason::new(Signal::Corrected, text));
         }
@@ -47,7 +49,8 @@ pub fn apply(mut verdict: Verdict, message: &Message, context: &Context) -> Verd
         (verdict.label == Label::Marketing, !mail.in_reply_to.is_empty() || !mail.references.is_empty());
     let protections = [
         keeping.map(|(number, _)| Reason::new(Signal::Kept, format!("Your rule {number} keeps it in the inbox."))),
-        (corrected && marketing).then(|| Reason::new(Signal::Kept, "You corrected this sender's mail, so it stays.")),
+        (corrected && !verdict.has(Signal::Corrected))
+            .then(|| Reason::new(Signal::Kept, "You corrected this sender's mail, so it stays.")),
         (context.standing.written_to && !forged)
             .then(|| Reason::new(Signal::WrittenTo, "You have written to its sender, so it is never archived.")),
         (context.flagged && marketing).then(|| Reason::new(Signal::Flagged, "The owner flagged it, so it stays.")),
@@ -66,8 +69,9 @@ pub fn apply(mut verdict: Verdict, message: &Message, context: &Context) -> Verd
 /// What was said for another label no longer explains the verdict.
 fn relabel(verdict: &mut Verdict, label: Label, reason: Reason) {
     verdict.reasons.retain(|reason| {
-        use Signal::{Automated, Bulk, Forged, OrderId, Relayed};
+        use Signal::{Automated, Bulk, Forged, Notice, OrderId, Relayed};
         matches!(reason.signal, Automated | Bulk | Forged | OrderId | Relayed)
+            || reason.signal == Notice && label != Label::Marketing
     });
     verdict.reasons.insert(0, reason);
     verdict.meeting = verdict.meeting.filter(|_| label == Label::Meeting);
