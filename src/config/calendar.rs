@@ -6,13 +6,14 @@ use super::ConfigError;
 use super::document::Table;
 use super::secret::Secret;
 use super::unipile::UnipileCalendarConfig;
-use super::value::{FilePath, Period, check_secret_url};
+use super::value::{FilePath, Period, check_secret_url, one_or_more};
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 #[strum_discriminants(name(Kind), derive(strum::EnumString, strum::VariantNames), strum(serialize_all = "lowercase"))]
 pub enum CalendarConfig {
     Ics(IcsConfig),
+    CalDav(CalDavConfig),
     Unipile(UnipileCalendarConfig),
 }
 
@@ -22,6 +23,7 @@ impl CalendarConfig {
         table.part::<serde::de::IgnoredAny>(&["name"], |_| Ok(()))?;
         Ok(match table.kind()? {
             Kind::Ics => Self::Ics(table.finish(IcsConfig::check)?),
+            Kind::CalDav => Self::CalDav(table.finish(CalDavConfig::check)?),
             Kind::Unipile => Self::Unipile(table.finish(UnipileCalendarConfig::check)?),
         })
     }
@@ -44,5 +46,29 @@ impl IcsConfig {
             (None, Some(url)) => check_secret_url(url, self.allow_plaintext),
             _ => Err("an `ics` calendar needs either `path` or `url`".into()),
         }
+    }
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CalDavConfig {
+    /// The server, the account or one calendar.
+    pub url: Secret,
+    pub username: Option<String>,
+    pub password: Option<Secret>,
+    /// The names of those that count. With none, all do.
+    #[serde(default, deserialize_with = "one_or_more")]
+    pub calendars: Vec<String>,
+    pub timeout: Option<Period>,
+    #[serde(default)]
+    pub allow_plaintext: bool,
+}
+
+impl CalDavConfig {
+    fn check(&self) -> Result<(), String> {
+        if self.password.is_some() && self.username.is_none() {
+            return Err("a `caldav` calendar with a `password` needs a `username`".into());
+        }
+        check_secret_url(&self.url, self.allow_plaintext)
     }
 }

@@ -1,18 +1,16 @@
 //! A calendar in an ICS file or feed.
 
 use std::path::Path;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use reqwest::header::LOCATION;
 use reqwest::{Method, StatusCode};
 use tokio::io::AsyncReadExt;
-use tokio::sync::Mutex;
-use tokio::time::Instant;
 use url::Url;
 
 use super::Calendar;
 use super::net::http::{self, Http};
+use super::net::rest::Rest;
 use crate::calendar::{self, Busy, Span};
 use crate::config::calendar::IcsConfig;
 use crate::config::value::Period;
@@ -22,20 +20,18 @@ use crate::owner::Owner;
 
 const MAX_BYTES: usize = 32 << 20;
 const MAX_REDIRECTS: usize = 5;
-/// After a feed has been silent for its whole deadline, the invitations behind it do not each wait again.
-const REST_AFTER_SILENCE: Duration = Duration::from_secs(10);
 
 pub struct Ics {
     config: IcsConfig,
     http: Http,
-    silent: Mutex<Option<(Instant, Failure)>>,
+    rest: Rest,
 }
 
 impl Ics {
     pub fn new(config: &IcsConfig) -> Self {
         let http =
             Http { service: "ics", timeout: Period::or_seconds(config.timeout, 15), max_response_bytes: MAX_BYTES };
-        Self { config: config.clone(), http, silent: Mutex::new(None) }
+        Self { config: config.clone(), http, rest: Rest::default() }
     }
 
     async fn read_file(&self, path: &Path, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
@@ -50,21 +46,6 @@ impl Ics {
             Ok(_) => Ok(bytes),
             Err(e) => Err(Failure::transient(format!("cannot read {}: {e}; check `path`", path.display()))),
         }
-    }
-
-    async fn fetch(&self, url: Url, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
-        let mut silent = self.silent.lock().await;
-        if let Some((_, failure)) = silent.as_ref().filter(|(since, _)| since.elapsed() < REST_AFTER_SILENCE) {
-            return Err(failure.clone());
-        }
-        let started = Instant::now();
-        let fetched = self.follow(url, receipts).await;
-        *silent = fetched
-            .as_ref()
-            .err()
-            .filter(|_| started.elapsed() >= self.http.timeout)
-            .map(|f| (Instant::now(), f.clone()));
-        fetched
     }
 
     async fn follow(&self, mut url: Url, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
@@ -92,7 +73,8 @@ impl Calendar for Ics {
         let bytes = match (&self.config.path, &self.config.url) {
             (Some(path), _) => self.read_file(&path.0, receipts).await?,
             (_, Some(url)) => {
-                self.fetch(self.http.secret_url(url, self.config.allow_plaintext, receipts).await?, receipts).await?
+                let url = self.http.secret_url(url, self.config.allow_plaintext, receipts).await?;
+                self.rest.unless_silent(self.http.timeout, self.follow(url, receipts)).await?
             }
             (None, None) => return Err(Failure::permanent("the calendar has neither `path` nor `url`")),
         };

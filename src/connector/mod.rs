@@ -1,5 +1,6 @@
 //! One module a service. A vendor's types stop at its module's edge; these traits are all that the rest sees.
 
+mod caldav;
 mod checks;
 mod discord;
 mod email;
@@ -237,6 +238,11 @@ pub trait Channel: Send + Sync {
 pub trait Calendar: Send + Sync {
     /// Every busy time that overlaps `window`. In any doubt it fails, since a failure is never taken for free.
     async fn busy(&self, window: Span, owner: &Owner, receipts: &Receipts) -> Result<Vec<Busy>, Failure>;
+
+    /// What there is to check before the preflight reads it.
+    async fn preflight(&self, _: &mut Checks) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
 /// A connector with its place in the configuration.
@@ -276,6 +282,7 @@ impl Connectors {
         }
         for (position, entry) in (1..).zip(&config.calendars) {
             let calendar: Arc<dyn Calendar> = match entry {
+                CalendarConfig::CalDav(server) => Arc::new(caldav::CalDav::new(server)),
                 CalendarConfig::Ics(ics) => Arc::new(ics::Ics::new(ics)),
                 CalendarConfig::Unipile(own) => Arc::new(unipile::Unipile::new(&own.resolve(&config.sources)?, keys)),
             };

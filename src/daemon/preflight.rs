@@ -111,6 +111,7 @@ async fn check<T: ?Sized>(
 }
 
 async fn read_calendar(calendar: &(dyn Calendar + 'static), owner: Owner, checks: &mut Checks) -> Result<(), Failure> {
+    calendar.preflight(checks).await?;
     checks.begin("read");
     let month = Span { start: Utc::now(), end: Utc::now() + TimeDelta::days(30) };
     let busy = calendar.busy(month, &owner, &checks.receipts()).await?;

@@ -10,6 +10,7 @@ mod approvals;
 mod archiving;
 mod bad_input;
 mod cases;
+mod caldav;
 mod channels;
 mod classify;
 mod commands;

@@ -16,6 +16,7 @@ pub mod postgres;
 pub mod postroom;
 pub mod process;
 pub mod proxy;
+pub mod radicale;
 pub mod receiver;
 pub mod slack;
 pub mod telegram;
