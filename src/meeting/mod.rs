@@ -1,0 +1,94 @@
+//! A request to meet, by invitation or in words: what earlier requests mean for it, and the words of its reply. Pure.
+
+pub mod hold;
+mod language;
+mod templates;
+mod text;
+
+use chrono::{DateTime, TimeDelta, Utc};
+
+pub use self::templates::Templates;
+pub use self::text::Writer;
+use crate::calendar::{self, Busy, Decision, Invitation, Span, Wish};
+use crate::owner::Owner;
+
+/// A request that names no day is not answered after this long.
+const OPEN_FOR: TimeDelta = TimeDelta::days(14);
+
+/// The owner's `[meetings]`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Preferences {
+    /// Kept free before and after each busy time.
+    pub gap: TimeDelta,
+    /// Of a meeting for which the request gives none.
+    pub length: TimeDelta,
+    pub declines_outside_hours: bool,
+    pub templates: Templates,
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        Self {
+            gap: TimeDelta::zero(),
+            length: TimeDelta::minutes(30),
+            declines_outside_hours: false,
+            templates: Templates::default(),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub enum Request {
+    Invitation(Box<Invitation>),
+    Words { wish: Wish, sent: DateTime<Utc> },
+}
+
+impl Request {
+    pub fn invitation(&self) -> Option<&Invitation> {
+        match self {
+            Self::Invitation(invitation) => Some(invitation),
+            Self::Words { .. } => None,
+        }
+    }
+
+    /// The meeting, or the first of a series. Absent when its time is unclear.
+    pub fn span(&self) -> Option<Span> {
+        match self {
+            Self::Invitation(invitation) => invitation.span,
+            Self::Words { wish, .. } => wish.span,
+        }
+    }
+
+    /// The times that accepting would promise.
+    pub fn asked(&self, now: DateTime<Utc>) -> Option<Vec<Span>> {
+        match self {
+            Self::Invitation(invitation) => invitation.asked(now),
+            Self::Words { wish, .. } => Some(vec![wish.span?]),
+        }
+    }
+
+    /// When a reply becomes pointless. Absent when that is never, or not known.
+    pub fn ends(&self) -> Option<DateTime<Utc>> {
+        match self {
+            Self::Invitation(invitation) => invitation.ends,
+            Self::Words { wish, sent } => {
+                Some(wish.span.iter().chain(&wish.windows).map(|span| span.end).max().unwrap_or(*sent + OPEN_FOR))
+            }
+        }
+    }
+
+    /// The range for which busy times are needed.
+    pub fn window(&self, now: DateTime<Utc>) -> Option<Span> {
+        match self {
+            Self::Invitation(invitation) => invitation.window(now),
+            Self::Words { wish, .. } => Some(wish.window(now)),
+        }
+    }
+
+    pub fn decide(&self, busy: Option<&[Busy]>, owner: &Owner, now: DateTime<Utc>) -> Decision {
+        match self {
+            Self::Invitation(invitation) => calendar::decide(invitation, busy, owner, now),
+            Self::Words { wish, .. } => calendar::decide_wish(wish, busy, owner, now),
+        }
+    }
+}
