@@ -33,7 +33,7 @@ pub enum Action {
     Notify { notification: Notification },
     /// Transmit an approved draft, if it is still as Postroom wrote it.
     Send { draft: ActionId, content: KeyedHash, reply: Reply },
-    /// Post a person's answer to a chat message.
+    /// Post an answer to a chat message, which a person wrote or approved.
     Reply { conversation: Conversation, text: String },
     /// Send one of the acceptance run's own mails.
     Letter { letter: Letter },
@@ -145,6 +145,8 @@ pub enum Skip {
     Thread,
     #[strum(to_string = "the meeting has passed")]
     MeetingPassed,
+    #[strum(to_string = "a later message has changed or cancelled the meeting")]
+    Replaced,
     #[strum(to_string = "the draft has been edited, sent or deleted")]
     DraftChanged,
     #[strum(to_string = "this mailbox cannot do it safely")]

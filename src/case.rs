@@ -43,7 +43,7 @@ pub enum ApprovalState {
     Rejected,
     /// The deadline passed, which is a no.
     Expired,
-    /// The draft was edited, sent or deleted by hand.
+    /// The draft was edited, sent or deleted by hand, or its meeting was changed or cancelled.
     Cancelled,
 }
 
@@ -56,6 +56,8 @@ pub enum Actor {
     Approver(String),
     /// By what they did in the mailbox.
     Colleague,
+    /// By changing or cancelling their request.
+    Sender,
     Deadline,
 }
 
@@ -69,6 +71,8 @@ pub enum By {
     Approver,
     #[strum(to_string = "somebody in the mailbox")]
     Colleague,
+    #[strum(to_string = "a later message from the sender")]
+    Sender,
     #[strum(to_string = "the deadline")]
     Deadline,
 }

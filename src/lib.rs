@@ -18,6 +18,7 @@ mod failure;
 mod http;
 mod id;
 mod mail;
+mod meeting;
 mod message;
 mod owner;
 mod route;

@@ -5,6 +5,8 @@ use std::time::Duration;
 use chrono::{DateTime, Datelike, NaiveTime, TimeDelta, Utc, Weekday};
 use chrono_tz::Tz;
 
+use crate::meeting::Preferences;
+
 const HORIZON_DAYS: usize = 366;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -14,6 +16,7 @@ pub struct Owner {
     pub addresses: Vec<String>,
     pub timezone: Tz,
     pub working_hours: WorkingHours,
+    pub meetings: Preferences,
 }
 
 impl Owner {
@@ -80,6 +83,7 @@ impl Owner {
             addresses: vec!["sam@example.com".into()],
             timezone: chrono_tz::Europe::Berlin,
             working_hours: WorkingHours::default(),
+            meetings: Preferences::default(),
         }
     }
 }

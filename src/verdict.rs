@@ -88,6 +88,18 @@ pub enum Signal {
     CalendarUnknown,
     #[strum(to_string = "the meeting has passed")]
     MeetingPassed,
+    #[strum(to_string = "the time is outside working hours")]
+    OutsideHours,
+    #[strum(to_string = "an earlier reply accepts another meeting then")]
+    TimeHeld,
+    #[strum(to_string = "the time is unclear")]
+    TimeUnclear,
+    #[strum(to_string = "changes or cancels an earlier request")]
+    Replaces,
+    #[strum(to_string = "a later revision has come already")]
+    Outdated,
+    #[strum(to_string = "an earlier reply accepts it already")]
+    AlreadyAnswered,
     #[strum(to_string = "reads as a complaint")]
     ComplaintWording,
     #[strum(to_string = "reads as a promotion")]

@@ -1,14 +1,15 @@
-//! Whether the owner is free for an invitation, and if not, when else.
+//! Whether the owner is free for a meeting, and if not, when else.
 
-use chrono::{DateTime, Datelike, NaiveDateTime, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, DurationRound, NaiveDateTime, TimeDelta, Utc};
 
-use super::{Busy, Invitation, Span, to_utc};
+use super::rule::MAX_OFFSET;
+use super::{Busy, Invitation, Span, Wish, to_utc};
 use crate::owner::Owner;
 use crate::verdict::Answer;
 
 /// How far from the asked day other times are looked for.
-pub const SEARCH_BEFORE: TimeDelta = TimeDelta::days(3);
-pub const SEARCH_AFTER: TimeDelta = TimeDelta::days(14);
+const SEARCH_BEFORE: TimeDelta = TimeDelta::days(3);
+const SEARCH_AFTER: TimeDelta = TimeDelta::days(14);
 const MAX_OFFERS: usize = 3;
 const STEP: TimeDelta = TimeDelta::minutes(30);
 /// A draft takes a while to be sent and read.
@@ -19,7 +20,7 @@ const APART: TimeDelta = TimeDelta::hours(1);
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Decision {
     pub answer: Answer,
-    /// Other times to offer with a decline, in order. For a series, each is a time at which it could start.
+    /// Times to offer, in order, with a decline or for an unclear time. For a series, each is a time at which it could start.
     pub free: Vec<Span>,
 }
 
@@ -33,19 +34,67 @@ pub fn decide(invitation: &Invitation, busy: Option<&[Busy]>, owner: &Owner, now
         Some(uid) => *uid == invitation.uid,
         None => busy.unanswered && asked.contains(&busy.span),
     };
-    let taken = Taken::new(busy.iter().filter(|busy| !is_own_copy(busy)));
-    if asked.iter().all(|&span| taken.is_free(span)) {
-        return Decision { answer: Answer::Accept, free: Vec::new() };
-    }
-    Decision { answer: Answer::Decline, free: spread(&alternatives(&asked, &taken, owner, now), owner) }
+    let taken = Taken::new(busy.iter().filter(|busy| !is_own_copy(busy)), owner.meetings.gap);
+    accept_or_decline(&asked, invitation.all_day, &taken, owner, now)
 }
 
-/// Busy times, merged and in order.
+/// `busy` covers `wish.window(now)`, and is `None` when no calendar could be read.
+pub fn decide_wish(wish: &Wish, busy: Option<&[Busy]>, owner: &Owner, now: DateTime<Utc>) -> Decision {
+    let Some(busy) = busy else { return Decision { answer: Answer::Unknown, free: Vec::new() } };
+    let taken = Taken::new(busy.iter(), owner.meetings.gap);
+    if let Some(span) = wish.span {
+        return accept_or_decline(&[span], false, &taken, owner, now);
+    }
+    let slots = |window: &Span| {
+        let Span { start, end } = *window;
+        let first = if end - start <= wish.length { start } else { start.duration_round_up(STEP).unwrap_or(start) };
+        let starts = std::iter::successors(Some(first), |&start| Some(start + STEP));
+        starts.map(|start| Span { start, end: start + wish.length }).take_while(move |slot| slot.end <= end)
+    };
+    let mut free: Vec<_> =
+        wish.windows.iter().flat_map(slots).filter(|&slot| taken.can_offer(slot, owner, now)).collect();
+    if free.is_empty() {
+        let day = local(wish.reach(now).start, owner).date();
+        let opening = to_utc(day.and_time(owner.working_hours.start) + APART, owner.timezone);
+        let around = opening.map(|start| Span { start, end: start + wish.length });
+        free = alternatives(around.as_slice(), &taken, owner, now);
+    }
+    Decision { answer: Answer::Unknown, free: spread(&free, owner) }
+}
+
+fn accept_or_decline(asked: &[Span], all_day: bool, taken: &Taken, owner: &Owner, now: DateTime<Utc>) -> Decision {
+    let suits = |span| all_day || !owner.meetings.declines_outside_hours || is_working_time(span, owner);
+    if asked.iter().all(|&span| suits(span) && taken.is_free(span)) {
+        return Decision { answer: Answer::Accept, free: Vec::new() };
+    }
+    Decision { answer: Answer::Decline, free: spread(&alternatives(asked, taken, owner, now), owner) }
+}
+
+/// The range in which other times than those within `asked` are looked for.
+pub(super) fn search_range(asked: Span) -> Span {
+    Span { start: asked.start - SEARCH_BEFORE - MAX_OFFSET * 2, end: asked.end + SEARCH_AFTER + MAX_OFFSET * 2 }
+}
+
+impl Wish {
+    /// The range for which busy times are needed, to decide and to offer times.
+    pub fn window(&self, now: DateTime<Utc>) -> Span {
+        search_range(self.span.unwrap_or_else(|| self.reach(now)))
+    }
+
+    /// The days to come that it names or, with none, tomorrow.
+    fn reach(&self, now: DateTime<Utc>) -> Span {
+        let start = self.windows.first().map_or(now + TimeDelta::days(1), |first| first.start.max(now));
+        Span { start, end: self.windows.iter().map(|window| window.end).fold(start, Ord::max) }
+    }
+}
+
+/// Busy times with their gaps, merged and in order.
 struct Taken(Vec<Span>);
 
 impl Taken {
-    fn new<'a>(busy: impl Iterator<Item = &'a Busy>) -> Self {
-        let mut spans: Vec<_> = busy.map(|busy| busy.span).filter(|span| span.start < span.end).collect();
+    fn new<'a>(busy: impl Iterator<Item = &'a Busy>, gap: TimeDelta) -> Self {
+        let spans = busy.map(|busy| busy.span).filter(|span| span.start < span.end);
+        let mut spans: Vec<_> = spans.map(|span| span.padded(gap)).collect();
         spans.sort_unstable();
         spans.dedup_by(|next, kept| {
             let joins = next.start <= kept.end;
@@ -55,6 +104,10 @@ impl Taken {
             joins
         });
         Self(spans)
+    }
+
+    fn can_offer(&self, span: Span, owner: &Owner, now: DateTime<Utc>) -> bool {
+        span.start >= now + NOTICE && is_working_time(span, owner) && self.is_free(span)
     }
 
     fn is_free(&self, span: Span) -> bool {
@@ -80,7 +133,7 @@ fn alternatives(asked: &[Span], taken: &Taken, owner: &Owner, now: DateTime<Utc>
     let moved = |span: Span, shift: TimeDelta| {
         let start = to_utc(local(span.start, owner) + shift, owner.timezone)?;
         let span = Span { start, end: start + (span.end - span.start) };
-        (start >= now + NOTICE && is_working_time(span, owner) && taken.is_free(span)).then_some(span)
+        taken.can_offer(span, owner, now).then_some(span)
     };
     let shifts = starts.into_iter().map(|start| start - wanted);
     shifts
@@ -107,7 +160,9 @@ fn spread(alternatives: &[Span], owner: &Owner) -> Vec<Span> {
 
 fn is_working_time(span: Span, owner: &Owner) -> bool {
     let (start, end, hours) = (local(span.start, owner), local(span.end, owner), &owner.working_hours);
-    hours.days.contains(&start.weekday()) && start.time() >= hours.start && end <= start.date().and_time(hours.end)
+    // Hours that end at 24:00 are kept as the last millisecond of the day.
+    let closing = start.date().and_time(hours.end) + TimeDelta::milliseconds(1);
+    hours.days.contains(&start.weekday()) && start.time() >= hours.start && end <= closing
 }
 
 fn local(time: DateTime<Utc>, owner: &Owner) -> NaiveDateTime {

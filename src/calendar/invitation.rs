@@ -4,9 +4,9 @@ use chrono::{DateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
 use super::Span;
-use super::decision::{SEARCH_AFTER, SEARCH_BEFORE};
+use super::decision::search_range;
 use super::ics::{self, Component, Property};
-use super::rule::{Budget, MAX_OFFSET, Rule};
+use super::rule::{Budget, Rule};
 use super::series::{Timeline, is_instance, latest};
 use super::value::{Form, Written};
 use crate::message::Person;
@@ -35,15 +35,21 @@ pub struct Invitation {
     /// The VTIMEZONEs, and the latest VEVENTs of this UID.
     pub(super) calendar: Component,
     pub(super) zone: Tz,
+    /// It was read from a CANCEL.
+    pub(super) cancels: bool,
 }
 
 /// The first invitation among a mail's calendar parts. `zone` is the owner's, for floating times and whole days.
 pub fn invitation(parts: &[String], zone: Tz) -> Option<Invitation> {
+    read_first(parts, "REQUEST", zone)
+}
+
+pub(super) fn read_first(parts: &[String], method: &str, zone: Tz) -> Option<Invitation> {
     parts
         .iter()
         .filter(|part| part.len() <= MAX_BYTES)
         .flat_map(|part| ics::parse(part.as_bytes()).unwrap_or_default())
-        .filter(|calendar| calendar.says("METHOD", "REQUEST"))
+        .filter(|calendar| calendar.says("METHOD", method))
         .find_map(|calendar| Invitation::read(&calendar, zone))
 }
 
@@ -66,6 +72,7 @@ impl Invitation {
             attendees: main.all("ATTENDEE").filter_map(Property::person).collect(),
             calendar: Component { children, ..Component::default() },
             zone,
+            cancels: request.says("METHOD", "CANCEL"),
         };
         invitation.span = invitation.with_timeline(|timeline| timeline.span(main).ok());
         invitation.ends = invitation.last_end();
@@ -76,10 +83,7 @@ impl Invitation {
     pub fn window(&self, now: DateTime<Utc>) -> Option<Span> {
         let asked = self.asked(now)?;
         let end = asked.iter().map(|span| span.end).max()?;
-        Some(Span {
-            start: asked.first()?.start - SEARCH_BEFORE - MAX_OFFSET,
-            end: end + SEARCH_AFTER + MAX_OFFSET * 2,
-        })
+        Some(search_range(Span { start: asked.first()?.start, end }))
     }
 
     pub fn has_passed(&self, now: DateTime<Utc>) -> bool {

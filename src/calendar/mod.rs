@@ -1,26 +1,31 @@
-//! Invitations, busy times and availability. Pure.
+//! Invitations, requests in words, busy times and availability. Pure.
 
 mod busy;
 mod decision;
 mod ics;
 mod invitation;
 mod itip;
+mod revision;
 mod rule;
 mod series;
 #[cfg(test)]
 mod tests;
 mod value;
+mod words;
 mod zone;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
+use serde::{Deserialize, Serialize};
 
 pub use busy::{Busy, busy};
-pub use decision::{Decision, decide};
+pub use decision::{Decision, decide, decide_wish};
 pub use invitation::{Invitation, invitation};
+pub use revision::{Revision, cancellation};
+pub use words::{Origin, Wall, Wish, wish};
 pub use zone::{to_utc, zone};
 
 /// A stretch of time. `end` is exclusive.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Span {
     pub start: DateTime<Utc>,
     pub end: DateTime<Utc>,
@@ -28,8 +33,12 @@ pub struct Span {
 
 impl Span {
     /// A span of no length overlaps whatever is under way at that moment.
-    fn overlaps(self, other: Self) -> bool {
+    pub fn overlaps(self, other: Self) -> bool {
         self.start == other.start || (self.start < other.end && other.start < self.end)
+    }
+
+    pub fn padded(self, gap: TimeDelta) -> Self {
+        Self { start: self.start - gap, end: self.end + gap }
     }
 }
 

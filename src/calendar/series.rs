@@ -288,7 +288,7 @@ pub fn is_instance(event: &Component) -> bool {
     event.get("RECURRENCE-ID").is_some()
 }
 
-fn changes_onward(instance: &Component) -> bool {
+pub fn changes_onward(instance: &Component) -> bool {
     instance.get("RECURRENCE-ID").is_some_and(|id| id.parameter_says("RANGE", "THISANDFUTURE"))
 }
 

@@ -86,7 +86,7 @@ pub async fn pending(config: Config, out: Output) -> Result<Exit> {
         for approval in page.iter().filter(|approval| approval.deadline > Utc::now()) {
             let until = inspect::local(approval.deadline, config.owner.timezone);
             out.print(approval, |approval| {
-                format!("{}  until {until}  {}", approval.id, one_line(&approval.question, 300))
+                format!("{}  until {until}  {}", approval.id, one_line(&approval.question, 600))
             })?;
             any = true;
         }
@@ -119,7 +119,10 @@ pub async fn decide(args: DecideArgs, approve: bool, config: Config, out: Output
     for _ in 0..if config.mode == Mode::Act { 2 } else { 0 } {
         let Some(message) = &approval.message else { break };
         let planned = postroom.store.message(message).await?.into_iter().flat_map(|message| message.actions);
-        let ours = |action: &ActionView| matches!(action.kind, ActionKind::Send | ActionKind::Withdraw);
+        let ours = |action: &ActionView| {
+            matches!(action.kind, ActionKind::Send | ActionKind::Withdraw)
+                || Some(&action.id) == approval.action.as_ref()
+        };
         let ids: Vec<ActionId> = planned.filter(ours).map(|action| action.id).collect();
         actions = operate::settle(&postroom, &ids).await?;
     }

@@ -53,6 +53,8 @@ impl<const LEAST: i64> FromStr for Minutes<LEAST> {
         let fits = |span: &TimeDelta| {
             *span == TimeDelta::minutes(span.num_minutes()) && (LEAST..=8 * 60).contains(&span.num_minutes())
         };
-        span.filter(fits).map(Self).ok_or_else(|| format!("`{text}` is not from {LEAST}m to 8h, with a unit, as in 15m"))
+        span.filter(fits)
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not from {LEAST}m to 8h, with a unit, as in 15m"))
     }
 }

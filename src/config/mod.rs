@@ -10,6 +10,7 @@ pub mod http;
 #[allow(dead_code)]
 pub mod llm;
 mod locate;
+mod meetings;
 pub mod notify;
 mod owner;
 mod people;
@@ -100,6 +101,8 @@ struct TopLevel {
     #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
+    meetings: meetings::MeetingsConfig,
+    #[serde(default)]
     http: HttpConfig,
     #[serde(default)]
     llm: LlmTable,
@@ -123,7 +126,7 @@ impl Config {
         source::check_accounts_differ(&sources)?;
         slack::check_accounts_differ(&sources)?;
         files::check_notify(&sources, &channel_names)?;
-        let owner = top.owner.resolve(sources.iter().filter_map(|source| source.config.address()));
+        let owner = top.owner.resolve(top.meetings, sources.iter().filter_map(|source| source.config.address()));
         Ok(Self {
             file: file.map(Path::to_owned),
             data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),

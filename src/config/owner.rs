@@ -7,6 +7,7 @@ use chrono_tz::{TZ_VARIANTS, Tz};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
+use super::meetings::MeetingsConfig;
 use super::value::{deserialize_by_parsing, one_or_more};
 use crate::owner::{Owner, WorkingHours};
 
@@ -23,7 +24,8 @@ pub struct OwnerConfig {
 
 impl OwnerConfig {
     /// The addresses that the sources log in with are the owner's too.
-    pub fn resolve<'a>(self, logins: impl Iterator<Item = &'a str>) -> Owner {
+    pub(super) fn resolve<'a>(self, meetings: MeetingsConfig, logins: impl Iterator<Item = &'a str>) -> Owner {
+        let meetings = meetings.resolve(self.working_hours.is_some() || self.working_days.is_some());
         let mut working_hours = WorkingHours::default();
         if let Some(Hours(start, end)) = self.working_hours {
             (working_hours.start, working_hours.end) = (start, end);
@@ -33,7 +35,7 @@ impl OwnerConfig {
         }
         let system_zone = || iana_time_zone::get_timezone().ok()?.parse().ok();
         let timezone = self.timezone.map(|zone| zone.0).or_else(system_zone).unwrap_or(Tz::UTC);
-        let mut owner = Owner { name: self.name, addresses: self.addresses, timezone, working_hours };
+        let mut owner = Owner { name: self.name, addresses: self.addresses, timezone, working_hours, meetings };
         logins.for_each(|login| owner.add_address(login));
         owner
     }

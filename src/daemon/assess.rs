@@ -6,19 +6,16 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
 
-use super::Postroom;
-use crate::action::Reply;
+pub use super::meetings::consult_calendar;
+use super::{Postroom, meetings};
 use crate::case::Offer;
-use crate::connector::{self, Configured, Connectors, Source};
+use crate::connector;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
-use crate::owner::Owner;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
-use crate::verdict::Verdict;
 
 /// Claims that may end with the process before the message is blamed. A kill is not the message's fault, hence several.
 const MAX_UNFINISHED: u64 = 4;
@@ -57,15 +54,26 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         timeout: config.approval_timeout,
         source: source.name.clone(),
     });
-    let policy = Policy { owner: &owner, routes: &config.routes, channels: &channels, offer: offer.as_ref() };
+    let policy = Policy {
+        owner: &owner,
+        routes: &config.routes,
+        channels: &channels,
+        offer: offer.as_ref(),
+        approvers: &config.approval_channels(),
+        approval_timeout: config.approval_timeout,
+    };
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
         let message = message.as_ref().ok();
         let outcome = match (message, verdict) {
             (Some(message), Ok(mut verdict)) => {
-                let reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                Ok(Triaged { plan: plan::plan(&stored, &verdict, reply, &policy), verdict, receipts: receipts.take() })
+                let meeting = meetings::settle(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
+                Ok(Triaged {
+                    plan: plan::plan(&stored, &verdict, meeting, &policy),
+                    verdict,
+                    receipts: receipts.take(),
+                })
             }
             (_, verdict) => {
                 let unreadable = verdict.err().unwrap_or_else(crashed);
@@ -81,24 +89,6 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };
     store.finish_messages(lease, conclusions, setting, now).await?;
     Ok(true)
-}
-
-/// Answers the invitation in `message`, if there is one, and returns the reply to draft.
-pub async fn consult_calendar(
-    connectors: &Connectors,
-    source: Option<&Configured<dyn Source>>,
-    message: &Message,
-    verdict: &mut Verdict,
-    owner: &Owner,
-    receipts: &Receipts,
-) -> Option<Reply> {
-    let invitation = plan::invitation(message, verdict, owner)?;
-    let now = Utc::now();
-    let busy = match invitation.window(now) {
-        Some(window) => connectors.busy(source, window, owner, receipts).await,
-        None => Err(Failure::permanent("the meeting's time or zone could not be worked out")),
-    };
-    plan::answer(message, verdict, &invitation, busy, owner, now)
 }
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {

@@ -27,7 +27,8 @@ pub async fn settle(
     receipts: &Receipts,
 ) -> Result<Outcome> {
     let (Postroom { config, store, connectors, .. }, now) = (postroom, Utc::now());
-    let claimant = || Claimant { message: stored.id, account: stored.account, mode: config.mode, channels: config.notified() };
+    let claimant =
+        || Claimant { message: stored.id, account: stored.account, mode: config.mode, channels: config.notified() };
     let mut outcome = if let Some(asked) = meeting::read(stored.message, verdict, owner, now) {
         let busy = busy(connectors, source, &asked.request, owner, receipts, now).await;
         let answer = |standing: &Standing| asked.answer(&busy, standing, owner, now);

@@ -4,6 +4,7 @@ pub mod assess;
 mod follow_up;
 mod heartbeat;
 mod lanes;
+mod meetings;
 pub mod preflight;
 pub mod seal;
 mod supervise;

@@ -1,8 +1,7 @@
-//! The reply to an invitation, and its MIME form.
+//! The reply to a request to meet, and its MIME form.
 
 #[cfg(test)]
 mod tests;
-mod wording;
 
 use chrono::{DateTime, Utc};
 use lettre::Address;
@@ -13,6 +12,7 @@ use crate::action::Reply;
 use crate::calendar::{Decision, Invitation};
 use crate::failure::Failure;
 use crate::id::ActionId;
+use crate::meeting::{Request, Writer};
 use crate::message::{Mail, Message, Person};
 use crate::owner::Owner;
 use crate::text::one_line;
@@ -25,25 +25,28 @@ const MAX_REFERENCES: usize = 20;
 const REPLY_PREFIXES: [&str; 6] = ["re", "aw", "sv", "回复", "回覆", "答复"];
 
 /// `None` when there is nobody to write to, or nobody to write as.
-pub fn to_invitation(
+pub fn to_request(
     message: &Message,
-    invitation: &Invitation,
+    request: &Request,
     decision: &Decision,
+    writer: &Writer<'_>,
     owner: &Owner,
     now: DateTime<Utc>,
 ) -> Option<Reply> {
     let no_mail = Mail::default();
     let mail = message.mail.as_ref().unwrap_or(&no_mail);
-    let candidates = [invitation.organizer.as_ref(), message.correspondent(), message.from.as_ref()];
+    let invitation = request.invitation();
+    let candidates =
+        [invitation.and_then(|own| own.organizer.as_ref()), message.correspondent(), message.from.as_ref()];
     let to = candidates.into_iter().flatten().find_map(writable)?;
     let from = writable(&replier(mail, invitation, owner)?)?;
     let in_reply_to = mail.message_id.clone().filter(|id| is_id(id));
     Some(Reply {
         subject: subject(message, invitation),
-        text: wording::text(message, invitation, decision, from.name.as_deref(), owner.timezone, now),
+        text: writer.letter(&writer.answer(decision, now), from.name.as_deref()),
         references: references(mail),
-        calendar: invitation.reply(&from.address, decision.answer, now),
-        expires: invitation.ends,
+        calendar: invitation.and_then(|own| own.reply(&from.address, decision.answer, now)),
+        expires: request.ends(),
         in_reply_to,
         from,
         to,
@@ -51,15 +54,16 @@ pub fn to_invitation(
 }
 
 /// The owner, under the address that was invited.
-fn replier(mail: &Mail, invitation: &Invitation, owner: &Owner) -> Option<Person> {
+fn replier(mail: &Mail, invitation: Option<&Invitation>, owner: &Owner) -> Option<Person> {
+    let attendees = invitation.map(|own| own.attendees.as_slice()).unwrap_or_default();
     let Some(usual) = owner.addresses.first() else {
-        let organizer = invitation.organizer.as_ref();
+        let organizer = invitation.and_then(|own| own.organizer.as_ref());
         let is_guest =
             |person: &&Person| organizer.is_none_or(|own| !own.address.eq_ignore_ascii_case(&person.address));
-        let person = sole(invitation.attendees.iter().filter(is_guest)).or(sole(mail.recipients.iter()))?;
+        let person = sole(attendees.iter().filter(is_guest)).or(sole(mail.recipients.iter()))?;
         return Some(Person { name: owner.name.clone().or(person.name.clone()), address: person.address.clone() });
     };
-    let mut named = invitation.attendees.iter().chain(&mail.recipients).map(|person| &person.address);
+    let mut named = attendees.iter().chain(&mail.recipients).map(|person| &person.address);
     let address = named.find(|address| owner.has_address(address)).unwrap_or(usual);
     Some(Person { name: owner.name.clone(), address: address.clone() })
 }
@@ -68,7 +72,7 @@ fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.next().filter(|_| items.next().is_none())
 }
 
-fn subject(message: &Message, invitation: &Invitation) -> String {
+fn subject(message: &Message, invitation: Option<&Invitation>) -> String {
     let mut topic = message.subject.trim();
     while let Some((prefix, rest)) = topic.split_once([':', '：'])
         && REPLY_PREFIXES.iter().any(|known| prefix.trim().eq_ignore_ascii_case(known))
@@ -76,7 +80,7 @@ fn subject(message: &Message, invitation: &Invitation) -> String {
         topic = rest.trim();
     }
     if topic.is_empty() {
-        topic = invitation.summary.as_deref().unwrap_or("Invitation");
+        topic = invitation.and_then(|own| own.summary.as_deref()).unwrap_or("Meeting");
     }
     one_line(&format!("Re: {topic}"), MAX_SUBJECT_CHARS)
 }

@@ -72,7 +72,8 @@ impl<'a> Writer<'a> {
         } else {
             range(&self.moment(start), &self.moment(end))
         };
-        let zone = if (self.language, self.zone) == ("zh", Tz::Asia__Shanghai) { "北京时间" } else { self.zone.name() };
+        let zone =
+            if (self.language, self.zone) == ("zh", Tz::Asia__Shanghai) { "北京时间" } else { self.zone.name() };
         let when = self.book.fill("zoned", &[("when", &times), ("zone", zone)]);
 
         let Request::Words { wish, .. } = self.request else { return when };

@@ -15,6 +15,7 @@ use crate::case::{Actor, ApprovalState, Offer};
 use crate::evidence::entry::Fact;
 use crate::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};
 use crate::text;
+use crate::triage::plan::Proposal;
 
 const MAX_TEXT_BYTES: usize = 4000;
 const EXPIRED_AT_ONCE: usize = 100;
@@ -73,6 +74,28 @@ impl Transaction<'_> {
         self.plan(offer.channels.into_iter().map(notify).collect(), ActionState::Ready).await
     }
 
+    /// Stores a reply to a chat message, which waits for approval, and asks for that.
+    pub(super) async fn propose(&mut self, proposal: Proposal) -> Result<()> {
+        let Proposal { reply, question, expires, offer } = proposal;
+        let (Some(message), Action::Reply { text, .. }) = (reply.message.clone(), &reply.action) else {
+            bail!("the action {} answers no chat message", reply.id);
+        };
+        let id = ApprovalId::derive(&[reply.id.as_str()]);
+        let deadline = expires.map_or(self.now + offer.timeout, |end| end.min(self.now + offer.timeout));
+        let notification = Notification {
+            message: Some(message.clone()),
+            buttons: vec![Choice::Approve(id.clone()).button("Post"), Choice::Reject(id.clone()).button("Discard")],
+            ..request(&id, &offer.source, &question, text, deadline)
+        };
+        self.insert_approval(&id, &format!("{question}\n{text}"), Some((&message, &reply.id)), deadline).await?;
+        self.plan(vec![reply], ActionState::AwaitingApproval).await?;
+        let notify = |to| {
+            let action = Action::Notify { notification: notification.clone() };
+            Intent::new(id.as_str(), Some(&message), to, id.as_str(), action)
+        };
+        self.plan(offer.channels.into_iter().map(notify).collect(), ActionState::Ready).await
+    }
+
     async fn insert_approval(
         &mut self,
         id: &ApprovalId,
@@ -125,10 +148,15 @@ impl Transaction<'_> {
             self.run(sql, params![&action, self.now]).await?;
             return Ok(Some((true, view)));
         }
-        let skip = if state == ApprovalState::Cancelled { Skip::DraftChanged } else { Skip::NotApproved };
-        self.skip(action.clone(), ActionKind::Send, view.message.clone(), skip).await?;
+        let skip = match (state, actor) {
+            (_, Actor::Sender) => Skip::Replaced,
+            (ApprovalState::Cancelled, _) => Skip::DraftChanged,
+            _ => Skip::NotApproved,
+        };
+        let kind = self.one("SELECT kind FROM actions WHERE id = $1", params![&action]).await?.parse("kind")?;
+        self.skip(action.clone(), kind, view.message.clone(), skip).await?;
         // Discard removes the draft. Silence leaves it for the owner.
-        if state == ApprovalState::Rejected {
+        if state == ApprovalState::Rejected && kind == ActionKind::Send {
             self.withdraw_draft_of(&action).await?;
         }
         Ok(Some((true, view)))

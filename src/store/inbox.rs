@@ -178,7 +178,7 @@ impl Transaction<'_> {
             conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.concern.as_ref()).collect();
         let mut ties = self.known_ties(&concerns).await?;
 
-        let mut planned = Vec::new();
+        let (mut planned, mut proposals, mut replaced) = (Vec::new(), Vec::new(), Vec::new());
         for (Queued { seq, id: message, account, .. }, conclusion) in claimed.iter().zip(conclusions) {
             let Triaged { verdict, plan, receipts } = match conclusion.outcome {
                 Ok(triaged) => triaged,
@@ -209,8 +209,21 @@ impl Transaction<'_> {
                 _ => None,
             };
             planned.extend(plan.mailbox.into_iter().chain(escalations.unwrap_or(plan.passed_on)));
+            proposals.extend(plan.proposal);
+            replaced.extend(plan.replaces);
         }
-        self.plan(planned, if acting { ActionState::Ready } else { ActionState::Shadow }).await
+        if !acting {
+            planned.extend(proposals.into_iter().map(|proposal| proposal.reply));
+            return self.plan(planned, ActionState::Shadow).await;
+        }
+        self.plan(planned, ActionState::Ready).await?;
+        for proposal in proposals {
+            self.propose(proposal).await?;
+        }
+        for message in &replaced {
+            self.retire_reply(message).await?;
+        }
+        Ok(())
     }
 
     /// By address, in lower case.

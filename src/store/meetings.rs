@@ -5,9 +5,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 
 use super::sql::{Row, json, params};
 use super::{Store, Transaction};
-use crate::action::{
-    Action, ActionKind, ActionState, Destination, Intent, Mode, Notification, NotificationKind, Skip,
-};
+use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Mode, Notification, NotificationKind, Skip};
 use crate::case::{Actor, ApprovalState};
 use crate::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
 use crate::meeting::hold::{self, Claim, Earlier, Standing};
@@ -53,7 +51,8 @@ impl Store {
             for (series, holds) in &current.shortens {
                 tx.run("UPDATE meetings SET holds = $2 WHERE message = $1", params![series, json(holds)?]).await?;
             }
-            let (from, until) = (outcome.holds.iter().map(|s| s.start).min(), outcome.holds.iter().map(|s| s.end).max());
+            let (from, until) =
+                (outcome.holds.iter().map(|s| s.start).min(), outcome.holds.iter().map(|s| s.end).max());
             let keep_until = claim.ends.map_or(now + KEPT_WITHOUT_END, |end| end.max(now) + KEPT_AFTER_END);
             let ([meeting, person], revision) = (&names, claim.revision.as_ref().map(json).transpose()?);
             let sql = "INSERT INTO meetings VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, NULL, $9)";
@@ -66,7 +65,12 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    async fn earlier(&mut self, claimant: &Claimant<'_>, claim: &Claim, names: &[KeyedHash; 2]) -> Result<Vec<Earlier>> {
+    async fn earlier(
+        &mut self,
+        claimant: &Claimant<'_>,
+        claim: &Claim,
+        names: &[KeyedHash; 2],
+    ) -> Result<Vec<Earlier>> {
         // A reply stands unless it was called off or withdrawn. One that was sent is withdrawn too, and stands.
         let sql = "SELECT message, account, meeting, person, revision, CASE
                 WHEN EXISTS (SELECT 1 FROM actions a WHERE a.message = m.message
@@ -100,7 +104,9 @@ impl Transaction<'_> {
         if self.run(sql, params![message]).await?.is_empty() {
             return Ok(false);
         }
-        for row in self.run("SELECT id FROM approvals WHERE message = $1 AND state = 'pending'", params![message]).await? {
+        for row in
+            self.run("SELECT id FROM approvals WHERE message = $1 AND state = 'pending'", params![message]).await?
+        {
             self.decide(&row.parse("id")?, ApprovalState::Cancelled, None, &Actor::Sender).await?;
         }
         let sql = "SELECT id, kind, destination, state, attempts, lease, read_back FROM actions
@@ -110,7 +116,9 @@ impl Transaction<'_> {
             let in_doubt = row.get::<Option<String>>("lease")?.is_some()
                 || (kind == ActionKind::Draft && row.count("attempts")? > 0);
             match (row.parse("state")?, row.maybe_parse("read_back")?) {
-                (ActionState::Ready, _) if !in_doubt => self.skip(action, kind, Some(message.clone()), Skip::Replaced).await?,
+                (ActionState::Ready, _) if !in_doubt => {
+                    self.skip(action, kind, Some(message.clone()), Skip::Replaced).await?
+                }
                 (ActionState::Done, Some(content)) => {
                     let withdraw = Action::Withdraw { draft: action.clone(), content };
                     let undo = Intent::undoing(&action, message.clone(), row.json("destination")?, withdraw);
@@ -124,7 +132,8 @@ impl Transaction<'_> {
 
     /// Tells the owner of an out-of-date draft that the mailbox has no way to withdraw.
     pub(super) async fn report_stale_draft(&mut self, message: &MessageId) -> Result<()> {
-        let sql = "SELECT e.channels, e.replaced_by, m.source, m.subject FROM meetings e JOIN messages m ON m.id = e.message
+        let sql =
+            "SELECT e.channels, e.replaced_by, m.source, m.subject FROM meetings e JOIN messages m ON m.id = e.message
             WHERE e.message = $1 AND e.replaced_by IS NOT NULL";
         let Some(row) = self.run(sql, params![message]).await?.pop() else { return Ok(()) };
         let (cause, by): (_, MessageId) = (format!("stale draft {message}"), row.parse("replaced_by")?);
@@ -136,10 +145,12 @@ impl Transaction<'_> {
                 NotificationKind::Message,
                 &row.get::<String>("source")?,
                 format!("Delete the earlier draft that answers \"{subject}\""),
-                "The meeting has been changed or cancelled, and this mailbox does not let Postroom remove a draft.".into(),
+                "The meeting has been changed or cancelled, and this mailbox does not let Postroom remove a draft."
+                    .into(),
             )
         };
-        let notify = |to| Intent::new(&cause, Some(message), to, &cause, Action::Notify { notification: notification.clone() });
+        let notify =
+            |to| Intent::new(&cause, Some(message), to, &cause, Action::Notify { notification: notification.clone() });
         let channels: Vec<Destination> = row.json("channels")?;
         self.plan(channels.into_iter().map(notify).collect(), ActionState::Ready).await
     }

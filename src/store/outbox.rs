@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use super::approvals::Drafted;
 use super::sql::{Row, json, params};
 use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
-use crate::action::{Action, ActionState, Destination, Effect, Intent};
+use crate::action::{Action, ActionState, Destination, Effect, Intent, Skip};
 use crate::evidence::entry::{Fact, Target};
 use crate::evidence::receipt::Receipt;
 use crate::failure::{Failure, FailureKind};
@@ -111,9 +111,15 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// A finished draft is offered for sending, and a sent one is cleared away.
+    /// A finished draft is offered for sending unless it is out of date by now, and a sent one is cleared away.
     async fn follow(&mut self, claimed: Claimed, effect: Effect) -> Result<()> {
+        if let (Effect::Drafted(_), Some(message)) = (&effect, &claimed.message)
+            && self.retire_reply(message).await?
+        {
+            return Ok(());
+        }
         match (claimed.action, effect, claimed.destination, claimed.message) {
+            (Action::Withdraw { .. }, Effect::Skipped(_), _, Some(message)) => self.report_stale_draft(&message).await,
             (
                 Action::Draft { reply, offer: Some(offer), .. },
                 Effect::Drafted(content),
@@ -205,7 +211,9 @@ impl Store {
                 tx.facts.push(Fact::Dispatched { actions, receipts });
             }
             for (claimed, outcome) in outcomes {
-                if let Ok(effect @ (Effect::Drafted(_) | Effect::Sent { .. })) = &outcome {
+                if let Ok(effect @ (Effect::Drafted(_) | Effect::Sent { .. } | Effect::Skipped(Skip::Unsupported))) =
+                    &outcome
+                {
                     followed.push((claimed.clone(), effect.clone()));
                 }
                 let Claimed { id, message, action, destination, failures, .. } = claimed;

@@ -91,6 +91,7 @@ impl Transaction<'_> {
         Ok(match actor {
             Actor::Operator => (By::Operator, None),
             Actor::Colleague => (By::Colleague, None),
+            Actor::Sender => (By::Sender, None),
             Actor::Deadline => (By::Deadline, None),
             Actor::Approver(user) => (By::Approver, self.pseudonyms(vec![user.as_str()]).await?.into_values().next()),
         })

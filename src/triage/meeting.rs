@@ -140,7 +140,10 @@ impl Asked<'_> {
         let current = match standing {
             Standing::Current(current) => current,
             Standing::Outdated(by) => {
-                return Outcome::because(Signal::Outdated, format!("{by} has changed or cancelled it, so it gets no reply."));
+                return Outcome::because(
+                    Signal::Outdated,
+                    format!("{by} has changed or cancelled it, so it gets no reply."),
+                );
             }
             Standing::Answered(by) => {
                 return Outcome::because(Signal::AlreadyAnswered, format!("The reply to {by} has accepted already."));
@@ -157,7 +160,8 @@ impl Asked<'_> {
         if outcome.response.is_some() && decision.answer == Answer::Accept {
             outcome.holds = self.request.asked(now).unwrap_or_default();
         } else if outcome.response.is_none() && self.message.mail.is_some() {
-            let text = "No reply is drafted, for want of an address to write to or from; check `addresses` under [owner].";
+            let text =
+                "No reply is drafted, for want of an address to write to or from; check `addresses` under [owner].";
             outcome.reasons.push(Reason::new(Signal::Nothing, text));
         }
         outcome
@@ -171,23 +175,28 @@ impl Asked<'_> {
         now: DateTime<Utc>,
     ) -> (Decision, Reason) {
         let as_busy = |(_, span): &(MessageId, Span)| Busy { span: *span, uid: None, unanswered: false };
-        let all = busy.as_ref().ok().map(|busy| busy.iter().cloned().chain(held.iter().map(as_busy)).collect::<Vec<_>>());
+        let all =
+            busy.as_ref().ok().map(|busy| busy.iter().cloned().chain(held.iter().map(as_busy)).collect::<Vec<_>>());
         let decision = self.request.decide(all.as_deref(), owner, now);
         let is_clear_of = |busy: &[Busy]| self.request.decide(Some(busy), owner, now).answer == Answer::Accept;
         let asked = self.request.asked(now).unwrap_or_default();
-        let holder = held.iter().find(|(_, held)| asked.iter().any(|span| span.padded(owner.meetings.gap).overlaps(*held)));
+        let holder =
+            held.iter().find(|(_, held)| asked.iter().any(|span| span.padded(owner.meetings.gap).overlaps(*held)));
         let (signal, text) = match (decision.answer, busy, holder) {
             (Answer::Accept, ..) => (Signal::CalendarFree, "The calendar is free then.".into()),
             (Answer::Decline, ..) if !is_clear_of(&[]) => (Signal::OutsideHours, "It is outside working hours.".into()),
-            (Answer::Decline, Ok(busy), Some((by, _))) if is_clear_of(busy) => {
-                (Signal::TimeHeld, format!("The reply to {by} accepts another meeting then; undoing it frees the time."))
-            }
+            (Answer::Decline, Ok(busy), Some((by, _))) if is_clear_of(busy) => (
+                Signal::TimeHeld,
+                format!("The reply to {by} accepts another meeting then; undoing it frees the time."),
+            ),
             (Answer::Decline, ..) => (Signal::CalendarBusy, "The calendar is busy then.".into()),
             (Answer::Unknown, ..) if asked.is_empty() && self.request.invitation().is_none() => {
                 let trouble = busy.as_ref().err().map(|failure| format!(" No free times are known: {failure}."));
                 (Signal::TimeUnclear, format!("It names no one time beyond doubt.{}", trouble.unwrap_or_default()))
             }
-            (Answer::Unknown, Err(failure), _) => (Signal::CalendarUnknown, format!("The answer is unknown: {failure}.")),
+            (Answer::Unknown, Err(failure), _) => {
+                (Signal::CalendarUnknown, format!("The answer is unknown: {failure}."))
+            }
             (Answer::Unknown, ..) => (Signal::CalendarUnknown, "The meeting's time could not be worked out.".into()),
         };
         (decision, Reason::new(signal, text))
@@ -220,7 +229,11 @@ pub fn cancellation(message: &Message, id: &MessageId, verdict: &Verdict, owner:
 pub fn replacing(standing: &Standing) -> Outcome {
     let Standing::Current(current) = standing else { return Outcome::default() };
     let reason = |earlier| Reason::new(Signal::Replaces, format!("It changes or cancels what {earlier} asked for."));
-    Outcome { reasons: current.replaces.iter().map(reason).collect(), replaces: current.replaces.clone(), ..Outcome::default() }
+    Outcome {
+        reasons: current.replaces.iter().map(reason).collect(),
+        replaces: current.replaces.clone(),
+        ..Outcome::default()
+    }
 }
 
 fn claim(invitation: &Invitation, message: &Message, id: &MessageId) -> Claim {

@@ -1,6 +1,7 @@
 //! From a message to a verdict, and from a verdict to a plan. Pure, and handed the time.
 
 mod classify;
+pub mod meeting;
 mod new_text;
 mod order_ids;
 mod phrases;

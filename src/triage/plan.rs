@@ -1,20 +1,20 @@
 //! From a verdict to actions. Code alone picks them and their recipients.
 
+use std::time::Duration;
+
 use chrono::{DateTime, Utc};
 
+use super::meeting::{ChatReply, Outcome, Response};
 use super::new_text::NewText;
-use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Place, Reply};
+use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Place};
 use crate::button::Choice;
-use crate::calendar::{self, Busy, Invitation};
 use crate::case::{Concern, Offer, Ties};
-use crate::failure::Failure;
 use crate::id::{AccountId, MessageId, NotificationId};
-use crate::mail::reply;
 use crate::message::Message;
 use crate::owner::Owner;
 use crate::route::{self, Route};
 use crate::text;
-use crate::verdict::{Answer, Label, Reason, Signal, Verdict};
+use crate::verdict::{Label, Signal, Verdict};
 
 const SUBJECT_CHARS: usize = 200;
 const SUMMARY_CHARS: usize = 600;
@@ -38,6 +38,9 @@ pub struct Policy<'a> {
     pub channels: &'a [Destination],
     /// Absent when there is nobody to ask, or the mailbox cannot send.
     pub offer: Option<&'a Offer>,
+    /// Who is asked before a reply is posted in a chat, and how long they have.
+    pub approvers: &'a [Destination],
+    pub approval_timeout: Duration,
 }
 
 #[derive(Debug, Clone)]
@@ -47,52 +50,30 @@ pub struct Plan {
     pub concern: Option<Concern>,
     /// For a message that ends up in no case.
     pub passed_on: Vec<Intent>,
+    pub proposal: Option<Proposal>,
+    /// The messages whose replies it puts out of date.
+    pub replaces: Vec<MessageId>,
 }
 
-/// The invitation that `verdict` calls for an answer to.
-pub fn invitation(message: &Message, verdict: &Verdict, owner: &Owner) -> Option<Invitation> {
-    verdict.meeting?;
-    calendar::invitation(&message.mail.as_ref()?.calendars, owner.timezone)
+/// A reply to a chat message, to be posted only if it is approved.
+#[derive(Debug, Clone)]
+pub struct Proposal {
+    pub reply: Intent,
+    pub question: String,
+    pub expires: Option<DateTime<Utc>>,
+    pub offer: Offer,
 }
 
-/// Puts the calendar's answer into the verdict, and words the reply, if one is still of use.
-pub fn answer(
-    message: &Message,
-    verdict: &mut Verdict,
-    invitation: &Invitation,
-    busy: Result<Vec<Busy>, Failure>,
-    owner: &Owner,
-    now: DateTime<Utc>,
-) -> Option<Reply> {
-    let decision = calendar::decide(invitation, busy.as_deref().ok(), owner, now);
-    if let Some(meeting) = &mut verdict.meeting {
-        meeting.answer = decision.answer;
-    }
-    verdict.reasons.push(match (decision.answer, busy) {
-        (Answer::Accept, _) => Reason::new(Signal::CalendarFree, "The calendar is free then."),
-        (Answer::Decline, _) => Reason::new(Signal::CalendarBusy, "The calendar is busy then."),
-        (Answer::Unknown, Err(failure)) => {
-            Reason::new(Signal::CalendarUnknown, format!("The answer is unknown: {failure}."))
-        }
-        (Answer::Unknown, Ok(_)) => Reason::new(Signal::CalendarUnknown, "The meeting's time could not be worked out."),
-    });
-    if invitation.has_passed(now) {
-        verdict.reasons.push(Reason::new(Signal::MeetingPassed, "The meeting has passed, so it gets no reply."));
-        return None;
-    }
-    let reply = reply::to_invitation(message, invitation, &decision, owner, now);
-    if reply.is_none() {
-        let text = "No reply is drafted, for want of an address to write to or from; check `addresses` under [owner].";
-        verdict.reasons.push(Reason::new(Signal::Nothing, text));
-    }
-    reply
-}
-
-pub fn plan(stored: &Stored<'_>, verdict: &Verdict, reply: Option<Reply>, policy: &Policy<'_>) -> Plan {
+pub fn plan(stored: &Stored<'_>, verdict: &Verdict, meeting: Outcome, policy: &Policy<'_>) -> Plan {
     let Stored { id, message, .. } = *stored;
     let thread = message.thread.as_deref().unwrap_or(id.as_str());
     let intent = |destination, action| Intent::new(id.as_str(), Some(id), destination, thread, action);
 
+    let (reply, proposal) = match meeting.response {
+        Some(Response::Draft(reply)) => (Some(*reply), None),
+        Some(Response::Chat(reply)) => (None, Some(proposal(stored, reply, policy))),
+        None => (None, None),
+    };
     let mut mailbox = Vec::new();
     if let Some(place) = stored.place {
         let draft = reply.map(|reply| Action::Draft { reply, parent: place.clone(), offer: policy.offer.cloned() });
@@ -121,7 +102,35 @@ pub fn plan(stored: &Stored<'_>, verdict: &Verdict, reply: Option<Reply>, policy
     };
     let notify =
         |to| intent(to, Action::Notify { notification: notification(stored, verdict, NotificationKind::Message) });
-    Plan { mailbox, concern, passed_on: channels.into_iter().map(notify).collect() }
+    Plan {
+        mailbox,
+        concern,
+        passed_on: channels.into_iter().map(notify).collect(),
+        proposal,
+        replaces: meeting.replaces,
+    }
+}
+
+fn proposal(stored: &Stored<'_>, reply: ChatReply, policy: &Policy<'_>) -> Proposal {
+    let ChatReply { conversation, to, text, expires } = reply;
+    let to = to.map_or("somebody".into(), |person| text::one_line(&person.name.unwrap_or(person.address), 60));
+    let (destination, thread) = (Destination::Correspondent(stored.account.clone()), conversation.chat.clone());
+    Proposal {
+        reply: Intent::new(
+            stored.id.as_str(),
+            Some(stored.id),
+            destination,
+            &thread,
+            Action::Reply { conversation, text },
+        ),
+        question: format!("Post this reply to {to}, who wrote \"{}\"?", text::one_line(&stored.message.text, 120)),
+        expires,
+        offer: Offer {
+            channels: policy.approvers.to_vec(),
+            timeout: policy.approval_timeout,
+            source: stored.source.into(),
+        },
+    }
 }
 
 fn has(verdict: &Verdict, signals: &[Signal]) -> bool {

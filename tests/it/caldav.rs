@@ -85,8 +85,11 @@ fn a_series_on_the_server_is_followed_with_its_removed_and_moved_dates() {
     let friday = |weeks, hour| weeks_after_next(weeks, Weekday::Fri, hour);
     let zoned = |name, time| format!("{name};TZID=Europe/Berlin:{}", local(time));
     let lunch = Event::new("Lunch").line("DURATION:PT1H");
-    let series =
-        lunch.clone().line(zoned("DTSTART", friday(0, 12))).line("RRULE:FREQ=WEEKLY").line(zoned("EXDATE", friday(3, 12)));
+    let series = lunch
+        .clone()
+        .line(zoned("DTSTART", friday(0, 12)))
+        .line("RRULE:FREQ=WEEKLY")
+        .line(zoned("EXDATE", friday(3, 12)));
     let moved = lunch.line(zoned("RECURRENCE-ID", friday(4, 12))).line(zoned("DTSTART", friday(4, 15)));
     radicale.put("work", &[series, moved]);
     let leave = next(Weekday::Mon, 12);
@@ -142,7 +145,8 @@ fn stand_in(home: &str, report: (u16, String)) -> (Receiver, Entry) {
     let (server, home) = (Receiver::start(), home.to_owned());
     server.answer_with(move |request| {
         let calendar = "<resourcetype><collection/><x:calendar/></resourcetype>";
-        let transparent = format!("{calendar}<x:schedule-calendar-transp><x:transparent/></x:schedule-calendar-transp>");
+        let transparent =
+            format!("{calendar}<x:schedule-calendar-transp><x:transparent/></x:schedule-calendar-transp>");
         match (request.method.as_str(), request.uri.path(), request.header("Depth")) {
             ("PROPFIND", "/", "0") => {
                 multistatus(&found("/", "<current-user-principal><href>p/</href></current-user-principal>"))
@@ -162,17 +166,24 @@ fn stand_in(home: &str, report: (u16, String)) -> (Receiver, Entry) {
 #[test]
 fn an_answer_that_may_hide_an_event_is_never_taken_for_free() {
     let start = next(Weekday::Tue, 10);
-    let data = |event| found("e.ics", &format!("<x:calendar-data><![CDATA[{}]]></x:calendar-data>", calendar(&[event])));
+    let data =
+        |event| found("e.ics", &format!("<x:calendar-data><![CDATA[{}]]></x:calendar-data>", calendar(&[event])));
     let verdict = |report| verdicts(&[stand_in("/h/", report).1], &[start]).remove(0);
     let itself = found("/h/work/", "<getetag>1</getetag>");
     assert_eq!(verdict(multistatus(&(itself + &data(Event::at("Busy", start)))))["meeting"]["answer"], "decline");
-    assert_eq!(verdict(multistatus(&data(Event::at("Later", start + TimeDelta::hours(1)))))["meeting"]["answer"], "accept");
+    assert_eq!(
+        verdict(multistatus(&data(Event::at("Later", start + TimeDelta::hours(1)))))["meeting"]["answer"],
+        "accept"
+    );
 
     let cut_short = "<response><href>/h/work/</href><status>HTTP/1.1 507 Insufficient Storage</status></response>";
     for (report, reason) in [
         (multistatus(cut_short), "left out some events of `work`"),
         (multistatus(&found("e.ics", "<getetag>1</getetag>")), "left out some events"),
-        (multistatus(&data(Event::new("Bad").line(format!("DTSTART;TZID=Nowhere:{}", local(start))))), "`e.ics` in `work`"),
+        (
+            multistatus(&data(Event::new("Bad").line(format!("DTSTART;TZID=Nowhere:{}", local(start))))),
+            "`e.ics` in `work`",
+        ),
         ((200, "<html>Sign in</html>".into()), "login page"),
         ((207, "<multistatus xmlns=\"DAV:\"><response>".into()), "not CalDAV"),
         ((503, String::new()), "503"),

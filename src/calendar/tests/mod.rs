@@ -1,8 +1,10 @@
 //! All times are in 2027 unless they say otherwise. The owner is in Berlin, and 16 September is a Thursday.
 
 mod answers;
+mod availability;
 mod files;
 mod recurrence;
+mod words;
 
 use chrono::{DateTime, NaiveDateTime, Utc};
 

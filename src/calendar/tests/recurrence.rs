@@ -67,7 +67,7 @@ fn a_rule_that_asks_for_too_much_work_is_an_error() {
 }
 
 #[derive(Debug, Clone)]
-enum Pattern {
+pub enum Pattern {
     Daily,
     Weekly(Vec<u32>),
     Monthly,
@@ -78,7 +78,17 @@ enum Pattern {
 const WEEKDAYS: [&str; 7] = ["MO", "TU", "WE", "TH", "FR", "SA", "SU"];
 
 impl Pattern {
-    fn rule(&self, first: NaiveDate) -> String {
+    pub fn any() -> impl Strategy<Value = Self> {
+        prop_oneof![
+            Just(Self::Daily),
+            prop::collection::vec(0..7u32, 0..4).prop_map(Self::Weekly),
+            Just(Self::Monthly),
+            Just(Self::LastWeekdayOfMonth),
+            Just(Self::Yearly),
+        ]
+    }
+
+    pub fn rule(&self, first: NaiveDate) -> String {
         let own = first.weekday().num_days_from_monday();
         match self {
             Self::Daily => "DAILY".into(),
@@ -92,7 +102,7 @@ impl Pattern {
         }
     }
 
-    fn falls_on(&self, first: NaiveDate, interval: i64, day: NaiveDate) -> bool {
+    pub fn falls_on(&self, first: NaiveDate, interval: i64, day: NaiveDate) -> bool {
         let weekday = |day: NaiveDate| day.weekday().num_days_from_monday();
         let days = (day - first).num_days();
         let months = i64::from(day.year() - first.year()) * 12 + i64::from(day.month()) - i64::from(first.month());
@@ -114,13 +124,7 @@ impl Pattern {
 proptest! {
     #[test]
     fn a_rule_gives_what_walking_day_by_day_gives(
-        pattern in prop_oneof![
-            Just(Pattern::Daily),
-            prop::collection::vec(0..7u32, 0..4).prop_map(Pattern::Weekly),
-            Just(Pattern::Monthly),
-            Just(Pattern::LastWeekdayOfMonth),
-            Just(Pattern::Yearly),
-        ],
+        pattern in Pattern::any(),
         zone in prop::sample::select(vec!["Europe/Berlin", "America/Los_Angeles", "Asia/Shanghai", "Pacific/Auckland"]),
         (age, hour, minutes, interval) in (0..800i64, 0..24u32, 1..3000i64, 1..4i64),
         (count, until) in prop_oneof![Just((None, None)), (1..200usize).prop_map(|n| (Some(n), None)), (0..900i64).prop_map(|n| (None, Some(n)))],

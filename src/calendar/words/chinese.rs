@@ -33,7 +33,10 @@ const PHRASES: &Phrases = &[
     ("以后|以後|之后|之後|后|後", &[Trailing(Side::After)]),
     ("以前|之前|前", &[Trailing(Side::Before)]),
     ("如果不方便|如不方便|若不方便|如果不行|方不方便|方便不方便|有没有|有沒有|能不能|可不可以|行不行|在不在", &[Cue]),
-    ("改到|改至|改为|改為|改成|改在|改期到|推迟到|推遲到|推迟至|提前到|调整到|调整为|調整到|挪到|延到", &[Instead, Cue]),
+    (
+        "改到|改至|改为|改為|改成|改在|改期到|推迟到|推遲到|推迟至|提前到|调整到|调整为|調整到|挪到|延到",
+        &[Instead, Cue],
+    ),
     ("不行|没空|沒空|没有空|没时间|沒時間|没有时间|不方便|不太方便|有事|不在|不能|不了|无法|無法", &[Not]),
     ("出差|请假|請假|取消|改期|推迟|推遲|冲突|衝突", &[Not]),
     ("原定|除了|截止|感谢|感謝|谢谢|謝謝", &[Break, Not]),
@@ -88,7 +91,8 @@ fn number(text: &str) -> Option<(u32, &str)> {
 
 /// 下周三, 这个星期, 礼拜天
 fn week(text: &str) -> Option<(Piece, &str)> {
-    let (lead, rest) = which(text, &["下下", "下", "这|這|本", "上"]).map_or((0, text), |(n, rest)| (n, skip(rest, MEASURE)));
+    let (lead, rest) =
+        which(text, &["下下", "下", "这|這|本", "上"]).map_or((0, text), |(n, rest)| (n, skip(rest, MEASURE)));
     let rest = eat(rest, WEEK)?;
     let weeks = [None, Some(2), Some(1), Some(0), Some(-1)].into_iter().nth(lead.try_into().ok()?)?;
     // In 下周一起 and 下周3月4日 the number belongs to what follows.

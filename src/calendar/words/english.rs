@@ -112,12 +112,13 @@ fn ahead(text: &str) -> Option<(Piece, &str)> {
 
 fn length(text: &str) -> Option<(Piece, &str)> {
     let set = [("half an hour|half hour|half-hour", 30), ("an hour and a half|1.5 hours", 90), ("an hour", 60)];
-    let (minutes, rest) = set.iter().find_map(|(words, minutes)| Some((*minutes, eat(text, words)?))).or_else(|| {
-        let (number, rest) = count(text).or_else(|| Some((30, eat(text, "thirty")?)))?;
-        let rest = skip(rest, "-");
-        let minutes = eat(rest, "minutes|minute|mins|min").map(|rest| (number, rest));
-        minutes.or_else(|| Some((number * 60, eat(rest, "hours|hour|hrs|hr").filter(|_| number <= 8)?)))
-    })?;
+    let (minutes, rest) =
+        set.iter().find_map(|(words, minutes)| Some((*minutes, eat(text, words)?))).or_else(|| {
+            let (number, rest) = count(text).or_else(|| Some((30, eat(text, "thirty")?)))?;
+            let rest = skip(rest, "-");
+            let minutes = eat(rest, "minutes|minute|mins|min").map(|rest| (number, rest));
+            minutes.or_else(|| Some((number * 60, eat(rest, "hours|hour|hrs|hr").filter(|_| number <= 8)?)))
+        })?;
     let is_offset = eat(rest, "before|after|ago|late|later|early|earlier|ahead|behind|away").is_some();
     Some((if is_offset { Word } else { Piece::Length(TimeDelta::minutes(minutes.into())) }, rest))
 }
@@ -143,7 +144,9 @@ fn named_day(text: &str) -> Option<(Piece, &str)> {
 /// The point in "Thu. at 9" ends no sentence.
 fn after_abbreviation<'a>(word: &str, rest: &'a str) -> &'a str {
     let is_short = word.trim_start().len() - rest.len() <= 5;
-    rest.strip_prefix('.').filter(|next| is_short && (!is_capital(next) || which(next, &MONTHS).is_some())).unwrap_or(rest)
+    rest.strip_prefix('.')
+        .filter(|next| is_short && (!is_capital(next) || which(next, &MONTHS).is_some()))
+        .unwrap_or(rest)
 }
 
 fn date(text: &str, previous: Piece) -> Option<(Piece, &str)> {

@@ -23,7 +23,9 @@ fn date(text: &str) -> Option<(Day, &str)> {
         (4, _, Some((day, ..=2, rest))) => {
             Some((Day::Date { year: Some(one), month: Some(other), day }, rest.strip_prefix('T').unwrap_or(rest)))
         }
-        (..=2, '.', Some((year, 4, rest))) => Some((Day::Date { year: Some(year), month: Some(other), day: one }, rest)),
+        (..=2, '.', Some((year, 4, rest))) => {
+            Some((Day::Date { year: Some(year), month: Some(other), day: one }, rest))
+        }
         (..=2, _, Some((year, 4, rest))) => Some((Day::Either { year: Some(year), one, other }, rest)),
         (..=2, '/', Some((year, 2, rest))) => Some((Day::Either { year: Some(2000 + year), one, other }, rest)),
         (..=2, '/', None) if other <= 31 => Some((Day::Either { year: None, one, other }, rest)),

@@ -118,7 +118,9 @@ impl Sentence {
                 self.current().into_iter().for_each(|mention| mention.doubt = true);
             }
             Piece::Not => {
-                if let Some(last) = self.mentions.last_mut().filter(|_| self.words_since.is_some_and(|n| n <= REACH_BACK)) {
+                if let Some(last) =
+                    self.mentions.last_mut().filter(|_| self.words_since.is_some_and(|n| n <= REACH_BACK))
+                {
                     last.refused = true;
                 }
                 self.word();

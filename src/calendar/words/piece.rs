@@ -50,10 +50,18 @@ pub enum Day {
     After(i64),
     /// With the weeks ahead, if they are said.
     Weekday(Weekday, Option<i64>),
-    Date { year: Option<u32>, month: Option<u32>, day: u32 },
+    Date {
+        year: Option<u32>,
+        month: Option<u32>,
+        day: u32,
+    },
     OfNextMonth(u32),
     /// 3/4, in either order.
-    Either { year: Option<u32>, one: u32, other: u32 },
+    Either {
+        year: Option<u32>,
+        one: u32,
+        other: u32,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,6 +1,8 @@
 //! A mention placed in time, from when and where its message was written. In doubt it gives nothing.
 
-use chrono::{DateTime, Datelike, Days, FixedOffset, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, Utc};
+use chrono::{
+    DateTime, Datelike, Days, FixedOffset, Months, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, Utc,
+};
 use chrono_tz::{TZ_VARIANTS, Tz};
 
 use super::mention::Mention;
@@ -74,7 +76,10 @@ impl Origin {
             (Some(Zone::Among(zones)), senders) => {
                 let agree = |zones: &[Tz]| {
                     let first = *zones.first()?;
-                    zones.iter().all(|zone| offset_at(*zone, near) == offset_at(first, near)).then_some(Wall::Zone(first))
+                    zones
+                        .iter()
+                        .all(|zone| offset_at(*zone, near) == offset_at(first, near))
+                        .then_some(Wall::Zone(first))
                 };
                 let is_meant = |zone: &Tz| if senders.is_some() { self.fits(*zone) } else { *zone == self.owner };
                 agree(zones).or_else(|| agree(&zones.iter().copied().filter(is_meant).collect::<Vec<_>>()))
@@ -105,7 +110,8 @@ impl Origin {
             Day::Weekday(weekday, weeks) => Some((*weekday, *weeks)),
             _ => None,
         });
-        let mut others = mention.days.iter().filter(|day| !matches!(day, Day::Weekday(..))).map(|day| dates(*day, today));
+        let mut others =
+            mention.days.iter().filter(|day| !matches!(day, Day::Weekday(..))).map(|day| dates(*day, today));
         if let Some(mut dates) = others.next() {
             others.for_each(|other| dates.retain(|date| other.contains(date)));
             dates.retain(|date| *date >= today && weekday.is_none_or(|(weekday, _)| date.weekday() == weekday));
@@ -188,9 +194,12 @@ fn monday(day: NaiveDate) -> NaiveDate {
 fn dates(day: Day, today: NaiveDate) -> Vec<NaiveDate> {
     let in_month = |ahead, day| (today.with_day(1)? + Months::new(ahead)).with_day(day);
     let date = |year: Option<u32>, month, day| match year {
-        Some(year) => NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day).filter(|date| *date - today < DATED_WITHIN),
+        Some(year) => {
+            NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day).filter(|date| *date - today < DATED_WITHIN)
+        }
         None => {
-            let mut dates = (today.year()..=today.year() + 1).filter_map(|year| NaiveDate::from_ymd_opt(year, month, day));
+            let mut dates =
+                (today.year()..=today.year() + 1).filter_map(|year| NaiveDate::from_ymd_opt(year, month, day));
             dates.find(|date| *date >= today).filter(|date| *date - today <= YEARLESS_WITHIN)
         }
     };

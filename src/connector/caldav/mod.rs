@@ -81,7 +81,8 @@ impl CalDav {
     }
 
     async fn in_time<T>(&self, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-        let late = |_| Err(Failure::transient("the CalDAV server is too slow; raise `timeout`, or name fewer `calendars`"));
+        let late =
+            |_| Err(Failure::transient("the CalDAV server is too slow; raise `timeout`, or name fewer `calendars`"));
         tokio::time::timeout(self.http.timeout * TIMEOUTS_A_READ, work).await.unwrap_or_else(late)
     }
 }

@@ -37,7 +37,8 @@ fn reply_as(owner: &Owner, message: &Message, people: &str, answer: Answer) -> O
     );
     let invitation = calendar::invitation(&[request], owner.timezone).unwrap();
     let decision = Decision { answer, free: vec![Span { start: at("17T11:00"), end: at("17T12:00") }] };
-    to_invitation(message, &invitation, &decision, owner, at("01T08:00"))
+    let request = Request::Invitation(invitation.into());
+    to_request(message, &request, &decision, &Writer::new(message, "", &request, owner), owner, at("01T08:00"))
 }
 
 fn reply(subject: &str, people: &str, answer: Answer) -> Reply {

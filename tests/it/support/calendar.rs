@@ -53,13 +53,23 @@ impl Event {
 
     /// An iTIP REQUEST to the owner.
     pub fn request(&self) -> String {
+        self.itip("REQUEST")
+    }
+
+    /// The same meeting at another time, in a later revision.
+    pub fn moved(&self, start: DateTime<Utc>, sequence: u32) -> Self {
+        Self { uid: self.uid.clone(), ..Self::at(&self.summary, start).line(format!("SEQUENCE:{sequence}")) }
+    }
+
+    pub fn itip(&self, method: &str) -> String {
         let event = self
             .clone()
             .line(format!("ORGANIZER;CN=Ingrid Valtersen:mailto:{ORGANIZER}"))
             .line(format!("ATTENDEE;PARTSTAT=NEEDS-ACTION;RSVP=TRUE:mailto:{OWNER}"))
-            .line("ATTENDEE;PARTSTAT=ACCEPTED:mailto:third@example.org")
-            .line("SEQUENCE:2");
-        wrap(&format!("METHOD:REQUEST\r\n{}", event.text()))
+            .line("ATTENDEE;PARTSTAT=ACCEPTED:mailto:third@example.org");
+        let revised = self.lines.iter().any(|line| line.starts_with("SEQUENCE"));
+        let event = if revised { event } else { event.line("SEQUENCE:2") };
+        wrap(&format!("METHOD:{method}\r\n{}", event.text()))
     }
 
     fn text(&self) -> String {

@@ -69,7 +69,8 @@ impl Radicale {
         let mut stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port.number)).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
         let login = BASE64_STANDARD.encode(format!("sam:{PASSWORD}"));
-        let head = format!("{method} {path} HTTP/1.0\r\nAuthorization: Basic {login}\r\nContent-Length: {}", body.len());
+        let head =
+            format!("{method} {path} HTTP/1.0\r\nAuthorization: Basic {login}\r\nContent-Length: {}", body.len());
         stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
