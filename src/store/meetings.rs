@@ -4,7 +4,7 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::sql::{Row, json, params};
-use super::{Store, Transaction};
+use super::{Store, Transaction, persist};
 use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Mode, Notification, NotificationKind, Skip};
 use crate::case::{Actor, ApprovalState};
 use crate::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
@@ -33,15 +33,25 @@ impl Store {
         &self,
         claimant: Claimant<'_>,
         claim: &Claim,
-        answer: impl FnOnce(&Standing) -> Outcome,
+        answer: impl Fn(&Standing) -> Outcome,
         now: DateTime<Utc>,
     ) -> Result<Outcome> {
-        let Claimant { message, account, .. } = claimant;
+        persist(|| self.try_claim_meeting(&claimant, claim, &answer, now)).await
+    }
+
+    async fn try_claim_meeting(
+        &self,
+        claimant: &Claimant<'_>,
+        claim: &Claim,
+        answer: impl Fn(&Standing) -> Outcome,
+        now: DateTime<Utc>,
+    ) -> Result<Outcome> {
+        let Claimant { message, account, .. } = *claimant;
         let names = [self.keys.hash("meeting", &claim.meeting), self.keys.hash("meeting person", &claim.person)];
         let mut tx = self.begin(now).await?;
         tx.reserve("meetings", 1).await?;
         tx.run("DELETE FROM meetings WHERE keep_until < $1 OR message = $2", params![now, message]).await?;
-        let standing = hold::standing(claim, &tx.earlier(&claimant, claim, &names).await?, now);
+        let standing = hold::standing(claim, &tx.earlier(claimant, claim, &names).await?, now);
         let outcome = answer(&standing);
         if let Standing::Current(current) = standing {
             for earlier in &current.replaces {

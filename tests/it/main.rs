@@ -31,6 +31,7 @@ mod main_job;
 mod meeting_changes;
 mod meeting_words;
 mod meetings;
+mod nodes;
 mod preflight;
 mod routes;
 mod slack_channel;

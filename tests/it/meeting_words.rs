@@ -27,7 +27,13 @@ fn spelled(time: DateTime<Utc>) -> String {
 
 fn text(desk: &Desk, subject: &str) -> String {
     let drafts = desk.maildir.list(".Drafts");
-    drafts.iter().find(|draft| draft.subject() == format!("Re: {subject}")).unwrap().text().replace("\r\n", "\n")
+    drafts
+        .iter()
+        .find(|draft| draft.subject() == format!("Re: {subject}"))
+        .unwrap()
+        .text()
+        .trim_end()
+        .replace("\r\n", "\n")
 }
 
 fn offers(text: &str) -> Vec<&str> {
@@ -40,7 +46,7 @@ fn a_colleague_who_asks_to_meet_on_thursday_at_9_is_answered_from_the_calendar()
     let free = Desk::open();
     assert_eq!(free.receive(std::slice::from_ref(&mail)), ["Budget: text"]);
     let when = format!("{}-09:30 (Europe/Berlin)", spelled(thursday(9)));
-    assert_eq!(text(&free, "Budget"), format!("Hello,\n\nYes, {when} works for me.\n\nBest regards,\nSam Okafor\n"));
+    assert_eq!(text(&free, "Budget"), format!("Hello,\n\nYes, {when} works for me.\n\nBest regards,\nSam Okafor"));
     let draft = &free.maildir.list(".Drafts")[0];
     assert!(draft.header("To").contains(ORGANIZER) && draft.header("In-Reply-To") == mail.header("Message-ID"));
 
@@ -144,7 +150,7 @@ fn a_draft_is_in_the_senders_language_and_the_owners_words() {
         invite("Bonjour, une réunion pour le budget", thursday(13)),
     ]);
     let when = format!("{}-10:30 (Europe/Berlin) / 09:00 your time", spelled(thursday(10)));
-    assert_eq!(text(&desk, "English"), format!("Hi!\nBooked: {when}.\nSam Okafor (sent by hand)\n"));
+    assert_eq!(text(&desk, "English"), format!("Hi!\nBooked: {when}.\nSam Okafor (sent by hand)"));
     let day = thursday(15);
     assert!(text(&desk, "Q4").contains(&format!(
         "好的，{}年{}月{}日星期四 15:00-15:30",

@@ -124,6 +124,8 @@ fn a_time_that_is_only_mentioned_is_not_the_one_asked_for() {
         周二下午三点我没空，周四上午九点可以吗 => 09-16 09:00
         My flight lands Thursday at 9. Can we meet next week? => ?
         I cannot meet on Thursday, 16 September, at 9. => ?
+        I have a meeting today at 2, so please call later. => ?
+        Hi Sun, can we meet at 3? => ?
         Can we reschedule Thursday at 9? => ?
         Can we move Tuesday 3pm to 4pm? => ?
         Our meeting is Thursday at 9. I cannot make it. How about next week? => ?

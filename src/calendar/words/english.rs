@@ -53,7 +53,8 @@ const PHRASES: &Phrases = &[
     ("next week", &[Week(Some(1))]),
     ("week after next", &[Week(Some(2))]),
     ("after next|next month|next year|following week|weeks from|week from|week|fortnight", &[Week(None)]),
-    ("every other|every|each|any time|anytime|sometime|some time|between|midnight|half|past|quarter to", &[Doubt]),
+    ("every other|every|each|any time|anytime|sometime|some time|midnight|half|past|quarter to", &[Doubt]),
+    ("between", &[Doubt, At]),
     ("first|second|third|fourth|other", &[Word, Doubt]),
     ("no later than|before|by", &[Bound(Side::Before)]),
     ("no earlier than|not before|after", &[Bound(Side::After)]),
@@ -65,6 +66,7 @@ const PHRASES: &Phrases = &[
     ("cant|cannot|can not|couldnt|wont|dont|doesnt|isnt|arent|not|no|unable|unavailable|impossible", &[Not]),
     ("busy|away|out of|is out|tied up|conflict|clash|cancel|cancelled|canceled", &[Not]),
     ("originally|due|deadline|we met|we spoke|we talked", &[Break, Not]),
+    ("i have a meeting|i have a call|i have another|i have an appointment|i am in a|im in a", &[Break, Not]),
     ("rescheduled for|reschedule for", &[Instead, Cue]),
     ("move|moved|moving|reschedule|rescheduled|push|pushed|postpone|postponed|shift|change|changed", &[Cue, Move]),
     ("breakfast", &[Meal(Morning)]),
@@ -127,7 +129,8 @@ fn named_day(text: &str) -> Option<(Piece, &str)> {
     let leads = ["next", "last|past", "this coming|coming|this", "following"];
     let (lead, name) = which(text, &leads).unwrap_or((0, text));
     let (number, rest) = which(name, &WEEKDAYS)?;
-    if eat(name, "sat|sun").is_some() && !is_capital(name) {
+    // These are a verb and a name too.
+    if eat(name, "sat|sun").is_some() && !(is_capital(name) && count(skip(rest, "at")).is_some()) {
         return None;
     }
     let day = match lead {
