@@ -5,6 +5,7 @@ mod duties;
 mod follow_up;
 mod heartbeat;
 mod lanes;
+mod meetings;
 mod membership;
 pub mod preflight;
 pub mod seal;

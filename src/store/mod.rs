@@ -9,6 +9,7 @@ mod intake;
 mod leases;
 mod ledger;
 mod lock;
+mod meetings;
 mod nodes;
 mod open;
 mod operator;
@@ -38,6 +39,7 @@ pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
 pub use self::intake::{Arrival, Batch, Marks};
 pub use self::ledger::{LedgerRow, Seal};
 pub use self::lock::Lock;
+pub use self::meetings::Claimant;
 pub use self::nodes::{Node, source_duty};
 pub use self::open::Database;
 pub use self::operator::Id;
@@ -113,7 +115,7 @@ impl Store {
 }
 
 /// Finished work is worth waiting for a database that is briefly full, locked or away.
-async fn persist<F: Future<Output = Result<()>>>(finish: impl Fn() -> F) -> Result<()> {
+async fn persist<T, F: Future<Output = Result<T>>>(finish: impl Fn() -> F) -> Result<T> {
     let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
     loop {
         match finish().await {
