@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod action;
+mod backtest;
 mod button;
 mod calendar;
 mod case;
@@ -18,9 +19,11 @@ mod failure;
 mod http;
 mod id;
 mod mail;
+mod meeting;
 mod message;
 mod owner;
 mod route;
+mod rule;
 mod scrub;
 mod store;
 mod text;

@@ -159,7 +159,7 @@ fn millis(text: &str) -> Result<i64, String> {
 }
 
 /// A time with no offset is in `zone`.
-fn instant(text: &str, zone: Tz) -> Result<DateTime<Utc>, String> {
+pub fn instant(text: &str, zone: Tz) -> Result<DateTime<Utc>, String> {
     let joined = text.to_uppercase().replacen(' ', "T", 1);
     let read = |format: &str| match DateTime::parse_from_str(&joined, &format!("{format}%#z")) {
         Ok(zoned) => Some(zoned.to_utc()),

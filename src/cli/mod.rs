@@ -1,8 +1,10 @@
 //! The command line.
 
 mod acceptance;
+mod backtest;
 mod bundle;
 mod classify;
+mod correct;
 mod demo;
 mod inspect;
 mod logging;
@@ -60,6 +62,8 @@ enum Command {
     Acceptance(acceptance::Args),
     /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
     Classify(classify::Args),
+    /// Show what Postroom would have done with your last months' mail; changes nothing
+    Backtest(backtest::Args),
     /// Send an event, and print what came of it
     Send(send::Args),
     /// List the messages in the order they came
@@ -67,7 +71,12 @@ enum Command {
     /// Explain what was decided and done
     Why(inspect::IdArg),
     /// Bring an archived mail back, or remove an unedited draft
-    Undo(inspect::IdArg),
+    Undo(correct::UndoArgs),
+    /// Teach the right label for a mail's sender
+    Correct(correct::Args),
+    /// List and withdraw corrections
+    #[command(subcommand, alias = "corrections")]
+    Correction(correct::Command),
     /// Queue a quarantined message or a failed action again
     Retry(inspect::IdArg),
     /// Show each source's health and what is waiting
@@ -164,7 +173,10 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Send(args) => send::run(args, config, out).await,
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
-        Command::Undo(args) => operate::undo(&args.id, config, out).await,
+        Command::Undo(args) => correct::undo(args, config, out).await,
+        Command::Correct(args) => correct::correct(args, config, out).await,
+        Command::Correction(command) => correct::run(command, config, out).await,
+        Command::Backtest(args) => backtest::run(args, config, out).await,
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
         Command::Notify(args) => notify::run(args, config, out).await,

@@ -6,19 +6,18 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
 
-use super::Postroom;
-use crate::action::Reply;
+pub use super::meetings::consult_calendar;
+use super::{Postroom, meetings, sent};
+use crate::action::Mode;
 use crate::case::Offer;
-use crate::connector::{self, Configured, Connectors, Source};
+use crate::connector;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
-use crate::owner::Owner;
+use crate::rule::Standing;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
-use crate::verdict::Verdict;
 
 /// Claims that may end with the process before the message is blamed. A kill is not the message's fault, hence several.
 const MAX_UNFINISHED: u64 = 4;
@@ -40,15 +39,22 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         owner.add_address(&address);
     }
 
-    let classify = |(queued, message): (&Queued, &Result<Message, Unreadable>)| {
+    // Shadow mode never comes to the archive, before which Sent is read.
+    if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
+        postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
+    }
+    let standings = store.standings(&messages.iter().map(|message| message.as_ref().ok()).collect::<Vec<_>>()).await?;
+
+    let classify = |((queued, message), standing): ((&Queued, &Result<Message, Unreadable>), Standing)| {
         if let Some(size) = queued.oversize {
             return Err(too_large(size));
         }
         let message = message.as_ref().map_err(Clone::clone)?;
         let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail })))
+        let context = Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail };
+        guarded(|| Ok(triage::classify(message, &context)))
     };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).map(classify).collect());
+    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).zip(standings).map(classify).collect());
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
@@ -57,15 +63,26 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         timeout: config.approval_timeout,
         source: source.name.clone(),
     });
-    let policy = Policy { owner: &owner, routes: &config.routes, channels: &channels, offer: offer.as_ref() };
+    let policy = Policy {
+        owner: &owner,
+        routes: &config.routes,
+        channels: &channels,
+        offer: offer.as_ref(),
+        approvers: &config.approval_channels(),
+        approval_timeout: config.approval_timeout,
+    };
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
         let message = message.as_ref().ok();
         let outcome = match (message, verdict) {
             (Some(message), Ok(mut verdict)) => {
-                let reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                Ok(Triaged { plan: plan::plan(&stored, &verdict, reply, &policy), verdict, receipts: receipts.take() })
+                let meeting = meetings::settle(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
+                Ok(Triaged {
+                    plan: plan::plan(&stored, &verdict, meeting, &policy),
+                    verdict,
+                    receipts: receipts.take(),
+                })
             }
             (_, verdict) => {
                 let unreadable = verdict.err().unwrap_or_else(crashed);
@@ -75,30 +92,13 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         };
         let sender = message.and_then(Message::correspondent).map(|person| person.address.clone());
         let subject = message.map(|message| message.subject.clone());
-        conclusions.push(Conclusion { sender, subject, details: message.and_then(Message::details), outcome });
+        let from = message.and_then(Message::mail_from);
+        conclusions.push(Conclusion { sender, from, subject, details: message.and_then(Message::details), outcome });
     }
     let now = Utc::now();
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };
     store.finish_messages(lease, conclusions, setting, now).await?;
     Ok(true)
-}
-
-/// Answers the invitation in `message`, if there is one, and returns the reply to draft.
-pub async fn consult_calendar(
-    connectors: &Connectors,
-    source: Option<&Configured<dyn Source>>,
-    message: &Message,
-    verdict: &mut Verdict,
-    owner: &Owner,
-    receipts: &Receipts,
-) -> Option<Reply> {
-    let invitation = plan::invitation(message, verdict, owner)?;
-    let now = Utc::now();
-    let busy = match invitation.window(now) {
-        Some(window) => connectors.busy(source, window, owner, receipts).await,
-        None => Err(Failure::permanent("the meeting's time or zone could not be worked out")),
-    };
-    plan::answer(message, verdict, &invitation, busy, owner, now)
 }
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {

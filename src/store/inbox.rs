@@ -44,6 +44,8 @@ pub struct Queued {
 pub struct Conclusion {
     /// The correspondent's address.
     pub sender: Option<String>,
+    /// A mail's From address, in lower case.
+    pub from: Option<String>,
     pub subject: Option<String>,
     pub details: Option<Details>,
     pub outcome: Result<Triaged, Unreadable>,
@@ -162,17 +164,27 @@ impl Store {
 impl Transaction<'_> {
     async fn conclude(&mut self, lease: &Lease<Queued>, conclusions: &[Conclusion]) -> Result<()> {
         let mut rows = Vec::new();
-        for (queued, Conclusion { sender, subject, details, outcome }) in lease.items.iter().zip(conclusions) {
+        for (queued, Conclusion { sender, from, subject, details, outcome }) in lease.items.iter().zip(conclusions) {
             let (state, verdict, error) = match outcome {
                 Ok(triaged) => ("done", Some(json(&triaged.verdict)?), None),
                 Err(unreadable) => ("quarantined", None, Some(unreadable.text.as_str())),
             };
             let (sender, subject, details) =
                 (sender.as_deref(), subject.as_deref(), details.as_ref().map(json).transpose()?);
-            rows.push(params![queued.seq, lease.token.as_str(), state, sender, subject, details, verdict, error]);
+            rows.push(params![
+                queued.seq,
+                lease.token.as_str(),
+                state,
+                sender,
+                subject,
+                details,
+                verdict,
+                error,
+                from.as_deref()
+            ]);
         }
         let sql = "UPDATE messages SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5,
-                details = v.column6, verdict = v.column7, error = v.column8
+                details = v.column6, verdict = v.column7, error = v.column8, from_address = v.column9
             FROM (VALUES {rows}) AS v WHERE messages.seq = v.column1 AND messages.lease = v.column2 RETURNING seq";
         if self.run_rows(sql, rows).await?.len() != lease.items.len() {
             bail!(LeaseLost);
@@ -188,7 +200,7 @@ impl Transaction<'_> {
             conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.concern.as_ref()).collect();
         let mut ties = self.known_ties(&concerns).await?;
 
-        let mut planned = Vec::new();
+        let (mut planned, mut proposals, mut replaced) = (Vec::new(), Vec::new(), Vec::new());
         for (Queued { seq, id: message, account, .. }, conclusion) in claimed.iter().zip(conclusions) {
             let Triaged { verdict, plan, receipts } = match conclusion.outcome {
                 Ok(triaged) => triaged,
@@ -219,8 +231,21 @@ impl Transaction<'_> {
                 _ => None,
             };
             planned.extend(plan.mailbox.into_iter().chain(escalations.unwrap_or(plan.passed_on)));
+            proposals.extend(plan.proposal);
+            replaced.extend(plan.replaces);
         }
-        self.plan(planned, if acting { ActionState::Ready } else { ActionState::Shadow }).await
+        if !acting {
+            planned.extend(proposals.into_iter().map(|proposal| proposal.reply));
+            return self.plan(planned, ActionState::Shadow).await;
+        }
+        self.plan(planned, ActionState::Ready).await?;
+        for proposal in proposals {
+            self.propose(proposal).await?;
+        }
+        for message in &replaced {
+            self.retire_reply(message).await?;
+        }
+        Ok(())
     }
 
     /// By address, in lower case.

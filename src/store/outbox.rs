@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use super::approvals::Drafted;
 use super::sql::{Row, json, params};
 use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
-use crate::action::{Action, ActionState, Destination, Effect, Intent};
+use crate::action::{Action, ActionState, Destination, Effect, Intent, Skip};
 use crate::evidence::entry::{Fact, Target};
 use crate::evidence::receipt::Receipt;
 use crate::failure::{Failure, FailureKind};
@@ -26,6 +26,7 @@ pub enum Scope {
     All,
     /// In shadow mode: what is for the operator or was asked for by the operator, and nothing that triage planned.
     Operator,
+    Restores,
     One(ActionId),
 }
 
@@ -119,9 +120,15 @@ impl Transaction<'_> {
         Ok(self.run(sql, params![to, self.now]).await?.is_empty())
     }
 
-    /// A finished draft is offered for sending, and a sent one is cleared away.
+    /// A finished draft is offered for sending unless it is out of date by now, and a sent one is cleared away.
     async fn follow(&mut self, claimed: Claimed, effect: Effect) -> Result<()> {
+        if let (Effect::Drafted(_), Some(message)) = (&effect, &claimed.message)
+            && self.retire_reply(message).await?
+        {
+            return Ok(());
+        }
         match (claimed.action, effect, claimed.destination, claimed.message) {
+            (Action::Withdraw { .. }, Effect::Skipped(_), _, Some(message)) => self.report_stale_draft(&message).await,
             (
                 Action::Draft { reply, offer: Some(offer), .. },
                 Effect::Drafted(content),
@@ -177,12 +184,21 @@ impl Store {
                 SELECT a.seq FROM actions a
                 WHERE a.state = 'ready' AND a.destination = $4 AND a.due_at <= $3
                 AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw', 'reply'))
+                AND ($8 = 0 OR a.kind = 'restore')
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)
             RETURNING seq, id, message, destination, action, attempts, failures";
-        let params =
-            params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit];
+        let params = params![
+            token.as_str(),
+            now + LEASE,
+            now,
+            json(destination)?,
+            only,
+            *scope == Scope::Operator,
+            limit,
+            *scope == Scope::Restores
+        ];
         let mut rows = tx.run(sql, params).await?;
         tx.commit().await?;
         rows.sort_by_cached_key(|row| row.count("seq").ok());
@@ -216,7 +232,9 @@ impl Store {
                 tx.facts.push(Fact::Dispatched { actions, receipts });
             }
             for (claimed, outcome) in outcomes {
-                if let Ok(effect @ (Effect::Drafted(_) | Effect::Sent { .. })) = &outcome {
+                if let Ok(effect @ (Effect::Drafted(_) | Effect::Sent { .. } | Effect::Skipped(Skip::Unsupported))) =
+                    &outcome
+                {
                     followed.push((claimed.clone(), effect.clone()));
                 }
                 let Claimed { id, message, action, destination, failures, .. } = claimed;

@@ -63,7 +63,7 @@ impl Session<'_> {
         Ok(folder.map(|folder| folder.name.as_str()).or(self.archive_folder))
     }
 
-    fn is_archived(&self, mail: &Value) -> bool {
+    pub fn is_archived(&self, mail: &Value) -> bool {
         let Some(folders) = self.folders.of(mail) else { return false };
         let in_target = match self.archive() {
             Ok(Some(name)) => folders.iter().any(|folder| folder.name == name),
@@ -119,7 +119,7 @@ impl Session<'_> {
 
         let mut thread = vec![(position, mail.clone())];
         if archiving {
-            if self.folders.is_starred(&mail) {
+            if one.protected || self.folders.is_starred(&mail) {
                 return alone(Effect::Skipped(Skip::Flagged));
             }
             match self.companions(&mail, batch).await? {
@@ -150,7 +150,9 @@ impl Session<'_> {
                 return Ok(None);
             }
             if self.folders.holds(Role::Inbox, &other) {
-                let is_other = |one: &Move<'_>| unipile_place(one.place).is_ok_and(|at| Some(at.id.as_str()) == id);
+                let is_other = |one: &Move<'_>| {
+                    !one.protected && unipile_place(one.place).is_ok_and(|at| Some(at.id.as_str()) == id)
+                };
                 let Some(position) = batch.iter().position(is_other) else { return Ok(None) };
                 companions.push((position, other));
             }
