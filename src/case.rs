@@ -43,7 +43,7 @@ pub enum ApprovalState {
     Rejected,
     /// The deadline passed, which is a no.
     Expired,
-    /// The draft was edited, sent or deleted by hand, or the run that asked was cancelled.
+    /// The draft was edited, sent or deleted by hand, or its meeting or the run that asked was called off.
     Cancelled,
 }
 
@@ -58,6 +58,8 @@ pub enum Actor {
     Colleague,
     /// By a tool.
     Agent,
+    /// By changing or cancelling their request.
+    Sender,
     Deadline,
 }
 
@@ -73,6 +75,8 @@ pub enum By {
     Colleague,
     #[strum(to_string = "an agent")]
     Agent,
+    #[strum(to_string = "a later message from the sender")]
+    Sender,
     #[strum(to_string = "the deadline")]
     Deadline,
 }

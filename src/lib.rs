@@ -1,4 +1,8 @@
-//! Postroom is a program, not a library: see the README. Nothing here is a public interface.
+//! Postroom is a program: see the README. As a library it offers one thing, its [`Agent`], with your own tools.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/agent.rs")]
+//! ```
 
 // Outside input must never be able to cause a panic.
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
@@ -6,6 +10,7 @@
 mod acceptance;
 mod action;
 mod agent;
+mod backtest;
 mod button;
 mod calendar;
 mod case;
@@ -19,9 +24,11 @@ mod failure;
 mod http;
 mod id;
 mod mail;
+mod meeting;
 mod message;
 mod owner;
 mod route;
+mod rule;
 mod scrub;
 mod store;
 mod text;
@@ -29,5 +36,7 @@ mod timer;
 mod triage;
 mod verdict;
 
+pub use agent::builder::{Agent, Error, Tool};
+pub use agent::event::Event;
 #[doc(hidden)]
 pub use cli::main;

@@ -1,5 +1,6 @@
 //! The agent: a stored loop in which a model calls tools.
 
+pub mod builder;
 pub mod event;
 pub mod follow;
 pub mod grant;

@@ -46,6 +46,11 @@ impl Toolbox {
         Self { postroom: postroom.clone(), own: own::tools(postroom), local, changing }
     }
 
+    /// With none of Postroom's own, for a program that brings its tools.
+    pub(super) fn without_own(self) -> Self {
+        Self { own: Vec::new(), ..self }
+    }
+
     /// Of two tools with one name the first counts, so no server can stand in for a tool of Postroom's.
     fn all(&self) -> Vec<Arc<dyn Tool>> {
         let (changing, mut names) = (self.changing.iter().flat_map(|set| set.tools()), std::collections::HashSet::new());

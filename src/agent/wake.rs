@@ -58,8 +58,8 @@ fn woken(postroom: &Postroom, queued: &Queued, message: &Message, plan: &mut Pla
     let mut channels: Vec<_> = plan.passed_on.drain(..).map(|intent| intent.destination).collect();
     let answers_in_chat = message.chat.is_some();
     if answers_in_chat {
-        // An owner who asks about a complaint makes none.
-        plan.concern = None;
+        // An owner who asks about a complaint or a meeting makes none.
+        (plan.concern, plan.proposal) = (None, None);
         channels.clear();
     }
     Some(NewRun {
@@ -96,7 +96,7 @@ pub async fn remind_if_idle(postroom: &Postroom) -> Result<()> {
     let account = Event::account(store.keys(), IDLE_SOURCE);
     let arrival = Event::new(EventType::UserTimeout, content).waking(Wake::default()).arrival(&account, last.id.as_str())?;
     if store.message(&arrival.id).await?.is_none() {
-        store.take_in(vec![Batch::of(&account.id, IDLE_SOURCE, vec![arrival])], now).await?;
+        store.take_in(Batch::of(&account.id, IDLE_SOURCE, vec![arrival]), now).await?;
     }
     Ok(())
 }

@@ -1,11 +1,13 @@
 //! One module a service. A vendor's types stop at its module's edge; these traits are all that the rest sees.
 
+mod caldav;
 mod checks;
 mod discord;
 mod email;
 pub mod event;
 mod files;
 mod github;
+pub mod history;
 mod ics;
 mod imap;
 mod intake;
@@ -59,6 +61,10 @@ pub trait Source: Send + Sync {
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
+        None
+    }
+
+    fn history(&self) -> Option<&dyn history::History> {
         None
     }
 
@@ -203,6 +209,8 @@ pub struct Move<'a> {
     pub place: &'a Place,
     /// An earlier attempt may have taken effect.
     pub again: bool,
+    /// It must stay in the inbox, as a flagged mail must.
+    pub protected: bool,
 }
 
 pub struct Draft<'a> {
@@ -239,6 +247,11 @@ pub trait Channel: Send + Sync {
 pub trait Calendar: Send + Sync {
     /// Every busy time that overlaps `window`. In any doubt it fails, since a failure is never taken for free.
     async fn busy(&self, window: Span, owner: &Owner, receipts: &Receipts) -> Result<Vec<Busy>, Failure>;
+
+    /// What there is to check before the preflight reads it.
+    async fn preflight(&self, _: &mut Checks) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
 /// A connector with its place in the configuration.
@@ -281,6 +294,7 @@ impl Connectors {
         }
         for (position, entry) in (1..).zip(&config.calendars) {
             let calendar: Arc<dyn Calendar> = match entry {
+                CalendarConfig::CalDav(server) => Arc::new(caldav::CalDav::new(server)),
                 CalendarConfig::Ics(ics) => Arc::new(ics::Ics::new(ics)),
                 CalendarConfig::Unipile(own) => Arc::new(unipile::Unipile::new(&own.resolve(&config.sources)?, keys)),
             };

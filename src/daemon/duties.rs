@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Postroom, follow_up, heartbeat, seal, supervise, timers};
+use super::{Postroom, follow_up, heartbeat, seal, sent, supervise, timers};
 use crate::agent::toolbox::Toolbox;
 use crate::agent::worker;
 use crate::store::source_duty;
@@ -39,6 +39,7 @@ fn all(postroom: &Postroom, toolbox: Arc<Toolbox>) -> [Vec<Duty>; 2] {
         duty(SEALS, seal::periodically),
         duty("timers", timers::for_ever),
         duty("follow-up", follow_up::periodically),
+        duty("sent", sent::periodically),
     ];
     if let Some(config) = postroom.config.heartbeat.clone() {
         let started = Utc::now();

@@ -16,15 +16,16 @@ const WAIT_FOR_DAEMON: Duration = Duration::from_secs(60);
 /// Returns once each action has been attempted, or the wait has run out.
 pub async fn settle(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionView>> {
     let deadline = Instant::now() + WAIT_FOR_DAEMON;
-    let waiting = |action: &&ActionView| action.state == ActionState::Ready && action.note.is_none();
     loop {
         let actions = postroom.store.actions(ids).await?;
-        if !actions.iter().any(|action| waiting(&action)) || Instant::now() > deadline {
+        let mut waiting = actions.clone();
+        waiting.retain(|action| action.state == ActionState::Ready && action.note.is_none());
+        if waiting.is_empty() || Instant::now() > deadline {
             return Ok(actions);
         }
         if let Some(lock) = postroom.database.try_lock().await? {
             postroom.store.resume(&lock, Utc::now()).await?;
-            for action in actions.iter().filter(waiting) {
+            for action in waiting {
                 postroom.dispatcher().work(&action.destination, &Scope::One(action.id.clone())).await?;
             }
             return postroom.store.actions(ids).await;

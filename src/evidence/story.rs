@@ -82,7 +82,7 @@ impl Interest {
     fn of(fact: &Fact) -> Self {
         match fact {
             Fact::Quarantined { .. } | Fact::Settled { failure: Some(_), .. } => Self::Trouble,
-            Fact::Returned { .. } | Fact::Requeued { .. } => Self::Corrected,
+            Fact::Returned { .. } | Fact::Corrected { .. } | Fact::Requeued { .. } => Self::Corrected,
             Fact::Settled { skip: Some(_), .. } | Fact::Settled { undid: Some(_), .. } => Self::Corrected,
             Fact::Triaged { label: Label::Complaint, .. } => Self::Complaint,
             Fact::Triaged { label: Label::Meeting, .. } => Self::Meeting,
@@ -270,6 +270,8 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         Fact::Received { bytes, .. } => format!("Received and stored, {}.", count(*bytes, "byte")),
         Fact::Repeated { .. } => "Seen again, and left alone.".to_owned(),
         Fact::Returned { .. } => "The owner moved it back to the inbox, where it stays.".to_owned(),
+        Fact::Corrected { label, .. } => format!("The owner corrected its sender's mail to {label}."),
+        Fact::CorrectionWithdrawn { .. } => "The owner withdrew the correction.".to_owned(),
         Fact::Triaged { label, confidence, signals, order_ids, answer, .. } => {
             let signals: Vec<_> = signals.iter().map(ToString::to_string).collect();
             let colon = if signals.is_empty() { "" } else { ": " };

@@ -23,7 +23,9 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("queue", include_str!("migrations/0001_queue.sql")),
     ("cases", include_str!("migrations/0002_cases.sql")),
     ("timers", include_str!("migrations/0003_timers.sql")),
+    ("meetings", include_str!("migrations/0004_meetings.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
+    ("owner", include_str!("migrations/0007_owner.sql")),
     ("agent", include_str!("migrations/0009_agent.sql")),
 ];
 

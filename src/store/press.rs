@@ -92,6 +92,7 @@ impl Transaction<'_> {
             Actor::Operator => (By::Operator, None),
             Actor::Colleague => (By::Colleague, None),
             Actor::Agent => (By::Agent, None),
+            Actor::Sender => (By::Sender, None),
             Actor::Deadline => (By::Deadline, None),
             Actor::Approver(user) => (By::Approver, self.pseudonyms(vec![user.as_str()]).await?.into_values().next()),
         })

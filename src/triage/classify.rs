@@ -3,10 +3,11 @@
 use super::new_text::NewText;
 use super::phrases::Matches;
 use super::signals::Signals;
-use super::{order_ids, wording};
+use super::{order_ids, owner_word, wording};
 use crate::calendar;
 use crate::message::Message;
 use crate::owner::Owner;
+use crate::rule::{Rules, Standing};
 use crate::verdict::{Answer, Label, Meeting, Reason, Signal, Stage, Verdict};
 
 /// The confidence of a verdict that rests on a mail's structure, not on its wording.
@@ -16,12 +17,18 @@ const CERTAIN: f64 = 0.99;
 #[derive(Debug, Clone, Copy)]
 pub struct Context<'a> {
     pub owner: &'a Owner,
+    pub rules: &'a Rules,
+    pub standing: Standing,
     pub flagged: bool,
     /// The store has confirmed the mail's `claimed_action`.
     pub own_mail: bool,
 }
 
 pub fn classify(message: &Message, context: &Context) -> Verdict {
+    owner_word::apply(by_content(message, context), message, context)
+}
+
+fn by_content(message: &Message, context: &Context) -> Verdict {
     if context.own_mail {
         return by_fact(Label::Other, Reason::new(Signal::OwnMail, "Postroom sent this mail itself."));
     }

@@ -5,6 +5,7 @@ mod agent;
 mod approvals;
 mod bundles;
 mod cases;
+mod corrections;
 pub mod event;
 mod messages;
 mod page;
@@ -22,6 +23,7 @@ pub fn routes() -> Routes {
         status::routes(),
         messages::routes(),
         actions::routes(),
+        corrections::routes(),
         cases::routes(),
         approvals::routes(),
         timers::routes(),

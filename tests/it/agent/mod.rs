@@ -3,6 +3,7 @@
 mod approvals;
 mod conversations;
 mod delegation;
+mod library;
 mod outside_text;
 mod own_tools;
 mod the_loop;
