@@ -218,8 +218,9 @@ struct Undoing {
     id: Reference,
 }
 
+/// It teaches nothing about the sender, since only the owner corrects.
 async fn undo(postroom: Arc<Postroom>, Undoing { id }: Undoing, _: Call) -> Answer {
-    match postroom.store.undo(&resolve(&postroom, id).await?, Utc::now()).await?.as_slice() {
+    match postroom.store.undo_teaching(&resolve(&postroom, id).await?, false, Utc::now()).await?.as_slice() {
         [] => Err(ToolError::failed("there is nothing to undo: only an archive or a draft can be undone")),
         actions => outcome(&postroom, actions).await,
     }
