@@ -125,6 +125,7 @@ fn a_time_that_is_only_mentioned_is_not_the_one_asked_for() {
         My flight lands Thursday at 9. Can we meet next week? => ?
         I cannot meet on Thursday, 16 September, at 9. => ?
         I have a meeting today at 2, so please call later. => ?
+        Can we talk about 3 things on Thursday? => ?
         Hi Sun, can we meet at 3? => ?
         Can we reschedule Thursday at 9? => ?
         Can we move Tuesday 3pm to 4pm? => ?
@@ -187,6 +188,8 @@ fn a_named_zone_counts_and_an_unknown_one_is_no_time() {
         Meet Thursday at 9? Kim Doe, Hartford, CT => 09-16 09:00
         北京时间下周三下午三点开会 => 09-22 09:00
         下周三上午九点（美东时间）开会 => 09-22 15:00
+        meet thursday at 4pm tokyo time? => 09-16 09:00
+        meet thursday at 4pm moon time? => ?
         Meet Thursday at 9 CST? => ?
         Meet Thursday at 9 XYZT? => ?
         Meet Thursday at 9am Lunar Standard Time? => ?

@@ -3,6 +3,8 @@
 use super::piece::{Clock, Day, Dial, Piece, Read, eat};
 
 const STREETS: &str = "street|st|road|rd|avenue|ave|lane|square|boulevard|blvd|drive|place|plaza";
+/// Any other word that ends in "s" is taken for what a number counts, as in "talk about 3 things".
+const NO_PLURALS: &str = "works|suits|sounds|seems|fits|looks|is|as|was|has|this|its|lets|thats|thanks|pls|perhaps|unless|onwards|tues|weds|thurs";
 
 pub fn read(text: &str) -> Read<'_> {
     date(text).map(|(day, rest)| (vec![Piece::Day(day)], rest)).or_else(|| time(text))
@@ -62,9 +64,11 @@ pub fn finish(clock: Clock, rest: &str, sure: bool) -> Option<(Piece, &str)> {
         }
     }
     let mut words = rest.split(' ').skip(1).take(3).take_while(|word| word.starts_with(char::is_uppercase));
+    let next = rest.trim_start().split(|c: char| !c.is_ascii_lowercase()).next().unwrap_or_default();
+    let counts = next == "people" || (next.ends_with('s') && eat(next, NO_PLURALS).is_none());
     let piece = match sure {
         true => Piece::Clock(clock),
-        false if words.any(|word| eat(word, STREETS).is_some()) => Piece::Word,
+        false if counts || words.any(|word| eat(word, STREETS).is_some()) => Piece::Word,
         false => Piece::Number(clock),
     };
     Some((piece, rest))

@@ -67,6 +67,7 @@ const PLACES: &[(&str, &[Tz])] = &[
     ("悉尼", &[Australia::Sydney]),
 ];
 const TIME: &str = "standard time|daylight time|summer time|time zone|timezone|time|时间|時間";
+const NO_PLACES: &str = "next|this|that|same|start|lunch|dinner|a|good|if|is|as|what|your|my";
 const UNPLACED: &str = "美国|美國|欧洲|歐洲|澳洲|澳大利亚|加拿大|当地|當地|本地";
 
 pub fn known(text: &str, previous: Piece) -> Read<'_> {
@@ -87,7 +88,7 @@ pub fn unknown(text: &str, previous: Piece) -> Read<'_> {
     }
     let (word, rest) = split_word(text);
     let is_abbreviation = (2..=5).contains(&word.len()) && word.ends_with('T') && word == word.to_ascii_uppercase();
-    let is_named = is_capital(word) || word == "local";
+    let is_named = is_capital(word) || (!word.is_empty() && eat(word, NO_PLACES).is_none());
     let timed = eat(rest, TIME).or_else(|| eat(split_word(rest).1, TIME).filter(|_| is_capital(rest)));
     let is_path = is_capital(word) && rest.strip_prefix('/').is_some_and(is_capital);
     let rest = timed.filter(|_| is_named).or((is_abbreviation || is_path).then_some(rest))?;
@@ -139,21 +140,22 @@ fn place(text: &str, after_time: bool) -> Option<(Zone, &str)> {
         return None;
     }
     let listed = PLACES.iter().find_map(|(names, zones)| Some((*zones, eat(name, names)?)));
-    let (zones, rest) = listed.or_else(|| city(name))?;
+    let (zones, rest) = listed.or_else(|| city(name, after_time && is_timed()))?;
     let is_bare = placed.is_some() || eat(name, "pacific|eastern|central|mountain|us|uk").is_some();
     // Not "Central Park", nor a signature such as "Sydney".
     let stands_alone = after_time && ((is_bare && !is_capital(rest)) || after_word.starts_with('/'));
     Some((Zone::Among(zones), eat(rest, TIME).or(stands_alone.then_some(rest))?))
 }
 
-fn city(text: &str) -> Option<(&'static [Tz], &str)> {
+/// In lower case "nice" and "wake" are no cities, unless `any_case`.
+fn city(text: &str, any_case: bool) -> Option<(&'static [Tz], &str)> {
     if !text.starts_with(|c: char| c.is_ascii_alphabetic()) {
         return None;
     }
     TZ_VARIANTS.iter().find_map(|zone| {
         let (area, city) = zone.name().rsplit_once('/')?;
         let is_city = !["Etc", "US", "Canada", "Brazil", "Chile", "Mexico"].contains(&area);
-        let by_city = || city.split('_').try_fold(text, eat).filter(|_| is_city && is_capital(text));
+        let by_city = || city.split('_').try_fold(text, eat).filter(|_| is_city && (any_case || is_capital(text)));
         Some((std::slice::from_ref(zone), eat(text, zone.name()).or_else(by_city)?))
     })
 }
