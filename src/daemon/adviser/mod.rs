@@ -1,0 +1,231 @@
+//! The language model's part in triage, with its I/O. Whatever becomes of the model, the earlier verdict is there.
+
+mod outage;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use chrono::{NaiveDate, Utc};
+use serde_json::Value;
+
+use self::outage::Outage;
+use crate::action::{Action, Intent, Notification, NotificationKind, Priority, Reply};
+use crate::config::Config;
+use crate::connector::Checks;
+use crate::connector::llm::{Completion, Llm, Request, Stop, Turn};
+use crate::evidence::receipt::Receipts;
+use crate::failure::{Failure, FailureKind};
+use crate::id::NotificationId;
+use crate::message::{EventType, Message};
+use crate::store::{Advice, Store};
+use crate::triage::opinion::{self, Opinion, Question, opening};
+use crate::verdict::{Label, Reason, Signal, Verdict};
+
+/// After this long a batch records what it has and gives the rest back, so that its actions need not wait.
+pub const TURN: Duration = Duration::from_secs(5);
+/// For one question, whatever `timeout` says. A message has at most two, and its claim must outlast them.
+const PATIENCE: Duration = Duration::from_secs(5 * 60);
+const _: () = assert!(TURN.as_secs() + 2 * PATIENCE.as_secs() < crate::store::LEASE.as_secs());
+/// A failure is tried once more only if it came, and asks for no longer a wait, than this.
+const QUICK: Duration = Duration::from_secs(3);
+
+pub struct Adviser {
+    llm: Llm,
+    outage: Mutex<Outage>,
+    /// By this process. It stands for the day's tokens where there is no store.
+    spent: AtomicU64,
+}
+
+/// The message that is asked about.
+#[derive(Clone, Copy)]
+pub struct Matter<'a> {
+    pub message: &'a Message,
+    pub config: &'a Config,
+    /// The store, and the message's `seq` in it. `classify` has none.
+    pub stored: Option<(&'a Store, u64)>,
+    pub receipts: &'a Receipts,
+}
+
+impl Adviser {
+    pub fn new(llm: Option<&Llm>) -> Option<Self> {
+        let llm = llm.filter(|llm| llm.config().triage || llm.config().wording)?;
+        Some(Self { llm: llm.clone(), outage: Mutex::default(), spent: AtomicU64::new(0) })
+    }
+
+    /// Asks about what the verdict leaves open. Returns the words that name a meeting's time, if they are the text's.
+    pub async fn advise(&self, matter: Matter<'_>, verdict: &mut Verdict, open: opinion::Open) -> Result<Option<String>> {
+        if !self.llm.config().triage || !open.is_any() {
+            return Ok(None);
+        }
+        let answer = self.answer(matter, &opinion::question(matter.message), verdict).await?;
+        let opinion = answer.as_ref().and_then(Opinion::read);
+        Ok(opinion.and_then(|opinion| opinion.apply(matter.message, verdict, open, &self.llm.config().model)))
+    }
+
+    pub async fn word(&self, matter: Matter<'_>, reply: &mut Reply, verdict: &mut Verdict) -> Result<()> {
+        if self.llm.config().wording {
+            let answer = self.answer(matter, &opening::question(matter.message, &reply.text), verdict).await?;
+            if let Some(words) = answer.as_ref().and_then(opening::read) {
+                reply.text = opening::put(&words, &reply.text);
+                verdict.reasons.push(Reason::new(Signal::LlmWorded, "The language model wrote the draft's opening."));
+            }
+        }
+        Ok(())
+    }
+
+    /// The stored answer, or else a new one. Where there is none, the verdict is told why.
+    async fn answer(&self, matter: Matter<'_>, question: &Question, verdict: &mut Verdict) -> Result<Option<Value>> {
+        let mut kept = match matter.stored {
+            Some((store, seq)) => store.advice(seq).await?,
+            None => Vec::new(),
+        };
+        let advice = if let Some(advice) = kept.iter().find(|advice| advice.question == question.name) {
+            advice.clone()
+        } else {
+            let receipts = Receipts::default();
+            let answer = self.ask_if_able(matter, question, &receipts).await?;
+            let advice = Advice { question: question.name.into(), answer, receipts: receipts.take() };
+            if let Some((store, seq)) = matter.stored.filter(|_| !advice.receipts.is_empty()) {
+                kept.push(advice.clone());
+                store.keep_advice(seq, &kept, Utc::now()).await?;
+            }
+            advice
+        };
+        matter.receipts.extend(advice.receipts);
+        let explain = |why: &String| {
+            verdict.reasons.push(Reason::new(Signal::LlmSilent, format!("The language model gave no {}: {why}.", question.name)));
+        };
+        Ok(advice.answer.inspect_err(explain).ok())
+    }
+
+    async fn ask_if_able(
+        &self,
+        matter: Matter<'_>,
+        question: &Question,
+        receipts: &Receipts,
+    ) -> Result<Result<Value, String>> {
+        if let Some(why) = self.outage().reason(Instant::now()) {
+            return Ok(Err(why));
+        }
+        let day = Utc::now().with_timezone(&matter.config.owner.timezone).date_naive();
+        let spent = match matter.stored {
+            Some((store, _)) => store.tokens_spent(day).await?,
+            None => self.spent.load(Ordering::Relaxed),
+        };
+        let budget = self.llm.config().daily_tokens;
+        if spent >= budget {
+            let why = format!("today's {budget} tokens are spent; to go on before midnight, raise `daily_tokens` in [llm]");
+            self.alert(matter, day, "is over its daily budget", &why).await?;
+            return Ok(Err(why));
+        }
+
+        let mut tokens = 0;
+        let asked = tokio::time::timeout(PATIENCE, ask(&self.llm, question, receipts, &mut tokens)).await;
+        let asked = asked.unwrap_or_else(|_| Err(Failure::transient("no answer came in 5 minutes")));
+        self.spent.fetch_add(tokens.into(), Ordering::Relaxed);
+        if let Some((store, _)) = matter.stored.filter(|_| tokens > 0) {
+            store.spend_tokens(day, tokens, Utc::now()).await?;
+        }
+        let began = self.outage().note(asked.as_ref().err(), Instant::now());
+        if let (true, Err(failure)) = (began, &asked) {
+            let trouble = match failure.kind {
+                FailureKind::Blocked => "is refused",
+                FailureKind::Permanent => "gives no usable answers",
+                FailureKind::Transient | FailureKind::Unknown => "is down",
+            };
+            self.alert(matter, day, trouble, &failure.text).await?;
+        }
+        Ok(asked.map_err(|failure| failure.text))
+    }
+
+    /// The day is in the alert's id, so that neither a restart, a second node nor a model that flaps repeats it.
+    async fn alert(&self, matter: Matter<'_>, day: NaiveDate, trouble: &str, why: &str) -> Result<()> {
+        let subject = format!("The language model {trouble}");
+        let occasion = format!("{subject} {day}");
+        if self.outage().has_told(&occasion) {
+            return Ok(());
+        }
+        let summary = format!("Triage carries on without it, and tries it again by itself. The cause: {why}");
+        tracing::warn!("{subject}. {summary}");
+        if let Some((store, _)) = matter.stored {
+            let cause = store.keys().hash("alert", &occasion);
+            let id = NotificationId::derive(&[cause.as_str()]);
+            let notification = Notification::new(id, NotificationKind::Alert, "llm", subject, summary);
+            let action = Action::Alert { notification: Notification { priority: Priority::Normal, ..notification } };
+            let alert = |to| Intent::new(cause.as_str(), None, to, "llm", action.clone());
+            store.plan(matter.config.notified().into_iter().map(alert).collect(), Utc::now()).await?;
+        }
+        self.outage().told(occasion);
+        Ok(())
+    }
+
+    fn outage(&self) -> MutexGuard<'_, Outage> {
+        self.outage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Tries twice at most. An answer that does not fit the question is a `Permanent` failure.
+async fn ask(llm: &Llm, question: &Question, receipts: &Receipts, tokens: &mut u32) -> Result<Value, Failure> {
+    let request = Request {
+        system: question.instructions.into(),
+        turns: vec![Turn::user(&question.text)],
+        schema: Some(question.schema.clone()),
+        ..Request::default()
+    };
+    let mut complete = async || {
+        let completion = llm.complete(&request, receipts).await?;
+        *tokens = tokens.saturating_add(completion.usage.total().try_into().unwrap_or(u32::MAX));
+        Ok::<_, Failure>(completion)
+    };
+    let started = Instant::now();
+    match complete().await {
+        Ok(completion) => match checked(&completion, question) {
+            Err(_) if completion.stop == Stop::Done => {}
+            answer => return answer,
+        },
+        Err(failure) => {
+            let wait = failure.retry_after.unwrap_or(Duration::from_millis(250));
+            let quick = QUICK.min(llm.config().timeout);
+            if failure.kind != FailureKind::Transient || started.elapsed() >= quick || wait > QUICK {
+                return Err(failure);
+            }
+            tokio::time::sleep(wait).await;
+        }
+    }
+    checked(&complete().await?, question)
+}
+
+fn checked(completion: &Completion, question: &Question) -> Result<Value, Failure> {
+    match completion.stop {
+        Stop::Length => Err(Failure::permanent("its answer was cut off; raise `max_tokens` in [llm]")),
+        Stop::Filtered => Err(Failure::permanent("its provider's filter refused the text")),
+        Stop::Done | Stop::ToolCalls => (completion.json().and_then(|answer| (question.check)(&answer)))
+            .ok_or_else(|| Failure::permanent("its answer did not have the form that was asked for")),
+    }
+}
+
+/// Only a real question proves the key, the model's name and the credit. It holds nobody's mail.
+pub async fn preflight(llm: &Llm, checks: &mut Checks) -> Result<(), Failure> {
+    let config = llm.config();
+    if let Some(notice) = config.fallback_notice() {
+        checks.begin("provider");
+        checks.warn(notice);
+    }
+    checks.begin("answer");
+    let sample = Message::new(EventType::WebMessage, "My order 48213 arrived broken, and I want my money back.");
+    let (receipts, mut tokens) = (checks.receipts(), 0);
+    let at = format!("{} at {}", config.model, config.base_url.host_str().unwrap_or_default());
+    match ask(llm, &opinion::question(&sample), &receipts, &mut tokens).await.map(|answer| Opinion::read(&answer)) {
+        Ok(Some(Opinion { label: Label::Complaint, .. })) => {
+            checks.pass(format!("{at} labelled a sample rightly, for {tokens} tokens"));
+        }
+        Ok(_) => checks.warn(format!("{at} did not know a plain complaint for one; choose a stronger model")),
+        Err(failure) if failure.kind == FailureKind::Permanent && tokens > 0 => {
+            checks.warn(format!("{at} answers, but {failure}"));
+        }
+        Err(failure) => return Err(failure),
+    }
+    Ok(())
+}
