@@ -119,6 +119,14 @@ pub enum Signal {
     ComplaintWording,
     #[strum(to_string = "reads as a promotion")]
     PromotionalWording,
+    #[strum(to_string = "the language model chose the label")]
+    LlmLabel,
+    #[strum(to_string = "the language model's label was not taken")]
+    LlmOverruled,
+    #[strum(to_string = "the language model gave no usable answer")]
+    LlmSilent,
+    #[strum(to_string = "the language model wrote the draft's opening")]
+    LlmWorded,
     #[strum(to_string = "was sent in bulk")]
     Bulk,
     #[strum(to_string = "the owner flagged it")]

@@ -12,11 +12,13 @@ use super::Exit;
 use super::output::{self, Output, bad, column};
 use crate::config::Config;
 use crate::connector::Connectors;
+use crate::daemon::adviser::{Adviser, Matter};
 use crate::daemon::assess;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
 use crate::text::one_line;
+use crate::triage::opinion::Open;
 use crate::triage::{self, Context};
 use crate::verdict::{Label, Meeting, Stage, Verdict};
 
@@ -64,6 +66,7 @@ type Raw = Result<Vec<u8>, String>;
 
 pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let connectors = Connectors::new(&config, &Arc::new(Keys::ephemeral()?))?;
+    let adviser = Adviser::new(connectors.llm.as_ref());
     let mut files = Vec::new();
     args.paths.into_iter().for_each(|path| collect(path, 0, &mut files));
     let bar = output::progress_bar("files");
@@ -78,8 +81,9 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
             Box::new(std::iter::once((None, Err(error.to_string()))))
         });
         for (index, raw) in messages {
-            let result =
-                classify(raw, flagged, &config, &connectors).await.unwrap_or_else(|error| Classified::Error { error });
+            let result = classify(raw, flagged, &config, &connectors, adviser.as_ref())
+                .await
+                .unwrap_or_else(|error| Classified::Error { error });
             let line = Line { file: path.display().to_string(), index, result };
             bar.suspend(|| out.print(&line, describe))?;
         }
@@ -128,7 +132,13 @@ fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (O
     Ok(Box::new(std::iter::once((None, raw))))
 }
 
-async fn classify(raw: Raw, flagged: bool, config: &Config, connectors: &Connectors) -> Result<Classified, String> {
+async fn classify(
+    raw: Raw,
+    flagged: bool,
+    config: &Config,
+    connectors: &Connectors,
+    adviser: Option<&Adviser>,
+) -> Result<Classified, String> {
     let (raw, owner) = (raw?, &config.owner);
     let triaged = assess::guarded(|| {
         let message = mail::parse(&raw)?;
@@ -136,6 +146,11 @@ async fn classify(raw: Raw, flagged: bool, config: &Config, connectors: &Connect
         Ok((message, verdict))
     });
     let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;
+    if let Some(adviser) = adviser {
+        let matter = Matter { message: &message, config, stored: None, receipts: &Receipts::default() };
+        let open = Open::of(&message, &verdict, false);
+        adviser.advise(matter, &mut verdict, open).await.map_err(|error| error.to_string())?;
+    }
     assess::consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
     let unsure = verdict.is_unsure();
     let Verdict { label, confidence, stage, archive, escalate, order_ids, meeting, reasons } = verdict;

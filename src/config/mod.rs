@@ -7,7 +7,6 @@ pub mod files;
 pub mod github;
 pub mod heartbeat;
 pub mod http;
-#[allow(dead_code)]
 pub mod llm;
 mod locate;
 pub mod notify;

@@ -9,7 +9,6 @@ mod github;
 mod ics;
 mod imap;
 mod intake;
-#[allow(dead_code)]
 pub mod llm;
 mod maildir;
 pub mod net;
@@ -259,12 +258,12 @@ pub struct Connectors {
     pub sources: Vec<Configured<dyn Source>>,
     pub calendars: Vec<Configured<dyn Calendar>>,
     pub channels: Vec<Configured<dyn Channel>>,
-    #[allow(dead_code)]
     pub llm: Option<llm::Llm>,
 }
 
 impl Connectors {
     pub fn new(config: &Config, keys: &Arc<Keys>) -> Result<Self, ConfigError> {
+        config.llm.iter().filter_map(|llm| llm.fallback_notice()).for_each(|notice| tracing::warn!("{notice}"));
         let llm = config.llm.as_ref().map(llm::Llm::new);
         let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new(), llm };
         for (position, entry) in (1..).zip(&config.sources) {

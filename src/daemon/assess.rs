@@ -1,12 +1,14 @@
 //! Triage with its I/O: claim a batch, read each message, ask the calendar, and store the plans.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
 
 use super::Postroom;
+use super::adviser::{self, Matter};
 use crate::action::Reply;
 use crate::case::Offer;
 use crate::connector::{self, Configured, Connectors, Source};
@@ -16,6 +18,7 @@ use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
 use crate::owner::Owner;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
+use crate::triage::opinion::Open;
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
 use crate::verdict::Verdict;
@@ -26,7 +29,7 @@ const MAX_UNFINISHED: u64 = 4;
 /// Triages one batch of an account's messages. Returns false when none was ready.
 pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let Postroom { config, store, connectors, .. } = postroom;
-    let Some(lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
+    let Some(mut lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
     let messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
     let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
     let own_actions = store.known_actions(&claims).await?;
@@ -58,11 +61,25 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         source: source.name.clone(),
     });
     let policy = Policy { owner: &owner, routes: &config.routes, channels: &channels, offer: offer.as_ref() };
+    let (adviser, began) = (postroom.adviser.as_ref(), Instant::now());
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
+        if adviser.is_some() && !conclusions.is_empty() && began.elapsed() > adviser::TURN {
+            break;
+        }
         let message = message.as_ref().ok();
         let outcome = match (message, verdict) {
             (Some(message), Ok(mut verdict)) => {
-                let reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
+                let matter = Matter { message, config, stored: Some((store, queued.seq)), receipts: &receipts };
+                if let Some(adviser) = adviser {
+                    let open = Open::of(message, &verdict, false);
+                    let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, open));
+                    let Some(_) = advised.await.transpose()? else { break };
+                }
+                let mut reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
+                if let (Some(adviser), Some(reply)) = (adviser, &mut reply) {
+                    let worded = postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict));
+                    worded.await.transpose()?;
+                }
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
                 Ok(Triaged { plan: plan::plan(&stored, &verdict, reply, &policy), verdict, receipts: receipts.take() })
@@ -79,6 +96,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     }
     let now = Utc::now();
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };
+    store.shorten_claim(&mut lease, conclusions.len(), now).await?;
     store.finish_messages(lease, conclusions, setting, now).await?;
     Ok(true)
 }

@@ -1,5 +1,6 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
+pub mod adviser;
 pub mod assess;
 mod follow_up;
 mod heartbeat;
@@ -40,6 +41,7 @@ pub struct Postroom {
     pub database: Database,
     pub store: Store,
     pub connectors: Connectors,
+    adviser: Option<adviser::Adviser>,
     pub stop: CancellationToken,
     pace: Pace,
 }
@@ -63,7 +65,8 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
-        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default() })
+        let adviser = adviser::Adviser::new(connectors.llm.as_ref());
+        Ok(Self { config, database, store, connectors, adviser, stop: CancellationToken::new(), pace: Pace::default() })
     }
 
     /// Takes the lock, and with it over from whatever ran before. SIGTERM and SIGINT now ask for an orderly stop.

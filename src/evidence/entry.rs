@@ -80,7 +80,7 @@ pub enum Fact {
         correspondent: Option<Pseudonym>,
         order_ids: Vec<KeyedHash>,
         answer: Option<Answer>,
-        /// The calendar's calls.
+        /// The calls to the calendar and the language model.
         receipts: Vec<Receipt>,
     },
     Quarantined {
@@ -246,6 +246,7 @@ pub enum Role {
     Source,
     Calendar,
     Channel,
+    Llm,
 }
 
 /// From best to worst.

@@ -65,6 +65,10 @@ impl Receipts {
         Call { receipts: self.clone(), started: Instant::now(), receipt }
     }
 
+    pub fn extend(&self, receipts: Vec<Receipt>) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).extend(receipts);
+    }
+
     pub fn take(&self) -> Vec<Receipt> {
         std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }

@@ -162,7 +162,7 @@ impl Transaction<'_> {
             rows.push(params![queued.seq, lease.token.as_str(), state, sender, subject, details, verdict, error]);
         }
         let sql = "UPDATE messages SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5,
-                details = v.column6, verdict = v.column7, error = v.column8
+                details = v.column6, verdict = v.column7, error = v.column8, advice = NULL
             FROM (VALUES {rows}) AS v WHERE messages.seq = v.column1 AND messages.lease = v.column2 RETURNING seq";
         if self.run_rows(sql, rows).await?.len() != lease.items.len() {
             bail!(LeaseLost);

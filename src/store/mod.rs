@@ -1,5 +1,6 @@
 //! The only SQL. Each public method is one transaction, named for what happens, and is handed the time.
 
+mod advice;
 mod approvals;
 mod cases;
 mod health;
@@ -25,6 +26,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
 
+pub use self::advice::Advice;
 pub use self::approvals::ApprovalView;
 pub use self::cases::{CaseView, Raise};
 pub use self::health::{HealthChange, SyncReport};

@@ -2,6 +2,7 @@
 
 mod classify;
 mod new_text;
+pub mod opinion;
 mod order_ids;
 mod phrases;
 pub mod plan;

@@ -68,7 +68,7 @@ pub fn find(texts: &[&str]) -> Vec<String> {
     ids
 }
 
-fn leading_id(text: &str) -> Option<&str> {
+pub(super) fn leading_id(text: &str) -> Option<&str> {
     let length =
         text.bytes().take(MAX_ID_BYTES + 1).take_while(|b| b.is_ascii_alphanumeric() || b"-_".contains(b)).count();
     let id = text.get(..length)?.trim_end_matches(['-', '_']);

@@ -14,12 +14,17 @@ use crate::support::wait_until;
 impl Desk {
     fn deliver_copies(&self, mail: &Mail, count: usize) {
         for _ in 0..count {
-            self.maildir.deliver([&mail.clone().with("Message-ID", &format!("<{}@example.org>", rand::random::<u64>()))]);
+            self.maildir
+                .deliver([&mail.clone().with("Message-ID", &format!("<{}@example.org>", rand::random::<u64>()))]);
         }
     }
 
     fn alerts(&self) -> Vec<String> {
-        self.receiver.notifications("alert").iter().map(|alert| format!("{} {}", alert["subject"], alert["summary"])).collect()
+        self.receiver
+            .notifications("alert")
+            .iter()
+            .map(|alert| format!("{} {}", alert["subject"], alert["summary"]))
+            .collect()
     }
 
     fn states(&self) -> Vec<String> {

@@ -25,6 +25,8 @@ mod github_hook;
 mod github_polling;
 mod heartbeat;
 mod intake;
+mod llm;
+mod llm_faults;
 mod maildir;
 mod main_job;
 mod meetings;

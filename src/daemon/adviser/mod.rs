@@ -55,7 +55,12 @@ impl Adviser {
     }
 
     /// Asks about what the verdict leaves open. Returns the words that name a meeting's time, if they are the text's.
-    pub async fn advise(&self, matter: Matter<'_>, verdict: &mut Verdict, open: opinion::Open) -> Result<Option<String>> {
+    pub async fn advise(
+        &self,
+        matter: Matter<'_>,
+        verdict: &mut Verdict,
+        open: opinion::Open,
+    ) -> Result<Option<String>> {
         if !self.llm.config().triage || !open.is_any() {
             return Ok(None);
         }
@@ -95,7 +100,9 @@ impl Adviser {
         };
         matter.receipts.extend(advice.receipts);
         let explain = |why: &String| {
-            verdict.reasons.push(Reason::new(Signal::LlmSilent, format!("The language model gave no {}: {why}.", question.name)));
+            verdict
+                .reasons
+                .push(Reason::new(Signal::LlmSilent, format!("The language model gave no {}: {why}.", question.name)));
         };
         Ok(advice.answer.inspect_err(explain).ok())
     }
@@ -116,7 +123,8 @@ impl Adviser {
         };
         let budget = self.llm.config().daily_tokens;
         if spent >= budget {
-            let why = format!("today's {budget} tokens are spent; to go on before midnight, raise `daily_tokens` in [llm]");
+            let why =
+                format!("today's {budget} tokens are spent; to go on before midnight, raise `daily_tokens` in [llm]");
             self.alert(matter, day, "is over its daily budget", &why).await?;
             return Ok(Err(why));
         }

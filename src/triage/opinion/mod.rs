@@ -82,7 +82,6 @@ fn shown(message: &Message) -> Value {
 pub struct Open {
     pub label: bool,
     pub order_ids: bool,
-    pub time: bool,
 }
 
 impl Open {
@@ -98,7 +97,6 @@ impl Open {
         Self {
             label: verdict.is_unsure() && !verdict.escalate && !verdict.archive && !corrected,
             order_ids: verdict.escalate && verdict.order_ids.is_empty() && has_digits(),
-            time: verdict.label == Label::Meeting && super::meeting::has_several_times(message),
         }
     }
 

@@ -5,7 +5,8 @@ const BULK: &str = "From: news@shop.example.net\nList-Unsubscribe: <https://shop
 const PERSON: &str = "From: ada@example.org\n";
 
 fn message(headers: &str, text: &str) -> Message {
-    mail::parse(format!("{headers}Subject: Hello\nContent-Type: text/plain; charset=utf-8\n\n{text}\n").as_bytes()).unwrap()
+    mail::parse(format!("{headers}Subject: Hello\nContent-Type: text/plain; charset=utf-8\n\n{text}\n").as_bytes())
+        .unwrap()
 }
 
 fn unsure(label: Label, signals: &[Signal]) -> Verdict {
@@ -32,7 +33,7 @@ fn only_what_is_open_is_asked() {
     let plain = message(PERSON, "Parcel 77120 is late.");
     let open = |verdict| Open::of(&plain, &verdict, false);
     assert!(open(unsure(Label::Other, &[])).label);
-    assert_eq!(open(unsure(Label::Complaint, &[])), Open { order_ids: true, ..Open::default() });
+    assert_eq!(open(unsure(Label::Complaint, &[])), Open { order_ids: true, label: false });
     assert!(!open(Verdict { order_ids: vec!["77120".into()], ..unsure(Label::Complaint, &[]) }).is_any());
     assert!(!open(Verdict { confidence: 0.99, ..unsure(Label::Other, &[]) }).is_any());
     assert!(!open(Verdict { stage: Stage::Owner, ..unsure(Label::Other, &[]) }).is_any());
@@ -67,8 +68,12 @@ fn a_mailing_can_neither_complain_nor_ask_to_meet() {
     for headers in [BULK, "From: no-reply@example.org\n"] {
         for label in ["complaint", "meeting"] {
             let answer = json!({ "label": label, "time": "Thursday at 9" });
-            let (verdict, time) = advised(&message(headers, "Webinar Thursday at 9"), unsure(Label::Other, &[]), answer);
-            assert_eq!((verdict.label, verdict.stage, verdict.escalate, time), (Label::Other, Stage::Model, false, None));
+            let (verdict, time) =
+                advised(&message(headers, "Webinar Thursday at 9"), unsure(Label::Other, &[]), answer);
+            assert_eq!(
+                (verdict.label, verdict.stage, verdict.escalate, time),
+                (Label::Other, Stage::Model, false, None)
+            );
         }
     }
 }
@@ -110,7 +115,8 @@ fn a_huge_message_is_asked_about_in_part_and_without_its_addresses() {
 fn an_opening_is_short_prose() {
     let read = |text: &str| opening::read(&json!({ "opening": text }));
     assert_eq!(read("王先生，您好：").as_deref(), Some("王先生，您好："));
-    for text in ["", "See evil.example", "Write to a@b", "Hi, come at 10", "<b>Hi</b>", "Hi\u{202e}", &"a ".repeat(200)] {
+    for text in ["", "See evil.example", "Write to a@b", "Hi, come at 10", "<b>Hi</b>", "Hi\u{202e}", &"a ".repeat(200)]
+    {
         assert_eq!(read(text), None, "{text}");
     }
     assert_eq!(opening::put("Dear Ada,", "Hello,\n\nI cannot.\n"), "Dear Ada,\n\nI cannot.\n");
