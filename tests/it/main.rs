@@ -30,6 +30,7 @@ mod llm_faults;
 mod maildir;
 mod main_job;
 mod meetings;
+mod nodes;
 mod preflight;
 mod routes;
 mod slack_channel;

@@ -7,8 +7,8 @@ use super::json::Lenient;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
-#[strum(ascii_case_insensitive)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(ascii_case_insensitive, serialize_all = "lowercase")]
 pub enum Role {
     Inbox,
     Sent,
@@ -55,6 +55,11 @@ impl Folders {
         self.all.iter().find(|folder| folder.role == Some(role))
     }
 
+    /// What narrows a listing to this role. `role` itself is missing from Unipile's schema, so it is the last resort.
+    pub fn filter(&self, role: Role) -> (&'static str, &str) {
+        self.with_role(role).map_or(("role", role.into()), |folder| ("folder", &folder.provider_id))
+    }
+
     pub fn named(&self, name: &str) -> Option<&Folder> {
         self.all.iter().find(|folder| folder.name.eq_ignore_ascii_case(name))
     }
@@ -66,7 +71,7 @@ impl Folders {
         let ids = mail.texts("folderIds");
         let mut found: Vec<_> = ids.iter().filter_map(|id| by_id(id)).cloned().collect();
         // Two folders can share a name, so names only stand in for ids that are missing or unknown.
-        if ids.is_empty() || found.len() < ids.len() {
+        if found.len() < ids.len().max(mail.texts("folders").len()) {
             let names = Some(mail.texts("folders")).filter(|names| !names.is_empty()).unwrap_or(ids);
             for name in names {
                 let unlisted = || Folder { name: name.into(), provider_id: name.into(), role: system_role(name) };
