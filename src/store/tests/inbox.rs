@@ -6,7 +6,7 @@ use super::{Fixture, account, at, batch};
 use crate::action::Mode;
 use crate::message::{Defect, Unreadable};
 use crate::store::sql::{self, params};
-use crate::store::{Batch, Conclusion, LEASE, Lease, LeaseLost, Queued, Setting};
+use crate::store::{Advice, Batch, Conclusion, LEASE, Lease, LeaseLost, Queued, Setting};
 
 on_both_databases!(
     an_account_is_claimed_in_order_and_holds_up_no_other,
@@ -16,6 +16,8 @@ on_both_databases!(
     the_cursor_moves_only_with_its_messages,
     a_lease_that_was_taken_over_records_nothing,
     after_a_crash_each_claimed_message_comes_alone,
+    a_shortened_claim_gives_back_the_rest_with_its_advice,
+    tokens_add_up_by_the_day,
     a_quarantined_message_keeps_its_bytes_and_reason_and_can_be_retried,
 );
 
@@ -32,6 +34,31 @@ async fn quarantine(fixture: &Fixture, lease: Lease<Queued>) -> anyhow::Result<(
     let conclusion = Conclusion { sender: None, subject: Some("a NUL \0 in text".into()), details: None, outcome };
     let conclusions = vec![conclusion; lease.items.len()];
     fixture.store.finish_messages(lease, conclusions, Setting { mode: Mode::Act, raise_at: at(0) }, at(0)).await
+}
+
+async fn a_shortened_claim_gives_back_the_rest_with_its_advice(fixture: &Fixture) {
+    fixture.take_in("a", &["x", "y", "z"]).await;
+    let (store, mut lease) = (&fixture.store, claim(fixture, "a", 0).await.unwrap());
+    let advice = [Advice { question: "opinion".into(), answer: Ok(json!({ "time": "\0" })), receipts: Vec::new() }];
+    for seq in [1, 2] {
+        store.keep_advice(seq, &advice, at(0)).await.unwrap();
+    }
+    store.shorten_claim(&mut lease, 1, at(0)).await.unwrap();
+    assert!(claim(fixture, "a", 0).await.is_none());
+    quarantine(fixture, lease).await.unwrap();
+
+    let rest = claim(fixture, "a", 0).await.unwrap();
+    assert_eq!((texts(&rest), rest.items[0].unfinished), (vec!["y", "z"], 0));
+    assert_eq!([store.advice(1).await.unwrap(), store.advice(2).await.unwrap()], [vec![], advice.to_vec()]);
+}
+
+async fn tokens_add_up_by_the_day(fixture: &Fixture) {
+    let [today, tomorrow] = [0, 86_400].map(|seconds| at(seconds).date_naive());
+    for tokens in [7, u32::MAX] {
+        fixture.store.spend_tokens(today, tokens, at(0)).await.unwrap();
+    }
+    assert_eq!(fixture.store.tokens_spent(today).await.unwrap(), 7 + u64::from(u32::MAX));
+    assert_eq!(fixture.store.tokens_spent(tomorrow).await.unwrap(), 0);
 }
 
 async fn an_account_is_claimed_in_order_and_holds_up_no_other(fixture: &Fixture) {
