@@ -74,7 +74,7 @@ async fn check_all(config: &Config, connectors: &Connectors) -> Vec<Findings> {
     let mut all: Vec<_> = std::iter::once(store).chain(sources).chain(calendars).chain(channels).collect();
     if let Some(llm) = &connectors.llm {
         let (kind, mut checks) = (llm.config().provider.name, Checks::default());
-        let result = super::adviser::preflight(llm, &mut checks).await;
+        let result = super::adviser::preflight::check(llm, &mut checks).await;
         all.push((kind.into(), Component { role: Role::Llm, kind: kind.into(), position: 1 }, checks.finish(result)));
     }
     let absent = |role, conclude: &dyn Fn(&mut Checks)| {

@@ -132,12 +132,13 @@ fn a_slow_model_holds_a_claim_for_one_answer_and_not_for_a_batch() {
 }
 
 #[test]
-fn the_preflight_asks_about_a_sample_and_about_no_mail() {
+fn the_preflight_asks_about_samples_and_about_no_mail() {
     let desk = Desk::new(json!({}));
     desk.maildir.deliver([&vague()]);
+    desk.model.queue(["complaint", "other", "meeting"].map(opinion));
     for (answer, code, status, words) in [
-        (opinion("complaint"), 0, "preflight_passed", "labelled a sample rightly"),
-        (opinion("meeting"), 0, "preflight_passed", "stronger model"),
+        (opinion("other"), 0, "preflight_passed", "labelled 3 samples rightly"),
+        (opinion("complaint"), 0, "preflight_passed", "stronger model"),
         (Answer::error(401, "invalid_api_key", &format!("Incorrect key {KEY}")), 3, "blocked", "OPENAI_API_KEY"),
         (Answer::error(500, "server_error", ""), 1, "failed", "answered 500"),
     ] {
@@ -163,5 +164,5 @@ fn a_provider_without_its_key_is_blocked_or_plainly_replaced_by_openrouter() {
     maildir.deliver([&vague()]);
     assert!(postroom.json(&["run", "--once"]).exits(0).stderr.contains(notice));
     assert_eq!(postroom.logged("The lamp").label.as_deref(), Some("complaint"));
-    assert_eq!(router.requests()[1].body["model"], "moonshotai/kimi-k3");
+    assert_eq!(router.requests().last().unwrap().body["model"], "moonshotai/kimi-k3");
 }

@@ -1,6 +1,7 @@
 //! The language model's part in triage, with its I/O. Whatever becomes of the model, the earlier verdict is there.
 
 mod outage;
+pub mod preflight;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,15 +14,14 @@ use serde_json::Value;
 use self::outage::Outage;
 use crate::action::{Action, Intent, Notification, NotificationKind, Priority, Reply};
 use crate::config::Config;
-use crate::connector::Checks;
 use crate::connector::llm::{Completion, Llm, Request, Stop, Turn};
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
 use crate::id::NotificationId;
-use crate::message::{EventType, Message};
+use crate::message::Message;
 use crate::store::{Advice, Store};
 use crate::triage::opinion::{self, Opinion, Question, opening};
-use crate::verdict::{Label, Reason, Signal, Verdict};
+use crate::verdict::{Reason, Signal, Verdict};
 
 /// After this long a batch records what it has and gives the rest back, so that its actions need not wait.
 pub const TURN: Duration = Duration::from_secs(5);
@@ -212,28 +212,4 @@ fn checked(completion: &Completion, question: &Question) -> Result<Value, Failur
         Stop::Done | Stop::ToolCalls => (completion.json().and_then(|answer| (question.check)(&answer)))
             .ok_or_else(|| Failure::permanent("its answer did not have the form that was asked for")),
     }
-}
-
-/// Only a real question proves the key, the model's name and the credit. It holds nobody's mail.
-pub async fn preflight(llm: &Llm, checks: &mut Checks) -> Result<(), Failure> {
-    let config = llm.config();
-    if let Some(notice) = config.fallback_notice() {
-        checks.begin("provider");
-        checks.warn(notice);
-    }
-    checks.begin("answer");
-    let sample = Message::new(EventType::WebMessage, "My order 48213 arrived broken, and I want my money back.");
-    let (receipts, mut tokens) = (checks.receipts(), 0);
-    let at = format!("{} at {}", config.model, config.base_url.host_str().unwrap_or_default());
-    match ask(llm, &opinion::question(&sample), &receipts, &mut tokens).await.map(|answer| Opinion::read(&answer)) {
-        Ok(Some(Opinion { label: Label::Complaint, .. })) => {
-            checks.pass(format!("{at} labelled a sample rightly, for {tokens} tokens"));
-        }
-        Ok(_) => checks.warn(format!("{at} did not know a plain complaint for one; choose a stronger model")),
-        Err(failure) if failure.kind == FailureKind::Permanent && tokens > 0 => {
-            checks.warn(format!("{at} answers, but {failure}"));
-        }
-        Err(failure) => return Err(failure),
-    }
-    Ok(())
 }
