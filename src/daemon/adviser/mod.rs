@@ -190,7 +190,7 @@ async fn ask(llm: &Llm, question: &Question, receipts: &Receipts, tokens: &mut u
     let started = Instant::now();
     match complete().await {
         Ok(completion) => match checked(&completion, question) {
-            Err(_) if completion.stop == Stop::Done => {}
+            Err(_) if matches!(completion.stop, Stop::Done | Stop::ToolCalls) => {}
             answer => return answer,
         },
         Err(failure) => {
