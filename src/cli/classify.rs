@@ -18,7 +18,6 @@ use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
 use crate::text::one_line;
-use crate::triage::opinion::Open;
 use crate::triage::{self, Context};
 use crate::verdict::{Label, Meeting, Stage, Verdict};
 
@@ -148,8 +147,7 @@ async fn classify(
     let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;
     if let Some(adviser) = adviser {
         let matter = Matter { message: &message, config, stored: None, receipts: &Receipts::default() };
-        let open = Open::of(&message, &verdict, false);
-        adviser.advise(matter, &mut verdict, open).await.map_err(|error| error.to_string())?;
+        adviser.advise(matter, &mut verdict, false).await.map_err(|error| error.to_string())?;
     }
     assess::consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
     let unsure = verdict.is_unsure();

@@ -7,21 +7,18 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
 
-use super::Postroom;
 use super::adviser::{self, Matter};
-use crate::action::Reply;
+pub use super::meetings::consult_calendar;
+use super::{Postroom, meetings};
 use crate::case::Offer;
-use crate::connector::{self, Configured, Connectors, Source};
+use crate::connector;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
-use crate::owner::Owner;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
-use crate::triage::opinion::Open;
+use crate::triage::meeting::Response;
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
-use crate::verdict::Verdict;
 
 /// Claims that may end with the process before the message is blamed. A kill is not the message's fault, hence several.
 const MAX_UNFINISHED: u64 = 4;
@@ -60,7 +57,14 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         timeout: config.approval_timeout,
         source: source.name.clone(),
     });
-    let policy = Policy { owner: &owner, routes: &config.routes, channels: &channels, offer: offer.as_ref() };
+    let policy = Policy {
+        owner: &owner,
+        routes: &config.routes,
+        channels: &channels,
+        offer: offer.as_ref(),
+        approvers: &config.approval_channels(),
+        approval_timeout: config.approval_timeout,
+    };
     let (adviser, began) = (postroom.adviser.as_ref(), Instant::now());
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
         if adviser.is_some() && !conclusions.is_empty() && began.elapsed() > adviser::TURN {
@@ -71,18 +75,20 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
             (Some(message), Ok(mut verdict)) => {
                 let matter = Matter { message, config, stored: Some((store, queued.seq)), receipts: &receipts };
                 if let Some(adviser) = adviser {
-                    let open = Open::of(message, &verdict, false);
-                    let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, open));
-                    let Some(_) = advised.await.transpose()? else { break };
-                }
-                let mut reply = consult_calendar(connectors, source, message, &mut verdict, &owner, &receipts).await;
-                if let (Some(adviser), Some(reply)) = (adviser, &mut reply) {
-                    let worded = postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict));
-                    worded.await.transpose()?;
+                    let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, false));
+                    let Some(()) = advised.await.transpose()? else { break };
                 }
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                Ok(Triaged { plan: plan::plan(&stored, &verdict, reply, &policy), verdict, receipts: receipts.take() })
+                let mut meeting = meetings::settle(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
+                if let (Some(adviser), Some(Response::Draft(reply))) = (adviser, &mut meeting.response) {
+                    postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict)).await.transpose()?;
+                }
+                Ok(Triaged {
+                    plan: plan::plan(&stored, &verdict, meeting, &policy),
+                    verdict,
+                    receipts: receipts.take(),
+                })
             }
             (_, verdict) => {
                 let unreadable = verdict.err().unwrap_or_else(crashed);
@@ -99,24 +105,6 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     store.shorten_claim(&mut lease, conclusions.len(), now).await?;
     store.finish_messages(lease, conclusions, setting, now).await?;
     Ok(true)
-}
-
-/// Answers the invitation in `message`, if there is one, and returns the reply to draft.
-pub async fn consult_calendar(
-    connectors: &Connectors,
-    source: Option<&Configured<dyn Source>>,
-    message: &Message,
-    verdict: &mut Verdict,
-    owner: &Owner,
-    receipts: &Receipts,
-) -> Option<Reply> {
-    let invitation = plan::invitation(message, verdict, owner)?;
-    let now = Utc::now();
-    let busy = match invitation.window(now) {
-        Some(window) => connectors.busy(source, window, owner, receipts).await,
-        None => Err(Failure::permanent("the meeting's time or zone could not be worked out")),
-    };
-    plan::answer(message, verdict, &invitation, busy, owner, now)
 }
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {

@@ -204,3 +204,20 @@ fn the_model_words_a_drafts_opening_and_the_calendar_gives_the_answer() {
     assert!(text("ACCEPTED").starts_with("Hello") && !text("ACCEPTED").contains("thief"));
     assert!(desk.model.requests().iter().all(|asked| !asked.mentions(Morning::APPOINTMENT)));
 }
+
+#[test]
+fn the_model_points_to_one_of_the_texts_times_and_the_calendar_answers() {
+    let mut desk = Desk::new(json!({}));
+    let [asked, other, invented] = [Weekday::Tue, Weekday::Wed, Weekday::Thu].map(|day| next(day, 14));
+    let words = |time: chrono::DateTime<chrono::Utc>| time.format("%-d %B %Y at 14:00").to_string();
+    let text = format!("Could we meet on {}? The auditors want to meet me on {}.", words(asked), words(other));
+    desk.postroom.calendar(&calendar(&[Event::at("Busy", asked)]));
+    desk.postroom.write("a.eml", Mail::new(SENDER, "Meeting request", &text).bytes());
+    for (quoted, start, answer) in [(asked, Some(asked), "decline"), (invented, None, "unknown")] {
+        desk.model.queue([Answer::text(json!({ "label": "meeting", "time": words(quoted), "answer": "accept" }))]);
+        let verdict = desk.postroom.json(&["classify", "a.eml", "--config", "postroom.toml"]).exits(0).object();
+        let meeting = &verdict["meeting"];
+        assert_eq!(json!([meeting["start"], meeting["answer"]]), json!([start, answer]), "{verdict}");
+    }
+    assert_eq!(desk.model.requests().len(), 2);
+}

@@ -20,7 +20,8 @@ use crate::failure::{Failure, FailureKind};
 use crate::id::NotificationId;
 use crate::message::Message;
 use crate::store::{Advice, Store};
-use crate::triage::opinion::{self, Opinion, Question, opening};
+use crate::triage::meeting;
+use crate::triage::opinion::{self, Open, Opinion, Question, opening};
 use crate::verdict::{Reason, Signal, Verdict};
 
 /// After this long a batch records what it has and gives the rest back, so that its actions need not wait.
@@ -54,19 +55,20 @@ impl Adviser {
         Some(Self { llm: llm.clone(), outage: Mutex::default(), spent: AtomicU64::new(0) })
     }
 
-    /// Asks about what the verdict leaves open. Returns the words that name a meeting's time, if they are the text's.
-    pub async fn advise(
-        &self,
-        matter: Matter<'_>,
-        verdict: &mut Verdict,
-        open: opinion::Open,
-    ) -> Result<Option<String>> {
-        if !self.llm.config().triage || !open.is_any() {
-            return Ok(None);
+    /// Asks about what the verdict leaves open. `corrected` says that the owner has corrected this sender's mail.
+    pub async fn advise(&self, matter: Matter<'_>, verdict: &mut Verdict, corrected: bool) -> Result<()> {
+        let (Matter { message, config, .. }, now) = (matter, Utc::now());
+        let open = Open::of(message, verdict, corrected);
+        let is_asked = self.llm.config().triage
+            && (open.is_any() || meeting::has_rival_times(message, verdict, &config.owner, now));
+        if is_asked
+            && let Some(answer) = self.answer(matter, &opinion::question(message), verdict).await?
+            && let Some(opinion) = Opinion::read(&answer)
+            && let Some(time) = opinion.apply(message, verdict, open, &self.llm.config().model)
+        {
+            meeting::choose_time(message, verdict, &time, &config.owner, now);
         }
-        let answer = self.answer(matter, &opinion::question(matter.message), verdict).await?;
-        let opinion = answer.as_ref().and_then(Opinion::read);
-        Ok(opinion.and_then(|opinion| opinion.apply(matter.message, verdict, open, &self.llm.config().model)))
+        Ok(())
     }
 
     pub async fn word(&self, matter: Matter<'_>, reply: &mut Reply, verdict: &mut Verdict) -> Result<()> {

@@ -25,7 +25,7 @@ const MAX_QUOTE_BYTES: usize = 200;
 /// A model's own figure means nothing, so a label that it changes gets even odds.
 const OVERRULED: f64 = 0.5;
 /// The reasons that a mail may have and still be archived.
-const MARKETING: [Signal; 2] = [Signal::PromotionalWording, Signal::Bulk];
+const MARKETING: [Signal; 3] = [Signal::PromotionalWording, Signal::Bulk, Signal::Nothing];
 /// The reasons that no longer explain a verdict once its label has changed.
 const OF_ONE_LABEL: [Signal; 4] =
     [Signal::PromotionalWording, Signal::ComplaintWording, Signal::MeetingWording, Signal::Nothing];
@@ -180,6 +180,8 @@ impl Opinion {
                 && signals.reply.is_none()
                 && verdict.order_ids.is_empty()
                 && unprotected;
+            let archive = verdict.archive;
+            verdict.reasons.retain(|reason| !(archive && reason.signal == Signal::Nothing));
         } else {
             let text = format!("Before it, {} was unsure, and leant to {}.", verdict.stage, verdict.label);
             verdict.reasons.retain(|reason| !OF_ONE_LABEL.contains(&reason.signal));
