@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod action;
+mod backtest;
 mod button;
 mod calendar;
 mod case;
@@ -22,6 +23,7 @@ mod meeting;
 mod message;
 mod owner;
 mod route;
+mod rule;
 mod scrub;
 mod store;
 mod text;

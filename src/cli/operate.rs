@@ -23,19 +23,22 @@ struct Done {
     actions: Vec<ActionView>,
 }
 
-pub async fn undo(id: &str, config: Config, out: Output) -> Result<Exit> {
+pub async fn undo(id: &str, teach: bool, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, id).await?;
-    let actions = postroom.store.undo(&id, Utc::now()).await?;
+    let actions = postroom.store.undo_teaching(&id, teach, Utc::now()).await?;
     if actions.is_empty() {
         bail!(
             "there is nothing to undo: only a finished archive or draft can be, and `postroom why` shows each action's state"
         );
     }
-    let called_off = Some(Skip::Cancelled.to_string());
     let actions = settle(&postroom, &actions).await?;
-    let worked =
-        actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || a.note == called_off);
+    let worked = is_undone(&actions);
     report(actions, worked, out)
+}
+
+pub fn is_undone(actions: &[ActionView]) -> bool {
+    let called_off = Some(Skip::Cancelled.to_string());
+    actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || a.note == called_off)
 }
 
 pub async fn retry(id: &str, config: Config, out: Output) -> Result<Exit> {

@@ -7,6 +7,7 @@ mod email;
 pub mod event;
 mod files;
 mod github;
+pub mod history;
 mod ics;
 mod imap;
 mod intake;
@@ -59,6 +60,10 @@ pub trait Source: Send + Sync {
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
+        None
+    }
+
+    fn history(&self) -> Option<&dyn history::History> {
         None
     }
 
@@ -203,6 +208,8 @@ pub struct Move<'a> {
     pub place: &'a Place,
     /// An earlier attempt may have taken effect.
     pub again: bool,
+    /// It must stay in the inbox, as a flagged mail must.
+    pub protected: bool,
 }
 
 pub struct Draft<'a> {

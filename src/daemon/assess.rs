@@ -9,12 +9,14 @@ use tokio::task::block_in_place;
 
 use super::adviser::{self, Matter};
 pub use super::meetings::consult_calendar;
-use super::{Postroom, meetings};
+use super::{Postroom, meetings, sent};
+use crate::action::Mode;
 use crate::case::Offer;
 use crate::connector;
 use crate::evidence::receipt::Receipts;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
+use crate::rule::Standing;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
 use crate::triage::meeting::Response;
 use crate::triage::plan::{self, Policy, Stored};
@@ -40,15 +42,23 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         owner.add_address(&address);
     }
 
-    let classify = |(queued, message): (&Queued, &Result<Message, Unreadable>)| {
+    // Shadow mode never comes to the archive, before which Sent is read.
+    if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
+        postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
+    }
+    let standings = store.standings(&messages.iter().map(|message| message.as_ref().ok()).collect::<Vec<_>>()).await?;
+    let corrected: Vec<_> = standings.iter().map(|standing| standing.correction.is_some()).collect();
+
+    let classify = |((queued, message), standing): ((&Queued, &Result<Message, Unreadable>), Standing)| {
         if let Some(size) = queued.oversize {
             return Err(too_large(size));
         }
         let message = message.as_ref().map_err(Clone::clone)?;
         let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail })))
+        let context = Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail };
+        guarded(|| Ok(triage::classify(message, &context)))
     };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).map(classify).collect());
+    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).zip(standings).map(classify).collect());
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
@@ -66,7 +76,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         approval_timeout: config.approval_timeout,
     };
     let (adviser, began) = (postroom.adviser.as_ref(), Instant::now());
-    for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
+    for (((queued, message), verdict), corrected) in lease.items.iter().zip(&messages).zip(verdicts).zip(corrected) {
         if adviser.is_some() && !conclusions.is_empty() && began.elapsed() > adviser::TURN {
             break;
         }
@@ -75,7 +85,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
             (Some(message), Ok(mut verdict)) => {
                 let matter = Matter { message, config, stored: Some((store, queued.seq)), receipts: &receipts };
                 if let Some(adviser) = adviser {
-                    let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, false));
+                    let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, corrected));
                     let Some(()) = advised.await.transpose()? else { break };
                 }
                 let stored =
@@ -98,7 +108,8 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         };
         let sender = message.and_then(Message::correspondent).map(|person| person.address.clone());
         let subject = message.map(|message| message.subject.clone());
-        conclusions.push(Conclusion { sender, subject, details: message.and_then(Message::details), outcome });
+        let from = message.and_then(Message::mail_from);
+        conclusions.push(Conclusion { sender, from, subject, details: message.and_then(Message::details), outcome });
     }
     let now = Utc::now();
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };

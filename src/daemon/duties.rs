@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Postroom, follow_up, heartbeat, seal, supervise, timers};
+use super::{Postroom, follow_up, heartbeat, seal, sent, supervise, timers};
 use crate::store::source_duty;
 
 pub const SEALS: &str = "seals";
@@ -37,6 +37,7 @@ fn all(postroom: &Postroom) -> [Vec<Duty>; 2] {
         duty(SEALS, seal::periodically),
         duty("timers", timers::for_ever),
         duty("follow-up", follow_up::periodically),
+        duty("sent", sent::periodically),
     ];
     if let Some(config) = postroom.config.heartbeat.clone() {
         let started = Utc::now();

@@ -10,6 +10,7 @@ mod meetings;
 mod membership;
 pub mod preflight;
 pub mod seal;
+mod sent;
 mod supervise;
 mod timers;
 
@@ -137,7 +138,13 @@ impl Postroom {
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
-        Dispatcher { store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
+        Dispatcher {
+            config: &self.config,
+            store: &self.store,
+            connectors: &self.connectors,
+            pace: &self.pace,
+            stop: &self.stop,
+        }
     }
 
     fn scope(&self) -> Scope {

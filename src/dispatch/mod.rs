@@ -2,6 +2,7 @@
 
 mod flood;
 mod perform;
+mod sent;
 
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::flood::Pace;
 use crate::action::{Action, Destination};
+use crate::config::Config;
 use crate::connector::Connectors;
 use crate::evidence::receipt::{CallOutcome, Receipts};
 use crate::failure::{Failure, FailureKind};
@@ -26,6 +28,7 @@ const BATCH_TIME: Duration = Duration::from_secs(5);
 const ATTEMPT_DEADLINE: Duration = Duration::from_secs(LEASE.as_secs() / 2);
 
 pub struct Dispatcher<'a> {
+    pub config: &'a Config,
     pub store: &'a Store,
     pub connectors: &'a Connectors,
     pub pace: &'a Pace,

@@ -5,6 +5,7 @@ pub mod meeting;
 mod new_text;
 pub mod opinion;
 mod order_ids;
+mod owner_word;
 mod phrases;
 pub mod plan;
 mod signals;

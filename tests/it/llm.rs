@@ -221,3 +221,17 @@ fn the_model_points_to_one_of_the_texts_times_and_the_calendar_answers() {
     }
     assert_eq!(desk.model.requests().len(), 2);
 }
+
+#[test]
+fn the_model_cannot_undo_the_owners_correction() {
+    let (desk, mail) = (Desk::new(json!({})), vague());
+    desk.model.always(opinion("complaint"));
+    desk.maildir.deliver([&mail]);
+    desk.postroom.once();
+    desk.postroom.run(&["correct", &desk.postroom.logged("The lamp").id, "other"]).exits(0);
+
+    desk.maildir.deliver([&mail.with("Message-ID", "<second@example.org>")]);
+    desk.postroom.once();
+
+    assert_eq!((desk.model.requests().len(), desk.postroom.log()[1].actions()), (1, vec![]));
+}
