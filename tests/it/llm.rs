@@ -45,8 +45,11 @@ pub fn opinion(label: &str) -> Answer {
 
 /// Which mail leaves the earlier stages unsure changes as they are trained, so this looks for one among these openings.
 pub fn unsure(mail: impl Fn(&str) -> Mail) -> Mail {
-    const OPENINGS: [&str; 10] = [
+    const OPENINGS: [&str; 13] = [
         "Well, that was quite something.",
+        "Could you tell me which bulb goes in the lamp?",
+        "Here are my notes on the lamps, as promised.",
+        "A friend told me about your lamps.",
         "The lamp came yesterday. It is not quite what the picture showed.",
         "Still waiting to hear about the lamp.",
         "The lamp flickers now and then. Is that normal?",
@@ -59,7 +62,7 @@ pub fn unsure(mail: impl Fn(&str) -> Mail) -> Mail {
     ];
     let (postroom, mails) = (Postroom::unconfigured(), OPENINGS.map(mail));
     for (n, mail) in mails.iter().enumerate() {
-        postroom.write(&format!("mail/{n}.eml"), mail.bytes());
+        postroom.write(&format!("mail/{n:02}.eml"), mail.bytes());
     }
     let verdicts = postroom.json(&["classify", "mail"]).exits(0).lines();
     let is_open = |verdict: &Value| {
@@ -72,7 +75,7 @@ pub fn unsure(mail: impl Fn(&str) -> Mail) -> Mail {
 }
 
 pub fn vague() -> Mail {
-    unsure(|opening| Mail::new(SENDER, "The lamp", &format!("{opening} The label says ZQ-88123.")))
+    unsure(|opening| Mail::new(SENDER, "The lamp", &format!("{opening} I wrote down ZQ-88123.")))
 }
 
 #[test]
