@@ -169,7 +169,7 @@ impl Opinion {
         }
     }
 
-    fn relabel(&self, message: &Message, verdict: &mut Verdict, signals: Signals, reason: Reason) {
+    fn relabel(&self, message: &Message, verdict: &mut Verdict, signals: Signals, mut reason: Reason) {
         if self.label == verdict.label {
             // The earlier stage has listed every protection. One that is not known here counts as one too.
             let unprotected = verdict.reasons.iter().all(|reason| MARKETING.contains(&reason.signal));
@@ -183,9 +183,8 @@ impl Opinion {
             let archive = verdict.archive;
             verdict.reasons.retain(|reason| !(archive && reason.signal == Signal::Nothing));
         } else {
-            let text = format!("Before it, {} was unsure, and leant to {}.", verdict.stage, verdict.label);
+            reason.text += &format!(" Before it, {} was unsure, and leant to {}.", verdict.stage, verdict.label);
             verdict.reasons.retain(|reason| !OF_ONE_LABEL.contains(&reason.signal));
-            verdict.reasons.insert(0, Reason::new(Signal::LlmLabel, text));
             (verdict.label, verdict.confidence) = (self.label, OVERRULED);
         }
         verdict.escalate = self.label == Label::Complaint;

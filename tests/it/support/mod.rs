@@ -21,7 +21,7 @@ pub mod radicale;
 pub mod receiver;
 pub mod slack;
 pub mod telegram;
-#[allow(dead_code, unused_imports)]
+#[allow(unused_imports, reason = "the benchmarks include this, and use a part")]
 pub mod unipile;
 
 use std::fs;
