@@ -67,6 +67,13 @@ fn main() -> ExitCode {
     let loaded = mailbox.list(INBOX);
     assert_eq!(loaded.len(), samples.len());
 
+    let (started, folders) = (Instant::now(), mailbox.folders());
+    let backtest = postroom.json(&["backtest", "--limit", &samples.len().to_string()]).exits(0).object();
+    let backtest_took = started.elapsed().as_secs_f64();
+    assert!(mailbox.list(INBOX) == loaded && mailbox.folders() == folders, "the backtest changed the mailbox");
+    assert!(mailbox.list(mailbox.archive).is_empty() && mailbox.list(mailbox.drafts).is_empty());
+    assert!(channel.requests().is_empty() && !postroom.path("data").exists(), "the backtest left a trace");
+
     let started = Instant::now();
     let bundle = postroom.once();
     let elapsed = started.elapsed().as_secs_f64();
@@ -77,12 +84,14 @@ fn main() -> ExitCode {
     let outcomes = account_for(&samples, &bundle, &log);
     check_against_classify(&postroom, &samples, &outcomes);
     check_mailbox(&mailbox, &loaded, &outcomes);
+    check_against_backtest(&backtest, &outcomes);
     assert_eq!(channel.requests().len(), outcomes.iter().filter(|outcome| outcome.did("escalate")).count());
     postroom.once();
     assert!(postroom.log() == log, "a second run changed the log");
 
     println!("Every message is accounted for, the labels equal those of classify, the mailbox agrees with the log,");
-    println!("the bundle verifies, and a second run does nothing.\n");
+    println!("the bundle verifies, and a second run does nothing. The backtest foretold it, and changed nothing.\n");
+    println!("backtest: {} messages in {backtest_took:.1} s", backtest["messages"]);
     println!(
         "run --once: {} messages in {elapsed:.1} s, {:.0} a second",
         samples.len(),
@@ -133,6 +142,19 @@ fn check_against_classify(postroom: &Postroom, samples: &[Sample], outcomes: &[O
             assert!(outcome.repeat || (verdict["archive"] == true) == outcome.did("archive"), "{verdict}");
         }
     }
+}
+
+fn check_against_backtest(backtest: &Value, outcomes: &[Outcome]) {
+    let distinct = || outcomes.iter().filter(|outcome| !outcome.repeat);
+    for label in LABELS {
+        let logged = distinct().filter(|outcome| outcome.logged.label.as_deref() == Some(label)).count();
+        assert_eq!(backtest["labels"][label], logged, "the backtest's count of {label}");
+    }
+    let foretold = backtest["archive"].as_array().unwrap().iter().map(|mail| mail["subject"].as_str());
+    let archived = distinct().filter(|outcome| outcome.did("archive")).map(|outcome| outcome.logged.subject.as_deref());
+    let mut sides: [Vec<_>; 2] = [foretold.collect(), archived.collect()];
+    sides.iter_mut().for_each(|side| side.sort());
+    assert!(sides[0] == sides[1], "the backtest would have archived other mail");
 }
 
 /// Compares bytes and flags, so it also shows that no mail was changed or marked as read.

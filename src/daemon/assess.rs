@@ -1,19 +1,24 @@
 //! Triage with its I/O: claim a batch, read each message, ask the calendar, and store the plans.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
 
 use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
 
+use super::adviser::{self, Matter};
 pub use super::meetings::consult_calendar;
-use super::{Postroom, meetings};
+use super::{Postroom, meetings, sent};
+use crate::action::Mode;
 use crate::case::Offer;
 use crate::connector;
 use crate::evidence::receipt::Receipts;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
+use crate::rule::Standing;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
+use crate::triage::meeting::Response;
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
 
@@ -23,7 +28,7 @@ const MAX_UNFINISHED: u64 = 4;
 /// Triages one batch of an account's messages. Returns false when none was ready.
 pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let Postroom { config, store, connectors, .. } = postroom;
-    let Some(lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
+    let Some(mut lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
     let messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
     let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
     let own_actions = store.known_actions(&claims).await?;
@@ -37,15 +42,23 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         owner.add_address(&address);
     }
 
-    let classify = |(queued, message): (&Queued, &Result<Message, Unreadable>)| {
+    // Shadow mode never comes to the archive, before which Sent is read.
+    if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
+        postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
+    }
+    let standings = store.standings(&messages.iter().map(|message| message.as_ref().ok()).collect::<Vec<_>>()).await?;
+    let corrected: Vec<_> = standings.iter().map(|standing| standing.correction.is_some()).collect();
+
+    let classify = |((queued, message), standing): ((&Queued, &Result<Message, Unreadable>), Standing)| {
         if let Some(size) = queued.oversize {
             return Err(too_large(size));
         }
         let message = message.as_ref().map_err(Clone::clone)?;
         let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail })))
+        let context = Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail };
+        guarded(|| Ok(triage::classify(message, &context)))
     };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).map(classify).collect());
+    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).zip(standings).map(classify).collect());
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
@@ -62,13 +75,25 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         approvers: &config.approval_channels(),
         approval_timeout: config.approval_timeout,
     };
-    for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
+    let (adviser, began) = (postroom.adviser.as_ref(), Instant::now());
+    for (((queued, message), verdict), corrected) in lease.items.iter().zip(&messages).zip(verdicts).zip(corrected) {
+        if adviser.is_some() && !conclusions.is_empty() && began.elapsed() > adviser::TURN {
+            break;
+        }
         let message = message.as_ref().ok();
         let outcome = match (message, verdict) {
             (Some(message), Ok(mut verdict)) => {
+                let matter = Matter { message, config, stored: Some((store, queued.seq)), receipts: &receipts };
+                if let Some(adviser) = adviser {
+                    let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, corrected));
+                    let Some(()) = advised.await.transpose()? else { break };
+                }
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                let meeting = meetings::settle(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
+                let mut meeting = meetings::settle(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
+                if let (Some(adviser), Some(Response::Draft(reply))) = (adviser, &mut meeting.response) {
+                    postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict)).await.transpose()?;
+                }
                 Ok(Triaged {
                     plan: plan::plan(&stored, &verdict, meeting, &policy),
                     verdict,
@@ -83,10 +108,12 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         };
         let sender = message.and_then(Message::correspondent).map(|person| person.address.clone());
         let subject = message.map(|message| message.subject.clone());
-        conclusions.push(Conclusion { sender, subject, details: message.and_then(Message::details), outcome });
+        let from = message.and_then(Message::mail_from);
+        conclusions.push(Conclusion { sender, from, subject, details: message.and_then(Message::details), outcome });
     }
     let now = Utc::now();
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };
+    store.shorten_claim(&mut lease, conclusions.len(), now).await?;
     store.finish_messages(lease, conclusions, setting, now).await?;
     Ok(true)
 }

@@ -1,5 +1,6 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
+pub mod adviser;
 pub mod assess;
 mod duties;
 mod follow_up;
@@ -9,6 +10,7 @@ mod meetings;
 mod membership;
 pub mod preflight;
 pub mod seal;
+mod sent;
 mod supervise;
 mod timers;
 
@@ -43,6 +45,7 @@ pub struct Postroom {
     pub database: Database,
     pub store: Store,
     pub connectors: Connectors,
+    adviser: Option<adviser::Adviser>,
     pub stop: CancellationToken,
     pace: Pace,
 }
@@ -78,7 +81,8 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
-        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default() })
+        let adviser = adviser::Adviser::new(connectors.llm.as_ref());
+        Ok(Self { config, database, store, connectors, adviser, stop: CancellationToken::new(), pace: Pace::default() })
     }
 
     /// Takes the lock, and with it over from whatever ran before.
@@ -134,7 +138,13 @@ impl Postroom {
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
-        Dispatcher { store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
+        Dispatcher {
+            config: &self.config,
+            store: &self.store,
+            connectors: &self.connectors,
+            pace: &self.pace,
+            stop: &self.stop,
+        }
     }
 
     fn scope(&self) -> Scope {

@@ -13,6 +13,7 @@ use crate::case::{ApprovalState, By, CaseChange};
 use crate::failure::FailureKind;
 use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, Term, TimerId};
 use crate::message::{Defect, EventType};
+use crate::rule::Cause;
 use crate::verdict::{Answer, Label, Signal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -70,6 +71,15 @@ pub enum Fact {
         message: MessageId,
         action: ActionId,
     },
+    /// The owner gave this label to the mail of this one's sender.
+    Corrected {
+        message: MessageId,
+        label: Label,
+        cause: Cause,
+    },
+    CorrectionWithdrawn {
+        message: MessageId,
+    },
     Triaged {
         message: MessageId,
         seq: u64,
@@ -80,7 +90,7 @@ pub enum Fact {
         correspondent: Option<Pseudonym>,
         order_ids: Vec<KeyedHash>,
         answer: Option<Answer>,
-        /// The calendar's calls.
+        /// The calls to the calendar and the language model.
         receipts: Vec<Receipt>,
     },
     Quarantined {
@@ -197,6 +207,8 @@ impl Fact {
             Self::Received { message, .. }
             | Self::Repeated { message }
             | Self::Returned { message, .. }
+            | Self::Corrected { message, .. }
+            | Self::CorrectionWithdrawn { message }
             | Self::Triaged { message, .. }
             | Self::Quarantined { message, .. }
             | Self::CaseOpened { message, .. }
@@ -246,6 +258,7 @@ pub enum Role {
     Source,
     Calendar,
     Channel,
+    Llm,
 }
 
 /// From best to worst.

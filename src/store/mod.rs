@@ -1,5 +1,6 @@
 //! The only SQL. Each public method is one transaction, named for what happens, and is handed the time.
 
+mod advice;
 mod approvals;
 mod cases;
 mod group;
@@ -16,6 +17,7 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod senders;
 mod sql;
 mod term;
 #[cfg(test)]
@@ -31,6 +33,7 @@ use chrono::{DateTime, Utc};
 use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
 
+pub use self::advice::Advice;
 pub use self::approvals::ApprovalView;
 pub use self::cases::{CaseView, Raise};
 pub use self::health::{HealthChange, SyncReport};
@@ -43,6 +46,7 @@ pub use self::nodes::{Node, source_duty};
 pub use self::open::Database;
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
+pub use self::senders::{Archived, CorrectionView};
 use self::sql::{Row, Value, params};
 pub use self::timers::TimerView;
 pub use self::view::{ActionView, MessageState, MessageView, Overview};

@@ -8,6 +8,8 @@ use super::{Store, Transaction};
 use crate::action::{Action, ActionKind, ActionState, Intent, Skip};
 use crate::evidence::entry::Fact;
 use crate::id::{ActionId, MessageId};
+use crate::rule::Cause;
+use crate::verdict::Label;
 
 /// What a command is about: one action, or a message with all its actions.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -30,27 +32,18 @@ impl Store {
     ///
     /// Returns the actions that show how it went. None means that there is nothing to undo.
     pub async fn undo(&self, id: &Id, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
+        self.undo_teaching(id, true, now).await
+    }
+
+    /// Only with `teach` is an undone archive taken for a correction.
+    pub async fn undo_teaching(&self, id: &Id, teach: bool, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
         let mut tx = self.begin(now).await?;
-        let mut results = Vec::new();
-        for row in tx.actions_of(id).await? {
-            let (action, kind): (ActionId, ActionKind) = (row.parse("id")?, row.parse("kind")?);
-            let reversible = matches!(kind, ActionKind::Archive | ActionKind::Draft);
-            match row.parse("state")? {
-                ActionState::Done if reversible => results.push(tx.reverse(action, &row).await?),
-                ActionState::Undone => results.push(action),
-                ActionState::Ready if id.action.is_some() || reversible => {
-                    // A mailbox action that was tried may have taken effect, and only its next attempt can tell.
-                    let in_doubt = reversible && row.count("attempts")? > 0;
-                    if !in_doubt && row.get::<Option<String>>("lease")?.is_none() {
-                        tx.skip(action.clone(), kind, row.maybe_parse("message")?, Skip::Cancelled).await?;
-                        results.push(action);
-                    }
-                }
-                _ => {}
-            }
+        let Undone { actions, unarchived } = tx.undo(id).await?;
+        if let Some(mail) = unarchived.filter(|_| teach) {
+            tx.teach(&mail, Label::Other, Cause::Undo).await?;
         }
         tx.commit().await?;
-        Ok(results)
+        Ok(actions)
     }
 
     /// Puts a quarantined message, and actions that failed or are backing off, at the front of their queues.
@@ -77,7 +70,40 @@ impl Store {
     }
 }
 
+#[derive(Default)]
+pub(super) struct Undone {
+    pub actions: Vec<ActionId>,
+    /// The mail, if its archive was reversed or called off just now.
+    pub unarchived: Option<MessageId>,
+}
+
 impl Transaction<'_> {
+    pub(super) async fn undo(&mut self, id: &Id) -> Result<Undone> {
+        let mut undone = Undone::default();
+        for row in self.actions_of(id).await? {
+            let (action, kind): (ActionId, ActionKind) = (row.parse("id")?, row.parse("kind")?);
+            let reversible = matches!(kind, ActionKind::Archive | ActionKind::Draft);
+            let (state, before) = (row.parse("state")?, undone.actions.len());
+            match state {
+                ActionState::Done if reversible => undone.actions.push(self.reverse(action, &row).await?),
+                ActionState::Undone => undone.actions.push(action),
+                ActionState::Ready if id.action.is_some() || reversible => {
+                    // A mailbox action that was tried may have taken effect, and only its next attempt can tell.
+                    let in_doubt = reversible && row.count("attempts")? > 0;
+                    if !in_doubt && row.get::<Option<String>>("lease")?.is_none() {
+                        self.skip(action.clone(), kind, row.maybe_parse("message")?, Skip::Cancelled).await?;
+                        undone.actions.push(action);
+                    }
+                }
+                _ => {}
+            }
+            if kind == ActionKind::Archive && state != ActionState::Undone && undone.actions.len() > before {
+                undone.unarchived = row.maybe_parse("message")?;
+            }
+        }
+        Ok(undone)
+    }
+
     async fn actions_of(&mut self, id: &Id) -> Result<Vec<Row>> {
         let columns = "SELECT id, message, kind, destination, state, attempts, lease, read_back FROM actions";
         match &id.action {

@@ -14,7 +14,8 @@ use crate::meeting::hold::{Claim, Standing};
 use crate::meeting::{Request, Writer};
 use crate::message::{Conversation, Message, Person};
 use crate::owner::Owner;
-use crate::verdict::{Answer, Label, Meeting, Reason, Signal, Verdict};
+use crate::text::one_line;
+use crate::verdict::{Answer, Label, Meeting, Reason, Signal, Stage, Verdict};
 
 /// A request that is to be answered.
 pub struct Asked<'a> {
@@ -70,7 +71,9 @@ pub fn read<'a>(message: &'a Message, verdict: &mut Verdict, owner: &Owner, now:
     }
     let new = NewText::of(message);
     let invitation = message.mail.as_ref().and_then(|mail| calendar::invitation(&mail.calendars, owner.timezone));
-    let request = invitation.map_or_else(|| in_words(message, &new, owner, now), |own| Request::Invitation(own.into()));
+    let chosen = verdict.meeting.and_then(|meeting| Some(Span { start: meeting.start?, end: meeting.end? }));
+    let request =
+        invitation.map_or_else(|| in_words(message, &new, chosen, owner, now), |own| Request::Invitation(own.into()));
     let (start, end) = request.span().map(|span| (span.start, span.end)).unzip();
     verdict.meeting = Some(Meeting { start, end, answer: Answer::Unknown });
     if request.invitation().is_none()
@@ -82,18 +85,54 @@ pub fn read<'a>(message: &'a Message, verdict: &mut Verdict, owner: &Owner, now:
     Some(Asked { message, new_text: new.body, request })
 }
 
-fn in_words(message: &Message, new: &NewText, owner: &Owner, now: DateTime<Utc>) -> Request {
+/// `chosen` is the one of several times that a language model has pointed to.
+fn in_words(message: &Message, new: &NewText, chosen: Option<Span>, owner: &Owner, now: DateTime<Utc>) -> Request {
+    let (mut wish, sent) = wish(message, &new.subject, &new.body, owner, now);
+    if wish.span.is_none() && chosen.is_some() {
+        (wish.span, wish.windows) = (chosen, Vec::new());
+    }
+    Request::Words { wish, sent }
+}
+
+/// The exact times that a request in words names, where none is beyond doubt the one that it asks for.
+fn rival_times(message: &Message, verdict: &Verdict, owner: &Owner, now: DateTime<Utc>) -> Vec<Span> {
+    if verdict.label != Label::Meeting || verdict.stage == Stage::Fact {
+        return Vec::new();
+    }
+    let new = NewText::of(message);
+    let (Wish { mut windows, length, .. }, _) = wish(message, &new.subject, &new.body, owner, now);
+    windows.retain(|window| window.end - window.start == length);
+    windows
+}
+
+pub fn has_rival_times(message: &Message, verdict: &Verdict, owner: &Owner, now: DateTime<Utc>) -> bool {
+    rival_times(message, verdict, owner, now).len() > 1
+}
+
+/// A quotation can leave out a zone or a "not", so it only chooses among the times that the whole text gives.
+pub fn choose_time(message: &Message, verdict: &mut Verdict, words: &str, owner: &Owner, now: DateTime<Utc>) {
+    let quoted = wish(message, "", words, owner, now).0.span.map(|span| span.start);
+    let rivals = rival_times(message, verdict, owner, now);
+    if let Some(span) = rivals.iter().find(|span| rivals.len() > 1 && Some(span.start) == quoted) {
+        verdict.meeting = Some(Meeting { start: Some(span.start), end: Some(span.end), answer: Answer::Unknown });
+        let text = format!("Of the times that it names, the language model points to “{}”.", one_line(words, 80));
+        verdict.reasons.push(Reason::new(Signal::MeetingWording, text));
+    }
+}
+
+/// What these words of the message ask for, and when it was sent.
+fn wish(message: &Message, subject: &str, body: &str, owner: &Owner, now: DateTime<Utc>) -> (Wish, DateTime<Utc>) {
     let length = owner.meetings.length;
     // A chat's subject repeats its text. In a mail without a date, "tomorrow" means nothing.
     let (subject, sent) = match message.mail {
-        Some(_) => (new.subject.as_str(), message.date),
+        Some(_) => (subject, message.date),
         None => ("", message.date.or(Some(now.fixed_offset()))),
     };
     let wish = match sent {
-        Some(sent) => calendar::wish(subject, &new.body, Origin { sent, owner: owner.timezone }, length),
+        Some(sent) => calendar::wish(subject, body, Origin { sent, owner: owner.timezone }, length),
         None => Wish::unclear(length),
     };
-    Request::Words { wish, sent: sent.map_or(now, |sent| sent.to_utc().min(now)) }
+    (wish, sent.map_or(now, |sent| sent.to_utc().min(now)))
 }
 
 /// A label can be wrong or talked into being, so these facts are checked whoever chose it.

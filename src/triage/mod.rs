@@ -3,7 +3,9 @@
 mod classify;
 pub mod meeting;
 mod new_text;
+pub mod opinion;
 mod order_ids;
+mod owner_word;
 mod phrases;
 pub mod plan;
 mod signals;

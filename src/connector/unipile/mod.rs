@@ -7,6 +7,7 @@ mod calendar;
 mod compose;
 mod drafts;
 mod folders;
+mod history;
 mod hook;
 mod json;
 mod send;
@@ -29,6 +30,7 @@ use self::folders::Role;
 use self::json::timestamp;
 use self::session::{DAY, Session};
 pub use self::stored::normalise;
+use super::history::History;
 use super::{Calendar, Checks, Direction, Draft, Hook, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, Letter, Reply, Skip};
 use crate::config::unipile::UnipileConfig;
@@ -75,6 +77,10 @@ impl Source for Unipile {
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
         Some(Box::new(sync::UnipilePoller::new(self)))
+    }
+
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {
