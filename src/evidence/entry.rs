@@ -91,7 +91,7 @@ pub enum Fact {
         correspondent: Option<Pseudonym>,
         order_ids: Vec<KeyedHash>,
         answer: Option<Answer>,
-        /// The calendar's calls.
+        /// The calls to the calendar and the language model.
         receipts: Vec<Receipt>,
     },
     Quarantined {
@@ -269,6 +269,7 @@ pub enum Role {
     Source,
     Calendar,
     Channel,
+    Llm,
 }
 
 /// From best to worst.
