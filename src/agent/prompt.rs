@@ -49,10 +49,6 @@ pub fn tokens(text: &str) -> u64 {
     text.len().div_ceil(BYTES_PER_TOKEN) as u64
 }
 
-pub fn bytes(tokens: u64) -> usize {
-    usize::try_from(tokens).unwrap_or(usize::MAX).saturating_mul(BYTES_PER_TOKEN)
-}
-
 /// Of a conversation's ended runs, newest first, those that fit into a third of the context, oldest first.
 pub fn memory(mut earlier: Vec<Run>, limits: &Limits) -> Vec<Run> {
     let mut used = 0;

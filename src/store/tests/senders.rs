@@ -25,7 +25,7 @@ async fn promotions(fixture: &Fixture, senders: &[&str]) -> Vec<MessageId> {
         let archive = Action::Archive { place: Place::Maildir(MaildirPlace { name: sender.into() }) };
         let intent = Intent::new(id.as_str(), Some(id), Destination::Mailbox(account("desk")), sender, archive);
         let plan =
-            Plan { mailbox: vec![intent], concern: None, passed_on: Vec::new(), proposal: None, replaces: Vec::new() };
+            Plan { mailbox: vec![intent], concern: None, passed_on: Vec::new(), proposal: None, replaces: Vec::new(), run: None };
         let verdict = Verdict { label: Label::Marketing, ..verdict.clone() };
         let outcome = Ok(Triaged { verdict, plan, receipts: Vec::new() });
         Conclusion { sender: None, from: Some(sender.into()), subject: None, details: None, outcome }
