@@ -22,13 +22,21 @@ pub fn run_of(message: &MessageId) -> RunId {
     RunId::derive(&[message.as_str()])
 }
 
-/// Adds the run that a message wakes, if it does. Its answer then goes where the message would have been passed on.
-pub fn consider(postroom: &Postroom, queued: &Queued, message: &Message, mut plan: Plan) -> Plan {
-    plan.run = woken(postroom, queued, message, &mut plan).map(Box::new);
-    plan
+/// Puts the run into the plan. Its answer goes where the message would have been passed on.
+pub fn plan_run(mut plan: Plan, run: Option<NewRun>) -> Plan {
+    let Some(mut run) = run else { return plan };
+    let passed_on = std::mem::take(&mut plan.passed_on);
+    if run.brief.answers_in_chat {
+        // An owner who asks about a complaint or a meeting makes none.
+        (plan.concern, plan.proposal) = (None, None);
+    } else {
+        run.brief.channels = passed_on.into_iter().map(|intent| intent.destination).collect();
+    }
+    Plan { run: Some(run.into()), ..plan }
 }
 
-fn woken(postroom: &Postroom, queued: &Queued, message: &Message, plan: &mut Plan) -> Option<NewRun> {
+/// The run that a message wakes, if it does.
+pub fn woken(postroom: &Postroom, queued: &Queued, message: &Message) -> Option<NewRun> {
     let (config, keys) = (&postroom.config, postroom.store.keys());
     if !config.has_agent() {
         return None;
@@ -55,18 +63,12 @@ fn woken(postroom: &Postroom, queued: &Queued, message: &Message, plan: &mut Pla
     if agent.as_deref() == Some(NONE) {
         return None;
     }
-    let mut channels: Vec<_> = plan.passed_on.drain(..).map(|intent| intent.destination).collect();
     let answers_in_chat = message.chat.is_some();
-    if answers_in_chat {
-        // An owner who asks about a complaint or a meeting makes none.
-        (plan.concern, plan.proposal) = (None, None);
-        channels.clear();
-    }
     Some(NewRun {
         message: Some(queued.id.clone()),
         conversation,
         by_person: matches!(message.event_type, EventType::WebMessage | EventType::ImMessage),
-        ..NewRun::new(run_of(&queued.id), task, Brief { agent, grant, channels, answers_in_chat, ..Brief::default() })
+        ..NewRun::new(run_of(&queued.id), task, Brief { agent, grant, answers_in_chat, ..Brief::default() })
     })
 }
 

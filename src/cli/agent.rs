@@ -1,13 +1,14 @@
 //! `ask`, `chat` and `runs`.
 
 use std::io::{BufRead, IsTerminal, Read};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use console::style;
 use serde::Serialize;
+use tokio::sync::{Mutex, mpsc};
 
 use super::output::{Output, column};
 use super::{Exit, inspect};
@@ -16,7 +17,7 @@ use crate::agent::follow::{Follower, Halt};
 use crate::agent::run::{MAX_TASK_BYTES, NewRun, Run, RunEnding, RunState, Trajectory, session_conversation};
 use crate::agent::toolbox::Toolbox;
 use crate::agent::{self, NO_MODEL};
-use crate::case::Actor;
+use crate::case::{Actor, ApprovalState};
 use crate::config::{Config, ConfigError};
 use crate::daemon::{self, Postroom};
 use crate::id::{self, RunId};
@@ -92,7 +93,7 @@ pub async fn chat(mut args: TalkArgs, config: Config, out: Output) -> Result<Exi
     if is_interactive() {
         eprintln!("Say what the agent is to do, or: stats, reset, quit");
     }
-    while let Some(line) = read_line("> ").await? {
+    while let Some(line) = read_line("> ").await {
         match line.trim().trim_start_matches('/').to_lowercase().as_str() {
             "" => {}
             "quit" | "exit" => break,
@@ -223,7 +224,17 @@ impl Terminal {
     async fn answer(&self, request: &ApprovalView) -> Result<()> {
         let store = &self.postroom.store;
         let wants_words = store.wants_words(&request.id).await?;
-        let line = read_line(if wants_words { "Your answer (none to refuse): " } else { "Approve? [y/N] " }).await?;
+        let settled_elsewhere = async {
+            while store.approval(&request.id).await?.is_some_and(|it| it.at(Utc::now()).state == ApprovalState::Pending) {
+                tokio::time::sleep(Duration::from_millis(500)).await;
+            }
+            eprintln!("\nIt no longer waits for you.");
+            anyhow::Ok(())
+        };
+        let line = tokio::select! {
+            line = read_line(if wants_words { "Your answer (none to refuse): " } else { "Approve? [y/N] " }) => line,
+            settled = settled_elsewhere => return settled,
+        };
         let line = line.unwrap_or_default().trim().to_owned();
         let approve = if wants_words { !line.is_empty() } else { matches!(line.to_lowercase().as_str(), "y" | "yes") };
         let words = (wants_words && approve).then_some(line);
@@ -239,16 +250,26 @@ fn is_interactive() -> bool {
 }
 
 /// None at the end of the input, and on Ctrl-C.
-async fn read_line(prompt: &str) -> Result<Option<String>> {
+async fn read_line(prompt: &str) -> Option<String> {
+    // A read cannot be called off, so one thread does them all, and a prompt that is given up loses no line.
+    static LINES: LazyLock<Mutex<mpsc::Receiver<String>>> = LazyLock::new(|| {
+        let (sender, receiver) = mpsc::channel(1);
+        std::thread::spawn(move || {
+            let mut line = Vec::new();
+            while let Ok(1..) = std::io::stdin().lock().take(2 * MAX_TASK_BYTES as u64).read_until(b'\n', &mut line)
+                && sender.blocking_send(String::from_utf8_lossy(&line).into_owned()).is_ok()
+            {
+                line.clear();
+            }
+        });
+        Mutex::new(receiver)
+    });
     if is_interactive() {
         eprint!("{prompt}");
     }
-    let read = tokio::task::spawn_blocking(|| {
-        let mut line = Vec::new();
-        std::io::stdin().lock().take(2 * MAX_TASK_BYTES as u64).read_until(b'\n', &mut line).map(|_| line)
-    });
+    let mut lines = LINES.lock().await;
     tokio::select! {
-        line = read => Ok(Some(String::from_utf8_lossy(&line??).into_owned()).filter(|line| !line.is_empty())),
-        _ = tokio::signal::ctrl_c() => Ok(None),
+        line = lines.recv() => line,
+        _ = tokio::signal::ctrl_c() => None,
     }
 }

@@ -85,7 +85,9 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         let outcome = match (message, verdict) {
             (Some(message), Ok(mut verdict)) => {
                 let matter = Matter { message, config, stored: Some((store, queued.seq)), receipts: &receipts };
-                if let Some(adviser) = adviser {
+                let run = wake::woken(postroom, queued, message);
+                // The operator's own request is the agent's to read, and not worth a second call of the model.
+                if let Some(adviser) = adviser.filter(|_| run.as_ref().is_none_or(|run| run.brief.grant.marked)) {
                     let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, corrected));
                     let Some(()) = advised.await.transpose()? else { break };
                 }
@@ -96,7 +98,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                     postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict)).await.transpose()?;
                 }
                 Ok(Triaged {
-                    plan: wake::consider(postroom, queued, message, plan::plan(&stored, &verdict, meeting, &policy)),
+                    plan: wake::plan_run(plan::plan(&stored, &verdict, meeting, &policy), run),
                     verdict,
                     receipts: receipts.take(),
                 })

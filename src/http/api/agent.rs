@@ -215,7 +215,7 @@ async fn find(app: &App, id: &RunId) -> Result<Run> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 struct Following {
-    /// Only this run and its sub-agents and steps, from its start. The stream ends when it does.
+    /// Only the runs of the same task as this one, from their start. The stream ends when this one does.
     run: Option<RunId>,
     /// The id of the last event seen; `Last-Event-ID` beats it. With neither, and no `run`, the stream begins now.
     after: Option<u64>,

@@ -54,6 +54,16 @@ fn a_token_for_events_wakes_nothing_reads_no_answer_and_its_process_is_outside_t
 }
 
 #[test]
+fn triage_spends_no_call_of_the_model_on_the_operators_own_request() {
+    let mut scene = Scene::new();
+    scene.postroom.set("llm", scene.model.table());
+    scene.model.always(Answer::text("Nothing is open."));
+    scene.postroom.run(&["send", "Could you look into how things stand?"]).exits(0);
+    scene.postroom.once();
+    assert_eq!((scene.model.requests().len(), text(&scene.runs()[0]["final_answer"])), (1, "Nothing is open."));
+}
+
+#[test]
 fn a_timers_answer_or_failure_goes_to_its_channel_and_none_sends_the_text_itself() {
     let mut scene = Scene::new().with(json!({ "named": [{ "name": "ops", "instructions": "You check backups." }] }));
     let timer = |name, agent| json!({ "name": name, "text": name, "at": "2020-01-01 00:00", "notify": "team", "agent": agent });
