@@ -1,0 +1,151 @@
+//! One message: its verdict, its actions and its text, with undo, correct and retry.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::response::Redirect;
+use axum::routing::{get, post};
+use chrono::Utc;
+use maud::{Markup, html};
+use serde::Deserialize;
+use strum::VariantNames;
+
+use super::page::{self, Result, button, pill};
+use super::{Routes, messages};
+use crate::action::{ActionKind, ActionState};
+use crate::connector;
+use crate::evidence::entry::{Entry, Fact};
+use crate::evidence::story;
+use crate::http::App;
+use crate::http::api::wait::{Wait, attempted};
+use crate::http::error::Error;
+use crate::http::extract::{Form, Named};
+use crate::id::{ActionId, MessageId};
+use crate::message::EventType;
+use crate::store::{ActionView, Id, MessageState, MessageView};
+use crate::text::one_line;
+use crate::verdict::{Label, Verdict};
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .route("/console/messages/{id}", get(show))
+        .route("/console/messages/{id}/correct", post(correct))
+        .route("/console/undo/{id}", post(undo))
+        .route("/console/retry/{id}", post(retry))
+}
+
+async fn show(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Result {
+    let message = app.store.message(&id).await?.ok_or(Error::NotFound("message"))?;
+    let history = app.store.history(&id).await?;
+    // What was quarantined may be what crashes the parser.
+    let body = if message.state == MessageState::Done { app.store.body(&id).await? } else { None };
+    let text = tokio::task::spawn_blocking(|| body.and_then(|(format, raw)| connector::normalise(format, &raw).ok()));
+    let text = text.await.ok().flatten().map(|message| message.text);
+    let content = html! {
+        p.note {
+            @if let Some(from) = &message.from { "From " (one_line(from, 200)) " · " }
+            (message.source) " · " (page::time(&app, message.received_at)) " · " code { (id) }
+            @if let Some(link) = message.link.as_ref().filter(|link| link.starts_with("https://")) {
+                " · " a href=(link) rel="noreferrer" { "the original" }
+            }
+        }
+        h2 { "Verdict" }
+        div.card {
+            @if let Some(verdict) = &message.verdict { (judged(&app, &message, verdict)) } @else {
+                p { (messages::standing(&message)) " " (message.error.as_deref().unwrap_or_default()) }
+                @if message.state == MessageState::Quarantined { (button(&format!("/console/retry/{id}"), "Retry")) }
+            }
+        }
+        h2 { "Actions" }
+        @if message.actions.is_empty() { (page::empty("None: the message was left alone.")) } @else {
+            ul.card.rows { @for action in &message.actions { (action_row(action, read_back(action, &history))) } }
+        }
+        h2 { "Text" }
+        @if let Some(text) = text { pre.card dir="auto" { (text) } } @else { (page::empty("Its text is not kept, or cannot be read.")) }
+        h2 { "History" }
+        ol.card.rows {
+            @for entry in &history {
+                @if let Some(sentence) = story::sentence(&entry.fact) { li { div { (sentence) } span.note { (page::time(&app, entry.at)) } } }
+            }
+        }
+    };
+    Ok(page::frame(&app, "Messages", &page::subject(message.subject.as_deref()), content))
+}
+
+fn judged(app: &App, message: &MessageView, verdict: &Verdict) -> Markup {
+    html! {
+        p { (messages::standing(message)) " " ((verdict.confidence * 100.0).round()) "% sure, decided by " (verdict.stage) }
+        ul.reasons {
+            @for reason in &verdict.reasons { li { (one_line(&reason.text, 400)) } }
+            @if let Some(meeting) = verdict.meeting {
+                li { "The answer is " (meeting.answer) @if let Some(start) = meeting.start { ", for " (page::time(app, start)) } "." }
+            }
+        }
+        @if message.event_type == EventType::EmailReply && message.from.is_some() {
+            form.fields method="post" action={ (page::path_of(&message.id)) "/correct" } {
+                label { "This sender's mail is"
+                    select name="label" { @for label in Label::VARIANTS { option selected[*label == verdict.label.to_string()] { (label) } } }
+                }
+                button { "Correct" }
+            }
+        }
+    }
+}
+
+fn read_back(action: &ActionView, history: &[Entry]) -> Option<String> {
+    let settled = |entry: &&Entry| matches!(&entry.fact, Fact::Settled { action: id, .. } if *id == action.id);
+    story::sentence(&history.iter().rfind(settled).filter(|_| action.state == ActionState::Done)?.fact)
+}
+
+pub fn action_row(action: &ActionView, remark: Option<impl maud::Render>) -> Markup {
+    let ActionView { id, kind, state, channel, note, .. } = action;
+    html! {
+        li {
+            div {
+                b.sentence { (kind) } @if let Some(channel) = channel { " to " (channel) }
+                @if let Some(note) = note { p.note.sentence { (note) } }
+                @if let Some(remark) = remark { p.note { (remark) } }
+            }
+            div.side {
+                (pill(page::tone(*state), state))
+                @match state {
+                    ActionState::Done if matches!(kind, ActionKind::Archive | ActionKind::Draft) => (button(&format!("/console/undo/{id}"), "Undo")),
+                    ActionState::Failed | ActionState::Unknown => (button(&format!("/console/retry/{id}"), "Retry")),
+                    ActionState::Ready if note.is_some() => (button(&format!("/console/retry/{id}"), "Retry now")),
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+async fn undo(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Redirect> {
+    let id = app.store.resolve(&id).await?.ok_or(Error::NotFound("action"))?;
+    Ok(settle(&app, &app.store.undo(&id, Utc::now()).await?, id).await)
+}
+
+async fn retry(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Redirect> {
+    let id = app.store.resolve(&id).await?.ok_or(Error::NotFound("message or action"))?;
+    Ok(settle(&app, &app.store.retry(&id, Utc::now()).await?.1, id).await)
+}
+
+#[derive(Deserialize)]
+struct Correction {
+    label: Label,
+}
+
+async fn correct(
+    State(app): State<Arc<App>>,
+    Named(id): Named<MessageId>,
+    Form(Correction { label }): Form<Correction>,
+) -> Result<Redirect> {
+    let refusal = || Error::Conflict("only a mail that has a verdict and a From address can be corrected".into());
+    let (_, actions) = app.store.correct(&id, label, Utc::now()).await?.ok_or_else(refusal)?;
+    Ok(settle(&app, &actions, Id { message: Some(id), action: None }).await)
+}
+
+/// Waits a moment for the attempts, so that the next page shows how they went.
+async fn settle(app: &App, actions: &[ActionId], about: Id) -> Redirect {
+    Wait::BRIEFLY.until(app, || app.store.actions(actions), |actions| attempted(actions)).await;
+    Redirect::to(&about.message.as_ref().map_or("/console/waiting".into(), page::path_of))
+}

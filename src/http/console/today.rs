@@ -1,0 +1,56 @@
+//! The first page: what waits for a person, each source's health, and the last days.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::get;
+use chrono::{Days, Utc};
+use maud::html;
+
+use super::page::{self, Result, pill};
+use super::{Routes, chart};
+use crate::http::App;
+use crate::store::Overview;
+
+pub fn routes() -> Routes {
+    Routes::new().route("/", get(today))
+}
+
+async fn today(State(app): State<Arc<App>>) -> Result {
+    let now = Utc::now();
+    let Overview { messages, actions, cases, approvals, sources } =
+        app.store.overview(&app.config.source_names(), now).await?;
+    let tallies = app.store.tallies(now - Days::new(chart::DAYS + 1), now + Days::new(1)).await?;
+    let waiting = [
+        (cases.open, "Open cases", "/console/waiting#cases"),
+        (approvals.pending, "Approvals", "/console/waiting#approvals"),
+        (actions.failed + actions.unknown, "Failed actions", "/console/waiting#actions"),
+        (messages.quarantined, "Quarantined", "/console/messages?state=quarantined"),
+    ];
+    let content = html! {
+        h2 { "Waiting for a person" }
+        div.figures { @for (count, name, path) in waiting { a.card.some[count > 0] href=(path) { b { (count) } (name) } } }
+        h2 { "Sources" }
+        @if sources.is_empty() { (page::empty("No source is configured. `postroom init` adds one.")) } @else {
+            ul.card.rows {
+                @for source in &sources {
+                    li {
+                        div { b { (source.name) } @if let Some(error) = &source.error { p.note { (error) } } }
+                        div.side {
+                            @if let Some(at) = source.last_sync { span.note { "last sync " (page::time(&app, at)) } }
+                            @match (&source.error, source.healthy) {
+                                (Some(_), _) => (pill("bad", "stopped")),
+                                (None, true) => (pill("good", "healthy")),
+                                (None, false) => (pill("warn", "not synced")),
+                            }
+                        }
+                    }
+                }
+            }
+        }
+        h2 { "The last " (chart::DAYS) " days" }
+        (chart::by_day(&tallies, app.config.owner.timezone, now))
+        p.note { "In all, " (messages.done) " handled and " (messages.queued) " queued." }
+    };
+    Ok(page::frame(&app, "Today", "Today", content))
+}

@@ -1,0 +1,83 @@
+//! Finding messages. Each search reads a bounded stretch of the history, so none grows slower with it.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+
+use super::sql::params;
+use super::{MessageState, MessageView, Store};
+use crate::action::{Action, ActionKind};
+use crate::id::{ActionId, MessageId};
+use crate::message::Format;
+use crate::verdict::Label;
+
+const STRETCH: u64 = 50_000;
+
+#[derive(Debug, Default)]
+pub struct Search {
+    /// In the subject, the sender or the verdict's reasons and order ids.
+    pub words: Option<String>,
+    pub source: Option<String>,
+    pub label: Option<Label>,
+    pub state: Option<MessageState>,
+}
+
+impl Store {
+    /// Newest first. It also returns the `before` with which to go on, unless the oldest message has been reached.
+    pub async fn search(
+        &self,
+        search: &Search,
+        before: Option<u64>,
+        limit: usize,
+    ) -> Result<(Vec<MessageView>, Option<u64>)> {
+        let before = before.unwrap_or(u64::MAX).min(self.counter("messages").await? + 1);
+        // The few that are quarantined have an index.
+        let (after, indexed) = match search.state {
+            Some(MessageState::Quarantined) => (0, "AND state = 'quarantined'"),
+            _ => (before.saturating_sub(STRETCH + 1), ""),
+        };
+        let clause = format!(
+            "WHERE seq > $1 AND seq < $2 {indexed} AND source = coalesce($3, source) AND state = coalesce($4, state)
+            AND ($5 IS NULL OR verdict LIKE $5)
+            AND ($6 IS NULL OR lower(coalesce(subject, '') || ' ' || coalesce(sender, '') || ' ' || coalesce(verdict, ''))
+                LIKE lower($6) ESCAPE '!')
+            ORDER BY seq DESC LIMIT $7"
+        );
+        let label = search.label.map(|label| format!(r#"%"label":"{label}"%"#));
+        let escaped = |words: &String| format!("%{}%", words.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
+        let (state, words) = (search.state.map(|state| state.to_string()), search.words.as_ref().map(escaped));
+        let found = self.messages(&clause, params![after, before, search.source.clone(), state, label, words, limit]).await?;
+        let next = found.last().filter(|_| found.len() == limit).map_or(after + 1, |last| last.seq);
+        Ok((found, (next > 1).then_some(next)))
+    }
+
+    /// The newest messages for which an action of this kind was done or, in shadow mode, planned in that time.
+    pub async fn acted_on(
+        &self,
+        kind: ActionKind,
+        (since, until): (DateTime<Utc>, DateTime<Utc>),
+        limit: usize,
+    ) -> Result<Vec<MessageView>> {
+        let clause = "WHERE id IN (SELECT message FROM actions WHERE seq > $1 AND kind = $2
+            AND state IN ('done', 'shadow') AND updated_at >= $3 AND updated_at < $4) ORDER BY seq DESC LIMIT $5";
+        let after = self.counter("actions").await?.saturating_sub(STRETCH);
+        self.messages(clause, params![after, kind.to_string(), since, until, limit]).await
+    }
+
+    async fn counter(&self, name: &str) -> Result<u64> {
+        let rows = self.read("SELECT value FROM counters WHERE name = $1", params![name]).await?;
+        rows.first().map_or(Ok(0), |row| row.count("value"))
+    }
+
+    /// A message's bytes, as long as they are kept.
+    pub async fn body(&self, id: &MessageId) -> Result<Option<(Format, Vec<u8>)>> {
+        let sql = "SELECT b.format, b.lz4 FROM messages m JOIN bodies b ON b.seq = m.seq WHERE m.id = $1";
+        let Some(row) = self.read(sql, params![id]).await?.pop() else { return Ok(None) };
+        let raw = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).ok();
+        Ok(Some(row.parse("format")?).zip(raw))
+    }
+
+    pub async fn action(&self, id: &ActionId) -> Result<Option<Action>> {
+        let rows = self.read("SELECT action FROM actions WHERE id = $1", params![id]).await?;
+        rows.first().map(|row| row.json("action")).transpose()
+    }
+}

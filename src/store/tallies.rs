@@ -1,0 +1,64 @@
+//! Running counts of labels and actions, so that a chart or a digest costs the same however much is stored.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::Result;
+use chrono::{DateTime, DurationRound, TimeDelta, Utc};
+
+use super::sql::params;
+use super::{Store, Transaction};
+use crate::action::{ActionKind, ActionState};
+use crate::evidence::entry::Fact;
+
+const STEP: TimeDelta = TimeDelta::minutes(15);
+
+pub struct Tally {
+    pub at: DateTime<Utc>,
+    /// A label; or `archive`, `draft` or `escalate`, after `shadow ` where it was only planned.
+    pub name: String,
+    pub count: u64,
+}
+
+fn step(time: DateTime<Utc>) -> DateTime<Utc> {
+    time.duration_trunc(STEP).unwrap_or(time)
+}
+
+fn count(facts: &[Fact]) -> BTreeMap<String, u64> {
+    let (mut counts, mut triaged) = (BTreeMap::new(), HashSet::new());
+    for fact in facts {
+        let name = match fact {
+            Fact::Triaged { message, label, .. } => {
+                triaged.insert(message);
+                label.to_string()
+            }
+            // Once for a message, whatever the number of channels, and not for a case that is raised again.
+            Fact::Planned { kind: ActionKind::Escalate, message: Some(message), .. } if !triaged.remove(message) => {
+                continue;
+            }
+            Fact::Planned { kind, state: ActionState::Shadow, .. } => format!("shadow {kind}"),
+            Fact::Planned { kind: kind @ ActionKind::Escalate, .. }
+            | Fact::Settled { kind: kind @ (ActionKind::Archive | ActionKind::Draft), state: ActionState::Done, .. } => {
+                kind.to_string()
+            }
+            _ => continue,
+        };
+        *counts.entry(name).or_default() += 1;
+    }
+    counts
+}
+
+impl Transaction<'_> {
+    pub(super) async fn tally_facts(&mut self) -> Result<()> {
+        let rows = count(&self.facts).into_iter().map(|(name, count)| params![step(self.now), name, count]).collect();
+        let sql = "INSERT INTO tallies VALUES {rows} ON CONFLICT (at, name) DO UPDATE SET count = tallies.count + excluded.count";
+        self.run_rows(sql, rows).await.map(drop)
+    }
+}
+
+impl Store {
+    /// Both times are rounded down to a quarter of an hour.
+    pub async fn tallies(&self, since: DateTime<Utc>, until: DateTime<Utc>) -> Result<Vec<Tally>> {
+        let rows = self.read("SELECT * FROM tallies WHERE at >= $1 AND at < $2", params![step(since), step(until)]).await?;
+        rows.iter().map(|row| Ok(Tally { at: row.time("at")?, name: row.get("name")?, count: row.count("count")? })).collect()
+    }
+}
