@@ -63,6 +63,14 @@ impl Action {
         }
     }
 
+    /// What it would say to a correspondent.
+    pub fn words(&self) -> Option<&str> {
+        match self {
+            Self::Send { reply: Reply { text, .. }, .. } | Self::Reply { text, .. } => Some(text),
+            _ => None,
+        }
+    }
+
     /// The action that this one reverses.
     pub fn undoes(&self) -> Option<&ActionId> {
         match self {
@@ -395,6 +403,8 @@ pub enum NotificationKind {
     Approval,
     /// Many notifications in one.
     Summary,
+    /// What was done in a day, and what still waits.
+    Digest,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, strum::EnumString)]

@@ -158,7 +158,7 @@ fn start(cli: Cli) -> Result<Exit> {
 async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> {
     match command {
         Command::Run(args) => run::run(args, config, out).await,
-        Command::Demo(_) => demo::run(config, out).await,
+        Command::Demo(args) => demo::run(args, config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
         Command::Send(args) => send::run(args, config, out).await,

@@ -17,7 +17,7 @@ const TOKEN_VARIABLE: &str = "POSTROOM_TOKEN";
 pub struct HttpConfig {
     #[serde(deserialize_with = "value::listen_address")]
     pub listen: SocketAddr,
-    token: Option<Secret>,
+    pub token: Option<Secret>,
     pub tokens: Vec<ScopedToken>,
 }
 

@@ -1,6 +1,7 @@
 //! `postroom.toml`: finding it, reading it, and refusing what is wrong in it.
 
 pub mod calendar;
+pub mod digest;
 mod document;
 mod environment;
 pub mod files;
@@ -66,6 +67,7 @@ pub struct Config {
     pub alert_after: Duration,
     pub process_timeout: Duration,
     pub heartbeat: Option<HeartbeatConfig>,
+    pub digest: Option<digest::DigestConfig>,
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
@@ -101,6 +103,7 @@ struct TopLevel {
     process_timeout: Option<Period>,
     #[serde(default, deserialize_with = "heartbeat::checked")]
     heartbeat: Option<HeartbeatConfig>,
+    digest: Option<digest::DigestConfig>,
     #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
@@ -129,6 +132,8 @@ impl Config {
         source::check_accounts_differ(&sources)?;
         slack::check_accounts_differ(&sources)?;
         files::check_notify(&sources, &channel_names)?;
+        let digested = top.digest.as_ref().map_or(&[][..], |digest| &digest.notify);
+        people::check_names(digested, &channels).map_err(|problem| ConfigError(format!("under [digest]: {problem}")))?;
         let owner = top.owner.resolve(sources.iter().filter_map(|source| source.config.address()));
         Ok(Self {
             file: file.map(Path::to_owned),
@@ -140,6 +145,7 @@ impl Config {
             alert_after: Period::or_seconds(top.alert_after, 30),
             process_timeout: Period::or_seconds(top.process_timeout, 3600),
             heartbeat: top.heartbeat,
+            digest: top.digest,
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,

@@ -45,7 +45,7 @@ fn each_parsed<'de, D: Deserializer<'de>, T: FromStr + strum::VariantNames>(
     one_or_more(deserializer)?.iter().map(|text| text.to_lowercase().parse().map_err(|_| unknown(text))).collect()
 }
 
-fn check_names(names: &[String], channels: &[Named<ChannelConfig>]) -> Result<(), String> {
+pub(super) fn check_names(names: &[String], channels: &[Named<ChannelConfig>]) -> Result<(), String> {
     match names.iter().find(|name| channels.iter().all(|channel| channel.name != **name)) {
         Some(name) => Err(format!("no [[notify]] is named `{name}`")),
         None => Ok(()),

@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Postroom, follow_up, heartbeat, seal, supervise, timers};
+use super::{Postroom, digest, follow_up, heartbeat, seal, supervise, timers};
 use crate::store::source_duty;
 
 pub const SEALS: &str = "seals";
@@ -38,6 +38,7 @@ fn all(postroom: &Postroom) -> [Vec<Duty>; 2] {
         duty("timers", timers::for_ever),
         duty("follow-up", follow_up::periodically),
     ];
+    chores.extend(postroom.config.digest.as_ref().map(|_| duty("digest", digest::daily)));
     if let Some(config) = postroom.config.heartbeat.clone() {
         let started = Utc::now();
         chores.push(duty("heartbeat", move |postroom| heartbeat::for_ever(postroom, config.clone(), started)));

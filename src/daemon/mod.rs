@@ -1,6 +1,7 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
 pub mod assess;
+mod digest;
 mod duties;
 mod follow_up;
 mod heartbeat;
@@ -149,6 +150,7 @@ impl Postroom {
                 (0..self.connectors.sources.len()).map(|at| supervise::once(self.clone(), at)).collect();
             let recorded: Result<()> = syncs.join_all().await.into_iter().collect();
             let recorded = recorded.and(follow_up::what_is_due(self).await);
+            let recorded = recorded.and(digest::plan(self, None).await.map(drop));
             synced.cancel();
             recorded
         };

@@ -12,6 +12,8 @@ use secrecy::ExposeSecret;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::App;
+use super::console::{self, login};
 use super::error::{Error, Result};
 use crate::config::http::{TOKEN_FILE, TokenScope};
 use crate::config::{Config, ConfigError};
@@ -30,6 +32,8 @@ pub enum Access {
     /// For the operator, and for tokens of this scope.
     Scope(TokenScope),
     Operator,
+    /// For the operator, who may also be logged in.
+    Console,
 }
 
 impl Access {
@@ -40,6 +44,8 @@ impl Access {
             "/event" | "/api/messages/{id}" | "/process/register" | "/process/unregister" => {
                 Self::Scope(TokenScope::Events)
             }
+            login::PATH | console::STYLE => Self::Open,
+            _ if route == "/" || route.starts_with("/console/") => Self::Console,
             _ => Self::Operator,
         }
     }
@@ -70,17 +76,32 @@ impl Tokens {
 
     fn caller(&self, headers: &HeaderMap) -> Option<Caller> {
         let (scheme, token) = str::from_utf8(headers.get(AUTHORIZATION)?.as_bytes()).ok()?.split_once(' ')?;
-        let digest: [u8; 32] = Sha256::digest(token.trim()).into();
-        let (_, caller) = self.0.iter().find(|(known, _)| known.ct_eq(&digest).into())?;
         // RFC 9110, 11.1: the scheme is case-insensitive.
-        scheme.eq_ignore_ascii_case("bearer").then_some(*caller)
+        scheme.eq_ignore_ascii_case("bearer").then(|| self.holder(token))?
+    }
+
+    pub fn holder(&self, token: &str) -> Option<Caller> {
+        let digest: [u8; 32] = Sha256::digest(token.trim()).into();
+        self.0.iter().find(|(known, _)| known.ct_eq(&digest).into()).map(|(_, caller)| *caller)
+    }
+
+    pub fn operator_digest(&self) -> &[u8] {
+        self.0.iter().find(|(_, caller)| *caller == Caller::Operator).map_or(&[], |(digest, _)| digest)
     }
 }
 
-pub async fn guard(State(tokens): State<Arc<Tokens>>, mut request: Request, next: Next) -> Result<Response> {
+pub(super) async fn guard(State(app): State<Arc<App>>, mut request: Request, next: Next) -> Result<Response> {
     let access = request.extensions().get::<MatchedPath>().map_or(Access::Operator, |route| Access::to(route.as_str()));
     if access != Access::Open {
-        let caller = tokens.caller(request.headers()).ok_or(Error::Unauthenticated)?;
+        let headers = request.headers();
+        let caller = match app.tokens.caller(headers) {
+            Some(caller) => caller,
+            None if access != Access::Console => return Err(Error::Unauthenticated),
+            None if !login::is_logged_in(&app, headers) => return Ok(login::challenge(headers)),
+            // A browser adds the cookie by itself, whoever's page made the request.
+            None if request.method().is_safe() || login::is_our_own(headers) == Some(true) => Caller::Operator,
+            None => return Err(Error::Forged),
+        };
         if matches!(caller, Caller::Scoped(scope) if access != Access::Scope(scope)) {
             return Err(Error::OutOfScope);
         }

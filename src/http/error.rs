@@ -24,6 +24,8 @@ pub enum Error {
     },
     Unauthenticated,
     OutOfScope,
+    /// A form that was not sent from the console's own pages.
+    Forged,
     /// What there is none of.
     NotFound(&'static str),
     WrongMethod,
@@ -64,13 +66,13 @@ impl From<anyhow::Error> for Error {
     }
 }
 
-impl IntoResponse for Error {
-    fn into_response(self) -> Response {
-        let field = if let Self::Malformed { field, .. } = &self { field.clone() } else { None };
+impl Error {
+    pub fn explain(self) -> (StatusCode, String) {
         let (status, text) = match self {
             Self::Malformed { problem, .. } => (StatusCode::BAD_REQUEST, problem),
             Self::Unauthenticated => (StatusCode::UNAUTHORIZED, "the token or signature is missing or wrong".into()),
             Self::OutOfScope => (StatusCode::FORBIDDEN, "this token's scope does not allow that".into()),
+            Self::Forged => (StatusCode::FORBIDDEN, "this request did not come from the console".into()),
             Self::NotFound(what) => (StatusCode::NOT_FOUND, format!("there is no such {what}")),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; see /docs".into()),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "the body did not arrive in time".into()),
@@ -82,7 +84,15 @@ impl IntoResponse for Error {
                 (StatusCode::SERVICE_UNAVAILABLE, "Postroom cannot do that now, and its log says why; try again".into())
             }
         };
-        let mut response = (status, Json(Problem { error: one_line(&text, MAX_CHARS), field })).into_response();
+        (status, one_line(&text, MAX_CHARS))
+    }
+}
+
+impl IntoResponse for Error {
+    fn into_response(self) -> Response {
+        let field = if let Self::Malformed { field, .. } = &self { field.clone() } else { None };
+        let (status, error) = self.explain();
+        let mut response = (status, Json(Problem { error, field })).into_response();
         response.headers_mut().extend(match status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("5"))),

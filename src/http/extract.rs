@@ -16,6 +16,9 @@ use super::error::{Error, Result};
 const MAX_BODY_BYTES: usize = 1 << 20;
 /// Apart from the hooks' budget, which strangers can use up.
 static BUDGET: Semaphore = Semaphore::const_new(64 * MAX_BODY_BYTES);
+const MAX_FORM_BYTES: usize = 64 << 10;
+/// Apart again, since anybody may post the login's form.
+static FORM_BUDGET: Semaphore = Semaphore::const_new(64 * MAX_FORM_BYTES);
 
 /// A JSON object, whatever the Content-Type says, since `curl -d` says another. No body is an empty object.
 pub struct Object<T>(pub T);
@@ -34,6 +37,19 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Object<T> {
         let value = serde_path_to_error::deserialize(&mut json).map_err(misfit)?;
         json.end().map_err(Error::malformed)?;
         Ok(Self(value))
+    }
+}
+
+/// A form's fields.
+pub struct Form<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Form<T> {
+    type Rejection = Error;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let (bytes, _memory) = body::read(request.into_body(), MAX_FORM_BYTES, &FORM_BUDGET).await?;
+        let pairs = serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(&bytes));
+        serde_path_to_error::deserialize(pairs).map(Self).map_err(misfit)
     }
 }
 

@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod body;
+mod console;
 mod error;
 mod extract;
 mod health;
@@ -49,6 +50,7 @@ struct App {
     config: Config,
     store: Store,
     hooks: Hooks,
+    tokens: Tokens,
     /// Tells the requests that wait for an outcome to answer with what they have.
     stopping: CancellationToken,
 }
@@ -73,14 +75,16 @@ impl Server {
             }
         }
         let (hooks, stopping) = (Hooks::new(config, store, connectors), CancellationToken::new());
-        let app = App { config: config.clone(), store: store.clone(), hooks, stopping: stopping.clone() };
+        let tokens = Tokens::load(config).await?;
+        let app = Arc::new(App { config: config.clone(), store: store.clone(), hooks, tokens, stopping: stopping.clone() });
         let (router, document) = routes().split_for_parts();
         let router = router
-            .with_state(Arc::new(app))
+            .merge(console::routes())
+            .with_state(app.clone())
             .merge(openapi::pages(openapi::complete(document)))
             .fallback(async || Error::NotFound("path"))
             .method_not_allowed_fallback(async || Error::WrongMethod)
-            .layer(middleware::from_fn_with_state(Arc::new(Tokens::load(config).await?), access::guard));
+            .layer(middleware::from_fn_with_state(app, access::guard));
         let address = config.http.listen;
         let listener = TcpListener::bind(address).await;
         let listener = listener

@@ -30,6 +30,7 @@ impl Transaction<'_> {
     /// Takes the chain's head last, and once, because every other writer waits for it.
     pub(super) async fn append_facts(&mut self) -> Result<()> {
         let mut head = head(&self.one("UPDATE ledger_head SET n = n RETURNING n, link", params![]).await?)?;
+        self.tally_facts().await?;
         let mut rows = Vec::with_capacity(self.facts.len());
         for fact in std::mem::take(&mut self.facts) {
             let message = fact.message().cloned();

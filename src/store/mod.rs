@@ -15,7 +15,9 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod search;
 mod sql;
+mod tallies;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -41,6 +43,8 @@ pub use self::nodes::{Node, source_duty};
 pub use self::open::Database;
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
+pub use self::search::Search;
+pub use self::tallies::Tally;
 use self::sql::{Row, Value, params};
 pub use self::timers::TimerView;
 pub use self::view::{ActionView, MessageState, MessageView, Overview};

@@ -24,6 +24,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("cases", include_str!("migrations/0002_cases.sql")),
     ("timers", include_str!("migrations/0003_timers.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
+    ("tallies", include_str!("migrations/0011_tallies.sql")),
 ];
 
 const SQLITE_FILE: &str = "postroom.db";

@@ -118,7 +118,7 @@ impl Store {
         Ok(self.messages("WHERE id = $1", params![id]).await?.pop())
     }
 
-    async fn messages(&self, clause: &str, params: Vec<Value>) -> Result<Vec<MessageView>> {
+    pub(super) async fn messages(&self, clause: &str, params: Vec<Value>) -> Result<Vec<MessageView>> {
         let rows = self.read(&format!("{MESSAGES} {clause}"), params).await?;
         let mut messages: Vec<_> = rows.iter().map(message_view).collect::<Result<_>>()?;
         let ids = messages.iter().map(|message| params![&message.id]).collect();

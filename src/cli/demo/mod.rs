@@ -1,6 +1,7 @@
 //! `demo`: the real pipeline on invented mail, in a folder of its own.
 
 use std::fs;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
@@ -8,7 +9,9 @@ use chrono::{Datelike, Days, Utc};
 
 use super::output::{Output, good};
 use super::{Exit, inspect, run};
+use crate::config::secret::Secret;
 use crate::config::{self, Config, ConfigError};
+use crate::daemon::Postroom;
 use crate::evidence::keys::PUBLIC_KEY_FILE;
 use crate::evidence::verify;
 
@@ -28,6 +31,12 @@ pub struct Args {
     /// Where to put the sample mailbox and the results [default: a new temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
+    /// Then keep running, with the console on the demo's data
+    #[arg(long)]
+    serve: bool,
+    /// The console's port [default: 8000, or any that is free]
+    #[arg(long, requires = "serve")]
+    port: Option<u16>,
 }
 
 /// Lays out the samples. It reads no file of the operator's and no variable, so it can reach no real account.
@@ -64,7 +73,7 @@ fn write_samples(dir: &Path) -> Result<()> {
     Ok(fs::write(dir.join("postroom.toml"), CONFIG)?)
 }
 
-pub async fn run(config: Config, out: Output) -> Result<Exit> {
+pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let dir = config.data_dir.parent().unwrap_or(&config.data_dir).display().to_string();
     out.say(format!("Running Postroom on {} invented mails in {dir}/Maildir\n", MAIL.len()))?;
     let ended = run::once(config.clone(), out).await?;
@@ -75,7 +84,7 @@ pub async fn run(config: Config, out: Output) -> Result<Exit> {
     }
     if !out.json {
         out.say("")?;
-        inspect::log(inspect::LogArgs::default(), config, out).await?;
+        inspect::log(inspect::LogArgs::default(), config.clone(), out).await?;
         out.say(format!(
             "\nThe replies are in Maildir/.Drafts, and the promotion is in Maildir/.Archive.\nThe bundle {}.\n",
             good("verifies")
@@ -84,9 +93,24 @@ pub async fn run(config: Config, out: Output) -> Result<Exit> {
     let (report, program) =
         (ended.bundle.join("report.html"), std::env::args().next().unwrap_or_else(|| "postroom".into()));
     let exit = ended.print(out)?;
+    if args.serve {
+        return serve(config, args.port, out).await;
+    }
     out.say(format!(
-        "\nNext:\n  open {}\n  {program} --config {dir}/postroom.toml why 2\n  {program} --config {dir}/postroom.toml undo 4",
+        "\nNext:\n  open {}\n  {program} --config {dir}/postroom.toml why 2\n  {program} --config {dir}/postroom.toml undo 4\n  {program} demo --dir {dir} --serve",
         report.display()
     ))?;
     Ok(exit)
+}
+
+async fn serve(mut config: Config, port: Option<u16>, out: Output) -> Result<Exit> {
+    let listen = &mut config.http.listen;
+    listen.set_port(port.unwrap_or(listen.port()));
+    let free = TcpListener::bind(*listen).or_else(|busy| if port.is_none() { TcpListener::bind((listen.ip(), 0)) } else { Err(busy) });
+    *listen = free.and_then(|free| free.local_addr()).context("cannot listen on that port; choose another with --port")?;
+    // It opens only invented mail, and only until the demo ends.
+    let token = crate::id::random();
+    out.say(format!("\nOpen http://{listen}/ and log in with the token {token}\nCtrl-C ends the demo."))?;
+    config.http.token = Some(Secret::Literal(token.into()));
+    Postroom::run(config).await.map(|()| Exit::Done)
 }

@@ -75,7 +75,7 @@ async fn verify_bundle(State(app): State<Arc<App>>, Named(id): Named<String>) ->
 }
 
 /// Reading a bundle hashes its files, which would hold up other requests.
-async fn with_folders<T: Send + 'static>(
+pub(in crate::http) async fn with_folders<T: Send + 'static>(
     app: &App,
     work: impl FnOnce(Vec<PathBuf>) -> Result<T> + Send + 'static,
 ) -> Result<Json<T>> {
@@ -85,10 +85,10 @@ async fn with_folders<T: Send + 'static>(
 }
 
 /// An id is compared with the names that are there and never joined to a path, so it cannot lead outside.
-fn find(folders: Vec<PathBuf>, id: &str) -> Result<PathBuf> {
+pub fn find(folders: Vec<PathBuf>, id: &str) -> Result<PathBuf> {
     folders.into_iter().find(|folder| name(folder) == id).ok_or(Error::NotFound("bundle"))
 }
 
-fn name(folder: &Path) -> String {
+pub fn name(folder: &Path) -> String {
     folder.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }

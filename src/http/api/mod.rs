@@ -2,15 +2,15 @@
 
 mod actions;
 mod approvals;
-mod bundles;
+pub mod bundles;
 mod cases;
 pub mod event;
 mod messages;
 mod page;
 mod processes;
 mod status;
-mod timers;
-mod wait;
+pub mod timers;
+pub mod wait;
 
 use super::Routes;
 

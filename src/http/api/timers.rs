@@ -64,11 +64,14 @@ async fn add_timer(
     State(app): State<Arc<App>>,
     Object(NewTimer { name, text, at, after, every, cron, count, notify }): Object<NewTimer>,
 ) -> Result<(StatusCode, Json<TimerView>)> {
+    Ok((StatusCode::CREATED, Json(add(&app, Spec { name, text, at, after, every, cron, count, notify }).await?)))
+}
+
+pub(in crate::http) async fn add(app: &App, spec: Spec) -> Result<TimerView> {
     let refuse = |invalid: Invalid| Error::field(invalid.field, invalid.problem);
     let now = Utc::now();
-    let timer = Spec { name, text, at, after, every, cron, count, notify }.resolve(&app.config, now).map_err(refuse)?;
-    let added = app.store.add_timer(&timer, now).await;
-    Ok((StatusCode::CREATED, Json(added.map_err(|error| error.downcast().map_or_else(Error::Unavailable, refuse))?)))
+    let timer = spec.resolve(&app.config, now).map_err(refuse)?;
+    app.store.add_timer(&timer, now).await.map_err(|error| error.downcast().map_or_else(Error::Unavailable, refuse))
 }
 
 /// Cancel a timer

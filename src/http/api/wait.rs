@@ -24,6 +24,8 @@ pub struct Wait {
 }
 
 impl Wait {
+    pub const BRIEFLY: Self = Self { wait: None, timeout: Some(Count(5)) };
+
     /// Looks after each commit. Gives 200 once `settled`, or else 202 with the last that was seen.
     pub async fn until<T, F: Future<Output = anyhow::Result<T>>>(
         &self,
