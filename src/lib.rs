@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod action;
+mod backup;
 mod button;
 mod calendar;
 mod case;

@@ -9,12 +9,23 @@ use tracing_subscriber::{EnvFilter, fmt};
 
 use crate::scrub::scrub;
 
-pub fn install(daemon: bool) {
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+pub fn install(daemon: bool, format: Format) {
     let usual = if daemon { "warn,postroom=info" } else { "warn" };
     let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("{usual},sqlx=error")));
     // Below `info`, libraries print what goes over the wire, passwords included.
     let no_wire = filter_fn(|event| event.target().starts_with("postroom") || *event.level() <= Level::INFO);
-    let lines = fmt::layer().with_writer(|| Scrubbed).with_target(false).with_ansi(io::stderr().is_terminal());
+    let lines = fmt::layer().with_writer(|| Scrubbed).with_target(false);
+    let lines = match format {
+        Format::Text => lines.with_ansi(io::stderr().is_terminal()).boxed(),
+        Format::Json => lines.json().flatten_event(true).boxed(),
+    };
     tracing_subscriber::registry().with(level).with(no_wire).with(lines).init();
 }
 

@@ -13,6 +13,7 @@ mod people;
 mod run;
 mod send;
 mod timer;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -40,6 +41,9 @@ struct Cli {
     json: bool,
     #[command(flatten)]
     llm: config::llm::Choice,
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_enum, default_value_t, env = "POSTROOM_LOG_FORMAT")]
+    log_format: logging::Format,
     #[command(flatten)]
     run: run::Args,
     #[command(subcommand)]
@@ -91,6 +95,14 @@ enum Command {
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
+    /// Write the database, keys and bundles to one file, also while the daemon runs
+    Backup(upkeep::BackupArgs),
+    /// Check a backup and put it in place
+    Restore(upkeep::RestoreArgs),
+    /// Move a SQLite installation to PostgreSQL
+    Migrate(upkeep::MigrateArgs),
+    /// Remove all that is stored of one person
+    Erase(upkeep::EraseArgs),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -146,7 +158,7 @@ fn start(cli: Cli) -> Result<Exit> {
     if !matches!(command, Command::Demo(_)) {
         config.llm = config.llm_table.resolve(&cli.llm)?;
     }
-    logging::install(matches!(&command, Command::Run(args) if args.is_daemon()));
+    logging::install(matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
     tls::install_provider();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let exit = runtime.block_on(execute(command, config, Output { json: cli.json }));
@@ -170,6 +182,10 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Notify(args) => notify::run(args, config, out).await,
         Command::Timer(command) => timer::run(command, config, out).await,
         Command::Case(command) => people::case(command, config, out).await,
+        Command::Backup(args) => upkeep::backup(args, config, out).await,
+        Command::Restore(args) => upkeep::restore(args, config, out).await,
+        Command::Migrate(args) => upkeep::migrate(args, config, out).await,
+        Command::Erase(args) => upkeep::erase(args, config, out).await,
         Command::Pending => people::pending(config, out).await,
         Command::Approve(args) => people::decide(args, true, config, out).await,
         Command::Reject(args) => people::decide(args, false, config, out).await,

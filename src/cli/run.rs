@@ -3,15 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use serde::Serialize;
 
 use super::Exit;
 use super::output::{self, Output, bad, column, doubtful, good};
 use crate::config::http::Address;
-use crate::config::{Config, ConfigError, NO_SOURCE};
-use crate::daemon::{Postroom, preflight};
+use crate::config::{self, Config, ConfigError, NO_SOURCE};
+use crate::daemon::{Postroom, preflight, service};
 use crate::evidence::entry::CheckOutcome;
 use crate::evidence::manifest::Status;
 use crate::store::Store;
@@ -70,7 +70,14 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
     if args.once {
         return once(config, out).await?.print(out);
     }
-    Postroom::run(config).await?;
+    let (file, llm) = (config.file.clone(), args.llm_flags.clone());
+    let reload = || {
+        let mut config = config::reload(file.as_deref().context("there is no file to read again")?)?;
+        args.address.apply(&mut config.http)?;
+        config.llm = config.llm_table.resolve(&llm)?;
+        Ok(config)
+    };
+    service::run(config, reload).await?;
     Ok(Exit::Done)
 }
 

@@ -68,6 +68,11 @@ fn load_dotenv(folder: &Path) -> Result<(), ConfigError> {
     })
 }
 
+/// Reads the file again. `.env` is not, since the environment cannot be changed safely once threads run.
+pub fn reload(file: &Path) -> Result<Config, ConfigError> {
+    Config::parse(&read_text(file)?, Some(file), file.parent().unwrap_or(file))
+}
+
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {
     read_small_text(path).map_err(|e| ConfigError(format!("cannot read {}: {e}", path.display())))
 }

@@ -14,6 +14,7 @@ mod locate;
 pub mod notify;
 mod owner;
 mod people;
+mod retention;
 pub mod secret;
 pub mod slack;
 pub mod source;
@@ -36,7 +37,7 @@ pub use self::document::Named;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
 use self::llm::{LlmConfig, LlmTable};
-pub use self::locate::{Search, load, read_text};
+pub use self::locate::{Search, load, read_text, reload};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
 use self::source::SourceConfig;
@@ -68,6 +69,7 @@ pub struct Config {
     pub process_timeout: Duration,
     pub heartbeat: Option<HeartbeatConfig>,
     pub digest: Option<digest::DigestConfig>,
+    pub retention: retention::RetentionConfig,
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
@@ -104,6 +106,8 @@ struct TopLevel {
     #[serde(default, deserialize_with = "heartbeat::checked")]
     heartbeat: Option<HeartbeatConfig>,
     digest: Option<digest::DigestConfig>,
+    #[serde(default)]
+    retention: retention::RetentionConfig,
     #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
@@ -146,6 +150,7 @@ impl Config {
             process_timeout: Period::or_seconds(top.process_timeout, 3600),
             heartbeat: top.heartbeat,
             digest: top.digest,
+            retention: top.retention,
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,

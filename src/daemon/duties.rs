@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Postroom, digest, follow_up, heartbeat, seal, supervise, timers};
+use super::{Postroom, digest, follow_up, heartbeat, retention, seal, supervise, timers};
 use crate::store::source_duty;
 
 pub const SEALS: &str = "seals";
@@ -35,6 +35,7 @@ fn all(postroom: &Postroom) -> [Vec<Duty>; 2] {
     let sources = sources.map(|(at, source)| duty(&source_duty(&source.name), move |p| supervise::for_ever(p, at)));
     let mut chores = vec![
         duty(SEALS, seal::periodically),
+        duty("retention", retention::periodically),
         duty("timers", timers::for_ever),
         duty("follow-up", follow_up::periodically),
     ];

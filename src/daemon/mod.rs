@@ -8,7 +8,9 @@ mod heartbeat;
 mod lanes;
 mod membership;
 pub mod preflight;
+mod retention;
 pub mod seal;
+pub mod service;
 mod supervise;
 mod timers;
 
@@ -83,7 +85,11 @@ impl Postroom {
 
     /// Takes the lock, and with it over from whatever ran before.
     pub async fn start(config: Config) -> Result<(Arc<Self>, Lock)> {
-        let (stop, database) = (stop_on_signal()?, database(&config).await?);
+        Self::start_until(config, stop_on_signal()?).await
+    }
+
+    async fn start_until(config: Config, stop: CancellationToken) -> Result<(Arc<Self>, Lock)> {
+        let database = database(&config).await?;
         let deadline = tokio::time::Instant::now() + WAIT_FOR_LOCK;
         let lock = loop {
             match database.try_lock().await? {
@@ -96,23 +102,6 @@ impl Postroom {
         let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await? };
         postroom.store.resume(&lock, Utc::now()).await?;
         Ok((postroom.announce().await?, lock))
-    }
-
-    /// The daemon, until SIGTERM or SIGINT. On PostgreSQL it is one node of any number.
-    pub async fn run(config: Config) -> Result<()> {
-        if config.database.is_none() {
-            let (postroom, _lock) = Self::start(config).await?;
-            return postroom.serve().await;
-        }
-        let (stop, database) = (stop_on_signal()?, database(&config).await?);
-        let postroom = Self { stop, ..Self::open(config, database, None).await? };
-        let (node, leave) = (membership::join(&postroom).await?, CancellationToken::new());
-        let member =
-            tokio::spawn(membership::keep(node, postroom.store.clone(), postroom.database.clone(), leave.clone()));
-        let served = async { postroom.announce().await?.serve().await }.await;
-        leave.cancel();
-        member.await?;
-        served
     }
 
     fn is_a_node(&self) -> bool {
@@ -156,6 +145,7 @@ impl Postroom {
         };
         let (recorded, worked) = tokio::join!(syncs, lanes::work(self.clone(), Some(synced.clone())));
         recorded.and(worked)?;
+        retention::prune(self).await?;
         let (bundle, status) = seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")?;
         if let (Some(heartbeat), Status::Completed) = (&self.config.heartbeat, status) {
             self.stop.run_until_cancelled(heartbeat::beat(heartbeat)).await;
@@ -164,11 +154,12 @@ impl Postroom {
     }
 
     /// Runs until it is told to stop, and seals.
-    async fn serve(self: &Arc<Self>) -> Result<()> {
-        let server = http::Server::bind(&self.config, &self.store, &self.connectors).await?;
+    async fn serve(self: &Arc<Self>, port: &mut service::Port) -> Result<()> {
+        let server = http::Server::new(port.open(&self.config)?, &self.config, &self.store, &self.connectors).await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
+        tasks.spawn(service::report(self.clone()));
         tasks.spawn(duties::perform(self.clone()));
 
         // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.

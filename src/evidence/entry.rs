@@ -32,6 +32,12 @@ pub enum Fact {
         version: Term,
         mode: Mode,
     },
+    /// The store was put back as it stood at this time. Entries made after it are not in this chain.
+    Restored { backup_at: DateTime<Utc> },
+    /// Retention removed these.
+    Pruned { bodies: u64, bundles: u64 },
+    /// All but the message's identity was removed, for the person who sent it.
+    Erased { message: MessageId },
     /// The preflight tried one credential or capability.
     Checked {
         component: Component,
@@ -196,6 +202,7 @@ impl Fact {
         match self {
             Self::Received { message, .. }
             | Self::Repeated { message }
+            | Self::Erased { message }
             | Self::Returned { message, .. }
             | Self::Triaged { message, .. }
             | Self::Quarantined { message, .. }
@@ -206,6 +213,7 @@ impl Fact {
                 message.as_ref()
             }
             Self::TimerAdded { .. } | Self::TimerCancelled { .. } => None,
+            Self::Restored { .. } | Self::Pruned { .. } => None,
             Self::Started { .. }
             | Self::CampaignOpened { .. }
             | Self::CampaignClosed { .. }

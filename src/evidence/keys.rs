@@ -16,6 +16,7 @@ use crate::id::KeyedHash;
 const HASH_KEY_FILE: &str = "hash.key";
 const SIGNING_KEY_FILE: &str = "signer.key";
 pub const PUBLIC_KEY_FILE: &str = "signer.pub.pem";
+pub const FILES: [&str; 3] = [HASH_KEY_FILE, SIGNING_KEY_FILE, PUBLIC_KEY_FILE];
 
 #[derive(Clone)]
 pub struct Keys {

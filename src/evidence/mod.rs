@@ -6,18 +6,18 @@
 pub mod bundle;
 pub mod chain;
 pub mod entry;
-mod folder;
+pub mod folder;
 pub mod gates;
 pub mod keys;
 mod ledger;
 pub mod manifest;
 pub mod receipt;
-mod report;
+pub mod report;
 pub mod review;
 pub mod story;
 mod summary;
 pub mod verify;
-mod wording;
+pub mod wording;
 
 #[cfg(test)]
 mod tests;

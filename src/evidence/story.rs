@@ -268,6 +268,8 @@ fn witness(by: By, person: Option<&Pseudonym>) -> String {
 pub fn sentence(fact: &Fact) -> Option<String> {
     Some(match fact {
         Fact::Received { bytes, .. } => format!("Received and stored, {}.", count(*bytes, "byte")),
+        Fact::Erased { .. } => "Erased at the operator's request.".to_owned(),
+        Fact::Restored { .. } | Fact::Pruned { .. } => return None,
         Fact::Repeated { .. } => "Seen again, and left alone.".to_owned(),
         Fact::Returned { .. } => "The owner moved it back to the inbox, where it stays.".to_owned(),
         Fact::Triaged { label, confidence, signals, order_ids, answer, .. } => {

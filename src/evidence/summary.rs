@@ -213,6 +213,8 @@ impl Tally {
                 }
             }
             Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => {}
+            Fact::Restored { .. } | Fact::Pruned { .. } => {}
+            Fact::Erased { .. } => bump(&mut counts.messages, "erased", 1),
             Fact::Received { .. } => bump(&mut counts.messages, "received", 1),
             Fact::Repeated { .. } => bump(&mut counts.messages, "repeated", 1),
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),

@@ -44,6 +44,7 @@ impl Access {
             "/event" | "/api/messages/{id}" | "/process/register" | "/process/unregister" => {
                 Self::Scope(TokenScope::Events)
             }
+            "/metrics" => Self::Scope(TokenScope::Metrics),
             login::PATH | console::STYLE => Self::Open,
             _ if route == "/" || route.starts_with("/console/") => Self::Console,
             _ => Self::Operator,

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
@@ -33,6 +34,15 @@ impl Hooks {
             sources.map(|s| (s.name.clone(), (s.connector.clone(), Intake::new(store, &s.name, config)))).collect();
         Self { by_name, budget: Semaphore::new(BUDGET_BYTES) }
     }
+}
+
+pub async fn ready(connectors: &Connectors) -> anyhow::Result<()> {
+    for source in &connectors.sources {
+        if let Some(hook) = source.connector.hook() {
+            hook.ready().await.with_context(|| format!("the hook of source `{}` cannot start", source.name))?;
+        }
+    }
+    Ok(())
 }
 
 pub fn routes() -> Routes {

@@ -8,8 +8,10 @@ mod error;
 mod extract;
 mod health;
 mod hooks;
+mod metrics;
 mod openapi;
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,7 +21,7 @@ use axum::{Router, middleware};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -36,6 +38,7 @@ use crate::store::Store;
 
 /// Further clients wait in the system's backlog. It leaves half of the usual 1,024 descriptors for the rest.
 const MAX_CONNECTIONS: usize = 512;
+const BACKLOG: u32 = 1024;
 /// This also ends a connection that is kept alive and says nothing.
 const HEADER_DEADLINE: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -58,7 +61,7 @@ struct App {
 type Routes = OpenApiRouter<Arc<App>>;
 
 fn routes() -> Routes {
-    health::routes().merge(hooks::routes()).merge(api::routes())
+    health::routes().merge(hooks::routes()).merge(metrics::routes()).merge(api::routes())
 }
 
 pub struct Server {
@@ -67,13 +70,25 @@ pub struct Server {
     stopping: CancellationToken,
 }
 
+pub fn listen(address: SocketAddr) -> Result<std::net::TcpListener> {
+    let listening = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.bind(address)?;
+        socket.listen(BACKLOG)?.into_std()
+    };
+    listening().with_context(|| format!("cannot listen on {address}; use --port, or set `listen` under [http]"))
+}
+
+/// Whether a server could start: its hooks' secrets and its tokens can be read.
+pub async fn check(config: &Config, connectors: &Connectors) -> Result<()> {
+    hooks::ready(connectors).await?;
+    Tokens::load(config).await.map(drop)
+}
+
 impl Server {
-    pub async fn bind(config: &Config, store: &Store, connectors: &Connectors) -> Result<Self> {
-        for source in &connectors.sources {
-            if let Some(hook) = source.connector.hook() {
-                hook.ready().await.with_context(|| format!("the hook of source `{}` cannot start", source.name))?;
-            }
-        }
+    pub async fn new(listener: std::net::TcpListener, config: &Config, store: &Store, connectors: &Connectors) -> Result<Self> {
+        hooks::ready(connectors).await?;
         let (hooks, stopping) = (Hooks::new(config, store, connectors), CancellationToken::new());
         let tokens = Tokens::load(config).await?;
         let app = Arc::new(App { config: config.clone(), store: store.clone(), hooks, tokens, stopping: stopping.clone() });
@@ -85,10 +100,7 @@ impl Server {
             .fallback(async || Error::NotFound("path"))
             .method_not_allowed_fallback(async || Error::WrongMethod)
             .layer(middleware::from_fn_with_state(app, access::guard));
-        let address = config.http.listen;
-        let listener = TcpListener::bind(address).await;
-        let listener = listener
-            .with_context(|| format!("cannot listen on {address}; use --port, or set `listen` under [http]"))?;
+        let listener = TcpListener::from_std(listener)?;
         tracing::info!("listening on http://{}", listener.local_addr()?);
         Ok(Self { listener, router, stopping })
     }

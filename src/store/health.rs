@@ -74,8 +74,10 @@ impl Store {
         } else {
             let sql =
                 "UPDATE health SET last_sync = $2, fresh_until = $3, quiet = $4, error = NULL, failing_since = NULL,
-                alerted = 0 WHERE source = $1";
-            tx.run(sql, params![source, now, fresh_until, if recorded { 0 } else { quiet + 1 }]).await?;
+                alerted = 0, doubted_through = CASE WHEN doubted_through = $5
+                    THEN (SELECT value FROM counters WHERE name = 'messages') ELSE doubted_through END
+                WHERE source = $1";
+            tx.run(sql, params![source, now, fresh_until, if recorded { 0 } else { quiet + 1 }, i64::MAX]).await?;
             alerted.then_some(HealthChange::Recovered { since })
         };
         tx.plan(change.as_ref().map(alerts).unwrap_or_default(), ActionState::Ready).await?;

@@ -2,6 +2,8 @@
 
 mod approvals;
 mod cases;
+mod copy;
+mod forget;
 mod group;
 mod health;
 mod inbox;
@@ -15,6 +17,7 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod restored;
 mod search;
 mod sql;
 mod tallies;
@@ -40,7 +43,7 @@ pub use self::intake::{Arrival, Batch, Marks};
 pub use self::ledger::{LedgerRow, Seal};
 pub use self::lock::Lock;
 pub use self::nodes::{Node, source_duty};
-pub use self::open::Database;
+pub use self::open::{Database, SQLITE_FILE};
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
 pub use self::search::Search;

@@ -24,10 +24,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("cases", include_str!("migrations/0002_cases.sql")),
     ("timers", include_str!("migrations/0003_timers.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
-    ("tallies", include_str!("migrations/0011_tallies.sql")),
+    ("upkeep", include_str!("migrations/0011_upkeep.sql")),
 ];
 
-const SQLITE_FILE: &str = "postroom.db";
+pub const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
 
 /// Where the store is.
@@ -144,6 +144,9 @@ impl Store {
             None => store.await_migration(database).await?,
         }
         store.check_keys(&database.data_dir).await?;
+        if !store.read(super::copy::MOVED, params![]).await?.is_empty() {
+            bail!(ConfigError("this installation has moved to PostgreSQL; set `database` to its URL".into()));
+        }
         Ok(store)
     }
 

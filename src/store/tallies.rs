@@ -56,6 +56,12 @@ impl Transaction<'_> {
 }
 
 impl Store {
+    /// Each tally's sum over all time.
+    pub async fn totals(&self) -> Result<BTreeMap<String, u64>> {
+        let rows = self.read("SELECT name, CAST(sum(count) AS BIGINT) AS n FROM tallies GROUP BY name", params![]).await?;
+        rows.iter().map(|row| Ok((row.get("name")?, row.count("n")?))).collect()
+    }
+
     /// Both times are rounded down to a quarter of an hour.
     pub async fn tallies(&self, since: DateTime<Utc>, until: DateTime<Utc>) -> Result<Vec<Tally>> {
         let rows = self.read("SELECT * FROM tallies WHERE at >= $1 AND at < $2", params![step(since), step(until)]).await?;

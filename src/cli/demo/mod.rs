@@ -11,7 +11,7 @@ use super::output::{Output, good};
 use super::{Exit, inspect, run};
 use crate::config::secret::Secret;
 use crate::config::{self, Config, ConfigError};
-use crate::daemon::Postroom;
+use crate::daemon::service;
 use crate::evidence::keys::PUBLIC_KEY_FILE;
 use crate::evidence::verify;
 
@@ -112,5 +112,5 @@ async fn serve(mut config: Config, port: Option<u16>, out: Output) -> Result<Exi
     let token = crate::id::random();
     out.say(format!("\nOpen http://{listen}/ and log in with the token {token}\nCtrl-C ends the demo."))?;
     config.http.token = Some(Secret::Literal(token.into()));
-    Postroom::run(config).await.map(|()| Exit::Done)
+    service::run(config, || bail!("the demo has nothing to reload")).await.map(|()| Exit::Done)
 }

@@ -1,0 +1,106 @@
+//! The daemon as a service: its port, reloading on SIGHUP, and what it tells systemd.
+
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use chrono::Utc;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::{Postroom, database, keys, membership, stop_on_signal};
+use crate::config::Config;
+use crate::connector::Connectors;
+use crate::http;
+
+/// The port outlives a reload, so a delivery that comes meanwhile waits and is not refused.
+#[derive(Default)]
+pub(super) struct Port(Option<TcpListener>);
+
+impl Port {
+    pub fn open(&mut self, config: &Config) -> Result<TcpListener> {
+        let listener = match self.0.take() {
+            Some(listener) => listener,
+            None => http::listen(config.http.listen)?,
+        };
+        Ok(self.0.insert(listener).try_clone()?)
+    }
+}
+
+/// Runs until SIGTERM or SIGINT. `reload` reads the configuration again.
+pub async fn run(mut config: Config, reload: impl Fn() -> Result<Config>) -> Result<()> {
+    let (stop, mut hangup) = (stop_on_signal()?, signal(SignalKind::hangup())?);
+    let (mut port, mut fallback) = (Port::default(), None);
+    while !stop.is_cancelled() {
+        let (leave, mut next) = (stop.child_token(), None);
+        let reloading = async {
+            while next.is_none() && hangup.recv().await.is_some() {
+                let checked = async { check(reload()?, &config).await }.await;
+                next = checked.inspect_err(|error| tracing::error!("keeping the old configuration: {error:#}")).ok();
+            }
+            leave.cancel();
+            std::future::pending().await
+        };
+        let served = tokio::select! {
+            served = serve(config.clone(), &mut port, leave.clone()) => served,
+            never = reloading => never,
+        };
+        match (served, next, fallback.take()) {
+            (served, Some(next), _) => {
+                if let Err(error) = served {
+                    tracing::error!("{error:#}");
+                }
+                tracing::info!("reloading the configuration");
+                fallback = Some(std::mem::replace(&mut config, next));
+            }
+            (Err(error), None, Some(old)) if !leave.is_cancelled() => {
+                tracing::error!("going back to the old configuration: {error:#}");
+                config = old;
+            }
+            (served, ..) => return served,
+        }
+    }
+    Ok(())
+}
+
+/// Whatever would stop a start is found while the old configuration still runs.
+async fn check(new: Config, old: &Config) -> Result<Config> {
+    let same_store = new.data_dir == old.data_dir && new.database.is_some() == old.database.is_some();
+    ensure!(same_store && new.http.listen == old.http.listen, "`data_dir`, `database` and `listen` need a restart");
+    let keys = keys(&database(&new).await?)?;
+    http::check(&new, &Connectors::new(&new, &keys)?).await?;
+    Ok(new)
+}
+
+/// On PostgreSQL it is one node of any number.
+async fn serve(config: Config, port: &mut Port, stop: CancellationToken) -> Result<()> {
+    if config.database.is_none() {
+        let (postroom, _lock) = Postroom::start_until(config, stop).await?;
+        return postroom.serve(port).await;
+    }
+    let database = database(&config).await?;
+    let postroom = Postroom { stop, ..Postroom::open(config, database, None).await? };
+    let (node, leave) = (membership::join(&postroom).await?, CancellationToken::new());
+    let member = tokio::spawn(membership::keep(node, postroom.store.clone(), postroom.database.clone(), leave.clone()));
+    let served = async { postroom.announce().await?.serve(port).await }.await;
+    leave.cancel();
+    member.await?;
+    served
+}
+
+/// Says that it is ready, and then that it is alive for as long as the store answers at all. An error is an answer:
+/// a restart would not bring a database back.
+pub(super) async fn report(postroom: Arc<Postroom>) -> Result<()> {
+    sd_notify::notify(&[NotifyState::Ready]).context("cannot tell systemd that Postroom is ready")?;
+    let watched = async {
+        let Some(limit) = sd_notify::watchdog_enabled() else { return std::future::pending::<()>().await };
+        loop {
+            let _ = postroom.store.source_health(&[], Utc::now()).await;
+            let _ = sd_notify::notify(&[NotifyState::Watchdog]);
+            tokio::time::sleep(limit / 4).await;
+        }
+    };
+    postroom.stop.run_until_cancelled(watched).await;
+    Ok(())
+}
