@@ -161,15 +161,15 @@ fn start(cli: Cli) -> Result<Exit> {
     logging::install(matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
     tls::install_provider();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let exit = runtime.block_on(execute(command, config, Output { json: cli.json }));
+    let exit = runtime.block_on(execute(command, &cli.llm, config, Output { json: cli.json }));
     // A read that hangs on a dead network file system must not keep the process from ending.
     runtime.shutdown_background();
     exit
 }
 
-async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> {
+async fn execute(command: Command, llm: &config::llm::Choice, config: Config, out: Output) -> Result<Exit> {
     match command {
-        Command::Run(args) => run::run(args, config, out).await,
+        Command::Run(args) => run::run(args, llm, config, out).await,
         Command::Demo(args) => demo::run(args, config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,

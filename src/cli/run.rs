@@ -58,7 +58,7 @@ pub fn conclusion(status: Status, bundle: &Path) -> String {
     format!("Status: {status}\nBundle: {}", bundle.display())
 }
 
-pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
+pub async fn run(args: Args, llm: &config::llm::Choice, mut config: Config, out: Output) -> Result<Exit> {
     if args.preflight_only {
         return preflight(&config, &config.bundles_dir(), out).await;
     }
@@ -70,11 +70,11 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
     if args.once {
         return once(config, out).await?.print(out);
     }
-    let (file, llm) = (config.file.clone(), args.llm_flags.clone());
+    let file = config.file.clone();
     let reload = || {
         let mut config = config::reload(file.as_deref().context("there is no file to read again")?)?;
         args.address.apply(&mut config.http)?;
-        config.llm = config.llm_table.resolve(&llm)?;
+        config.llm = config.llm_table.resolve(llm)?;
         Ok(config)
     };
     service::run(config, reload).await?;

@@ -1,5 +1,6 @@
 //! Checks against packages that others wrote. `tests/run --full` installs them.
 
+mod browser;
 mod console;
 mod deploy;
 mod github;

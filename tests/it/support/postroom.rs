@@ -340,6 +340,16 @@ impl Daemon {
         (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
     }
 
+    /// Its standard output so far.
+    pub fn printed(&self) -> String {
+        read_text(self.process.stdout.path())
+    }
+
+    /// Its standard error so far.
+    pub fn logged(&self) -> String {
+        read_text(self.process.stderr.path())
+    }
+
     pub fn pid(&self) -> u32 {
         self.process.child.id()
     }

@@ -1,0 +1,102 @@
+//! `backup`, `restore` and `migrate`.
+
+use std::fs;
+
+use chrono::Weekday;
+
+use crate::support::calendar::{Event, calendar, next};
+use crate::support::dovecot::Dovecot;
+use crate::support::mail::{Mail, Morning};
+use crate::support::maildir::Maildir;
+use crate::support::postgres;
+use crate::support::postroom::Postroom;
+use crate::support::receiver::Receiver;
+
+fn restores_elsewhere(on_postgres: [bool; 2]) {
+    let (dovecot, channel) = (Dovecot::start(), Receiver::start());
+    let [first, second] = on_postgres.map(|on_postgres| {
+        let mut postroom = Postroom::watching(dovecot.source());
+        postroom.calendar(&calendar(&[])).add("notify", channel.channel());
+        if on_postgres {
+            postroom.set("database", postgres::create_database());
+        }
+        postroom
+    });
+    let (mailbox, file) = (dovecot.mailbox(), first.path("backup.tar").display().to_string());
+    mailbox.deliver([&Mail::complaint("Before"), &Mail::promotion("Sale")]);
+    let sealed = first.once();
+    let daemon = first.start();
+    first.run(&["backup", &file]).exits(0);
+    first.run(&["backup", &file]).exits(2).says("exists");
+    mailbox.deliver([&Mail::complaint("After"), &Mail::invitation(&Event::at("Review", next(Weekday::Tue, 10)))]);
+    first.wait_for("After", &["escalate done"]);
+    first.wait_for("Invitation: Review", &["draft done"]);
+    daemon.kill();
+
+    second.run(&["restore", &file]).exits(0);
+    let bundle = second.once();
+    second.verify(&bundle);
+    assert_eq!((&bundle.manifest()["previous"], second.bundles().len()), (&sealed.digest().into(), 2));
+    assert!(bundle.entries().iter().any(|entry| entry["fact"] == "restored"));
+    assert_eq!((channel.requests().len(), mailbox.list(mailbox.drafts).len()), (2, 1));
+    assert_eq!(second.logged("After").actions(), ["escalate unknown"]);
+
+    mailbox.deliver([&Mail::complaint("Later")]);
+    second.once();
+    second.run(&["undo", &second.logged("Sale").id]).exits(0);
+    assert_eq!((channel.requests().len(), mailbox.list(mailbox.archive).len()), (3, 0));
+}
+
+#[test]
+fn a_backup_restored_elsewhere_carries_on_with_nothing_doubled() {
+    restores_elsewhere([false, false]);
+}
+
+#[test]
+fn so_does_one_from_and_to_postgresql() {
+    restores_elsewhere([true, true]);
+}
+
+#[test]
+fn a_damaged_backup_is_refused_before_anything_is_replaced() {
+    let maildir = Maildir::create();
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+    postroom.run(&["backup", "good.tar"]).exits(0);
+    maildir.deliver([&Mail::personal("Photos")]);
+    postroom.once();
+
+    let good = fs::read(postroom.path("good.tar")).unwrap();
+    let flipped = |at: usize| [&good[..at], &[good[at] ^ 1], &good[at + 1..]].concat();
+    for bad in [flipped(3), flipped(5000), good[..good.len() / 2].to_vec(), Vec::new()] {
+        postroom.write("bad.tar", bad);
+        postroom.run(&["restore", "bad.tar", "--replace"]).exits(1).says("nothing has changed");
+    }
+    postroom.run(&["restore", "good.tar"]).exits(2).says("--replace");
+    assert_eq!(postroom.subjects(), ["Photos"]);
+    postroom.run(&["restore", "good.tar", "--replace"]).exits(0).says("replaced-");
+    assert!(postroom.log().is_empty());
+}
+
+#[test]
+fn migrate_moves_everything_and_the_old_database_refuses_to_run() {
+    let (dovecot, channel, morning, url) = (Dovecot::start(), Receiver::start(), Morning::new(), postgres::create_database());
+    let (mailbox, mut postroom) = (dovecot.mailbox(), Postroom::watching(dovecot.source()));
+    mailbox.deliver(morning.mails());
+    postroom.calendar(&morning.calendar).add("notify", channel.channel()).once();
+    let (log, daemon) = (postroom.log(), postroom.start());
+    postroom.run(&["migrate", "--to", &url]).exits(1).says("stop it first");
+    daemon.stop();
+
+    let (mut other, used) = (Postroom::watching(dovecot.source().with("start", "now")), postgres::create_database());
+    other.set("database", &used).once();
+    postroom.run(&["migrate", "--to", &used]).says("cannot use that database");
+    postroom.run(&["migrate", "--to", &url]).exits(0);
+    postroom.run(&["run", "--once"]).exits(2).says("has moved");
+
+    postroom.set("database", &url);
+    postroom.verify(&postroom.once());
+    postroom.verify(&postroom.json(&["bundle", "export"]).ends(0, "completed"));
+    assert_eq!((postroom.log(), channel.requests().len(), mailbox.list(mailbox.drafts).len()), (log, 1, 2));
+    postroom.run(&["undo", &postroom.logged(morning.promotion.subject()).id]).exits(0);
+}

@@ -1,0 +1,107 @@
+//! The console's guards and pages, over plain HTTP. `full/console.rs` drives it in a browser.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use crate::support::api::Api;
+use crate::support::bundle::Bundle;
+use crate::support::mail::{Mail, ORDER_ID};
+use crate::support::maildir::Maildir;
+use crate::support::postroom::{Daemon, Postroom};
+use crate::support::process::run;
+
+const TOKEN: &str = "operator-secret";
+
+fn serving(mails: &[Mail]) -> (Maildir, Postroom, Daemon) {
+    let maildir = Maildir::create();
+    maildir.deliver(mails);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.env("POSTROOM_TOKEN", TOKEN).once();
+    let daemon = postroom.start();
+    (maildir, postroom, daemon)
+}
+
+fn logged_in(daemon: &Daemon) -> Api {
+    let answer = Api::anonymous(daemon).call("POST", "/console/login", &format!("token={TOKEN}"));
+    assert!(answer.head.contains("httponly; samesite=strict"), "{answer:?}");
+    let cookie = answer.head.split_once("set-cookie: ").unwrap().1.split(';').next().unwrap();
+    Api::anonymous(daemon).header("Cookie", cookie)
+}
+
+#[test]
+fn a_wrong_login_is_slowed_and_a_login_opens_only_the_console_until_the_token_changes() {
+    let (_maildir, mut postroom, daemon) = serving(&[]);
+    let browser = Api::anonymous(&daemon).header("Accept", "text/html");
+    let form = browser.get("/console/messages");
+    assert!(form.status == 401 && form.text.contains("type=\"password\""), "{form:?}");
+
+    let started = Instant::now();
+    std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| assert_eq!(browser.call("POST", "/console/login", "token=guess").status, 401));
+        }
+    });
+    assert!(started.elapsed() >= Duration::from_secs(2), "guesses in parallel must wait for each other");
+    assert_eq!(browser.header("Cookie", "postroom=99999999999.00").get("/").status, 401);
+
+    let operator = logged_in(&daemon);
+    let page = operator.get("/");
+    assert!(page.status == 200 && page.head.contains("content-security-policy: default-src 'none'"), "{page:?}");
+    assert_eq!(operator.get("/api/status").status, 401);
+    let port = daemon.address.rsplit(':').next().unwrap().to_owned();
+    daemon.stop();
+    let _daemon = postroom.env("POSTROOM_TOKEN", "another-secret").start_with(&["run", "--port", &port]);
+    assert_eq!(operator.get("/").status, 401);
+}
+
+#[test]
+fn a_form_from_another_site_changes_nothing() {
+    let (maildir, postroom, daemon) = serving(&[Mail::promotion("Sale")]);
+    let (operator, undo) = (logged_in(&daemon), format!("/console/undo/{}", postroom.logged("Sale").id));
+    let foreign = [("Sec-Fetch-Site", "same-site"), ("Origin", "http://127.0.0.1:1"), ("Origin", "null"), ("X-None", "1")];
+    for (header, value) in foreign {
+        assert_eq!(operator.header(header, value).call("POST", &undo, "").status, 403, "{header}: {value}");
+    }
+    assert_eq!((operator.get(&undo).status, maildir.subjects(".Archive").len()), (405, 1));
+    assert_eq!(operator.header("Origin", &format!("http://{}", daemon.address)).call("POST", &undo, "").status, 303);
+    postroom.wait_for("Sale", &["archive undone", "restore done"]);
+}
+
+#[test]
+fn search_filters_and_pages_find_each_message_once() {
+    let mut mails: Vec<_> = (0..60).map(|number| Mail::personal(&format!("Photos {number:02}"))).collect();
+    mails.extend([Mail::complaint("100%_Broken"), Mail::promotion("Sale")]);
+    let (_maildir, _postroom, daemon) = serving(&mails);
+    let operator = logged_in(&daemon);
+    let page = |query: &str| operator.get(&format!("/console/messages?{query}")).text;
+    let found = |query: &str| page(query).matches("/console/messages/msg_").count();
+    let queries = ["q=%25_b", &format!("q={ORDER_ID}"), "label=marketing&state=&source=", "q=MARISOL", "state=quarantined"];
+    assert_eq!(queries.map(found), [1, 1, 1, 50, 0]);
+    assert!(page("").contains("before=13") && found("before=13") == 12 && !page("before=13").contains("Older"));
+    assert!(operator.get("/").text.contains("1 complaint, 0 meeting, 1 marketing, 60 other"));
+}
+
+#[test]
+fn a_downloaded_bundle_verifies_and_a_changed_one_is_shown_as_damaged() {
+    let (_maildir, postroom, daemon) = serving(&[Mail::promotion("Sale")]);
+    let (operator, bundle) = (logged_in(&daemon), postroom.bundles().remove(0));
+    let id = bundle.manifest()["id"].as_str().unwrap().to_owned();
+    let path = |verb| format!("/console/bundles/{id}/{verb}");
+    let script = format!("curl -sf -H 'Authorization: Bearer {TOKEN}' http://{}{} | tar -x", daemon.address, path("download"));
+    run(Command::new("sh").args(["-c", &script]).env_clear().env("PATH", "/usr/bin:/bin").current_dir(postroom.path("")));
+    postroom.verify(&Bundle(postroom.path(&id)));
+    assert!(operator.get(&path("verify")).text.contains("It verifies"));
+
+    std::fs::write(bundle.0.join("report.html"), "<script>alert(1)</script>").unwrap();
+    assert!(operator.get(&path("verify")).text.contains("It does not verify"));
+    assert_eq!(operator.get(&path("report")).status, 409);
+    assert_eq!(operator.get("/console/bundles/..%2F..%2Fdata/download").status, 404);
+}
+
+#[test]
+fn the_demo_can_be_served() {
+    let postroom = Postroom::unconfigured();
+    let daemon = postroom.start_with(&["demo", "--dir", "demo", "--serve", "--port", "0"]);
+    let token = daemon.printed().split_once("the token ").unwrap().1.lines().next().unwrap().to_owned();
+    assert!(Api::with_token(&daemon, &token).get("/console/messages").text.contains("arrived broken"));
+}

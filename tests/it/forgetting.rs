@@ -1,0 +1,91 @@
+//! `erase` and `[retention]`.
+
+use std::fs;
+
+use chrono::{TimeDelta, Utc, Weekday};
+use serde_json::json;
+use sqlx::{Connection, Row, SqliteConnection};
+
+use crate::support::calendar::{Event, ORGANIZER, calendar, next};
+use crate::support::mail::Mail;
+use crate::support::maildir::Maildir;
+use crate::support::postroom::Postroom;
+use crate::support::receiver::Receiver;
+use crate::support::{files_in, wait_until};
+
+/// Each stored body as it lies in the database, and as it reads.
+fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
+    let rows = tokio::runtime::Runtime::new().unwrap().block_on(async {
+        let mut database = SqliteConnection::connect(postroom.path("data/postroom.db").to_str().unwrap()).await.unwrap();
+        sqlx::query("SELECT lz4 FROM bodies ORDER BY seq").fetch_all(&mut database).await.unwrap()
+    });
+    let text = |lz4: &[u8]| String::from_utf8(lz4_flex::decompress_size_prepended(lz4).unwrap()).unwrap();
+    rows.iter().map(|row| (row.get(0), text(row.get(0)))).collect()
+}
+
+fn on_disk(postroom: &Postroom, bytes: &[u8]) -> bool {
+    files_in(&postroom.path("data")).iter().any(|file| memchr::memmem::find(&fs::read(file).unwrap(), bytes).is_some())
+}
+
+#[test]
+fn after_erase_nothing_of_the_person_is_in_the_data_folder_and_the_ledger_verifies() {
+    const MARKER: &str = "Zq7marker";
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    let text = format!("My order #ZQ-5550199 of a {MARKER} arrived broken. This is unacceptable, and I want a refund.");
+    let theirs = [
+        Mail::new(&format!("{MARKER} <{}>", ORGANIZER.to_uppercase()), &format!("Broken {MARKER}"), &text),
+        Mail::invitation(&Event::at(MARKER, next(Weekday::Tue, 10))),
+        Mail::promotion(MARKER).with("From", ORGANIZER).with("Reply-To", "desk@example.org"),
+    ];
+    maildir.deliver(theirs.iter().chain([&Mail::complaint("Somebody else's")]));
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.calendar(&calendar(&[])).add("notify", channel.channel()).once();
+    postroom.run(&["correct", &postroom.logged(MARKER).id, "marketing"]).exits(0);
+    let compressed: Vec<_> = bodies(&postroom).into_iter().filter(|(_, text)| text.contains(MARKER)).collect();
+    let mut traces = vec![MARKER.as_bytes(), ORGANIZER.as_bytes(), b"5550199"];
+    traces.extend(compressed.iter().map(|(lz4, _)| &lz4[..120]));
+    assert!(traces.len() == 6 && traces.iter().all(|trace| on_disk(&postroom, trace)));
+
+    let daemon = postroom.start();
+    assert_eq!(postroom.json(&["erase", ORGANIZER, "--dry-run"]).exits(0).object()["messages"], 3);
+    assert!(on_disk(&postroom, traces[0]));
+    postroom.run(&["erase", ORGANIZER]).exits(0).says("Erased 3 messages");
+    assert!(traces.iter().all(|trace| !on_disk(&postroom, trace)));
+    daemon.stop();
+    assert!(bodies(&postroom).iter().all(|(_, text)| !text.contains(MARKER)));
+    assert_eq!(postroom.json(&["case", "list"]).lines()[0]["subject"], "Somebody else's");
+
+    maildir.deliver([&theirs[0]]);
+    postroom.once();
+    assert_eq!((postroom.log().len(), channel.requests().len()), (4, 2), "its identity is still known");
+    postroom.verify(&postroom.json(&["bundle", "export"]).ends(0, "completed"));
+}
+
+#[test]
+fn retention_removes_only_what_is_old_and_sealed() {
+    let (maildir, sale) = (Maildir::create(), Mail::promotion("Sale"));
+    let mut postroom = Postroom::watching(maildir.source());
+    let age = || {
+        let old = Utc::now() + TimeDelta::seconds(2);
+        wait_until("all is old", || Utc::now() > old);
+    };
+    maildir.deliver([&sale]);
+    postroom.set("retention", json!({ "bodies": "30 days", "bundles": "1 year" })).once();
+    let last = postroom.once();
+    assert_eq!((bodies(&postroom).len(), postroom.bundles().len()), (1, 2));
+
+    let daemon = postroom.start();
+    maildir.deliver([&Mail::personal("Not sealed")]);
+    postroom.wait_for("Not sealed", &[]);
+    daemon.kill();
+    age();
+    let newest = postroom.set("retention", json!({ "bodies": "1s", "bundles": "1s" })).once();
+    let kept = bodies(&postroom);
+    assert!(kept.len() == 1 && kept[0].1.contains("Not sealed"));
+    assert!(postroom.bundles().len() == 2 && last.0.exists());
+    postroom.verify(&newest);
+
+    postroom.run(&["undo", &postroom.logged("Sale").id]).exits(0);
+    postroom.once();
+    assert_eq!((postroom.log().len(), maildir.subjects(".Archive").len()), (2, 0));
+}
