@@ -11,10 +11,12 @@ pub mod http;
 #[allow(dead_code)]
 pub mod llm;
 mod locate;
+mod meetings;
 pub mod notify;
 mod owner;
 mod people;
 mod retention;
+mod rule;
 pub mod secret;
 pub mod slack;
 pub mod source;
@@ -46,6 +48,7 @@ use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
 use crate::route::Route;
+use crate::rule::Rules;
 use crate::timer::Timer;
 
 pub const NO_SOURCE: &str =
@@ -73,7 +76,6 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
-    #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub triage: TriageConfig,
     pub llm_table: LlmTable,
     /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.
@@ -84,6 +86,7 @@ pub struct Config {
     /// Channels that the environment implies only in part, each with what it lacks.
     pub incomplete_channels: Vec<Named<String>>,
     pub routes: Vec<Route>,
+    pub rules: Rules,
     /// Working time after which a case that nobody has taken is raised again.
     pub raise_after: Duration,
     pub approval_timeout: Duration,
@@ -111,6 +114,8 @@ struct TopLevel {
     #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
+    meetings: meetings::MeetingsConfig,
+    #[serde(default)]
     http: HttpConfig,
     #[serde(default)]
     triage: TriageConfig,
@@ -132,13 +137,14 @@ impl Config {
         let timers = timer::read(&mut document, &channel_names)?;
         let calendars = document.list("calendar", CalendarConfig::read)?;
         let routes = document.list("route", |table| people::read_route(table, &channels))?;
+        let rules = document.list("rule", rule::read)?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
         slack::check_accounts_differ(&sources)?;
         files::check_notify(&sources, &channel_names)?;
         let digested = top.digest.as_ref().map_or(&[][..], |digest| &digest.notify);
         people::check_names(digested, &channels).map_err(|problem| ConfigError(format!("under [digest]: {problem}")))?;
-        let owner = top.owner.resolve(sources.iter().filter_map(|source| source.config.address()));
+        let owner = top.owner.resolve(top.meetings, sources.iter().filter_map(|source| source.config.address()));
         Ok(Self {
             file: file.map(Path::to_owned),
             data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),
@@ -154,6 +160,11 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
+            rules: Rules {
+                rules,
+                order_patterns: top.triage.order_patterns.clone(),
+                authserv_ids: top.triage.authserv_ids.clone(),
+            },
             triage: top.triage,
             llm_table: top.llm,
             llm: None,

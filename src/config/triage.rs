@@ -3,17 +3,29 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use regex::Regex;
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::rule;
 use super::value::FilePath;
 
-#[derive(Debug, Clone, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, default)]
 pub struct TriageConfig {
-    #[serde(default)]
     #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub encoder: EncoderChoice,
+    pub read_sent: bool,
+    #[serde(deserialize_with = "rule::patterns")]
+    pub(super) order_patterns: Vec<Regex>,
+    #[serde(deserialize_with = "rule::lower_case")]
+    pub(super) authserv_ids: Vec<String>,
+}
+
+impl Default for TriageConfig {
+    fn default() -> Self {
+        Self { encoder: EncoderChoice::Off, read_sent: true, order_patterns: Vec::new(), authserv_ids: Vec::new() }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

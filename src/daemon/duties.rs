@@ -10,7 +10,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Postroom, digest, follow_up, heartbeat, retention, seal, supervise, timers};
+use super::{Postroom, digest, follow_up, heartbeat, retention, seal, sent, supervise, timers};
 use crate::store::source_duty;
 
 pub const SEALS: &str = "seals";
@@ -38,6 +38,7 @@ fn all(postroom: &Postroom) -> [Vec<Duty>; 2] {
         duty("retention", retention::periodically),
         duty("timers", timers::for_ever),
         duty("follow-up", follow_up::periodically),
+        duty("sent", sent::periodically),
     ];
     chores.extend(postroom.config.digest.as_ref().map(|_| duty("digest", digest::daily)));
     if let Some(config) = postroom.config.heartbeat.clone() {

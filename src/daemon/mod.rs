@@ -6,11 +6,13 @@ mod duties;
 mod follow_up;
 mod heartbeat;
 mod lanes;
+mod meetings;
 mod membership;
 pub mod preflight;
 mod retention;
 pub mod seal;
 pub mod service;
+mod sent;
 mod supervise;
 mod timers;
 
@@ -123,7 +125,13 @@ impl Postroom {
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
-        Dispatcher { store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
+        Dispatcher {
+            config: &self.config,
+            store: &self.store,
+            connectors: &self.connectors,
+            pace: &self.pace,
+            stop: &self.stop,
+        }
     }
 
     fn scope(&self) -> Scope {

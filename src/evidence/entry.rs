@@ -13,6 +13,7 @@ use crate::case::{ApprovalState, By, CaseChange};
 use crate::failure::FailureKind;
 use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, Term, TimerId};
 use crate::message::{Defect, EventType};
+use crate::rule::Cause;
 use crate::verdict::{Answer, Label, Signal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -75,6 +76,15 @@ pub enum Fact {
     Returned {
         message: MessageId,
         action: ActionId,
+    },
+    /// The owner gave this label to the mail of this one's sender.
+    Corrected {
+        message: MessageId,
+        label: Label,
+        cause: Cause,
+    },
+    CorrectionWithdrawn {
+        message: MessageId,
     },
     Triaged {
         message: MessageId,
@@ -204,6 +214,8 @@ impl Fact {
             | Self::Repeated { message }
             | Self::Erased { message }
             | Self::Returned { message, .. }
+            | Self::Corrected { message, .. }
+            | Self::CorrectionWithdrawn { message }
             | Self::Triaged { message, .. }
             | Self::Quarantined { message, .. }
             | Self::CaseOpened { message, .. }

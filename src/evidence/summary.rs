@@ -218,6 +218,8 @@ impl Tally {
             Fact::Received { .. } => bump(&mut counts.messages, "received", 1),
             Fact::Repeated { .. } => bump(&mut counts.messages, "repeated", 1),
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),
+            Fact::Corrected { .. } => bump(&mut counts.messages, "corrected", 1),
+            Fact::CorrectionWithdrawn { .. } => {}
             Fact::Quarantined { .. } => bump(&mut counts.messages, "quarantined", 1),
             Fact::CaseOpened { .. } => bump(&mut counts.messages, "with_a_case", 1),
             Fact::CaseChanged { change: CaseChange::Joined, .. } => bump(&mut counts.messages, "with_a_case", 1),

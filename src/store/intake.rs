@@ -12,6 +12,8 @@ use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipt;
 use crate::id::{AccountId, KeyedHash, MessageId};
 use crate::message::{EventType, Format};
+use crate::rule::Cause;
+use crate::verdict::Label;
 
 /// A message as its source handed it over.
 #[derive(Debug, Clone)]
@@ -170,15 +172,15 @@ impl Transaction<'_> {
                 WHERE message = $1 AND kind = 'archive' AND state = 'done' RETURNING id";
             undone = self.run(sql, params![&message, self.now]).await?.pop();
         }
-        let fact = match undone {
+        match undone {
             Some(row) => {
                 let place = place.as_ref().map(json).transpose()?;
                 self.run("UPDATE messages SET place = $2 WHERE id = $1", params![&message, place]).await?;
-                Fact::Returned { message, action: row.parse("id")? }
+                self.facts.push(Fact::Returned { message: message.clone(), action: row.parse("id")? });
+                self.teach(&message, Label::Other, Cause::DragBack).await?;
             }
-            None => Fact::Repeated { message },
-        };
-        self.facts.push(fact);
+            None => self.facts.push(Fact::Repeated { message }),
+        }
         Ok(())
     }
 
