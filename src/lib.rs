@@ -13,6 +13,7 @@ mod config;
 mod connector;
 mod daemon;
 mod dispatch;
+mod encoder;
 mod evidence;
 mod failure;
 mod http;
@@ -26,6 +27,8 @@ mod store;
 mod text;
 mod timer;
 mod triage;
+#[doc(hidden)]
+pub mod validation;
 mod verdict;
 
 #[doc(hidden)]

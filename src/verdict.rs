@@ -53,7 +53,7 @@ impl Verdict {
     }
 }
 
-/// What chose the label. Each displays as the subject of a sentence.
+/// What chose the label.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Stage {

@@ -49,7 +49,7 @@ pub async fn run(config: Config, options: &Options, parent: &Path, say: &(dyn Fn
     let scratch = tempfile::Builder::new().prefix(".acceptance-").tempdir_in(&config.data_dir);
     let scratch = scratch.with_context(|| format!("cannot write in {}", config.data_dir.display()))?;
     let database = Database { data_dir: scratch.path().to_owned(), url: None };
-    let postroom = Postroom::open(Config { database: None, ..config }, database, None).await?;
+    let postroom = Postroom::open(Config { database: None, ..config }, database, None).await?.with_encoder()?;
     let stop = postroom.stop.clone();
     tokio::spawn(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

@@ -32,7 +32,7 @@ fn triage_judges_the_mails_by_their_words_without_the_tag_or_bulk_headers() {
         let subject = letter.subject.split(" [").next().unwrap().to_owned();
         let message = received(&Letter { subject, unsubscribe: None, ..letter });
         assert_eq!(message.mail.as_ref().unwrap().claimed_action, None);
-        triage::classify(&message, &Context { owner: &Owner::sample(), flagged: false, own_mail: false })
+        triage::classify(&message, &Context::plain(&Owner::sample()))
     });
     assert_eq!(verdicts.each_ref().map(|v| v.label), [Label::Meeting, Label::Complaint, Label::Marketing]);
     assert_eq!(verdicts[1].order_ids, ["ORD-48213977"]);

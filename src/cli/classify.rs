@@ -13,14 +13,17 @@ use super::output::{self, Output, bad, column};
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::daemon::assess;
+use crate::encoder::{self, Encoder};
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
+use crate::message::Message;
 use crate::text::one_line;
 use crate::triage::{self, Context};
 use crate::verdict::{Label, Meeting, Stage, Verdict};
 
 const MAX_DEPTH: usize = 32;
+const ENCODER_BATCH: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,26 +67,38 @@ type Raw = Result<Vec<u8>, String>;
 
 pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let connectors = Connectors::new(&config, &Arc::new(Keys::ephemeral()?))?;
+    let encoder = Encoder::configured(&config.triage.encoder)?;
     let mut files = Vec::new();
     args.paths.into_iter().for_each(|path| collect(path, 0, &mut files));
     let bar = output::progress_bar("files");
     bar.set_length(files.len() as u64);
 
     let mut exit = Exit::Done;
-    for path in bar.wrap_iter(files.iter()) {
-        // In a Maildir the flags follow the colon in the name.
-        let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
+    let mut mails = bar.wrap_iter(files.iter()).flat_map(|path| {
         let messages = open(path, config.max_message_size).unwrap_or_else(|error| {
             exit = Exit::Failed;
             Box::new(std::iter::once((None, Err(error.to_string()))))
         });
-        for (index, raw) in messages {
+        messages.map(move |(index, raw)| (path, index, raw.and_then(|raw| parse(&raw))))
+    });
+    loop {
+        let batch: Vec<_> = mails.by_ref().take(if encoder.is_some() { ENCODER_BATCH } else { 1 }).collect();
+        if batch.is_empty() {
+            break;
+        }
+        let readable: Vec<_> = batch.iter().map(|(.., message)| message.as_ref().ok()).collect();
+        let vectors = encoder::vectors(encoder.as_ref(), &readable, &config.owner);
+        for ((path, index, message), vector) in batch.into_iter().zip(vectors) {
+            // In a Maildir the flags follow the colon in the name.
+            let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
+            let context = Context { flagged, vector: vector.as_deref(), ..Context::plain(&config.owner) };
             let result =
-                classify(raw, flagged, &config, &connectors).await.unwrap_or_else(|error| Classified::Error { error });
+                classify(message, context, &connectors).await.unwrap_or_else(|error| Classified::Error { error });
             let line = Line { file: path.display().to_string(), index, result };
             bar.suspend(|| out.print(&line, describe))?;
         }
     }
+    drop(mails);
     if files.is_empty() {
         eprintln!("postroom: found no mail there; in a folder it reads .eml and .mbox files and Maildirs");
     }
@@ -128,14 +143,18 @@ fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (O
     Ok(Box::new(std::iter::once((None, raw))))
 }
 
-async fn classify(raw: Raw, flagged: bool, config: &Config, connectors: &Connectors) -> Result<Classified, String> {
-    let (raw, owner) = (raw?, &config.owner);
-    let triaged = assess::guarded(|| {
-        let message = mail::parse(&raw)?;
-        let verdict = triage::classify(&message, &Context { owner, flagged, own_mail: false });
-        Ok((message, verdict))
-    });
-    let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;
+fn parse(raw: &[u8]) -> Result<Message, String> {
+    assess::guarded(|| mail::parse(raw)).map_err(|unreadable| unreadable.text)
+}
+
+async fn classify(
+    message: Result<Message, String>,
+    context: Context<'_>,
+    connectors: &Connectors,
+) -> Result<Classified, String> {
+    let (message, owner) = (message?, context.owner);
+    let mut verdict =
+        assess::guarded(|| Ok(triage::classify(&message, &context))).map_err(|unreadable| unreadable.text)?;
     assess::consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
     let unsure = verdict.is_unsure();
     let Verdict { label, confidence, stage, archive, escalate, order_ids, meeting, reasons } = verdict;

@@ -6,6 +6,7 @@ mod classify;
 mod demo;
 mod inspect;
 mod logging;
+mod model;
 mod notify;
 mod operate;
 mod output;
@@ -60,6 +61,9 @@ enum Command {
     Acceptance(acceptance::Args),
     /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
     Classify(classify::Args),
+    /// Download the optional encoder
+    #[command(subcommand)]
+    Model(model::Command),
     /// Send an event, and print what came of it
     Send(send::Args),
     /// List the messages in the order they came
@@ -161,6 +165,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Demo(_) => demo::run(config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
+        Command::Model(command) => model::run(command, config, out).await,
         Command::Send(args) => send::run(args, config, out).await,
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,

@@ -69,7 +69,6 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
-    #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub triage: TriageConfig,
     pub llm_table: LlmTable,
     /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.

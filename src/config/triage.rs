@@ -12,7 +12,6 @@ use super::value::FilePath;
 #[serde(deny_unknown_fields)]
 pub struct TriageConfig {
     #[serde(default)]
-    #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub encoder: EncoderChoice,
 }
 

@@ -10,6 +10,7 @@ use super::Postroom;
 use crate::action::Reply;
 use crate::case::Offer;
 use crate::connector::{self, Configured, Connectors, Source};
+use crate::encoder;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::{AccountId, ActionId};
@@ -40,15 +41,19 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         owner.add_address(&address);
     }
 
-    let classify = |(queued, message): (&Queued, &Result<Message, Unreadable>)| {
+    let readable: Vec<_> = messages.iter().map(|message| message.as_ref().ok()).collect();
+    let vectors = block_in_place(|| encoder::vectors(postroom.encoder.as_ref(), &readable, &owner));
+
+    let classify = |(at, (queued, message)): (usize, (&Queued, &Result<Message, Unreadable>))| {
         if let Some(size) = queued.oversize {
             return Err(too_large(size));
         }
         let message = message.as_ref().map_err(Clone::clone)?;
         let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail })))
+        let vector = vectors.get(at).and_then(Option::as_deref);
+        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail, vector })))
     };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).map(classify).collect());
+    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).enumerate().map(classify).collect());
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));

@@ -25,6 +25,7 @@ use crate::action::Mode;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
+use crate::encoder::Encoder;
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 use crate::evidence::manifest::{BundleKind, Status};
@@ -42,6 +43,8 @@ pub struct Postroom {
     pub database: Database,
     pub store: Store,
     pub connectors: Connectors,
+    /// Loaded only where messages are triaged.
+    encoder: Option<Encoder>,
     pub stop: CancellationToken,
     pace: Pace,
 }
@@ -77,7 +80,19 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
-        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default() })
+        Ok(Self {
+            config,
+            database,
+            store,
+            connectors,
+            encoder: None,
+            stop: CancellationToken::new(),
+            pace: Pace::default(),
+        })
+    }
+
+    pub fn with_encoder(self) -> Result<Self> {
+        Ok(Self { encoder: Encoder::configured(&self.config.triage.encoder)?, ..self })
     }
 
     /// Takes the lock, and with it over from whatever ran before.
@@ -92,7 +107,7 @@ impl Postroom {
                 None => bail!("Postroom is already running on {}; stop it first", config.data_dir.display()),
             }
         };
-        let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await? };
+        let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await?.with_encoder()? };
         postroom.store.resume(&lock, Utc::now()).await?;
         Ok((postroom.announce().await?, lock))
     }
@@ -104,7 +119,7 @@ impl Postroom {
             return postroom.serve().await;
         }
         let (stop, database) = (stop_on_signal()?, database(&config).await?);
-        let postroom = Self { stop, ..Self::open(config, database, None).await? };
+        let postroom = Self { stop, ..Self::open(config, database, None).await?.with_encoder()? };
         let (node, leave) = (membership::join(&postroom).await?, CancellationToken::new());
         let member =
             tokio::spawn(membership::keep(node, postroom.store.clone(), postroom.database.clone(), leave.clone()));

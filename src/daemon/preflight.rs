@@ -10,6 +10,7 @@ use serde::Serialize;
 use crate::calendar::Span;
 use crate::config::Config;
 use crate::connector::{Calendar, Check, Checks, Configured, Connectors};
+use crate::encoder::Encoder;
 use crate::evidence::bundle;
 use crate::evidence::entry::{CheckOutcome, Component, Fact, Role};
 use crate::evidence::manifest::{BundleKind, Status};
@@ -38,6 +39,8 @@ type Findings = (String, Component, Vec<Check>);
 
 /// It needs no lock, so it can run beside the daemon. The bundle goes into `parent`.
 pub async fn run(config: &Config, parent: &Path) -> Result<Report> {
+    // What would keep the daemon from starting must not pass here.
+    Encoder::configured(&config.triage.encoder)?;
     let keys = super::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
     let connectors = Connectors::new(config, &keys)?;
     let (checks, facts) = examine(config, &connectors).await;

@@ -1,9 +1,12 @@
 //! Facts first, then wording, then the protections that can only hold an action back.
 
+use super::judgement::{Judgement, Reading};
+use super::model::Model;
+use super::model::features::Features;
 use super::new_text::NewText;
+use super::order_ids;
 use super::phrases::Matches;
 use super::signals::Signals;
-use super::{order_ids, wording};
 use crate::calendar;
 use crate::message::Message;
 use crate::owner::Owner;
@@ -19,9 +22,33 @@ pub struct Context<'a> {
     pub flagged: bool,
     /// The store has confirmed the mail's `claimed_action`.
     pub own_mail: bool,
+    /// The encoder's, if it read the message.
+    pub vector: Option<&'a [f32]>,
+}
+
+impl<'a> Context<'a> {
+    /// Nothing is known but the message.
+    pub fn plain(owner: &'a Owner) -> Self {
+        Self { owner, flagged: false, own_mail: false, vector: None }
+    }
 }
 
 pub fn classify(message: &Message, context: &Context) -> Verdict {
+    classify_by(message, context, |reading| Model::BUILT_IN.judge(reading, context.vector))
+}
+
+/// What the models see of a message, and the built-in one's verdict. None when a fact decides.
+pub fn features(message: &Message, owner: &Owner) -> Option<(Features, Verdict)> {
+    let mut features = None;
+    let verdict = classify_by(message, &Context::plain(owner), |reading| {
+        features = Some(Features::of(reading));
+        Model::BUILT_IN.judge(reading, None)
+    });
+    features.zip(Some(verdict))
+}
+
+/// `judge` is asked only if no fact decides.
+pub fn classify_by(message: &Message, context: &Context, judge: impl FnOnce(&Reading) -> Judgement) -> Verdict {
     if context.own_mail {
         return by_fact(Label::Other, Reason::new(Signal::OwnMail, "Postroom sent this mail itself."));
     }
@@ -39,8 +66,9 @@ pub fn classify(message: &Message, context: &Context) -> Verdict {
     }
 
     let mut order_ids = order_ids::find(&[&message.subject, &new.body]);
-    let judgement = wording::judge(&new, &matches, &signals, !order_ids.is_empty());
-    let mut reasons = Vec::from_iter(judgement.reason);
+    let judgement =
+        judge(&Reading { new: &new, matches: &matches, signals: &signals, has_order_id: !order_ids.is_empty() });
+    let mut reasons = judgement.reasons;
     let mut archive = false;
     match judgement.label {
         Label::Complaint => {
@@ -56,19 +84,16 @@ pub fn classify(message: &Message, context: &Context) -> Verdict {
         Label::Marketing => {
             let flagged = context.flagged.then(|| Reason::new(Signal::Flagged, "The owner flagged it, so it stays."));
             let protections: Vec<_> = [signals.notice, signals.reply, flagged].into_iter().flatten().collect();
-            archive = message.mail.is_some() && signals.bulk.is_some() && protections.is_empty();
+            archive = message.mail.is_some() && judgement.archive && protections.is_empty();
             reasons.extend(signals.bulk.into_iter().chain(protections));
         }
         Label::Meeting => {}
-        Label::Other => {
-            reasons.extend([signals.notice, signals.automated].into_iter().flatten());
-            reasons.push(Reason::new(Signal::Nothing, "It is no invitation, complaint or bulk promotion."));
-        }
+        Label::Other => reasons = [signals.notice, signals.automated].into_iter().flatten().chain(reasons).collect(),
     }
     Verdict {
         label: judgement.label,
         confidence: judgement.confidence,
-        stage: Stage::Model,
+        stage: judgement.stage,
         archive,
         escalate: judgement.label == Label::Complaint,
         order_ids,

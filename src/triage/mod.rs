@@ -1,6 +1,8 @@
 //! From a message to a verdict, and from a verdict to a plan. Pure, and handed the time.
 
 mod classify;
+mod judgement;
+pub mod model;
 mod new_text;
 mod order_ids;
 mod phrases;
@@ -8,6 +10,9 @@ pub mod plan;
 mod signals;
 #[cfg(test)]
 mod tests;
-mod wording;
 
-pub use classify::{Context, classify};
+pub use classify::{Context, classify, classify_by, features};
+pub use judgement::{Judgement, Reading};
+pub use new_text::NewText;
+pub use phrases::{Matches, Topic};
+pub use signals::Signals;

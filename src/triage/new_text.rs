@@ -38,7 +38,8 @@ impl NewText {
             let attribution = ["wrote:", "writes:", "写道：", "写道:"].iter().any(|end| line.ends_with(end));
             // A contact form lists "From:" and "Date:" too, and may say who "wrote:".
             let answering = titled_reply || titled_forward || threaded;
-            let history = attribution && !next.starts_with('>') || starts_header_block(line, next);
+            let history =
+                attribution && !next.starts_with('>') || starts_header_block(line, next) || is_stamp(line, next);
             if is_quote_rule(line) || answering && history && !all.is_empty() {
                 break;
             }
@@ -76,6 +77,14 @@ fn is_quote_rule(line: &str) -> bool {
 fn starts_header_block(line: &str, next: &str) -> bool {
     ["From:", "发件人"].iter().any(|name| line.starts_with(name))
         && ["Sent:", "Date:", "To:", "发送时间", "日期", "收件人"].iter().any(|name| next.starts_with(name))
+}
+
+/// Lotus Notes heads a quotation with a line that ends as in `03/06/2001 07:15 PM`.
+fn is_stamp(line: &str, next: &str) -> bool {
+    let mut words = line.split_whitespace().rev();
+    matches!(words.next(), Some("AM" | "PM"))
+        && words.nth(1).is_some_and(|date| date.matches('/').count() == 2)
+        && ["To:", "Sent by:", "Please respond to"].iter().any(|name| next.starts_with(name))
 }
 
 /// Tracking links can be most of a mail's bytes. Tells whether one of them unsubscribes.

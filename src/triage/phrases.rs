@@ -44,9 +44,11 @@ pub enum Topic {
     Time,
     Automatic,
     Form,
+    Praise,
+    Fault,
 }
 
-const FILES: [(Topic, &str); 11] = [
+const FILES: [(Topic, &str); 13] = [
     (Topic::Grievance, include_str!("phrases/grievance.txt")),
     (Topic::Buyer, include_str!("phrases/buyer.txt")),
     (Topic::Customer, include_str!("phrases/customer.txt")),
@@ -58,6 +60,8 @@ const FILES: [(Topic, &str); 11] = [
     (Topic::Time, include_str!("phrases/time.txt")),
     (Topic::Automatic, include_str!("phrases/automatic.txt")),
     (Topic::Form, include_str!("phrases/form.txt")),
+    (Topic::Praise, include_str!("phrases/praise.txt")),
+    (Topic::Fault, include_str!("phrases/fault.txt")),
 ];
 
 #[derive(Clone, Copy)]
@@ -178,7 +182,7 @@ impl<'a> Matches<'a> {
             for found in automaton.find_overlapping_iter(&words.text) {
                 let Some(&rule) = rules.get(found.pattern().as_usize()) else { continue };
                 let before = words.text.get(..found.start()).unwrap_or_default();
-                let negatable = matches!(rule.topic, Topic::Grievance | Topic::Meeting);
+                let negatable = matches!(rule.topic, Topic::Grievance | Topic::Meeting | Topic::Praise | Topic::Fault);
                 if matches.iter().any(|(known, _)| known.id == rule.id)
                     || negatable && NEGATIONS.iter().any(|negation| before.ends_with(negation))
                 {

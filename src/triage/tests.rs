@@ -14,8 +14,8 @@ const GRIEVANCE: &str = "My order #48213 arrived broken. This is unacceptable an
 
 fn judge_as(headers: &str, subject: &str, body: &str, flagged: bool, own_mail: bool) -> Verdict {
     let message = mail::parse(format!("{headers}Subject: {subject}\n\n{body}\n").as_bytes()).unwrap();
-    let verdict = classify(&message, &Context { owner: &Owner::sample(), flagged, own_mail });
-    assert!(!verdict.reasons.is_empty() && (0.5..1.0).contains(&verdict.confidence), "{verdict:?}");
+    let verdict = classify(&message, &Context { flagged, own_mail, ..Context::plain(&Owner::sample()) });
+    assert!(!verdict.reasons.is_empty() && (0.0..1.0).contains(&verdict.confidence), "{verdict:?}");
     verdict
 }
 

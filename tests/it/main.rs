@@ -28,6 +28,7 @@ mod intake;
 mod maildir;
 mod main_job;
 mod meetings;
+mod model;
 mod nodes;
 mod preflight;
 mod routes;

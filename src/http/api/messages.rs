@@ -16,7 +16,7 @@ use crate::http::extract::{Named, Query};
 use crate::http::{App, Routes};
 use crate::id::MessageId;
 use crate::store::MessageView;
-use crate::verdict::Meeting;
+use crate::verdict::{Meeting, Stage};
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(list_messages)).routes(routes!(get_message))
@@ -29,6 +29,7 @@ pub struct Outcome {
     message: MessageView,
     /// From 0 to 1.
     confidence: Option<f64>,
+    stage: Option<Stage>,
     reasons: Vec<String>,
     order_ids: Vec<String>,
     meeting: Option<Meeting>,
@@ -39,6 +40,7 @@ impl From<MessageView> for Outcome {
         let verdict = message.verdict.as_ref();
         Self {
             confidence: verdict.map(|verdict| verdict.confidence),
+            stage: verdict.map(|verdict| verdict.stage),
             reasons: verdict.iter().flat_map(|verdict| &verdict.reasons).map(|reason| reason.text.clone()).collect(),
             order_ids: verdict.map(|verdict| verdict.order_ids.clone()).unwrap_or_default(),
             meeting: verdict.and_then(|verdict| verdict.meeting),

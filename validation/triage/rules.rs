@@ -1,9 +1,6 @@
-//! The rules that judge what a message says. They propose a label; `classify` decides what may follow from it.
+//! The baseline: the phrase lists with thresholds, and no trained model.
 
-use super::new_text::NewText;
-use super::phrases::{Matches, Topic};
-use super::signals::Signals;
-use crate::verdict::{Label, Reason, Signal};
+use postroom::validation::{Judgement, Label, Matches, NewText, Reading, Signals, Stage, Topic};
 
 const COMPLAINT: f64 = 4.5;
 /// A customer's short message has room for one grievance, and little room for a chance match.
@@ -23,33 +20,17 @@ const PERSONAL_PROMOTION: f64 = 9.0;
 const MEETING: f64 = 4.0;
 const MAX_TIME_SUPPORT: f64 = 2.0;
 
-pub struct Judgement {
-    pub label: Label,
-    pub confidence: f64,
-    /// Absent for `other`.
-    pub reason: Option<Reason>,
-}
-
-pub fn judge(new: &NewText, matches: &Matches, signals: &Signals, has_order_id: bool) -> Judgement {
-    let promotion = promotion(new, matches, signals, has_order_id);
-    let complaint = complaint(new, matches, signals, has_order_id);
-    let meeting = meeting(matches, signals);
-    let found = |label, margin, signal, words: &str, topic| Judgement {
-        label,
-        confidence: confidence(margin),
-        reason: Some(Reason::new(signal, format!("It {words}: {}.", matches.quotes(topic)))),
-    };
-    // A wrong escalation costs a glance, and a wrongly archived complaint a customer.
-    if let Some(margin) = complaint.filter(|&margin| margin >= 0.0) {
-        found(Label::Complaint, margin, Signal::ComplaintWording, "reads as a complaint", Topic::Grievance)
-    } else if let Some(margin) = promotion.filter(|&margin| margin >= 0.0) {
-        found(Label::Marketing, margin, Signal::PromotionalWording, "reads as a promotion", Topic::Promotion)
-    } else if let Some(margin) = meeting.filter(|&margin| margin >= 0.0) {
-        found(Label::Meeting, margin, Signal::MeetingWording, "asks to meet", Topic::Meeting)
-    } else {
-        let nearest = [complaint, promotion, meeting].into_iter().flatten().fold(-COMPLAINT, f64::max);
-        Judgement { label: Label::Other, confidence: confidence(-nearest), reason: None }
-    }
+pub fn judge(&Reading { new, matches, signals, has_order_id }: &Reading) -> Judgement {
+    let margins = [
+        (Label::Complaint, complaint(new, matches, signals, has_order_id)),
+        (Label::Marketing, promotion(new, matches, signals, has_order_id)),
+        (Label::Meeting, meeting(matches, signals)),
+    ];
+    let mut margins = margins.into_iter().filter_map(|(label, margin)| Some((label, margin?)));
+    let nearest = margins.clone().map(|(_, margin)| margin).fold(-COMPLAINT, f64::max);
+    let (label, margin) = margins.find(|(_, margin)| *margin >= 0.0).unwrap_or((Label::Other, -nearest));
+    let archive = label == Label::Marketing;
+    Judgement { label, confidence: confidence(margin), stage: Stage::Model, archive, reasons: Vec::new() }
 }
 
 /// From 0.6 at a threshold towards 0.95 far from it. It ranks verdicts, and is no measured probability.
