@@ -53,7 +53,7 @@ fn fetch_keeps_nothing_from_a_mirror_that_sends_the_wrong_bytes() {
         assert_eq!(fs::read_dir(postroom.path("models")).unwrap().count(), 0);
     }
     let path = "/hub/sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2/resolve/main/config.json";
-    assert_eq!(mirror.requests()[0].path, path);
+    assert_eq!(mirror.requests()[0].uri.path(), path);
 
     postroom.env("HF_ENDPOINT", "mirror");
     postroom.run(&["model", "fetch"]).exits(2).says("HF_ENDPOINT must be a URL");

@@ -16,8 +16,9 @@ const ARCHIVE_IF_UNMARKED: f32 = 0.92;
 const MIN_UNMARKED_BYTES: usize = 100;
 const MIN_UNMARKED_ARCHIVE_BYTES: usize = 250;
 const LONG_BYTES: usize = 600;
-/// The phrase score that shows a customer.
+/// The phrase scores that show a customer and a promotion.
 const CUSTOMER: f64 = 2.0;
+const PROMOTION: f64 = 3.0;
 
 pub struct Decision {
     pub label: Label,
@@ -77,9 +78,11 @@ fn complaint_odds(&Reading { new, matches, signals, .. }: &Reading) -> f32 {
     }
 }
 
-fn marketing_odds(&Reading { new, signals, has_order_id, .. }: &Reading, mailing: bool) -> f32 {
+fn marketing_odds(&Reading { new, matches, signals, has_order_id }: &Reading, mailing: bool) -> f32 {
     match mailing {
         _ if signals.notice.is_some() || has_order_id => 0.0,
+        // The model sees no headers, so a bulk sign is news to it.
+        true if matches.score(Topic::Promotion) >= PROMOTION => 5.0,
         true => 2.0,
         false if new.titled_answer || new.body.len() < MIN_UNMARKED_BYTES => 0.0,
         // A list adds its own advertisements to what people write.

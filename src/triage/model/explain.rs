@@ -32,7 +32,7 @@ pub fn reasons(decision: &Decision, stage: Stage, reading: &Reading, features: &
     let grounds = grounds.into_iter().flatten().collect::<Vec<_>>().join(" and ");
     let text = if grounds.is_empty() { format!("It {finding}.") } else { format!("It {finding}, by {grounds}.") };
     let stays = (decision.label == Label::Marketing && !decision.archive)
-        .then(|| Reason::new(Signal::Nothing, "That is not sure enough to archive it."));
+        .then(|| Reason::new(Signal::Nothing, "That is not enough to archive it."));
     std::iter::once(Reason::new(signal, text)).chain(stays).collect()
 }
 
