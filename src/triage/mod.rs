@@ -3,6 +3,7 @@
 mod classify;
 mod judgement;
 pub mod model;
+pub mod meeting;
 mod new_text;
 mod order_ids;
 mod phrases;
