@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod action;
+mod backtest;
 mod button;
 mod calendar;
 mod case;
@@ -23,6 +24,7 @@ mod meeting;
 mod message;
 mod owner;
 mod route;
+mod rule;
 mod scrub;
 mod store;
 mod text;

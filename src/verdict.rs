@@ -47,6 +47,10 @@ impl Verdict {
     /// Below this confidence a trained model's label is worth a second opinion.
     const SURE: f64 = 0.85;
 
+    pub fn has(&self, signal: Signal) -> bool {
+        self.reasons.iter().any(|reason| reason.signal == signal)
+    }
+
     /// Whether a language model may take the message up. The owner's word and hard facts are never in doubt.
     pub fn is_unsure(&self) -> bool {
         matches!(self.stage, Stage::Model | Stage::Encoder) && self.confidence < Self::SURE
@@ -135,6 +139,16 @@ pub enum Signal {
     Bulk,
     #[strum(to_string = "the owner flagged it")]
     Flagged,
+    #[strum(to_string = "a rule of the owner's labels it")]
+    Rule,
+    #[strum(to_string = "the owner corrected its sender's mail")]
+    Corrected,
+    #[strum(to_string = "the owner keeps such mail")]
+    Kept,
+    #[strum(to_string = "the owner has written to its sender")]
+    WrittenTo,
+    #[strum(to_string = "its sender failed DMARC")]
+    Forged,
     #[strum(to_string = "is Postroom's own mail")]
     OwnMail,
     #[strum(to_string = "asks in words to meet")]

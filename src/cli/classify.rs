@@ -91,7 +91,8 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
         for ((path, index, message), vector) in batch.into_iter().zip(vectors) {
             // In a Maildir the flags follow the colon in the name.
             let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
-            let context = Context { flagged, vector: vector.as_deref(), ..Context::plain(&config.owner) };
+            let context =
+                Context { rules: &config.rules, flagged, vector: vector.as_deref(), ..Context::plain(&config.owner) };
             let result =
                 classify(message, context, &connectors).await.unwrap_or_else(|error| Classified::Error { error });
             let line = Line { file: path.display().to_string(), index, result };

@@ -7,13 +7,15 @@ use chrono::Utc;
 use tokio::task::block_in_place;
 
 pub use super::meetings::consult_calendar;
-use super::{Postroom, meetings};
+use super::{Postroom, meetings, sent};
+use crate::action::Mode;
 use crate::case::Offer;
-use crate::encoder;
 use crate::connector;
+use crate::encoder;
 use crate::evidence::receipt::Receipts;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
+use crate::rule::Standing;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
@@ -38,19 +40,31 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         owner.add_address(&address);
     }
 
+    // Shadow mode never comes to the archive, before which Sent is read.
+    if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
+        postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
+    }
     let readable: Vec<_> = messages.iter().map(|message| message.as_ref().ok()).collect();
+    let standings = store.standings(&readable).await?;
     let vectors = block_in_place(|| encoder::vectors(postroom.encoder.as_ref(), &readable, &owner));
 
-    let classify = |(at, (queued, message)): (usize, (&Queued, &Result<Message, Unreadable>))| {
-        if let Some(size) = queued.oversize {
-            return Err(too_large(size));
-        }
-        let message = message.as_ref().map_err(Clone::clone)?;
-        let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        let vector = vectors.get(at).and_then(Option::as_deref);
-        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail, vector })))
-    };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).enumerate().map(classify).collect());
+    let classify =
+        |queued: &Queued, message: &Result<Message, Unreadable>, standing: Standing, vector: Option<&[f32]>| {
+            if let Some(size) = queued.oversize {
+                return Err(too_large(size));
+            }
+            let message = message.as_ref().map_err(Clone::clone)?;
+            let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
+            let context =
+                Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail, vector };
+            guarded(|| Ok(triage::classify(message, &context)))
+        };
+    let verdicts: Vec<_> = block_in_place(|| {
+        let inputs = lease.items.iter().zip(&messages).zip(standings.into_iter().zip(&vectors));
+        inputs
+            .map(|((queued, message), (standing, vector))| classify(queued, message, standing, vector.as_deref()))
+            .collect()
+    });
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
@@ -88,7 +102,8 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         };
         let sender = message.and_then(Message::correspondent).map(|person| person.address.clone());
         let subject = message.map(|message| message.subject.clone());
-        conclusions.push(Conclusion { sender, subject, details: message.and_then(Message::details), outcome });
+        let from = message.and_then(Message::mail_from);
+        conclusions.push(Conclusion { sender, from, subject, details: message.and_then(Message::details), outcome });
     }
     let now = Utc::now();
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };

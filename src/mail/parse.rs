@@ -2,7 +2,7 @@
 
 use super::headers::Headers;
 use super::parts::{self, Part};
-use super::{charset, html};
+use super::{charset, html, origin};
 use crate::id::ActionId;
 use crate::message::{Automation, EventType, Mail, Message, Unreadable};
 use crate::text;
@@ -46,6 +46,8 @@ pub fn parse(raw: &[u8]) -> Result<Message, Unreadable> {
         // RFC 2369 §3.4: an announcement list says NO.
         discussion: headers.keyword("List-Post").is_some_and(|word| word != "no")
             || ["Mailing-List", "X-Mailing-List", "X-BeenThere"].iter().any(|name| headers.has(name)),
+        list_id: origin::list_id(&headers),
+        dmarc_failed_at: origin::dmarc_failed_at(&headers),
         automation: automation(&headers, &parts),
     };
     Ok(Message {

@@ -16,6 +16,7 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod senders;
 mod sql;
 mod term;
 #[cfg(test)]
@@ -43,6 +44,7 @@ pub use self::nodes::{Node, source_duty};
 pub use self::open::Database;
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
+pub use self::senders::{Archived, CorrectionView};
 use self::sql::{Row, Value, params};
 pub use self::timers::TimerView;
 pub use self::view::{ActionView, MessageState, MessageView, Overview};

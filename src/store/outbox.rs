@@ -26,6 +26,7 @@ pub enum Scope {
     All,
     /// In shadow mode: what is for the operator or was asked for by the operator, and nothing that triage planned.
     Operator,
+    Restores,
     One(ActionId),
 }
 
@@ -183,12 +184,21 @@ impl Store {
                 SELECT a.seq FROM actions a
                 WHERE a.state = 'ready' AND a.destination = $4 AND a.due_at <= $3
                 AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw', 'reply'))
+                AND ($8 = 0 OR a.kind = 'restore')
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)
             RETURNING seq, id, message, destination, action, attempts, failures";
-        let params =
-            params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit];
+        let params = params![
+            token.as_str(),
+            now + LEASE,
+            now,
+            json(destination)?,
+            only,
+            *scope == Scope::Operator,
+            limit,
+            *scope == Scope::Restores
+        ];
         let mut rows = tx.run(sql, params).await?;
         tx.commit().await?;
         rows.sort_by_cached_key(|row| row.count("seq").ok());

@@ -5,11 +5,13 @@ use super::model::Model;
 use super::model::features::Features;
 use super::new_text::NewText;
 use super::order_ids;
+use super::owner_word;
 use super::phrases::Matches;
 use super::signals::Signals;
 use crate::calendar;
 use crate::message::Message;
 use crate::owner::Owner;
+use crate::rule::{Rules, Standing};
 use crate::verdict::{Answer, Label, Meeting, Reason, Signal, Stage, Verdict};
 
 /// The confidence of a verdict that rests on a mail's structure, not on its wording.
@@ -19,6 +21,8 @@ const CERTAIN: f64 = 0.99;
 #[derive(Debug, Clone, Copy)]
 pub struct Context<'a> {
     pub owner: &'a Owner,
+    pub rules: &'a Rules,
+    pub standing: Standing,
     pub flagged: bool,
     /// The store has confirmed the mail's `claimed_action`.
     pub own_mail: bool,
@@ -29,12 +33,13 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// Nothing is known but the message.
     pub fn plain(owner: &'a Owner) -> Self {
-        Self { owner, flagged: false, own_mail: false, vector: None }
+        Self { owner, rules: Rules::NONE, standing: Standing::default(), flagged: false, own_mail: false, vector: None }
     }
 }
 
 pub fn classify(message: &Message, context: &Context) -> Verdict {
-    classify_by(message, context, |reading| Model::BUILT_IN.judge(reading, context.vector))
+    let verdict = classify_by(message, context, |reading| Model::BUILT_IN.judge(reading, context.vector));
+    owner_word::apply(verdict, message, context)
 }
 
 /// What the models see of a message, and the built-in one's verdict. None when a fact decides.
@@ -47,7 +52,7 @@ pub fn features(message: &Message, owner: &Owner) -> Option<(Features, Verdict)>
     features.zip(Some(verdict))
 }
 
-/// `judge` is asked only if no fact decides.
+/// The verdict before the owner's word. `judge` is asked only if no fact decides.
 pub fn classify_by(message: &Message, context: &Context, judge: impl FnOnce(&Reading) -> Judgement) -> Verdict {
     if context.own_mail {
         return by_fact(Label::Other, Reason::new(Signal::OwnMail, "Postroom sent this mail itself."));

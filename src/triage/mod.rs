@@ -2,10 +2,11 @@
 
 mod classify;
 mod judgement;
-pub mod model;
 pub mod meeting;
+pub mod model;
 mod new_text;
 mod order_ids;
+mod owner_word;
 mod phrases;
 pub mod plan;
 mod signals;

@@ -174,7 +174,8 @@ fn undo_works_beside_the_daemon() {
     postroom.run(&["undo", &postroom.logged("Sale").id]).exits(0);
     assert_eq!(mailbox.subjects(INBOX), ["Sale"]);
 
-    mailbox.deliver([&Mail::promotion("Later sale")]);
+    // The undo has taught Postroom to keep the first sender's mail.
+    mailbox.deliver([&Mail::promotion("Later sale").with("From", "deals@example.net")]);
     postroom.wait_for("Later sale", &["archive done"]);
     assert_eq!(mailbox.subjects(INBOX), ["Sale"]);
     assert_eq!(postroom.logged("Sale").actions(), ["archive undone", "restore done"]);

@@ -1,6 +1,7 @@
 //! A Maildir on this machine, with its archive and drafts as Maildir++ folders inside it.
 
 mod folder;
+mod history;
 mod sync;
 
 use std::collections::HashMap;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 use self::folder::{File, Folder};
+use super::history::History;
 use super::intake::Account;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, MaildirPlace, Place, Skip};
@@ -96,6 +98,10 @@ impl Source for Maildir {
         Some(Box::new(sync::MaildirPoller::new(self)))
     }
 
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
+    }
+
     fn mailbox(&self) -> Option<&dyn Mailbox> {
         Some(self)
     }
@@ -122,15 +128,18 @@ impl Mailbox for Maildir {
             Direction::ToArchive => (folders.inbox, folders.archive),
             Direction::ToInbox => (folders.archive, folders.inbox),
         };
+        let protected: Vec<_> = moves.iter().map(|m| m.protected).collect();
         let renames = names.clone();
         let moving = self.on_disk("move mail", receipts, move |folders| {
             let (from, to) = ends(folders);
             let present = from.list()?;
             to.create()?;
             let mut flagged = Vec::new();
-            for (old, new) in renames {
+            for ((old, new), protected) in renames.into_iter().zip(protected) {
                 match present.get(&old) {
-                    Some(file) if direction == Direction::ToArchive && file.has('F') => flagged.push(old),
+                    Some(file) if direction == Direction::ToArchive && (protected || file.has('F')) => {
+                        flagged.push(old)
+                    }
                     Some(file) => file.move_to(&to, &new)?,
                     None => {}
                 }

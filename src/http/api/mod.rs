@@ -4,6 +4,7 @@ mod actions;
 mod approvals;
 mod bundles;
 mod cases;
+mod corrections;
 pub mod event;
 mod messages;
 mod page;
@@ -21,6 +22,7 @@ pub fn routes() -> Routes {
         status::routes(),
         messages::routes(),
         actions::routes(),
+        corrections::routes(),
         cases::routes(),
         approvals::routes(),
         timers::routes(),
