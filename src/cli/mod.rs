@@ -8,6 +8,7 @@ mod correct;
 mod demo;
 mod inspect;
 mod logging;
+mod model;
 mod notify;
 mod operate;
 mod output;
@@ -66,6 +67,9 @@ enum Command {
     Acceptance(acceptance::Args),
     /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
     Classify(classify::Args),
+    /// Download the optional encoder
+    #[command(subcommand)]
+    Model(model::Command),
     /// Show what Postroom would have done with your last months' mail; changes nothing
     Backtest(backtest::Args),
     /// Send an event, and print what came of it
@@ -182,6 +186,7 @@ async fn execute(command: Command, llm: &config::llm::Choice, config: Config, ou
         Command::Demo(args) => demo::run(args, config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
+        Command::Model(command) => model::run(command, config, out).await,
         Command::Send(args) => send::run(args, config, out).await,
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,

@@ -13,7 +13,6 @@ use super::value::FilePath;
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct TriageConfig {
-    #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub encoder: EncoderChoice,
     pub read_sent: bool,
     #[serde(deserialize_with = "rule::patterns")]

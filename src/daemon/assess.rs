@@ -11,6 +11,7 @@ use super::{Postroom, meetings, sent};
 use crate::action::Mode;
 use crate::case::Offer;
 use crate::connector;
+use crate::encoder;
 use crate::evidence::receipt::Receipts;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
@@ -43,18 +44,27 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
         postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
     }
-    let standings = store.standings(&messages.iter().map(|message| message.as_ref().ok()).collect::<Vec<_>>()).await?;
+    let readable: Vec<_> = messages.iter().map(|message| message.as_ref().ok()).collect();
+    let standings = store.standings(&readable).await?;
+    let vectors = block_in_place(|| encoder::vectors(postroom.encoder.as_ref(), &readable, &owner));
 
-    let classify = |((queued, message), standing): ((&Queued, &Result<Message, Unreadable>), Standing)| {
-        if let Some(size) = queued.oversize {
-            return Err(too_large(size));
-        }
-        let message = message.as_ref().map_err(Clone::clone)?;
-        let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        let context = Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail };
-        guarded(|| Ok(triage::classify(message, &context)))
-    };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).zip(standings).map(classify).collect());
+    let classify =
+        |queued: &Queued, message: &Result<Message, Unreadable>, standing: Standing, vector: Option<&[f32]>| {
+            if let Some(size) = queued.oversize {
+                return Err(too_large(size));
+            }
+            let message = message.as_ref().map_err(Clone::clone)?;
+            let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
+            let context =
+                Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail, vector };
+            guarded(|| Ok(triage::classify(message, &context)))
+        };
+    let verdicts: Vec<_> = block_in_place(|| {
+        let inputs = lease.items.iter().zip(&messages).zip(standings.into_iter().zip(&vectors));
+        inputs
+            .map(|((queued, message), (standing, vector))| classify(queued, message, standing, vector.as_deref()))
+            .collect()
+    });
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));

@@ -30,6 +30,7 @@ use crate::action::Mode;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
+use crate::encoder::Encoder;
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 use crate::evidence::manifest::{BundleKind, Status};
@@ -47,6 +48,8 @@ pub struct Postroom {
     pub database: Database,
     pub store: Store,
     pub connectors: Connectors,
+    /// Loaded only where messages are triaged.
+    encoder: Option<Encoder>,
     pub stop: CancellationToken,
     pace: Pace,
 }
@@ -82,7 +85,19 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
-        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default() })
+        Ok(Self {
+            config,
+            database,
+            store,
+            connectors,
+            encoder: None,
+            stop: CancellationToken::new(),
+            pace: Pace::default(),
+        })
+    }
+
+    pub fn with_encoder(self) -> Result<Self> {
+        Ok(Self { encoder: Encoder::configured(&self.config.triage.encoder)?, ..self })
     }
 
     /// Takes the lock, and with it over from whatever ran before.
@@ -101,7 +116,7 @@ impl Postroom {
                 None => bail!("Postroom is already running on {}; stop it first", config.data_dir.display()),
             }
         };
-        let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await? };
+        let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await?.with_encoder()? };
         postroom.store.resume(&lock, Utc::now()).await?;
         Ok((postroom.announce().await?, lock))
     }

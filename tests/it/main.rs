@@ -37,6 +37,7 @@ mod main_job;
 mod meeting_changes;
 mod meeting_words;
 mod meetings;
+mod model;
 mod nodes;
 mod preflight;
 mod routes;

@@ -19,7 +19,8 @@ async fn promotions(fixture: &Fixture, senders: &[&str]) -> Vec<MessageId> {
     let lease = fixture.store.claim_messages(&account("desk"), at(0)).await.unwrap().unwrap();
     let ids: Vec<_> = lease.items.iter().map(|queued| queued.id.clone()).collect();
     let (owner, standing) = (Owner::sample(), Standing::default());
-    let context = Context { owner: &owner, rules: Rules::NONE, standing, flagged: false, own_mail: false };
+    let context =
+        Context { owner: &owner, rules: Rules::NONE, standing, flagged: false, own_mail: false, vector: None };
     let verdict = triage::classify(&mail::parse(b"Subject: Sale\n\nSale").unwrap(), &context);
     let conclusion = |(id, &sender): (&MessageId, &&str)| {
         let archive = Action::Archive { place: Place::Maildir(MaildirPlace { name: sender.into() }) };

@@ -3,6 +3,7 @@
 mod browser;
 mod console;
 mod deploy;
+mod encoder;
 mod github;
 mod openapi;
 mod telegram;
