@@ -1,5 +1,6 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
+pub mod adviser;
 pub mod assess;
 mod digest;
 mod duties;
@@ -50,6 +51,7 @@ pub struct Postroom {
     pub connectors: Connectors,
     /// Loaded only where messages are triaged.
     encoder: Option<Encoder>,
+    adviser: Option<adviser::Adviser>,
     pub stop: CancellationToken,
     pace: Pace,
 }
@@ -86,6 +88,7 @@ impl Postroom {
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
         Ok(Self {
+            adviser: adviser::Adviser::new(connectors.llm.as_ref()),
             config,
             database,
             store,

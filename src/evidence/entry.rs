@@ -96,7 +96,7 @@ pub enum Fact {
         correspondent: Option<Pseudonym>,
         order_ids: Vec<KeyedHash>,
         answer: Option<Answer>,
-        /// The calendar's calls.
+        /// The calls to the calendar and the language model.
         receipts: Vec<Receipt>,
     },
     Quarantined {
@@ -266,6 +266,7 @@ pub enum Role {
     Source,
     Calendar,
     Channel,
+    Llm,
 }
 
 /// From best to worst.

@@ -5,6 +5,7 @@ mod judgement;
 pub mod meeting;
 pub mod model;
 mod new_text;
+pub mod opinion;
 mod order_ids;
 mod owner_word;
 mod phrases;
