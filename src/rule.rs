@@ -17,7 +17,6 @@ pub struct Rules {
 }
 
 impl Rules {
-    #[cfg(test)]
     pub const NONE: &Self = &Self { rules: Vec::new(), order_patterns: Vec::new(), authserv_ids: Vec::new() };
 }
 

@@ -5,7 +5,8 @@ use crate::triage::judgement::Reading;
 use crate::triage::phrases::Topic;
 use crate::verdict::Label;
 
-/// Less than even, since a missed complaint costs more than a false alarm.
+/// Less than even, since a missed complaint costs more than a false alarm. It needs some word of trouble, or every
+/// terse remark that the model cannot place would reach it.
 const COMPLAINT: f32 = 0.35;
 const EVEN: f32 = 0.5;
 const ARCHIVE: f32 = 0.9;
@@ -39,8 +40,9 @@ pub fn decide([meeting, complaint, marketing, _]: PerLabel, reading: &Reading) -
     let complaint = weigh(complaint, if buyer { 1.0 } else { complaint_odds(reading) });
     let marketing = weigh(marketing, marketing_odds(reading, mailing)).min(1.0 - complaint);
 
+    let troubled = [Topic::Grievance, Topic::Fault].into_iter().any(|topic| matches.score(topic) > 0.0);
     let bars = [
-        (Label::Complaint, complaint, COMPLAINT.max(marketing).max(meeting)),
+        (Label::Complaint, complaint, if troubled { COMPLAINT } else { EVEN }.max(marketing).max(meeting)),
         (Label::Marketing, marketing, EVEN),
         (Label::Meeting, meeting, EVEN),
     ];

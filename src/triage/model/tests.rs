@@ -21,7 +21,7 @@ fn verdict(headers: &str, body: &str) -> Verdict {
 /// The label, and whether to archive, had the words of a bland text given these probabilities.
 fn decided(headers: &str, probabilities: PerLabel) -> (Label, bool) {
     let mut decided = None;
-    classify_by(&message(headers, &"lorem ipsum ".repeat(30)), &Context::plain(&Owner::sample()), |reading| {
+    classify_by(&message(headers, &"a problem, ".repeat(30)), &Context::plain(&Owner::sample()), |reading| {
         decided = Some(decide(probabilities, reading));
         super::Model::BUILT_IN.judge(reading, None)
     });
@@ -73,8 +73,8 @@ fn complaints_in_german_french_and_spanish_are_escalated() {
 }
 
 #[test]
-fn an_unknown_script_or_an_empty_mail_is_left_alone() {
-    for body in ["", "!!!", "Привет! Как дела?", "สวัสดีครับ"] {
+fn an_unknown_script_or_a_bare_remark_is_left_alone() {
+    for body in ["", "!!!", "The printer is on floor two", "my train is at six", "Привет! Как дела?", "สวัสดีครับ"] {
         assert_eq!(verdict(PERSON, body).label, Label::Other, "{body}");
     }
 }
