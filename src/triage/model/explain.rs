@@ -27,7 +27,7 @@ pub fn reasons(decision: &Decision, stage: Stage, reading: &Reading, features: &
     let grounds = [
         (stage == Stage::Encoder).then(|| "its meaning".to_owned()),
         (!phrases.is_empty()).then(|| format!("known phrases ({phrases})")),
-        (!telling.is_empty()).then(|| format!("its words ({telling})")),
+        (stage == Stage::Model && !telling.is_empty()).then(|| format!("its words ({telling})")),
     ];
     let grounds = grounds.into_iter().flatten().collect::<Vec<_>>().join(" and ");
     let text = if grounds.is_empty() { format!("It {finding}.") } else { format!("It {finding}, by {grounds}.") };
