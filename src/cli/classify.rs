@@ -12,6 +12,7 @@ use super::Exit;
 use super::output::{self, Output, bad, column};
 use crate::config::Config;
 use crate::connector::Connectors;
+use crate::daemon::adviser::{Adviser, Matter};
 use crate::daemon::assess;
 use crate::encoder::{self, Encoder};
 use crate::evidence::keys::Keys;
@@ -68,6 +69,7 @@ type Raw = Result<Vec<u8>, String>;
 pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let connectors = Connectors::new(&config, &Arc::new(Keys::ephemeral()?))?;
     let encoder = Encoder::configured(&config.triage.encoder)?;
+    let adviser = Adviser::new(connectors.llm.as_ref());
     let mut files = Vec::new();
     args.paths.into_iter().for_each(|path| collect(path, 0, &mut files));
     let bar = output::progress_bar("files");
@@ -93,8 +95,9 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
             let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
             let context =
                 Context { rules: &config.rules, flagged, vector: vector.as_deref(), ..Context::plain(&config.owner) };
-            let result =
-                classify(message, context, &connectors).await.unwrap_or_else(|error| Classified::Error { error });
+            let result = classify(message, context, &config, &connectors, adviser.as_ref())
+                .await
+                .unwrap_or_else(|error| Classified::Error { error });
             let line = Line { file: path.display().to_string(), index, result };
             bar.suspend(|| out.print(&line, describe))?;
         }
@@ -151,11 +154,17 @@ fn parse(raw: &[u8]) -> Result<Message, String> {
 async fn classify(
     message: Result<Message, String>,
     context: Context<'_>,
+    config: &Config,
     connectors: &Connectors,
+    adviser: Option<&Adviser>,
 ) -> Result<Classified, String> {
     let (message, owner) = (message?, context.owner);
     let mut verdict =
         assess::guarded(|| Ok(triage::classify(&message, &context))).map_err(|unreadable| unreadable.text)?;
+    if let Some(adviser) = adviser {
+        let matter = Matter { message: &message, config, stored: None, receipts: &Receipts::default() };
+        adviser.advise(matter, &mut verdict, false).await.map_err(|error| error.to_string())?;
+    }
     assess::consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
     let unsure = verdict.is_unsure();
     let Verdict { label, confidence, stage, archive, escalate, order_ids, meeting, reasons } = verdict;

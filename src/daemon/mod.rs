@@ -1,5 +1,6 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
+pub mod adviser;
 pub mod assess;
 mod duties;
 mod follow_up;
@@ -47,6 +48,7 @@ pub struct Postroom {
     pub connectors: Connectors,
     /// Loaded only where messages are triaged.
     encoder: Option<Encoder>,
+    adviser: Option<adviser::Adviser>,
     pub stop: CancellationToken,
     pace: Pace,
 }
@@ -82,12 +84,14 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
+        let adviser = adviser::Adviser::new(connectors.llm.as_ref());
         Ok(Self {
             config,
             database,
             store,
             connectors,
             encoder: None,
+            adviser,
             stop: CancellationToken::new(),
             pace: Pace::default(),
         })

@@ -74,7 +74,8 @@ fn complaints_in_german_french_and_spanish_are_escalated() {
 
 #[test]
 fn an_unknown_script_or_a_bare_remark_is_left_alone() {
-    for body in ["", "!!!", "The printer is on floor two", "my train is at six", "Привет! Как дела?", "สวัสดีครับ"] {
+    for body in ["", "!!!", "The printer is on floor two", "my train is at six", "Привет! Как дела?", "สวัสดีครับ"]
+    {
         assert_eq!(verdict(PERSON, body).label, Label::Other, "{body}");
     }
 }
