@@ -95,8 +95,9 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
             let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
             let context =
                 Context { rules: &config.rules, flagged, vector: vector.as_deref(), ..Context::plain(&config.owner) };
-            let result =
-                classify(message, context, &config, &connectors, adviser.as_ref()).await.unwrap_or_else(|error| Classified::Error { error });
+            let result = classify(message, context, &config, &connectors, adviser.as_ref())
+                .await
+                .unwrap_or_else(|error| Classified::Error { error });
             let line = Line { file: path.display().to_string(), index, result };
             bar.suspend(|| out.print(&line, describe))?;
         }

@@ -87,13 +87,14 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
+        let adviser = adviser::Adviser::new(connectors.llm.as_ref());
         Ok(Self {
-            adviser: adviser::Adviser::new(connectors.llm.as_ref()),
             config,
             database,
             store,
             connectors,
             encoder: None,
+            adviser,
             stop: CancellationToken::new(),
             pace: Pace::default(),
         })
