@@ -15,6 +15,8 @@ mod daemon;
 mod dispatch;
 mod evidence;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod id;
 mod mail;

@@ -3,6 +3,7 @@
 mod gating;
 mod protocol;
 mod reviewing;
+mod tampering;
 mod verifying;
 mod writing;
 

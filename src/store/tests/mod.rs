@@ -18,6 +18,7 @@ macro_rules! on_both_databases {
 }
 
 mod inbox;
+mod model;
 mod opening;
 mod outbox;
 

@@ -1,5 +1,6 @@
-//! Checks against packages that others wrote. `tests/run --full` installs them.
+//! Slow checks, and checks against packages that others wrote. `tests/run --full` installs them.
 
 mod github;
+mod harness;
 mod openapi;
 mod telegram;

@@ -90,6 +90,14 @@ impl Dovecot {
         Self { server, port, tls_port, certificate, folders: options.folders, home }
     }
 
+    /// Stops the server with all its sessions, and starts it again on the same port.
+    pub fn restart(&mut self) {
+        self.server.stop();
+        let file = self.home.path().join("dovecot.conf");
+        let command = ["/usr/sbin/dovecot", "-F", "-c", file.to_str().unwrap()];
+        self.server = Server::start(&self.home, &command, &self.port, "log");
+    }
+
     /// The owner's mailbox as a `[[source]]`, without TLS, that starts from the first message.
     pub fn source(&self) -> Entry {
         Entry::new("imap")

@@ -17,6 +17,8 @@ pub mod postroom;
 pub mod process;
 pub mod proxy;
 pub mod receiver;
+pub mod relay;
+pub mod session;
 pub mod slack;
 pub mod telegram;
 pub mod unipile;

@@ -37,6 +37,8 @@ pub struct Postroom {
     environment: Vec<(String, String)>,
     /// How long one command may take.
     pub deadline: Duration,
+    /// The most memory that one command may allocate, in bytes.
+    pub memory: u64,
 }
 
 impl Postroom {
@@ -48,7 +50,7 @@ impl Postroom {
             "http": { "listen": "127.0.0.1:0" },
         });
         let folder = TempDir::with_prefix("postroom-").unwrap();
-        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE }
+        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE, memory: 2 << 30 }
     }
 
     pub fn watching(source: Entry) -> Self {
@@ -101,7 +103,9 @@ impl Postroom {
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
         // The kernel ends the process with the test's thread, even if the test is killed.
         let child = Command::new("setpriv")
-            .args(["--pdeathsig", "KILL", env!("CARGO_BIN_EXE_postroom")])
+            .args(["--pdeathsig", "KILL", "prlimit", "--core=0", &format!("--data={}", self.memory)])
+            // So that a limit on the size of files acts as a full disk does.
+            .args(["env", "--ignore-signal=XFSZ", env!("CARGO_BIN_EXE_postroom")])
             .args(arguments)
             .current_dir(self.folder.path())
             .env_clear()
@@ -126,6 +130,15 @@ impl Postroom {
         wait_until("it is time to interrupt", when);
         run(Command::new("sh").args(["-c", &format!("kill -INT {}", process.child.id())]));
         process.finish(self.deadline)
+    }
+
+    /// Starts the daemon, and sends SIGKILL as soon as `wait` returns.
+    pub fn kill_after(&self, wait: impl FnOnce()) {
+        let mut process = self.spawn(&["run"]);
+        wait();
+        process.child.kill().unwrap();
+        let output = process.finish(PATIENCE);
+        assert_eq!(output.code, None, "the daemon had exited by itself:\n{}", last_lines(&output.stderr, 30));
     }
 
     /// Runs a command with `--json`.
@@ -334,6 +347,18 @@ impl Daemon {
         stream.read_to_string(&mut response).unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
         (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+    }
+
+    /// Sets a limit of `prlimit`'s, such as `--fsize=0:`.
+    pub fn limit(&self, limit: &str) {
+        run(Command::new("prlimit").args(["--pid", &self.process.child.id().to_string(), limit]));
+    }
+
+    /// A size in `/proc/PID/status`, such as `VmHWM`, in bytes.
+    pub fn memory(&self, name: &str) -> u64 {
+        let status = read_text(Path::new(&format!("/proc/{}/status", self.process.child.id())));
+        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
     }
 
     /// Sends SIGTERM, on which the daemon must exit 0.

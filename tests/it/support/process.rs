@@ -105,6 +105,10 @@ impl Server {
         server
     }
 
+    pub fn stop(&mut self) {
+        self.shell.wait().unwrap();
+    }
+
     pub fn log(&self) -> String {
         read_text(&self.log)
     }

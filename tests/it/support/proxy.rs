@@ -12,6 +12,8 @@ use super::postroom::Entry;
 /// Commands are named without `UID`.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Fault {
+    /// Once: keeps the command from the server, then says nothing more and keeps the socket open.
+    MuteBefore(&'static str),
     /// Once: performs the command, then says nothing more and keeps the socket open. IDLE is accepted first.
     MuteAfter(&'static str),
     /// Once: performs the command, then closes the connection instead of answering.
@@ -50,7 +52,7 @@ struct Session {
 }
 
 pub struct Proxy {
-    port: u16,
+    pub port: u16,
     source: Entry,
     state: Arc<Mutex<State>>,
 }
@@ -192,6 +194,11 @@ impl State {
         };
         let verb = verb.to_uppercase();
         self.commands.push(verb.clone());
+        if let Some(at) = self.faults.iter().position(|fault| matches!(fault, Fault::MuteBefore(v) if *v == verb)) {
+            self.faults.remove(at);
+            session.mute = true;
+            return Ok(false);
+        }
         match verb.as_str() {
             "LOGIN" | "AUTHENTICATE" => session.identified = false,
             "ID" => session.identified = true,

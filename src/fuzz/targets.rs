@@ -1,0 +1,168 @@
+//! The parsers that this project wrote, each with all that is done to its result before anything is stored.
+
+use std::path::Path;
+
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::json;
+
+use super::run;
+use crate::calendar::{self, Span};
+use crate::config::Config;
+use crate::connector::normalise;
+use crate::id::ActionId;
+use crate::mail::{self, mbox, reply};
+use crate::message::{Format, Message};
+use crate::owner::Owner;
+use crate::timer::Spec;
+use crate::triage::{self, Context, plan};
+
+const MAIL_WORDS: &str = "=?utf-8?q?|=?gb2312?b?|?=|=\r\n|=E8|=0D=0A|--b\r\n|--b--|boundary=|charset=|utf-16|iso-2022-jp|\
+    base64|quoted-printable|multipart/digest|message/rfc822|text/html|text/calendar|<!--|-->|<script>|</|&#x|&#|&amp;|\
+    <blockquote>|\r\n> |\r\n-- \r\n|order #|订单号：|From |>From |Reply-To: |Auto-Submitted: |(|)|@";
+const CALENDAR_WORDS: &str = "BEGIN:VEVENT\r\n|END:VEVENT\r\n|;COUNT=2|;INTERVAL=9|;UNTIL=20280101|;BYSETPOS=-1|\
+    ;BYMONTHDAY=-31|;BYWEEKNO=53|;BYYEARDAY=366|;BYHOUR=1,2|;BYDAY=-5SU|;WKST=SU|YEARLY|MONTHLY|DAILY|HOURLY|\
+    ;VALUE=DATE|;VALUE=PERIOD|;RANGE=THISANDFUTURE|;TZID=Pacific/Apia|/P1D|P|W|T|Z|+|CANCELLED|^n|\\n";
+const JSON_WORDS: &str = "null|true|[]|{}|[|{\"a\":|\\u0000|\\ud800|\\n|\\r|<@U1>|<http://a|&lt;|&amp";
+
+const MAILS: [&str; 4] = [
+    include_str!("../cli/demo/complaint.eml"),
+    include_str!("../cli/demo/promotion.eml"),
+    include_str!("../cli/demo/invitation-free.eml"),
+    "From: =?utf-8?b?546L?= <wang@example.net>\r\nTo: a: sam@example.com, \"B, C\" <c@example.com>;\r\n\
+    Subject: =?gb2312?q?=CD=B6=CB=DF?=\r\n now\r\nDate: Thu, 4 Mar 2027 09:00:00 +0800\r\nMessage-ID: <1@example.net>\r\n\
+    References: <0@example.net>\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n\
+    --b\r\nContent-Type: text/html; charset=utf-8\r\nContent-Transfer-Encoding: quoted-printable\r\n\r\n\
+    <style>p{}</style><p title=3D'>'>Order #48213 =E5=9D=8F &#x8336;&nbsp;<br>Can we meet on Friday at 3pm?</p>\r\n\
+    --b\r\nContent-Type: text/plain\r\nContent-Transfer-Encoding: base64\r\n\r\n6K6i5Y2V5Y+377yaMjAyNjg4\r\n--b--\r\n",
+];
+
+const CALENDARS: [&str; 2] = [
+    "BEGIN:VCALENDAR\r\nMETHOD:REQUEST\r\nBEGIN:VTIMEZONE\r\nTZID:Own\r\n\
+    BEGIN:STANDARD\r\nDTSTART:19961027T030000\r\nTZOFFSETFROM:+0200\r\nTZOFFSETTO:+0100\r\n\
+    RRULE:FREQ=YEARLY;BYDAY=-1SU;BYMONTH=10\r\nEND:STANDARD\r\nEND:VTIMEZONE\r\n\
+    BEGIN:VEVENT\r\nUID:1\r\nSUMMARY:Review\\, again\r\nDTSTART;TZID=Own:20270310T100000\r\nDURATION:PT1H30M\r\n\
+    ORGANIZER;CN=\"Lee, A\":mailto:lee@example.org\r\nATTENDEE;PARTSTAT=NEEDS-ACTION:mailto:sam@example.com\r\n\
+    SEQUENCE:1\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n",
+    "BEGIN:VCALENDAR\r\nMETHOD:REQUEST\r\nBEGIN:VEVENT\r\nUID:2\r\nORGANIZER:mailto:lee@example.org\r\n\
+    DTSTART;TZID=Europe/Berlin:20270308T090000\r\nDTEND;TZID=Europe/Berlin:20270308T100000\r\n\
+    RRULE:FREQ=WEEKLY;INTERVAL=1;BYDAY=MO,TH;COUNT=12\r\nEXDATE:20270315T080000Z\r\n\
+    RDATE;VALUE=PERIOD:20270320T080000Z/PT2H\r\nEND:VEVENT\r\nBEGIN:VEVENT\r\nUID:2\r\n\
+    RECURRENCE-ID:20270311T080000Z\r\nDTSTART;VALUE=DATE:20270312\r\nEND:VEVENT\r\nEND:VCALENDAR\r\n",
+];
+
+fn now() -> DateTime<Utc> {
+    "2027-03-04T09:00:00Z".parse().unwrap()
+}
+
+/// Triages it, and drafts the reply if there is one. Says whether there is.
+fn handle(message: &Message) -> bool {
+    assert!(!message.subject.contains(char::is_control), "the subject could forge a header or drive a terminal");
+    let owner = Owner::sample();
+    let mut verdict = triage::classify(message, &Context { owner: &owner, flagged: false, own_mail: false });
+    assert!((0.0..=1.0).contains(&verdict.confidence));
+    let Some(invitation) = plan::invitation(message, &verdict, &owner) else { return false };
+    assert!(invitation.window(now()).is_none_or(|window| window.start <= window.end));
+    let answer = plan::answer(message, &mut verdict, &invitation, Ok(Vec::new()), &owner, now());
+    let Some(Ok(draft)) = answer.map(|answer| reply::compose(&answer, &ActionId::derive(&["1"]), now())) else {
+        return false;
+    };
+    assert_eq!(draft.envelope().to().len(), 1, "the stranger's text has added a recipient");
+    mail::parse(&draft.formatted()).unwrap();
+    true
+}
+
+#[test]
+fn mime() {
+    run(&MAILS, MAIL_WORDS, |raw| {
+        let fingerprint = mail::fingerprint(raw);
+        assert!(!mail::subject(raw).contains(char::is_control));
+        let Ok(message) = mail::parse(raw) else { return false };
+        handle(&message);
+        assert_eq!(fingerprint.message_id, message.mail.unwrap().message_id);
+        true
+    });
+}
+
+#[test]
+fn mbox_files() {
+    const LIMIT: usize = 2000;
+    let file = MAILS.map(|mail| format!("From lee Thu Mar  4 09:00:00 2027\n{mail}\n>From here\n\n")).concat();
+    run(&[file], "\nFrom |\n>>From |\n\n", |raw| {
+        let sizes: Vec<_> = mbox::messages(raw, LIMIT).filter_map(|mail| Some(mail.unwrap().ok()?.len())).collect();
+        assert!(sizes.iter().all(|size| *size <= LIMIT) && sizes.iter().sum::<usize>() <= raw.len());
+        mbox::is_mbox(raw)
+    });
+}
+
+#[test]
+fn invitations() {
+    let head = b"From: lee@example.org\r\nTo: sam@example.com\r\nContent-Type: text/calendar; method=REQUEST\r\n\r\n";
+    run(&CALENDARS, CALENDAR_WORDS, |ics| mail::parse(&[head, ics].concat()).is_ok_and(|message| handle(&message)));
+}
+
+#[test]
+fn calendars() {
+    let window = Span { start: now(), end: now() + TimeDelta::days(30) };
+    run(&CALENDARS, CALENDAR_WORDS, |ics| {
+        let Ok(busy) = calendar::busy(ics, window, &Owner::sample()) else { return false };
+        assert!(busy.iter().all(|busy| busy.span.start <= busy.span.end && busy.span.start <= window.end));
+        true
+    });
+}
+
+#[test]
+fn payloads() {
+    let (text, time) = ("<@U2|Sam> order #48213 is broken &amp; <https://example.net|late>", "2027-03-04T09:00:00Z");
+    let pull = json!({ "id": 1, "number": 2, "title": "Tidy", "body": text, "user": { "login": "ada" },
+        "html_url": "https://example.net/2", "created_at": time, "updated_at": time });
+    let (chat, from) = (json!({ "id": -1_000_000_000_042_i64, "type": "supergroup" }), json!({ "id": 7, "is_bot": false, "first_name": "Ada" }));
+    let samples = [
+        json!({ "action": "labeled", "label": { "name": "bug" }, "repository": { "full_name": "a/b" }, "pull_request": pull }),
+        json!({ "type": "event_callback", "team_id": "T1", "event": { "type": "message", "channel": "C1", "user": "U1",
+            "ts": "1800000000.000100", "thread_ts": "17.000100", "text": text, "files": [{ "name": "box.jpg" }] } }),
+        json!({ "update_id": 1, "message": { "message_id": 5, "date": 1_800_000_000, "from": from, "chat": chat,
+            "text": text, "entities": [{ "type": "bold", "offset": 1, "length": 2 }] } }),
+        json!({ "calendars": ["QkVHSU4="], "email": { "id": "1", "subject": "Broken", "date": time, "body": text,
+            "from_attendee": { "display_name": "Ada", "identifier": "ada@example.net" }, "message_id": "<1@example.net>",
+            "headers": [{ "name": "List-Id", "value": "<a.example.net>" }] } }),
+        json!({ "event_type": "web_message", "content": text, "metadata": { "from": "ada", "thread_id": "1" } }),
+    ];
+    run(&samples.map(|sample| sample.to_string()), JSON_WORDS, |raw| {
+        let formats = [Format::Github, Format::Slack, Format::Telegram, Format::Unipile, Format::Event];
+        formats.into_iter().filter_map(|format| normalise(format, raw).ok()).map(|message| handle(&message)).count() > 0
+    });
+}
+
+#[test]
+fn configurations() {
+    let sample = "max_message_size = \"2 MiB\"\nseal_every = \"1h 30m\"\n[owner]\ntimezone = \"Europe/Berlin\"\n\
+        [http]\nlisten = \"127.0.0.1:8000\"\n[cases]\nraise_after = 90\n\
+        [[source]]\nkind = \"imap\"\nhost = \"imap.example.com\"\nport = 993\nusername = \"sam\"\n\
+        password = { env = \"A\" }\nstart = 2027-03-04\npoll = \"30s\"\n\
+        [[timer]]\nname = \"a\"\ntext = \"b\"\nevery = \"2d\"\ncount = 3\n";
+    let words = "[[source]]\n|[[notify]]\n|[[route]]\n|kind|github|maildir|webhook|true|[]|{}|.|years|GB|ns|1.5";
+    run(&[sample, include_str!("../cli/demo/postroom.toml")], words, |text| {
+        Config::parse(&String::from_utf8_lossy(text), None, Path::new("/nonexistent")).is_ok()
+    });
+}
+
+#[test]
+fn schedules() {
+    let samples = ["*/5 9-17 1,15 * MON-FRI", "0 30 2 L 3 *", "2027-03-28 02:30", "2027-03-04T09:00:00+01:00", "1h 30m"];
+    run(&samples, "*|/|#|L|W|?|@daily|SUN|FEB|years|ms|T|Z", |text| {
+        let text = Some(String::from_utf8_lossy(text).into_owned());
+        let blank = Spec { text: "a".into(), ..Spec::default() };
+        let specs = [
+            Spec { cron: text.clone(), ..blank.clone() },
+            Spec { at: text.clone(), ..blank.clone() },
+            Spec { after: text.clone(), ..blank.clone() },
+            Spec { every: text, ..blank },
+        ];
+        let timers: Vec<_> = specs.iter().filter_map(|spec| spec.check(chrono_tz::Europe::Berlin, &[]).ok()).collect();
+        for timer in &timers {
+            let Some(due) = timer.schedule.first(now()) else { continue };
+            assert!(timer.schedule.next(due, 1, due).is_none_or(|next| next > due), "it would fire for ever");
+        }
+        !timers.is_empty()
+    });
+}

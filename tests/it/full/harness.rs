@@ -1,0 +1,170 @@
+//! The crash harness at length, and the faults that take minutes to end or need root.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::harness::outages::COMMANDS;
+use crate::harness::{Rig, kills, on_both_databases};
+use crate::support::postgres::create_database;
+use crate::support::process::{Home, Port, Server, run};
+use crate::support::relay::{Break, Moment};
+use crate::support::{PATIENCE, wait_until};
+
+on_both_databases!(
+    two_hundred_kills_lose_and_double_nothing,
+    an_imap_connection_may_go_mute_in_any_command,
+    a_database_that_stays_locked_gives_503,
+);
+
+fn two_hundred_kills_lose_and_double_nothing(rig: Rig) {
+    kills::survive(rig, 200);
+}
+
+fn an_imap_connection_may_go_mute_in_any_command(mut rig: Rig) {
+    let daemon = rig.start_under_load();
+    for command in COMMANDS {
+        rig.break_imap(command, Moment::InCommand, Break::Mute);
+        rig.break_imap(command, Moment::InAnswer, Break::Mute);
+    }
+    rig.audit(daemon);
+}
+
+fn a_database_that_stays_locked_gives_503(mut rig: Rig) {
+    let daemon = rig.start_under_load();
+    let lock = rig.strike_before_recording(|rig| rig.lock_database());
+    assert_eq!(rig.load.deliveries.send_one(3 * PATIENCE), Some(503));
+    drop(lock);
+    rig.audit(daemon);
+}
+
+#[test]
+fn connections_to_postgres_that_go_mute_are_given_up() {
+    let mut rig = Rig::postgres(&create_database());
+    rig.patience = 3 * PATIENCE;
+    let daemon = rig.start_under_load();
+    rig.break_postgres("COMMIT", Moment::InAnswer, Break::Mute);
+    rig.line_to_postgres().break_all(Break::Mute);
+    wait_until_stored(&mut rig);
+    rig.audit(daemon);
+}
+
+fn wait_until_stored(rig: &mut Rig) {
+    assert!((0..20).any(|_| rig.load.deliveries.send_one(PATIENCE / 6) == Some(200)), "nothing is stored any more");
+}
+
+#[test]
+fn a_full_disk_under_sqlite_loses_nothing_even_with_a_restart() {
+    let mut rig = Rig::sqlite();
+    let disk = Disk::mount(&rig.postroom.path("data"));
+    let daemon = rig.start_under_load();
+    rig.strike_before_recording(|_| disk.fill());
+    wait_until("a delivery is refused", || rig.load.deliveries.send_one(PATIENCE) == Some(503));
+    disk.clear();
+    assert!(rig.settle());
+
+    rig.strike_before_recording(|_| disk.fill());
+    wait_until("a delivery is refused", || rig.load.deliveries.send_one(PATIENCE) == Some(503));
+    daemon.kill();
+    disk.fill();
+    rig.postroom.run(&["run", "--once"]).exits(1).says("disk");
+    disk.clear();
+    rig.audit(rig.postroom.start());
+}
+
+#[test]
+fn a_postgres_that_runs_out_of_disk_or_crashes_loses_nothing() {
+    let home = Home::new("postgres");
+    let disk = Disk::mount(&home.path().join("disk"));
+    let mut cluster = Cluster::create(&home);
+    let mut rig = Rig::postgres(&cluster.url());
+    let daemon = rig.start_under_load();
+    rig.strike_before_recording(|_| disk.fill());
+    wait_until("a delivery is refused", || rig.load.deliveries.send_one(PATIENCE) == Some(503));
+    disk.clear();
+    for _ in 0..3 {
+        cluster.crash_and_start();
+        wait_until_stored(&mut rig);
+        rig.strike_before_recording(|_| cluster.crash_and_start());
+    }
+    rig.audit(daemon);
+}
+
+/// A small file system in memory.
+struct Disk(PathBuf);
+
+impl Disk {
+    fn mount(folder: &Path) -> Self {
+        fs::create_dir_all(folder).unwrap();
+        run(as_root("mount").args(["-t", "tmpfs", "-o", "size=128m", "tmpfs"]).arg(folder));
+        Self(folder.into())
+    }
+
+    fn fill(&self) {
+        let mut ballast = File::options().create(true).append(true).open(self.0.join("ballast")).unwrap();
+        while ballast.write_all(&[1; 4096]).is_ok() {}
+    }
+
+    fn clear(&self) {
+        fs::remove_file(self.0.join("ballast")).unwrap();
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        let _ = as_root("umount").arg("--lazy").arg(&self.0).status();
+    }
+}
+
+fn as_root(program: &str) -> Command {
+    let mut command = Command::new(if run(Command::new("id").arg("-u")) == "0" { "env" } else { "sudo" });
+    command.arg(program);
+    command
+}
+
+/// A PostgreSQL that no other test uses, in the home's folder `disk`.
+struct Cluster<'h> {
+    home: &'h Home,
+    port: Port,
+    server: Option<Server>,
+}
+
+impl<'h> Cluster<'h> {
+    fn create(home: &'h Home) -> Self {
+        let settings = ["-D", "disk/data", "--auth=trust", "--username=postroom", "--encoding=UTF8", "--no-locale"];
+        run(home.command(&program("initdb")).args(settings));
+        let mut cluster = Self { home, port: Port::reserve(), server: None };
+        cluster.crash_and_start();
+        cluster
+    }
+
+    fn url(&self) -> String {
+        format!("postgres://postroom@127.0.0.1:{}/postgres", self.port.number)
+    }
+
+    fn crash(&mut self) {
+        let _ = self.home.command(&program("pg_ctl")).args(["-D", "disk/data", "--mode=immediate", "stop"]).output();
+        self.server = None;
+    }
+
+    fn crash_and_start(&mut self) {
+        self.crash();
+        let (postgres, port) = (program("postgres"), self.port.number.to_string());
+        let command = [postgres.as_str(), "-D", "disk/data", "-h", "127.0.0.1", "-p", &port, "-k", ""];
+        self.server = Some(Server::start(self.home, &command, &self.port, "log"));
+        let ready = || Command::new(program("pg_isready")).args(["-q", "-d", &self.url()]).status().unwrap().success();
+        wait_until("PostgreSQL has recovered", ready);
+    }
+}
+
+impl Drop for Cluster<'_> {
+    fn drop(&mut self) {
+        self.crash();
+    }
+}
+
+fn program(name: &str) -> String {
+    let versions = fs::read_dir("/usr/lib/postgresql").unwrap().flatten().map(|version| version.path());
+    versions.max().unwrap().join("bin").join(name).to_str().unwrap().into()
+}

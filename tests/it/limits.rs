@@ -1,0 +1,155 @@
+//! Limits of docs/limits.md, each tried at its value and just past it, with little memory to spare.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use chrono::Weekday;
+use serde_json::{Value, json};
+
+use crate::support::PATIENCE;
+use crate::support::api::Api;
+use crate::support::calendar::{Event, calendar, next};
+use crate::support::github::hook_source;
+use crate::support::mail::Mail;
+use crate::support::maildir::Maildir;
+use crate::support::postroom::{Entry, Postroom};
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+fn capped() -> Postroom {
+    let mut postroom = Postroom::unconfigured();
+    // Each thread's stack counts, so their number must not follow the machine's.
+    postroom.env("TOKIO_WORKER_THREADS", "2").memory = 256 << 20;
+    postroom
+}
+
+fn classify(mail: impl AsRef<[u8]>) -> Value {
+    let postroom = capped();
+    postroom.write("mail.eml", mail);
+    postroom.json(&["classify", "mail.eml"]).object()
+}
+
+#[track_caller]
+fn holds_up_to(limit: usize, mut holds: impl FnMut(usize) -> bool) {
+    assert_eq!((holds(limit), holds(limit + 1)), (true, false), "at {limit} and past it");
+}
+
+fn multipart(parts: usize) -> String {
+    format!("Subject: a\nContent-Type: multipart/mixed; boundary=b\n\n{}--b--\n", "--b\n\n".repeat(parts))
+}
+
+#[test]
+fn mime_levels_and_parts() {
+    let level = |n| format!("Content-Type: multipart/mixed; boundary=b{n}x\n\n--b{n}x\n");
+    let nested = |levels| format!("Subject: a\n{}\ntext", (0..levels).map(level).collect::<String>());
+    holds_up_to(32, |levels| classify(nested(levels))["error"].is_null());
+    holds_up_to(1000, |parts| classify(multipart(parts))["error"].is_null());
+}
+
+#[test]
+fn a_mail_of_the_largest_size_that_is_nothing_but_parts() {
+    assert!(classify(multipart(9_999_000))["error"].as_str().unwrap().contains("1000 MIME parts"));
+}
+
+#[test]
+fn header_fields_and_subject() {
+    let subject_as_field = |n: usize| format!("From: lee@example.org\n{}Subject: Seen\n\ntext", "X: 1\n".repeat(n - 2));
+    holds_up_to(2000, |fields| classify(subject_as_field(fields))["subject"] == "Seen");
+    holds_up_to(500, |length| classify(format!("Subject: {}\n\ntext", "a".repeat(length)))["subject"] == "a".repeat(length));
+}
+
+#[test]
+fn message_size() {
+    holds_up_to(100_000, |size| {
+        let (maildir, mut postroom, mut mail) = (Maildir::create(), capped(), Mail::personal("Photos").bytes());
+        mail.resize(size, b'a');
+        maildir.deliver_bytes(&mail);
+        postroom.add("source", maildir.source()).set("max_message_size", "100KB").once();
+        postroom.log()[0].state == "done"
+    });
+}
+
+#[test]
+fn an_invitations_size_and_depth() {
+    let is_meeting = |event: Event, size: Option<usize>| {
+        let mut ics = event.request().into_bytes();
+        ics.resize(size.unwrap_or(ics.len()), b' ');
+        let verdict = classify(Mail::personal("Hello").body("text/calendar; method=REQUEST", ics).bytes());
+        verdict["meeting"]["start"].is_string()
+    };
+    let event = || Event::at("Review", next(Weekday::Mon, 11));
+    holds_up_to(MIB, |size| is_meeting(event(), Some(size)));
+    let nest = |levels: usize| format!("{}{}X:1", "BEGIN:X\r\n".repeat(levels), "END:X\r\n".repeat(levels));
+    holds_up_to(8, |depth| is_meeting(event().line(nest(depth - 2)), None));
+}
+
+#[test]
+fn a_calendars_size_and_lines() {
+    let is_read = |ics: String| {
+        let (maildir, mut postroom) = (Maildir::create(), capped());
+        maildir.deliver([&Mail::invitation(&Event::at("Review", next(Weekday::Mon, 11)))]);
+        postroom.add("source", maildir.source()).calendar(&ics).run(&["run", "--once"]);
+        postroom.run(&["why", "1"]).exits(0).text().contains("The calendar is free")
+    };
+    let empty = calendar(&[]);
+    holds_up_to(1_000_000, |lines| is_read(empty.clone() + &"\n".repeat(lines - empty.split('\n').count())));
+    assert!(!is_read(empty.clone() + &" ".repeat(32 * MIB + 1 - empty.len())));
+}
+
+#[test]
+fn the_configuration_file_and_a_timers_text() {
+    let postroom = capped();
+    holds_up_to(MIB, |size| {
+        postroom.write("postroom.toml", "#".repeat(size));
+        postroom.run(&["timer", "list"]).code != Some(2)
+    });
+    holds_up_to(16 * KIB, |size| {
+        let timer = json!([{ "name": "a", "text": "a".repeat(size), "every": "1h" }]);
+        capped().set("timer", timer).run(&["timer", "list"]).code != Some(2)
+    });
+}
+
+#[test]
+fn bodies_headers_and_nesting_over_http() {
+    let mut postroom = capped();
+    postroom
+        .add("source", hook_source())
+        .add("source", Entry::new("slack").with("signing_secret", "heron-Slate-7731"))
+        .add("source", Entry::new("telegram").with("token", "1:heron-Token").with("webhook_secret", "heron-Wire-7731").with("api_url", "http://127.0.0.1:1"));
+    let daemon = postroom.start();
+    let api = Api::operator(&postroom, &daemon)
+        .header("X-Slack-Request-Timestamp", &chrono::Utc::now().timestamp().to_string())
+        .header("X-Slack-Signature", &format!("v0={}", "0".repeat(64)))
+        .header("X-Telegram-Bot-Api-Secret-Token", "heron-Wire-7731");
+    for (path, limit) in [("/event", MIB), ("/hooks/telegram", MIB), ("/hooks/slack", 4 * MIB)] {
+        holds_up_to(limit, |size| api.call("POST", path, &" ".repeat(size)).status != 413);
+    }
+    holds_up_to(500, |items| api.get(&format!("/api/messages?limit={items}")).status == 200);
+    holds_up_to(200, |length| {
+        let event = json!({ "event_type": "web_message", "content": "a", "event_id": "a".repeat(length) });
+        api.post("/event", event).status != 400
+    });
+    holds_up_to(127, |depth| {
+        let value = format!("{}{}", "[".repeat(depth - 2), "]".repeat(depth - 2));
+        api.call("POST", "/event", &format!(r#"{{"event_type":"web_message","content":"a","metadata":{{"a":{value}}}}}"#)).status != 400
+    });
+    let with_header = |size| Api::anonymous(&daemon).header("X", &"a".repeat(size)).get("/health").status;
+    assert_eq!([63 * KIB, 129 * KIB].map(with_header), [200, 431]);
+    daemon.stop();
+}
+
+#[test]
+fn a_client_beyond_the_last_connection_is_served_when_a_silent_one_is_dropped() {
+    let mut postroom = capped();
+    let daemon = postroom.add("source", hook_source()).start();
+    let connect = |_| TcpStream::connect(&daemon.address).unwrap();
+    let (mut silent, mut last): (Vec<_>, _) = ((0..512).map(connect).collect(), connect(0));
+    last.set_read_timeout(Some(PATIENCE)).unwrap();
+    last.write_all(b"GET /health HTTP/1.0\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    last.read_to_string(&mut answer).unwrap();
+    assert!(answer.contains(" 200 "), "{answer}");
+    let is_closed = |stream: &mut TcpStream| stream.set_nonblocking(true).and_then(|()| stream.read(&mut [0])).is_ok();
+    assert!(silent.iter_mut().any(is_closed), "it was served while 512 others were open");
+}
