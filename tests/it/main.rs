@@ -33,6 +33,7 @@ mod main_job;
 mod meetings;
 mod overload;
 mod poison;
+mod nodes;
 mod preflight;
 mod routes;
 mod slack_channel;

@@ -56,7 +56,7 @@ fn events_that_swell_when_parsed_wait_for_a_locked_database_in_bounded_memory() 
     let mut waiting = Vec::new();
     for _ in 0..20 {
         let (api, body) = (api.clone(), body.clone());
-        waiting.push(thread::spawn(move || api.call("POST", "/event?wait=0", &body).status));
+        waiting.push(thread::spawn(move || api.call("POST", "/event?wait=false", &body).status));
     }
     // Memory stops growing once all are parsed.
     let mut before = 0;

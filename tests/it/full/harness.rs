@@ -7,8 +7,8 @@ use std::process::Command;
 
 use crate::harness::outages::COMMANDS;
 use crate::harness::{Rig, kills, on_both_databases};
-use crate::support::postgres::create_database;
-use crate::support::process::{Home, Port, Server, run};
+use crate::support::postgres::{Postgres, create_database};
+use crate::support::process::{Home, run};
 use crate::support::relay::{Break, Moment};
 use crate::support::{PATIENCE, wait_until};
 
@@ -76,17 +76,17 @@ fn a_full_disk_under_sqlite_loses_nothing_even_with_a_restart() {
 #[test]
 fn a_postgres_that_runs_out_of_disk_or_crashes_loses_nothing() {
     let home = Home::new("postgres");
-    let disk = Disk::mount(&home.path().join("disk"));
-    let mut cluster = Cluster::create(&home);
-    let mut rig = Rig::postgres(&cluster.url());
+    let disk = Disk::mount(home.path());
+    let server = Postgres::start_in(home);
+    let mut rig = Rig::postgres(&server.url());
     let daemon = rig.start_under_load();
     rig.strike_before_recording(|_| disk.fill());
     wait_until("a delivery is refused", || rig.load.deliveries.send_one(PATIENCE) == Some(503));
     disk.clear();
     for _ in 0..3 {
-        cluster.crash_and_start();
+        server.restart();
         wait_until_stored(&mut rig);
-        rig.strike_before_recording(|_| cluster.crash_and_start());
+        rig.strike_before_recording(|_| server.restart());
     }
     rig.audit(daemon);
 }
@@ -114,6 +114,7 @@ impl Disk {
 impl Drop for Disk {
     fn drop(&mut self) {
         let _ = as_root("umount").arg("--lazy").arg(&self.0).status();
+        let _ = fs::remove_dir(&self.0);
     }
 }
 
@@ -121,50 +122,4 @@ fn as_root(program: &str) -> Command {
     let mut command = Command::new(if run(Command::new("id").arg("-u")) == "0" { "env" } else { "sudo" });
     command.arg(program);
     command
-}
-
-/// A PostgreSQL that no other test uses, in the home's folder `disk`.
-struct Cluster<'h> {
-    home: &'h Home,
-    port: Port,
-    server: Option<Server>,
-}
-
-impl<'h> Cluster<'h> {
-    fn create(home: &'h Home) -> Self {
-        let settings = ["-D", "disk/data", "--auth=trust", "--username=postroom", "--encoding=UTF8", "--no-locale"];
-        run(home.command(&program("initdb")).args(settings));
-        let mut cluster = Self { home, port: Port::reserve(), server: None };
-        cluster.crash_and_start();
-        cluster
-    }
-
-    fn url(&self) -> String {
-        format!("postgres://postroom@127.0.0.1:{}/postgres", self.port.number)
-    }
-
-    fn crash(&mut self) {
-        let _ = self.home.command(&program("pg_ctl")).args(["-D", "disk/data", "--mode=immediate", "stop"]).output();
-        self.server = None;
-    }
-
-    fn crash_and_start(&mut self) {
-        self.crash();
-        let (postgres, port) = (program("postgres"), self.port.number.to_string());
-        let command = [postgres.as_str(), "-D", "disk/data", "-h", "127.0.0.1", "-p", &port, "-k", ""];
-        self.server = Some(Server::start(self.home, &command, &self.port, "log"));
-        let ready = || Command::new(program("pg_isready")).args(["-q", "-d", &self.url()]).status().unwrap().success();
-        wait_until("PostgreSQL has recovered", ready);
-    }
-}
-
-impl Drop for Cluster<'_> {
-    fn drop(&mut self) {
-        self.crash();
-    }
-}
-
-fn program(name: &str) -> String {
-    let versions = fs::read_dir("/usr/lib/postgresql").unwrap().flatten().map(|version| version.path());
-    versions.max().unwrap().join("bin").join(name).to_str().unwrap().into()
 }
