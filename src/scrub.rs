@@ -14,8 +14,6 @@ pub fn register(secret: &str) {
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
     if secret.len() >= SHORTEST && !secrets.iter().any(|known| known == secret) {
         secrets.push(secret.to_owned());
-        // Longest first, so that a secret inside another leaves no remainder.
-        secrets.sort_by_key(|known| std::cmp::Reverse(known.len()));
     }
 }
 
@@ -26,7 +24,25 @@ pub fn secrets() -> Vec<String> {
 
 pub fn scrub(text: &str) -> Cow<'_, str> {
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
-    secrets.iter().fold(Cow::Borrowed(text), |text, secret| {
-        if text.contains(secret) { Cow::Owned(text.replace(secret, "[redacted]")) } else { text }
-    })
+    // All are found before any is replaced, so that secrets which overlap leave no remainder.
+    let mut found = Vec::new();
+    for secret in secrets.iter() {
+        let mut from = 0;
+        while let Some(at) = text.get(from..).and_then(|rest| rest.find(secret)) {
+            found.push((from + at, from + at + secret.len()));
+            from = text.ceil_char_boundary(from + at + 1);
+        }
+    }
+    if found.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    found.sort_unstable();
+    let (mut scrubbed, mut hidden_to) = (String::new(), 0);
+    for (start, end) in found {
+        if let Some(between) = text.get(hidden_to..start) {
+            scrubbed.extend([between, "[redacted]"]);
+        }
+        hidden_to = hidden_to.max(end);
+    }
+    Cow::Owned(scrubbed + text.get(hidden_to..).unwrap_or_default())
 }

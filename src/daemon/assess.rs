@@ -20,13 +20,10 @@ use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
 use crate::verdict::Verdict;
 
-/// Claims that may end with the process before the message is blamed. A kill is not the message's fault, hence several.
-const MAX_UNFINISHED: u64 = 4;
-
 /// Triages one batch of an account's messages. Returns false when none was ready.
 pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let Postroom { config, store, connectors, .. } = postroom;
-    let Some(lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
+    let Some(lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
     let messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
     let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
     let own_actions = store.known_actions(&claims).await?;
@@ -102,7 +99,7 @@ pub async fn consult_calendar(
 }
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {
-    if queued.unfinished >= MAX_UNFINISHED {
+    if queued.crashes {
         return Err(crashed());
     }
     if queued.damaged {

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::{GRACE, Postroom, assess};
 use crate::action::Destination;
 use crate::id::AccountId;
+use crate::store::Damaged;
 
 /// How soon a retry that has come due, or another process's request, is noticed.
 const TICK: Duration = Duration::from_millis(500);
@@ -71,7 +72,8 @@ pub async fn work(postroom: Arc<Postroom>, finish: Option<CancellationToken>) ->
             }
         }
         if let Err(error) = result {
-            if once {
+            // Going on would acknowledge messages into a database that cannot keep them.
+            if once || error.is::<Damaged>() {
                 return Err(error);
             }
             tracing::error!("the queue cannot be worked: {error:#}");

@@ -9,6 +9,7 @@ mod membership;
 pub mod preflight;
 pub mod seal;
 mod supervise;
+mod suspects;
 mod timers;
 
 use std::path::PathBuf;
@@ -44,6 +45,7 @@ pub struct Postroom {
     pub connectors: Connectors,
     pub stop: CancellationToken,
     pace: Pace,
+    trying_a_suspect: tokio::sync::Mutex<()>,
 }
 
 pub async fn database(config: &Config) -> Result<Database> {
@@ -77,7 +79,7 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
-        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default() })
+        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default(), trying_a_suspect: Default::default() })
     }
 
     /// Takes the lock, and with it over from whatever ran before.

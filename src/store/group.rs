@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, Utc};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -16,6 +16,8 @@ use super::{Batch, Store};
 use crate::id::AccountId;
 
 const BATCHES_PER_COMMIT: usize = 256;
+/// A delivery whose sender has hung up is still stored, so behind a stalled database they would pile up without end.
+const MAX_WAITING_BYTES: usize = 64 << 20;
 /// This many deliveries to one account in one commit are a rush, which lasts for `RUSH` more.
 const RUSH_BATCHES: usize = 16;
 const RUSH: Duration = Duration::from_millis(100);
@@ -26,6 +28,7 @@ pub(super) struct Group(Mutex<State>);
 #[derive(Default)]
 struct State {
     waiting: VecDeque<Waiting>,
+    waiting_bytes: usize,
     committing: bool,
     rushed_until: HashMap<AccountId, Instant>,
 }
@@ -46,6 +49,7 @@ impl Group {
         let mut state = self.state();
         let count = state.waiting.len().min(BATCHES_PER_COMMIT);
         let group: Vec<_> = state.waiting.drain(..count).collect();
+        state.waiting_bytes -= group.iter().map(|waiting| waiting.batch.weight()).sum::<usize>();
         let mut counts = HashMap::<_, usize>::new();
         group.iter().for_each(|waiting| *counts.entry(&waiting.batch.rest.account).or_default() += 1);
         for (account, _) in counts.into_iter().filter(|(_, count)| *count >= RUSH_BATCHES) {
@@ -63,6 +67,10 @@ impl Store {
         let waiting = Waiting { batch: batch.into(), term: self.term(), now, done };
         let idle = {
             let mut state = self.group.state();
+            // A poller waits for each batch before it fetches the next, so it cannot pile any up.
+            let fits = waiting.batch.rest.cursor.is_some() || state.waiting_bytes < MAX_WAITING_BYTES;
+            ensure!(fits, "too much is waiting for the database");
+            state.waiting_bytes += waiting.batch.weight();
             state.waiting.push_back(waiting);
             !std::mem::replace(&mut state.committing, true)
         };

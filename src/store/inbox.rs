@@ -19,6 +19,10 @@ use crate::verdict::Verdict;
 
 const BATCH_MESSAGES: usize = 256;
 const BATCH_BYTES: u64 = 8 << 20;
+/// A suspect that has ended the process this often in a row, all by itself, is not tried again.
+const MAX_STRIKES: u64 = 4;
+/// Nor is one whose claim has been left unfinished this often, for whatever reason: it holds up its account.
+const MAX_UNFINISHED: u64 = 50;
 
 /// A claimed message.
 #[derive(Debug, Clone)]
@@ -37,6 +41,8 @@ pub struct Queued {
     pub flagged: bool,
     /// Earlier claims that were never finished.
     pub unfinished: u64,
+    /// Handling it crashes the process, so it must not be read.
+    pub crashes: bool,
 }
 
 /// How a claimed message ended.
@@ -106,18 +112,23 @@ impl Store {
         let (Some(&first), Some(&last)) = (seqs.first(), seqs.last()) else { return Ok(None) };
 
         let token = tx.lease_token().await?;
-        let sql = "UPDATE messages SET lease = $4, due_at = $5, attempts = attempts + 1
+        let sql = "UPDATE messages SET lease = $4, due_at = $5, attempts = attempts + 1,
+                strikes = strikes + CASE WHEN attempts > 0 THEN 1 ELSE 0 END
             WHERE state = 'queued' AND account = $1 AND seq BETWEEN $2 AND $3";
         tx.run(sql, params![account, first, last, token.as_str(), now + LEASE]).await?;
         tx.commit().await?;
 
-        let sql = "SELECT m.seq, m.id, m.source, m.size, m.place, m.flagged, m.attempts, b.format, b.partial, b.lz4
+        // Merely loading a message may be what exhausts the memory.
+        let sql = "SELECT m.seq, m.id, m.source, m.size, m.place, m.flagged, m.attempts, b.format, b.partial,
+                CASE WHEN m.strikes <= $5 AND m.attempts <= $6 THEN b.lz4 END AS lz4
             FROM messages m JOIN bodies b ON b.seq = m.seq
             WHERE m.state = 'queued' AND m.account = $1 AND m.seq BETWEEN $2 AND $3 AND m.lease = $4 ORDER BY m.seq";
-        let rows = self.read(sql, params![account, first, last, token.as_str()]).await?;
+        let rows = self.read(sql, params![account, first, last, token.as_str(), MAX_STRIKES, MAX_UNFINISHED]).await?;
         let items = rows.into_iter().map(|row| {
-            let raw = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).ok();
+            let (lz4, size) = (row.get::<Option<Vec<u8>>>("lz4")?, row.count("size")?);
+            let raw = lz4.as_ref().and_then(|lz4| unpack(lz4, size));
             Ok(Queued {
+                crashes: lz4.is_none(),
                 damaged: raw.is_none(),
                 seq: row.count("seq")?,
                 id: row.parse("id")?,
@@ -125,13 +136,20 @@ impl Store {
                 source: row.get("source")?,
                 format: row.parse("format")?,
                 raw: raw.map(Into::into).unwrap_or_default(),
-                oversize: row.flag("partial")?.then_some(row.count("size")?),
+                oversize: row.flag("partial")?.then_some(size),
                 place: row.maybe_json("place")?,
                 flagged: row.flag("flagged")?,
                 unfinished: row.count("attempts")? - 1,
             })
         });
         Ok(Some(Lease { token, items: items.collect::<Result<_>>()? }))
+    }
+
+    /// The process has outlived its try of this suspect.
+    pub async fn withdraw_strikes(&self, suspect: &Queued, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.run("UPDATE messages SET strikes = 0 WHERE seq = $1", params![suspect.seq]).await?;
+        tx.commit().await
     }
 
     /// Those of `ids` that name an action of this store.
@@ -157,6 +175,12 @@ impl Store {
         })
         .await
     }
+}
+
+/// A damaged copy may claim any length, so that is checked before room is made for it.
+fn unpack(lz4: &[u8], size: u64) -> Option<Vec<u8>> {
+    let (length, block) = lz4_flex::block::uncompressed_size(lz4).ok().filter(|(length, _)| *length as u64 <= size)?;
+    lz4_flex::decompress(block, length).ok()
 }
 
 impl Transaction<'_> {

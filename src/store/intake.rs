@@ -77,6 +77,13 @@ pub(super) struct Packed {
     packed: Vec<(u64, Vec<u8>)>,
 }
 
+impl Packed {
+    /// About how much memory it holds.
+    pub fn weight(&self) -> usize {
+        self.packed.iter().map(|(_, lz4)| lz4.capacity()).sum::<usize>() + 1024 * (1 + self.packed.len())
+    }
+}
+
 impl From<Batch> for Packed {
     fn from(mut batch: Batch) -> Self {
         let raws = batch.arrivals.iter_mut().map(|arrival| std::mem::take(&mut arrival.raw));

@@ -30,6 +30,9 @@ impl Store {
     /// After a failure of the database, which may have come after a claim was committed.
     pub async fn release_inbox(&self, account: &AccountId, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
+        // The process is alive, so no message has crashed it.
+        let sql = "UPDATE messages SET strikes = 0 WHERE state = 'queued' AND account = $1 AND strikes > 0";
+        tx.run(sql, params![account]).await?;
         tx.void(Leases::OfInbox(account)).await?;
         tx.commit().await
     }

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod cases;
+mod damage;
 mod group;
 mod health;
 mod inbox;
@@ -32,6 +33,7 @@ use tokio::sync::watch;
 
 pub use self::approvals::ApprovalView;
 pub use self::cases::{CaseView, Raise};
+pub use self::damage::Damaged;
 pub use self::health::{HealthChange, SyncReport};
 pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
 pub use self::intake::{Arrival, Batch, Marks};
@@ -105,7 +107,7 @@ impl Store {
     async fn begin(&self, now: DateTime<Utc>) -> Result<Transaction<'_>> {
         // A deferred SQLite transaction that reads and then writes can fail at once, without waiting.
         let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
-        let db = self.writer.begin_with(statement).await.context("cannot write to the database")?;
+        let db = sql::answer(self.writer.begin_with(statement), "cannot write to the database").await?;
         Ok(Transaction { store: self, db, now, facts: Vec::new() })
     }
 }
@@ -115,7 +117,7 @@ async fn persist<F: Future<Output = Result<()>>>(finish: impl Fn() -> F) -> Resu
     let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
     loop {
         match finish().await {
-            Err(error) if !error.is::<LeaseLost>() && tokio::time::Instant::now() < deadline => {
+            Err(error) if !error.is::<LeaseLost>() && !error.is::<Damaged>() && tokio::time::Instant::now() < deadline => {
                 tracing::warn!("cannot record finished work yet: {error:#}");
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
@@ -169,7 +171,7 @@ impl Transaction<'_> {
             }
             self.append_facts().await?;
         }
-        self.db.commit().await.context("the database could not commit")?;
+        sql::answer(self.db.commit(), "the database could not commit").await?;
         if recorded {
             self.store.commits.send_replace(());
         }

@@ -6,15 +6,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::BoxFuture;
 use secrecy::{ExposeSecret, SecretString};
 use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
+use sqlx::pool::PoolConnectionMetadata;
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
 use super::sql::{self, params};
 use super::term::Term;
-use super::{Lock, Store};
+use super::{Lock, Store, damage};
 use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 
@@ -24,10 +26,17 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("cases", include_str!("migrations/0002_cases.sql")),
     ("timers", include_str!("migrations/0003_timers.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
+    ("strikes", include_str!("migrations/0008_strikes.sql")),
 ];
+
+const APPLIED: &str = "SELECT version FROM _sqlx_migrations";
 
 const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
+const PING_DEADLINE: Duration = Duration::from_secs(5);
+/// Up to these sizes every page of a SQLite file is checked. Beyond them that would hold up a start or a preflight.
+const CHECKED_AT_START: u64 = 8 << 20;
+const CHECKED_IN_PREFLIGHT: u64 = 1 << 30;
 
 /// Where the store is.
 #[derive(Clone)]
@@ -53,12 +62,22 @@ impl Database {
     /// Proves that the database answers, and changes nothing.
     pub async fn check(&self) -> Result<()> {
         if self.exists() {
+            self.refuse_damage(CHECKED_IN_PREFLIGHT).await?;
             let mut session = self.connect().await?;
             let sql = if self.url.is_some() { "SELECT 1" } else { "SELECT count(*) FROM sqlite_schema" };
             sql::fetch(&mut session, sql, params![]).await?;
+            let applied = sql::fetch(&mut session, APPLIED, params![]).await.map_or(0, |rows| rows.len());
             session.close().await?;
+            ensure!(applied <= MIGRATIONS.len(), NEWER_RELEASE);
         }
         Ok(())
+    }
+
+    async fn refuse_damage(&self, whole_up_to: u64) -> Result<()> {
+        if self.url.is_some() || !self.exists() {
+            return Ok(());
+        }
+        damage::inspect(&self.data_dir.join(SQLITE_FILE), whole_up_to).await
     }
 
     pub(super) async fn connect(&self) -> Result<AnyConnection> {
@@ -71,7 +90,7 @@ impl Database {
         sqlx::any::install_default_drivers();
         match &self.url {
             Some(url) => postgres_url(url),
-            None => sqlite_url(&self.data_dir.join(SQLITE_FILE)),
+            None => sqlite_url(&self.data_dir.join(SQLITE_FILE), "rwc"),
         }
     }
 
@@ -89,10 +108,11 @@ impl Database {
             PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000; PRAGMA cache_size = -8000"
                 .into()
         };
-        AnyPoolOptions::new()
+        let options = AnyPoolOptions::new().test_before_acquire(false);
+        let options = if self.url.is_some() { options.before_acquire(ping).after_release(ping) } else { options };
+        options
             .max_connections(connections)
             .acquire_timeout(WAIT_FOR_DATABASE)
-            .test_before_acquire(self.url.is_some())
             .after_connect(move |session, _| {
                 let setup = AssertSqlSafe(setup.clone());
                 Box::pin(async move { session.execute(setup).await.map(drop) })
@@ -103,9 +123,18 @@ impl Database {
     }
 }
 
-fn sqlite_url(path: &Path) -> Result<SecretString> {
+/// sqlx's own ping has no deadline, so a connection that has gone mute would keep its place in the pool for ever.
+fn ping(session: &mut AnyConnection, _: PoolConnectionMetadata) -> BoxFuture<'_, sqlx::Result<bool>> {
+    Box::pin(async move {
+        let answered = tokio::time::timeout(PING_DEADLINE, session.ping()).await;
+        answered.map_err(std::io::Error::from)?.map(|()| true)
+    })
+}
+
+pub(super) fn sqlite_url(path: &Path, mode: &str) -> Result<SecretString> {
+    sqlx::any::install_default_drivers();
     let file = url::Url::from_file_path(std::path::absolute(path)?).ok().context("`data_dir` is not a usable path")?;
-    Ok(format!("sqlite://{}?mode=rwc", file.path()).into())
+    Ok(format!("sqlite://{}?mode={mode}", file.path()).into())
 }
 
 /// sqlx falls back on plain text by default, which a password may use only on this machine.
@@ -126,6 +155,8 @@ fn postgres_url(text: &SecretString) -> Result<SecretString> {
 impl Store {
     /// Opens the store, creating or upgrading it if `lock` is held or free.
     pub async fn open(database: &Database, keys: Arc<Keys>, lock: Option<&Lock>) -> Result<Self> {
+        // What can still be read of a damaged file is of use, so a reader has only the schema checked.
+        database.refuse_damage(if lock.is_some() { CHECKED_AT_START } else { 0 }).await?;
         let postgres = database.url.is_some();
         let process: Arc<str> = format!("postroom {}", crate::id::random()).into();
         let store = Self {
@@ -164,7 +195,7 @@ impl Store {
         loop {
             // The query fails until the first migration has made its table.
             let applied =
-                self.read("SELECT version FROM _sqlx_migrations", params![]).await.map_or(0, |rows| rows.len());
+                self.read(APPLIED, params![]).await.map_or(0, |rows| rows.len());
             if applied > MIGRATIONS.len() {
                 bail!(NEWER_RELEASE);
             } else if applied == MIGRATIONS.len() {

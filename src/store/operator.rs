@@ -58,7 +58,7 @@ impl Store {
     /// Returns whether the message was requeued, and which actions were.
     pub async fn retry(&self, id: &Id, now: DateTime<Utc>) -> Result<(bool, Vec<ActionId>)> {
         let mut tx = self.begin(now).await?;
-        let sql = "UPDATE messages SET state = 'queued', attempts = 0, due_at = 0, error = NULL
+        let sql = "UPDATE messages SET state = 'queued', attempts = 0, strikes = 0, due_at = 0, error = NULL
             WHERE id = $1 AND state = 'quarantined' RETURNING seq";
         let requeued = !tx.run(sql, params![id.message.as_ref()]).await?.is_empty();
         if requeued {

@@ -19,6 +19,8 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(1);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(10 * 60);
 /// A service that asks for a longer wait is asked again after this one.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
+/// An action that was last tried further in the future than this has seen the clock set back, and is due at once.
+const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 /// Which ready actions a claim may take.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -152,8 +154,9 @@ impl Store {
                 SELECT (SELECT min(a.destination) FROM actions a WHERE a.state = 'ready' AND a.destination > waiting.destination)
                 FROM waiting WHERE destination IS NOT NULL)
             SELECT destination FROM waiting WHERE EXISTS
-                (SELECT 1 FROM actions a WHERE a.state = 'ready' AND a.destination = waiting.destination AND a.due_at <= $1)";
-        self.read(sql, params![now]).await?.iter().map(|row| row.json("destination")).collect()
+                (SELECT 1 FROM actions a WHERE a.state = 'ready' AND a.destination = waiting.destination
+                    AND (a.due_at <= $1 OR (a.lease IS NULL AND a.updated_at > $2)))";
+        self.read(sql, params![now, now + CLOCK_SLACK]).await?.iter().map(|row| row.json("destination")).collect()
     }
 
     /// Claims up to `limit` due actions, oldest first. Of each thread it takes only the oldest that is ready.
@@ -173,16 +176,17 @@ impl Store {
         if matches!(destination, Destination::Correspondent(_)) {
             tx.doubt_unfinished(now).await?;
         }
-        let sql = "UPDATE actions SET lease = $1, due_at = $2, attempts = attempts + 1 WHERE due_at <= $3 AND seq IN (
+        let sql = "UPDATE actions SET lease = $1, due_at = $2, attempts = attempts + 1
+            WHERE (due_at <= $3 OR lease IS NULL) AND seq IN (
                 SELECT a.seq FROM actions a
-                WHERE a.state = 'ready' AND a.destination = $4 AND a.due_at <= $3
+                WHERE a.state = 'ready' AND a.destination = $4 AND (a.due_at <= $3 OR (a.lease IS NULL AND a.updated_at > $8))
                 AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw', 'reply'))
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)
             RETURNING seq, id, message, destination, action, attempts, failures";
         let params =
-            params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit];
+            params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit, now + CLOCK_SLACK];
         let mut rows = tx.run(sql, params).await?;
         tx.commit().await?;
         rows.sort_by_cached_key(|row| row.count("seq").ok());

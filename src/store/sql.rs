@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, Utc};
@@ -14,6 +15,8 @@ use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId};
 
 /// SQLite finds each `$n` by a linear search, so a longer statement is slower, not faster.
 const ROWS_PER_STATEMENT: usize = 32;
+/// Longer than the database's own timeouts, which cannot help when the connection has gone mute.
+const ANSWER_DEADLINE: Duration = Duration::from_secs(70);
 
 #[derive(Debug, Clone)]
 pub enum Value {
@@ -80,7 +83,12 @@ pub async fn fetch<'c>(db: impl Executor<'c, Database = Any>, sql: &str, params:
         Value::Text(text) => query.bind(text),
         Value::Bytes(bytes) => query.bind(bytes),
     });
-    Ok(query.fetch_all(db).await.context("the database failed")?.into_iter().map(Row).collect())
+    Ok(answer(query.fetch_all(db), "the database failed").await?.into_iter().map(Row).collect())
+}
+
+pub async fn answer<T>(call: impl Future<Output = sqlx::Result<T>>, failed: &'static str) -> Result<T> {
+    let answered = tokio::time::timeout(ANSWER_DEADLINE, call).await.context("the database did not answer")?;
+    answered.map_err(|error| super::damage::explain(error, failed))
 }
 
 /// Runs `sql` for many rows at once, with `{rows}` standing for `($1, $2), ($3, $4), …`.

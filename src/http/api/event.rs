@@ -49,6 +49,8 @@ impl NewEvent {
         let account = account(store);
         let event = Event { metadata: self.metadata.unwrap_or_default(), ..Event::new(self.event_type, self.content) };
         let arrival = event.arrival(&account, &self.event_id.map_or_else(id::random, |key| key.0))?;
+        // Parsed JSON can be a hundred times its text, and the store may keep it waiting.
+        drop(event);
         let id = arrival.id.clone();
         Intake::new(store, SOURCE, config).deliver(&account.id, vec![arrival], Vec::new()).await?;
         Ok(id)

@@ -1,5 +1,6 @@
 //! Intake and the FIFO.
 
+use futures_util::FutureExt;
 use serde_json::json;
 
 use super::{Fixture, account, at, batch};
@@ -17,6 +18,8 @@ on_both_databases!(
     a_lease_that_was_taken_over_records_nothing,
     after_a_crash_each_claimed_message_comes_alone,
     a_quarantined_message_keeps_its_bytes_and_reason_and_can_be_retried,
+    only_strikes_in_a_row_or_very_many_claims_condemn_a_message,
+    deliveries_behind_a_stalled_database_are_refused_beyond_a_bound_and_the_rest_stored,
 );
 
 async fn claim(fixture: &Fixture, name: &str, seconds: i64) -> Option<Lease<Queued>> {
@@ -118,4 +121,35 @@ async fn a_quarantined_message_keeps_its_bytes_and_reason_and_can_be_retried(fix
     assert!(store.retry(&store.resolve("1").await.unwrap().unwrap(), at(1)).await.unwrap().0);
     let lease = claim(fixture, "a", 1).await.unwrap();
     assert_eq!((texts(&lease), lease.items[0].unfinished), (vec!["one"], 0));
+}
+
+async fn only_strikes_in_a_row_or_very_many_claims_condemn_a_message(fixture: &Fixture) {
+    for (name, outlived, claims) in [("crashing", false, 5), ("killed", true, 50)] {
+        fixture.take_in(name, &["one"]).await;
+        for number in 1..=claims + 1 {
+            let queued = claim(fixture, name, 0).await.unwrap().items.remove(0);
+            assert_eq!((queued.crashes, queued.raw.is_empty()), (number > claims, number > claims), "{name} {number}");
+            if outlived {
+                fixture.store.withdraw_strikes(&queued, at(0)).await.unwrap();
+            }
+            fixture.store.resume(&fixture.lock, at(0)).await.unwrap();
+        }
+    }
+}
+
+async fn deliveries_behind_a_stalled_database_are_refused_beyond_a_bound_and_the_rest_stored(fixture: &Fixture) {
+    // Nothing is awaited here, so on this one thread no commit can begin. Each sender hangs up at once.
+    let noise: Vec<u8> = std::iter::repeat_with(rand::random).take(128 << 10).collect();
+    let deliver = |n: usize| {
+        let mut batch = batch("a", &[&n.to_string()]);
+        batch.arrivals[0].raw = noise.clone();
+        fixture.store.take_in(batch, at(0)).now_or_never()
+    };
+    let taken = (0..600).take_while(|&n| deliver(n).is_none()).count();
+    assert!((400..=512).contains(&taken), "{taken} deliveries of 128 KiB were let wait");
+
+    let polled = Batch { cursor: Some(json!(1)), ..batch("b", &["mail"]) };
+    fixture.store.take_in(polled, at(0)).await.unwrap();
+    assert_eq!(fixture.take_in("a", &["later"]).await, 1);
+    assert_eq!(fixture.store.overview(&[], at(0)).await.unwrap().messages.queued, taken as u64 + 2);
 }

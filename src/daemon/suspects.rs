@@ -1,0 +1,39 @@
+//! Finding the message that crashes the process, without blaming one that was only in hand at a kill.
+//!
+//! A message whose claim was never finished is a suspect. Suspects are tried one at a time: the claim records a
+//! strike, the message goes through all that its bytes can steer, and the strike is withdrawn. That involves no
+//! service, so a kill is most unlikely to fall into it several times in a row, while a crash always does.
+
+use anyhow::Result;
+use chrono::Utc;
+use tokio::task::block_in_place;
+
+use super::Postroom;
+use super::assess::guarded;
+use crate::connector;
+use crate::id::AccountId;
+use crate::message::Unreadable;
+use crate::owner::Owner;
+use crate::store::{Lease, Queued};
+use crate::triage::{self, Context, plan};
+
+/// Claims a batch. If that is a suspect, it has been tried.
+pub async fn claim(postroom: &Postroom, account: &AccountId) -> Result<Option<Lease<Queued>>> {
+    let _alone = postroom.trying_a_suspect.lock().await;
+    let Some(mut lease) = postroom.store.claim_messages(account, Utc::now()).await? else { return Ok(None) };
+    if let [suspect @ Queued { unfinished: 1.., crashes: false, .. }] = lease.items.as_mut_slice() {
+        suspect.crashes = block_in_place(|| guarded(|| rehearse(suspect, &postroom.config.owner))).is_err();
+        postroom.store.withdraw_strikes(suspect, Utc::now()).await?;
+    }
+    Ok(Some(lease))
+}
+
+fn rehearse(queued: &Queued, owner: &Owner) -> Result<(), Unreadable> {
+    if let Ok(message) = connector::normalise(queued.format, &queued.raw) {
+        let mut verdict = triage::classify(&message, &Context { owner, flagged: queued.flagged, own_mail: false });
+        if let Some(invitation) = plan::invitation(&message, &verdict, owner) {
+            plan::answer(&message, &mut verdict, &invitation, Ok(Vec::new()), owner, Utc::now());
+        }
+    }
+    Ok(())
+}
