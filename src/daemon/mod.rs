@@ -79,7 +79,15 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
-        Ok(Self { config, database, store, connectors, stop: CancellationToken::new(), pace: Pace::default(), trying_a_suspect: Default::default() })
+        Ok(Self {
+            config,
+            database,
+            store,
+            connectors,
+            stop: CancellationToken::new(),
+            pace: Pace::default(),
+            trying_a_suspect: Default::default(),
+        })
     }
 
     /// Takes the lock, and with it over from whatever ran before.

@@ -115,7 +115,10 @@ fn payloads() {
     let (text, time) = ("<@U2|Sam> order #48213 is broken &amp; <https://example.net|late>", "2027-03-04T09:00:00Z");
     let pull = json!({ "id": 1, "number": 2, "title": "Tidy", "body": text, "user": { "login": "ada" },
         "html_url": "https://example.net/2", "created_at": time, "updated_at": time });
-    let (chat, from) = (json!({ "id": -1_000_000_000_042_i64, "type": "supergroup" }), json!({ "id": 7, "is_bot": false, "first_name": "Ada" }));
+    let (chat, from) = (
+        json!({ "id": -1_000_000_000_042_i64, "type": "supergroup" }),
+        json!({ "id": 7, "is_bot": false, "first_name": "Ada" }),
+    );
     let samples = [
         json!({ "action": "labeled", "label": { "name": "bug" }, "repository": { "full_name": "a/b" }, "pull_request": pull }),
         json!({ "type": "event_callback", "team_id": "T1", "event": { "type": "message", "channel": "C1", "user": "U1",
@@ -148,7 +151,8 @@ fn configurations() {
 
 #[test]
 fn schedules() {
-    let samples = ["*/5 9-17 1,15 * MON-FRI", "0 30 2 L 3 *", "2027-03-28 02:30", "2027-03-04T09:00:00+01:00", "1h 30m"];
+    let samples =
+        ["*/5 9-17 1,15 * MON-FRI", "0 30 2 L 3 *", "2027-03-28 02:30", "2027-03-04T09:00:00+01:00", "1h 30m"];
     run(&samples, "*|/|#|L|W|?|@daily|SUN|FEB|years|ms|T|Z", |text| {
         let text = Some(String::from_utf8_lossy(text).into_owned());
         let blank = Spec { text: "a".into(), ..Spec::default() };

@@ -117,7 +117,9 @@ async fn persist<F: Future<Output = Result<()>>>(finish: impl Fn() -> F) -> Resu
     let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
     loop {
         match finish().await {
-            Err(error) if !error.is::<LeaseLost>() && !error.is::<Damaged>() && tokio::time::Instant::now() < deadline => {
+            Err(error)
+                if !error.is::<LeaseLost>() && !error.is::<Damaged>() && tokio::time::Instant::now() < deadline =>
+            {
                 tracing::warn!("cannot record finished work yet: {error:#}");
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }

@@ -194,8 +194,7 @@ impl Store {
         let deadline = tokio::time::Instant::now() + Duration::from_secs(10);
         loop {
             // The query fails until the first migration has made its table.
-            let applied =
-                self.read(APPLIED, params![]).await.map_or(0, |rows| rows.len());
+            let applied = self.read(APPLIED, params![]).await.map_or(0, |rows| rows.len());
             if applied > MIGRATIONS.len() {
                 bail!(NEWER_RELEASE);
             } else if applied == MIGRATIONS.len() {

@@ -185,8 +185,16 @@ impl Store {
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)
             RETURNING seq, id, message, destination, action, attempts, failures";
-        let params =
-            params![token.as_str(), now + LEASE, now, json(destination)?, only, *scope == Scope::Operator, limit, now + CLOCK_SLACK];
+        let params = params![
+            token.as_str(),
+            now + LEASE,
+            now,
+            json(destination)?,
+            only,
+            *scope == Scope::Operator,
+            limit,
+            now + CLOCK_SLACK
+        ];
         let mut rows = tx.run(sql, params).await?;
         tx.commit().await?;
         rows.sort_by_cached_key(|row| row.count("seq").ok());

@@ -56,7 +56,9 @@ fn a_mail_of_the_largest_size_that_is_nothing_but_parts() {
 fn header_fields_and_subject() {
     let subject_as_field = |n: usize| format!("From: lee@example.org\n{}Subject: Seen\n\ntext", "X: 1\n".repeat(n - 2));
     holds_up_to(2000, |fields| classify(subject_as_field(fields))["subject"] == "Seen");
-    holds_up_to(500, |length| classify(format!("Subject: {}\n\ntext", "a".repeat(length)))["subject"] == "a".repeat(length));
+    holds_up_to(500, |length| {
+        classify(format!("Subject: {}\n\ntext", "a".repeat(length)))["subject"] == "a".repeat(length)
+    });
 }
 
 #[test]
@@ -116,7 +118,13 @@ fn bodies_headers_and_nesting_over_http() {
     postroom
         .add("source", hook_source())
         .add("source", Entry::new("slack").with("signing_secret", "heron-Slate-7731"))
-        .add("source", Entry::new("telegram").with("token", "1:heron-Token").with("webhook_secret", "heron-Wire-7731").with("api_url", "http://127.0.0.1:1"));
+        .add(
+            "source",
+            Entry::new("telegram")
+                .with("token", "1:heron-Token")
+                .with("webhook_secret", "heron-Wire-7731")
+                .with("api_url", "http://127.0.0.1:1"),
+        );
     let daemon = postroom.start();
     let api = Api::operator(&postroom, &daemon)
         .header("X-Slack-Request-Timestamp", &chrono::Utc::now().timestamp().to_string())
@@ -132,7 +140,13 @@ fn bodies_headers_and_nesting_over_http() {
     });
     holds_up_to(127, |depth| {
         let value = format!("{}{}", "[".repeat(depth - 2), "]".repeat(depth - 2));
-        api.call("POST", "/event", &format!(r#"{{"event_type":"web_message","content":"a","metadata":{{"a":{value}}}}}"#)).status != 400
+        api.call(
+            "POST",
+            "/event",
+            &format!(r#"{{"event_type":"web_message","content":"a","metadata":{{"a":{value}}}}}"#),
+        )
+        .status
+            != 400
     });
     let with_header = |size| Api::anonymous(&daemon).header("X", &"a".repeat(size)).get("/health").status;
     assert_eq!([63 * KIB, 129 * KIB].map(with_header), [200, 431]);

@@ -19,7 +19,8 @@ fn a_gigabyte_of_bodies_at_once_gets_503_and_the_daemon_goes_on() {
     let daemon = postroom.start();
     let (at_rest, body) = (daemon.memory("VmHWM"), vec![b' '; 10 * MIB]);
     let (length, signature) = (body.len() + 1, sign(b"another body"));
-    let head = format!("POST /hooks/github HTTP/1.0\r\nX-Hub-Signature-256: {signature}\r\nContent-Length: {length}\r\n\r\n");
+    let head =
+        format!("POST /hooks/github HTTP/1.0\r\nX-Hub-Signature-256: {signature}\r\nContent-Length: {length}\r\n\r\n");
     // Each lacks its last byte, so the daemon has to hold it or refuse it.
     let begin = |_| {
         let mut stream = TcpStream::connect(&daemon.address).unwrap();
@@ -36,7 +37,8 @@ fn a_gigabyte_of_bodies_at_once_gets_503_and_the_daemon_goes_on() {
         let _ = (stream.write_all(b" "), stream.read_to_end(&mut answer));
         String::from_utf8(answer).unwrap().to_lowercase()
     };
-    let (refused, held): (Vec<_>, Vec<_>) = streams.into_iter().map(finish).partition(|answer| answer.contains(" 503 "));
+    let (refused, held): (Vec<_>, Vec<_>) =
+        streams.into_iter().map(finish).partition(|answer| answer.contains(" 503 "));
     assert!(refused.len() > 50 && refused.iter().all(|answer| answer.contains("retry-after: 5")), "{held:?}");
     let grown = daemon.memory("VmHWM") - at_rest;
     assert!(grown < 200 << 20, "it grew by {grown} bytes");
@@ -50,7 +52,10 @@ fn events_that_swell_when_parsed_wait_for_a_locked_database_in_bounded_memory() 
     let daemon = postroom.start();
     let api = Api::with_token(&daemon, read_text(&postroom.path("data/token")).trim());
     // About 20 MB as a tree.
-    let body = format!(r#"{{"event_type":"web_message","content":"a","metadata":{{"a":[{}0]}}}}"#, r#"{"":0},"#.repeat(30_000));
+    let body = format!(
+        r#"{{"event_type":"web_message","content":"a","metadata":{{"a":[{}0]}}}}"#,
+        r#"{"":0},"#.repeat(30_000)
+    );
     let mut lock = Session::sqlite(&postroom);
     lock.run("BEGIN IMMEDIATE");
     let mut waiting = Vec::new();

@@ -101,8 +101,8 @@ fn the_queue_behaves_as_its_model() {
             match step {
                 Step::Add(numbers) => {
                     let texts: Vec<_> = numbers.iter().map(u8::to_string).collect();
-                    let stored = fixture.take_in(&names[side], &texts.iter().map(String::as_str).collect::<Vec<_>>());
-                    assert_eq!(stored.await, add(&mut queues[side], &numbers));
+                    let texts: Vec<_> = texts.iter().map(String::as_str).collect();
+                    assert_eq!(fixture.take_in(&names[side], &texts).await, add(&mut queues[side], &numbers));
                 }
                 Step::Claim(_) => {
                     let mut expected = Vec::<(String, u64)>::new();
@@ -116,14 +116,16 @@ fn the_queue_behaves_as_its_model() {
                     }
                     let lease = store.claim_messages(&account(&names[side]), at(now)).await.unwrap();
                     let claimed = lease.iter().flat_map(|lease| &lease.items);
-                    let claimed = claimed.map(|queued| (String::from_utf8_lossy(&queued.raw).into(), queued.unfinished));
+                    let claimed =
+                        claimed.map(|queued| (String::from_utf8_lossy(&queued.raw).into(), queued.unfinished));
                     assert_eq!(claimed.collect::<Vec<_>>(), expected);
                     leases.extend(lease.map(|lease| (turn, side, lease)));
                 }
                 Step::Finish(which, _) if !leases.is_empty() => {
                     let (turn, side, lease) = leases.remove(which.index(leases.len()));
                     let outcome = Err(Unreadable { defect: Defect::Malformed, text: String::new() });
-                    let conclusions = vec![Conclusion { sender: None, subject: None, details: None, outcome }; lease.items.len()];
+                    let conclusions =
+                        vec![Conclusion { sender: None, subject: None, details: None, outcome }; lease.items.len()];
                     let held = held(&mut queues[side], turn, lease.items.len());
                     let setting = Setting { mode: Mode::Act, raise_at: at(now) };
                     let finished = store.finish_messages(lease, conclusions, setting, at(now)).await;
@@ -151,7 +153,9 @@ fn intent(name: &str, number: u8, to: &Destination) -> Intent {
     let (cause, text) = (format!("{name} {number}"), String::from("Hello"));
     let action = if let Destination::Correspondent(_) = to {
         let to = Person { name: None, address: "lee@example.org".into() };
-        Action::Letter { letter: Letter { to, subject: text.clone(), text, html: None, calendar: None, unsubscribe: None } }
+        Action::Letter {
+            letter: Letter { to, subject: text.clone(), text, html: None, calendar: None, unsubscribe: None },
+        }
     } else {
         let id = NotificationId::derive(&[&cause]);
         Action::Alert { notification: Notification::new(id, NotificationKind::Alert, name, text.clone(), text) }
@@ -163,7 +167,11 @@ fn intent(name: &str, number: u8, to: &Destination) -> Intent {
 fn the_outbox_behaves_as_its_model() {
     check(async |fixture, to_correspondent, steps| {
         let (store, name) = (&fixture.store, id::random());
-        let to = if to_correspondent { Destination::Correspondent(account(&name)) } else { Destination::Channel(name.clone()) };
+        let to = if to_correspondent {
+            Destination::Correspondent(account(&name))
+        } else {
+            Destination::Channel(name.clone())
+        };
         let in_doubt = if to_correspondent { ActionState::Unknown } else { ActionState::Ready };
         let id_of = |item: &Item| intent(&name, item.number, &to).id;
         let (mut items, mut leases, mut now) = (Vec::new(), Vec::new(), 0);
@@ -192,7 +200,8 @@ fn the_outbox_behaves_as_its_model() {
                 }
                 Step::Finish(which, ends) if !leases.is_empty() => {
                     let (turn, lease) = leases.remove(which.index(leases.len()));
-                    let outcomes = lease.items.iter().cloned().zip(&ends).filter_map(|(one, end)| Some((one, outcome(*end)?)));
+                    let outcomes =
+                        lease.items.iter().cloned().zip(&ends).filter_map(|(one, end)| Some((one, outcome(*end)?)));
                     let groups = vec![Dispatched { outcomes: outcomes.collect(), receipts: Vec::new() }];
                     let held = held(&mut items, turn, lease.items.len());
                     let finished = store.finish_actions(lease, groups, at(now)).await;

@@ -33,8 +33,10 @@ impl Rig {
         while since.elapsed() < self.patience {
             let out = self.load.deliveries.are_out();
             let log = self.postroom.log();
-            let busy = |message: &Logged| message.state == "queued" || message.actions.iter().any(|a| a.state == "ready");
-            if out && log.iter().filter(|message| message.source != "github").count() >= mails && !log.iter().any(busy) {
+            let busy =
+                |message: &Logged| message.state == "queued" || message.actions.iter().any(|a| a.state == "ready");
+            if out && log.iter().filter(|message| message.source != "github").count() >= mails && !log.iter().any(busy)
+            {
                 return true;
             } else if log != before {
                 (before, since) = (log, Instant::now());
@@ -56,7 +58,8 @@ impl Rig {
         let ledger = self.audit_ledger(&log, &mut findings);
 
         let Findings(findings) = findings;
-        let (shown, said) = (findings[..findings.len().min(30)].join("\n"), crate::support::process::last_lines(&said, 20));
+        let (shown, said) =
+            (findings[..findings.len().min(30)].join("\n"), crate::support::process::last_lines(&said, 20));
         assert!(findings.is_empty(), "{} broken promises:\n{shown}\n--- postroom run\n{said}", findings.len());
         let (acknowledged, sent) = (self.load.deliveries.acknowledged(), self.load.deliveries.sent().len());
         assert_ne!(acknowledged, 0, "no delivery was acknowledged, so none was tested");
@@ -102,7 +105,11 @@ impl Rig {
         findings.expect("different notification ids".into(), distinct, subjects);
         for sent in self.load.desks.iter().flat_map(|desk| &desk.sent) {
             let (subject, expected) = (sent.mail.subject(), usize::from(sent.kind == Kind::Complaint));
-            findings.expect(format!("notification ids for {subject:?}"), ids.get(subject).map_or(0, BTreeSet::len), expected);
+            findings.expect(
+                format!("notification ids for {subject:?}"),
+                ids.get(subject).map_or(0, BTreeSet::len),
+                expected,
+            );
         }
         notifications.len() - distinct
     }

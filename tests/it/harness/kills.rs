@@ -7,8 +7,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
-use rand::{RngExt, SeedableRng};
 use rand::seq::SliceRandom;
+use rand::{RngExt, SeedableRng};
 
 use super::Rig;
 use crate::support::PATIENCE;
@@ -91,7 +91,9 @@ impl Rig {
             Window::Triaging => calendar.set_closed(true),
             Window::Notified => channel.set_closed(true),
             Window::Imap(desk, fault) => load.desks[desk].proxy.inject(fault),
-            Window::Committing(moment) => line.unwrap().inject(Mishap { words: "COMMIT", after, moment, how: Break::Mute }),
+            Window::Committing(moment) => {
+                line.unwrap().inject(Mishap { words: "COMMIT", after, moment, how: Break::Mute })
+            }
             _ => {}
         }
         let (acknowledged, left_behind) = (load.deliveries.acknowledged(), being_sealed(postroom));
@@ -103,7 +105,9 @@ impl Rig {
                 load.wave();
                 sleep(Duration::from_millis(delay));
             }
-            Window::Acknowledged => watch("a delivery is acknowledged", || load.deliveries.acknowledged() > acknowledged),
+            Window::Acknowledged => {
+                watch("a delivery is acknowledged", || load.deliveries.acknowledged() > acknowledged)
+            }
             Window::Triaging => watch("the calendar is asked", || calendar.is_holding()),
             Window::Notified => watch("a notification arrives", || channel.is_holding()),
             Window::Imap(desk, _) => watch("the IMAP command is sent", || load.desks[desk].proxy.is_sound()),

@@ -149,7 +149,8 @@ impl Link {
                 continue;
             }
             let bytes = &buffer[..length];
-            let broken = if from_client { self.on_command(state, bytes) } else { self.in_answer.lock().unwrap().take() };
+            let broken =
+                if from_client { self.on_command(state, bytes) } else { self.in_answer.lock().unwrap().take() };
             if let Some(how) = broken {
                 let _ = to.write_all(&bytes[..length / 2]);
                 self.suffer(how);
