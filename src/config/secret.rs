@@ -82,7 +82,10 @@ async fn run(words: &[String], folder: &PathBuf) -> Result<SecretString, Failure
             .spawn()?;
         let mut text = String::new();
         if let Some(stdout) = child.stdout.take() {
-            stdout.take(MAX_OUTPUT_BYTES).read_to_string(&mut text).await?;
+            stdout.take(MAX_OUTPUT_BYTES + 1).read_to_string(&mut text).await?;
+        }
+        if text.len() as u64 > MAX_OUTPUT_BYTES {
+            return Err(std::io::Error::other(format!("it prints more than {} KiB", MAX_OUTPUT_BYTES >> 10)));
         }
         let status = child.wait().await?;
         if status.success() { Ok(text) } else { Err(std::io::Error::other(status.to_string())) }

@@ -14,10 +14,10 @@ use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
 
-const KIB: usize = 1 << 10;
-const MIB: usize = 1 << 20;
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
 
-fn capped() -> Postroom {
+pub fn capped() -> Postroom {
     let mut postroom = Postroom::unconfigured();
     // Each thread's stack counts, so their number must not follow the machine's.
     postroom.env("TOKIO_WORKER_THREADS", "2").memory = 256 << 20;
@@ -31,7 +31,7 @@ fn classify(mail: impl AsRef<[u8]>) -> Value {
 }
 
 #[track_caller]
-fn holds_up_to(limit: usize, mut holds: impl FnMut(usize) -> bool) {
+pub fn holds_up_to(limit: usize, mut holds: impl FnMut(usize) -> bool) {
     assert_eq!((holds(limit), holds(limit + 1)), (true, false), "at {limit} and past it");
 }
 
@@ -59,6 +59,20 @@ fn header_fields_and_subject() {
     holds_up_to(500, |length| {
         classify(format!("Subject: {}\n\ntext", "a".repeat(length)))["subject"] == "a".repeat(length)
     });
+}
+
+#[test]
+fn one_field_and_the_text_that_is_read() {
+    holds_up_to(16 * KIB, |size| classify(format!("Subject:a{}b\n\ntext", " ".repeat(size - 2)))["subject"] == "a b");
+    let is_read = |content_type, padding: String| {
+        let mail = format!("Subject: a\nContent-Type: {content_type}\n\n{padding}My order #48213 is broken. I want a refund.");
+        classify(mail)["order_ids"] == json!(["48213"])
+    };
+    assert_eq!([511 * KIB, 512 * KIB].map(|size| is_read("text/html", "<i> ".repeat(size / 4))), [true, false]);
+    assert!(!is_read("text/plain", "\n".repeat(128 * KIB)));
+    let parameter = |size| format!("multipart/mixed; a={}; boundary=b\n\n--b\nContent-Transfer-Encoding: base64", "a".repeat(size));
+    let hidden = |size| classify(format!("Subject: a\nContent-Type: {}\n\nb3JkZXIgIzQ4MjEz\n--b--", parameter(size)));
+    assert_eq!([2000, 2 * KIB].map(|size| hidden(size)["order_ids"] == json!(["48213"])), [true, false]);
 }
 
 #[test]
@@ -94,22 +108,11 @@ fn a_calendars_size_and_lines() {
         postroom.add("source", maildir.source()).calendar(&ics).run(&["run", "--once"]);
         postroom.run(&["why", "1"]).exits(0).text().contains("The calendar is free")
     };
+    let never = |n| Event::at(&format!("{n}"), next(Weekday::Sun, 3)).line("RRULE:FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30");
+    assert!(!is_read(calendar(&Vec::from_iter((0..11).map(never)))));
     let empty = calendar(&[]);
     holds_up_to(1_000_000, |lines| is_read(empty.clone() + &"\n".repeat(lines - empty.split('\n').count())));
     assert!(!is_read(empty.clone() + &" ".repeat(32 * MIB + 1 - empty.len())));
-}
-
-#[test]
-fn the_configuration_file_and_a_timers_text() {
-    let postroom = capped();
-    holds_up_to(MIB, |size| {
-        postroom.write("postroom.toml", "#".repeat(size));
-        postroom.run(&["timer", "list"]).code != Some(2)
-    });
-    holds_up_to(16 * KIB, |size| {
-        let timer = json!([{ "name": "a", "text": "a".repeat(size), "every": "1h" }]);
-        capped().set("timer", timer).run(&["timer", "list"]).code != Some(2)
-    });
 }
 
 #[test]
@@ -125,12 +128,14 @@ fn bodies_headers_and_nesting_over_http() {
                 .with("webhook_secret", "heron-Wire-7731")
                 .with("api_url", "http://127.0.0.1:1"),
         );
-    let daemon = postroom.start();
+    let unipile = Entry::new("unipile").with("dsn", "http://127.0.0.1:1").with("token", "heron-Token");
+    let daemon = postroom.add("source", unipile.with("webhook_secret", "heron-Post-7731")).start();
     let api = Api::operator(&postroom, &daemon)
+        .header("Unipile-Auth", "heron-Post-7731")
         .header("X-Slack-Request-Timestamp", &chrono::Utc::now().timestamp().to_string())
         .header("X-Slack-Signature", &format!("v0={}", "0".repeat(64)))
         .header("X-Telegram-Bot-Api-Secret-Token", "heron-Wire-7731");
-    for (path, limit) in [("/event", MIB), ("/hooks/telegram", MIB), ("/hooks/slack", 4 * MIB)] {
+    for (path, limit) in [("/event", MIB), ("/hooks/telegram", MIB), ("/hooks/slack", 4 * MIB), ("/hooks/unipile", 16 * MIB)] {
         holds_up_to(limit, |size| api.call("POST", path, &" ".repeat(size)).status != 413);
     }
     holds_up_to(500, |items| api.get(&format!("/api/messages?limit={items}")).status == 200);

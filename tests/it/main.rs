@@ -28,6 +28,7 @@ mod harness;
 mod heartbeat;
 mod intake;
 mod limits;
+mod limits_setup;
 mod maildir;
 mod main_job;
 mod meetings;
