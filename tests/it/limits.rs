@@ -65,12 +65,14 @@ fn header_fields_and_subject() {
 fn one_field_and_the_text_that_is_read() {
     holds_up_to(16 * KIB, |size| classify(format!("Subject:a{}b\n\ntext", " ".repeat(size - 2)))["subject"] == "a b");
     let is_read = |content_type, padding: String| {
-        let mail = format!("Subject: a\nContent-Type: {content_type}\n\n{padding}My order #48213 is broken. I want a refund.");
+        let mail =
+            format!("Subject: a\nContent-Type: {content_type}\n\n{padding}My order #48213 is broken. I want a refund.");
         classify(mail)["order_ids"] == json!(["48213"])
     };
     assert_eq!([511 * KIB, 512 * KIB].map(|size| is_read("text/html", "<i> ".repeat(size / 4))), [true, false]);
     assert!(!is_read("text/plain", "\n".repeat(128 * KIB)));
-    let parameter = |size| format!("multipart/mixed; a={}; boundary=b\n\n--b\nContent-Transfer-Encoding: base64", "a".repeat(size));
+    let parameter =
+        |size| format!("multipart/mixed; a={}; boundary=b\n\n--b\nContent-Transfer-Encoding: base64", "a".repeat(size));
     let hidden = |size| classify(format!("Subject: a\nContent-Type: {}\n\nb3JkZXIgIzQ4MjEz\n--b--", parameter(size)));
     assert_eq!([2000, 2 * KIB].map(|size| hidden(size)["order_ids"] == json!(["48213"])), [true, false]);
 }
@@ -135,7 +137,9 @@ fn bodies_headers_and_nesting_over_http() {
         .header("X-Slack-Request-Timestamp", &chrono::Utc::now().timestamp().to_string())
         .header("X-Slack-Signature", &format!("v0={}", "0".repeat(64)))
         .header("X-Telegram-Bot-Api-Secret-Token", "heron-Wire-7731");
-    for (path, limit) in [("/event", MIB), ("/hooks/telegram", MIB), ("/hooks/slack", 4 * MIB), ("/hooks/unipile", 16 * MIB)] {
+    for (path, limit) in
+        [("/event", MIB), ("/hooks/telegram", MIB), ("/hooks/slack", 4 * MIB), ("/hooks/unipile", 16 * MIB)]
+    {
         holds_up_to(limit, |size| api.call("POST", path, &" ".repeat(size)).status != 413);
     }
     holds_up_to(500, |items| api.get(&format!("/api/messages?limit={items}")).status == 200);

@@ -19,7 +19,10 @@ fn the_configuration_file_its_timers_and_its_repositories() {
     assert_eq!([timer("a".into(), "1s"), timer("a".into(), "999ms")], [true, false]);
     holds_up_to(500, |count| {
         let repos: Vec<_> = (0..count).map(|n| format!("acme/shop{n}")).collect();
-        is_taken("source", json!([{ "kind": "github", "token": "heron-Token", "repos": repos, "api_url": "http://127.0.0.1:1" }]))
+        is_taken(
+            "source",
+            json!([{ "kind": "github", "token": "heron-Token", "repos": repos, "api_url": "http://127.0.0.1:1" }]),
+        )
     });
     holds_up_to(MIB, |size| {
         let postroom = capped();
@@ -82,7 +85,10 @@ fn a_services_answer() {
     server.answer(200, &format!("[{}]", " ".repeat(32 * MIB - 1)));
     for source in [
         Entry::new("github").with("token", "heron-Token").with("repos", ["acme/shop"]).with("api_url", server.url("")),
-        Entry::new("slack").with("bot_token", "xoxb-heron").with("channels", ["C0123456789"]).with("api_url", server.url("")),
+        Entry::new("slack")
+            .with("bot_token", "xoxb-heron")
+            .with("channels", ["C0123456789"])
+            .with("api_url", server.url("")),
         Entry::new("telegram").with("token", "1:heron-Token").with("api_url", server.url("")),
         Entry::new("unipile").with("token", "heron-Token").with("dsn", server.url("")),
     ] {
