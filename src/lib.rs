@@ -5,6 +5,7 @@
 
 mod acceptance;
 mod action;
+mod backtest;
 mod button;
 mod calendar;
 mod case;
@@ -20,9 +21,11 @@ mod fuzz;
 mod http;
 mod id;
 mod mail;
+mod meeting;
 mod message;
 mod owner;
 mod route;
+mod rule;
 mod scrub;
 mod store;
 mod text;

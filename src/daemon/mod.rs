@@ -5,9 +5,11 @@ mod duties;
 mod follow_up;
 mod heartbeat;
 mod lanes;
+mod meetings;
 mod membership;
 pub mod preflight;
 pub mod seal;
+mod sent;
 mod supervise;
 mod suspects;
 mod timers;
@@ -143,7 +145,13 @@ impl Postroom {
     }
 
     pub fn dispatcher(&self) -> Dispatcher<'_> {
-        Dispatcher { store: &self.store, connectors: &self.connectors, pace: &self.pace, stop: &self.stop }
+        Dispatcher {
+            config: &self.config,
+            store: &self.store,
+            connectors: &self.connectors,
+            pace: &self.pace,
+            stop: &self.stop,
+        }
     }
 
     fn scope(&self) -> Scope {

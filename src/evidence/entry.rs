@@ -13,6 +13,7 @@ use crate::case::{ApprovalState, By, CaseChange};
 use crate::failure::FailureKind;
 use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, Term, TimerId};
 use crate::message::{Defect, EventType};
+use crate::rule::Cause;
 use crate::verdict::{Answer, Label, Signal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -69,6 +70,15 @@ pub enum Fact {
     Returned {
         message: MessageId,
         action: ActionId,
+    },
+    /// The owner gave this label to the mail of this one's sender.
+    Corrected {
+        message: MessageId,
+        label: Label,
+        cause: Cause,
+    },
+    CorrectionWithdrawn {
+        message: MessageId,
     },
     Triaged {
         message: MessageId,
@@ -197,6 +207,8 @@ impl Fact {
             Self::Received { message, .. }
             | Self::Repeated { message }
             | Self::Returned { message, .. }
+            | Self::Corrected { message, .. }
+            | Self::CorrectionWithdrawn { message }
             | Self::Triaged { message, .. }
             | Self::Quarantined { message, .. }
             | Self::CaseOpened { message, .. }

@@ -10,12 +10,14 @@ mod intake;
 mod leases;
 mod ledger;
 mod lock;
+mod meetings;
 mod nodes;
 mod open;
 mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod senders;
 mod sql;
 mod term;
 #[cfg(test)]
@@ -39,10 +41,12 @@ pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
 pub use self::intake::{Arrival, Batch, Marks};
 pub use self::ledger::{LedgerRow, Seal};
 pub use self::lock::Lock;
+pub use self::meetings::Claimant;
 pub use self::nodes::{Node, source_duty};
 pub use self::open::Database;
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
+pub use self::senders::{Archived, CorrectionView};
 use self::sql::{Row, Value, params};
 pub use self::timers::TimerView;
 pub use self::view::{ActionView, MessageState, MessageView, Overview};
@@ -113,7 +117,7 @@ impl Store {
 }
 
 /// Finished work is worth waiting for a database that is briefly full, locked or away.
-async fn persist<F: Future<Output = Result<()>>>(finish: impl Fn() -> F) -> Result<()> {
+async fn persist<T, F: Future<Output = Result<T>>>(finish: impl Fn() -> F) -> Result<T> {
     let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
     loop {
         match finish().await {

@@ -2,6 +2,7 @@
 
 mod drafts;
 mod folders;
+mod history;
 mod sent;
 mod session;
 mod sync;
@@ -18,6 +19,7 @@ use tokio::sync::Mutex;
 
 use self::folders::Folders;
 use self::session::{Access, Session};
+use super::history::History;
 use super::intake::Account;
 use super::net::smtp::Smtp;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
@@ -92,6 +94,10 @@ impl Source for Imap {
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
         Some(Box::new(sync::ImapPoller::new(self)))
+    }
+
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {

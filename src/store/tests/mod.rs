@@ -22,6 +22,7 @@ mod model;
 mod nodes;
 mod opening;
 mod outbox;
+mod senders;
 
 use std::sync::Arc;
 

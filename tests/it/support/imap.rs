@@ -110,7 +110,10 @@ impl Mailbox {
 
     pub fn folders(&self) -> Vec<String> {
         let responses = self.command("LIST \"\" *").into_iter();
-        responses.map(|response| response.text).filter(|text| text.starts_with("* LIST")).collect()
+        let mut folders: Vec<_> = responses.map(|it| it.text).filter(|text| text.starts_with("* LIST")).collect();
+        // Dovecot's order changes when a folder is first opened.
+        folders.sort();
+        folders
     }
 
     /// One of STATUS's numbers, such as `MESSAGES` or `UIDVALIDITY`.

@@ -17,6 +17,7 @@ pub mod postgres;
 pub mod postroom;
 pub mod process;
 pub mod proxy;
+pub mod radicale;
 pub mod receiver;
 pub mod relay;
 pub mod session;
