@@ -10,29 +10,33 @@ use tokio::task::block_in_place;
 
 use super::Postroom;
 use super::assess::guarded;
+use crate::config::Config;
 use crate::connector;
 use crate::id::AccountId;
+use crate::meeting::hold::Standing;
 use crate::message::Unreadable;
-use crate::owner::Owner;
 use crate::store::{Lease, Queued};
-use crate::triage::{self, Context, plan};
+use crate::triage::{self, Context, meeting};
 
 /// Claims a batch. If that is a suspect, it has been tried.
 pub async fn claim(postroom: &Postroom, account: &AccountId) -> Result<Option<Lease<Queued>>> {
     let _alone = postroom.trying_a_suspect.lock().await;
     let Some(mut lease) = postroom.store.claim_messages(account, Utc::now()).await? else { return Ok(None) };
     if let [suspect @ Queued { unfinished: 1.., crashes: false, .. }] = lease.items.as_mut_slice() {
-        suspect.crashes = block_in_place(|| guarded(|| rehearse(suspect, &postroom.config.owner))).is_err();
+        suspect.crashes = block_in_place(|| guarded(|| rehearse(suspect, &postroom.config))).is_err();
         postroom.store.withdraw_strikes(suspect, Utc::now()).await?;
     }
     Ok(Some(lease))
 }
 
-fn rehearse(queued: &Queued, owner: &Owner) -> Result<(), Unreadable> {
+fn rehearse(queued: &Queued, Config { owner, rules, .. }: &Config) -> Result<(), Unreadable> {
     if let Ok(message) = connector::normalise(queued.format, &queued.raw) {
-        let mut verdict = triage::classify(&message, &Context { owner, flagged: queued.flagged, own_mail: false });
-        if let Some(invitation) = plan::invitation(&message, &verdict, owner) {
-            plan::answer(&message, &mut verdict, &invitation, Ok(Vec::new()), owner, Utc::now());
+        let context = Context { owner, rules, standing: Default::default(), flagged: queued.flagged, own_mail: false };
+        let (mut verdict, now) = (triage::classify(&message, &context), Utc::now());
+        if let Some(asked) = meeting::read(&message, &mut verdict, owner, now) {
+            asked.answer(&Ok(Vec::new()), &Standing::Current(Default::default()), owner, now);
+        } else {
+            meeting::cancellation(&message, &queued.id, &verdict, owner);
         }
     }
     Ok(())

@@ -11,10 +11,12 @@ use crate::config::Config;
 use crate::connector::normalise;
 use crate::id::ActionId;
 use crate::mail::{self, mbox, reply};
+use crate::meeting::hold::Standing;
 use crate::message::{Format, Message};
 use crate::owner::Owner;
 use crate::timer::Spec;
-use crate::triage::{self, Context, plan};
+use crate::triage::meeting::{self, Response};
+use crate::triage::{self, Context};
 
 const MAIL_WORDS: &str = "=?utf-8?q?|=?gb2312?b?|?=|=\r\n|=E8|=0D=0A|--b\r\n|--b--|boundary=|charset=|utf-16|iso-2022-jp|\
     base64|quoted-printable|multipart/digest|message/rfc822|text/html|text/calendar|<!--|-->|<script>|</|&#x|&#|&amp;|\
@@ -58,14 +60,16 @@ fn now() -> DateTime<Utc> {
 fn handle(message: &Message) -> bool {
     assert!(!message.subject.contains(char::is_control), "the subject could forge a header or drive a terminal");
     let owner = Owner::sample();
-    let mut verdict = triage::classify(message, &Context { owner: &owner, flagged: false, own_mail: false });
+    let rules = Default::default();
+    let context =
+        Context { owner: &owner, rules: &rules, standing: Default::default(), flagged: false, own_mail: false };
+    let mut verdict = triage::classify(message, &context);
     assert!((0.0..=1.0).contains(&verdict.confidence));
-    let Some(invitation) = plan::invitation(message, &verdict, &owner) else { return false };
-    assert!(invitation.window(now()).is_none_or(|window| window.start <= window.end));
-    let answer = plan::answer(message, &mut verdict, &invitation, Ok(Vec::new()), &owner, now());
-    let Some(Ok(draft)) = answer.map(|answer| reply::compose(&answer, &ActionId::derive(&["1"]), now())) else {
-        return false;
-    };
+    let Some(asked) = meeting::read(message, &mut verdict, &owner, now()) else { return false };
+    assert!(asked.request.window(now()).is_none_or(|window| window.start <= window.end));
+    let outcome = asked.answer(&Ok(Vec::new()), &Standing::Current(Default::default()), &owner, now());
+    let Some(Response::Draft(answer)) = outcome.response else { return false };
+    let Ok(draft) = reply::compose(&answer, &ActionId::derive(&["1"]), now()) else { return false };
     assert_eq!(draft.envelope().to().len(), 1, "the stranger's text has added a recipient");
     mail::parse(&draft.formatted()).unwrap();
     true
@@ -98,6 +102,18 @@ fn mbox_files() {
 fn invitations() {
     let head = b"From: lee@example.org\r\nTo: sam@example.com\r\nContent-Type: text/calendar; method=REQUEST\r\n\r\n";
     run(&CALENDARS, CALENDAR_WORDS, |ics| mail::parse(&[head, ics].concat()).is_ok_and(|message| handle(&message)));
+}
+
+#[test]
+fn times_in_words() {
+    let head = b"From: lee@example.org\r\nTo: sam@example.com\r\nDate: Thu, 4 Mar 2027 09:00:00 +0100\r\n\
+        Subject: Meeting\r\nContent-Type: text/plain; charset=utf-8\r\n\r\n";
+    let samples = [
+        "Can we meet on Friday 12 March from 3pm to 4:30pm CET?",
+        "Can we meet in 2 weeks, on 2027-03-18 at 10:00 UTC+1, for 45 minutes?",
+    ];
+    let words = "tomorrow|next |last |noon|am|years|hours|UTC-|/|.|th|February|下周三|下午|点|月|号|until ";
+    run(&samples, words, |text| mail::parse(&[head, text].concat()).is_ok_and(|message| handle(&message)));
 }
 
 #[test]

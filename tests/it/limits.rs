@@ -42,7 +42,7 @@ fn multipart(parts: usize) -> String {
 #[test]
 fn mime_levels_and_parts() {
     let level = |n| format!("Content-Type: multipart/mixed; boundary=b{n}x\n\n--b{n}x\n");
-    let nested = |levels| format!("Subject: a\n{}\ntext", (0..levels).map(level).collect::<String>());
+    let nested = |levels: usize| format!("Subject: a\n{}\ntext", (0..levels).map(level).collect::<String>());
     holds_up_to(32, |levels| classify(nested(levels))["error"].is_null());
     holds_up_to(1000, |parts| classify(multipart(parts))["error"].is_null());
 }
@@ -173,6 +173,8 @@ fn a_client_beyond_the_last_connection_is_served_when_a_silent_one_is_dropped() 
     let mut answer = String::new();
     last.read_to_string(&mut answer).unwrap();
     assert!(answer.contains(" 200 "), "{answer}");
-    let is_closed = |stream: &mut TcpStream| stream.set_nonblocking(true).and_then(|()| stream.read(&mut [0])).is_ok();
+    let is_closed = |stream: &mut TcpStream| {
+        stream.set_nonblocking(true).and_then(|()| stream.read(&mut [0])).is_ok_and(|n| n == 0)
+    };
     assert!(silent.iter_mut().any(is_closed), "it was served while 512 others were open");
 }

@@ -14,7 +14,7 @@ use crate::support::session::Session;
 #[test]
 fn the_configuration_file_its_timers_and_its_repositories() {
     let is_taken = |key, value| capped().set(key, value).run(&["timer", "list"]).code == Some(0);
-    let timer = |text, every| is_taken("timer", json!([{ "name": "a", "text": text, "every": every }]));
+    let timer = |text: String, every: &str| is_taken("timer", json!([{ "name": "a", "text": text, "every": every }]));
     holds_up_to(16 * KIB, |size| timer("a".repeat(size), "1h"));
     assert_eq!([timer("a".into(), "1s"), timer("a".into(), "999ms")], [true, false]);
     holds_up_to(500, |count| {
@@ -64,7 +64,7 @@ fn a_mail_from_notify() {
     server.answer(202, "");
     let channel = Entry::new("sendgrid").with("api_key", "SG.heron").with("api_url", server.url(""));
     postroom.add("notify", channel.with("name", "mail").with("from", "sam@example.com").with("to", "lee@example.org"));
-    let is_sent = |flag, value, times| {
+    let is_sent = |flag: &str, value: &str, times| {
         postroom.run(&[vec!["notify", "mail", "Hello"], [flag, value].repeat(times)].concat()).code == Some(0)
     };
     let is_sent_at = |flag, size| {

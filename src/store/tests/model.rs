@@ -125,7 +125,10 @@ fn the_queue_behaves_as_its_model() {
                     let (turn, side, lease) = leases.remove(which.index(leases.len()));
                     let outcome = Err(Unreadable { defect: Defect::Malformed, text: String::new() });
                     let conclusions =
-                        vec![Conclusion { sender: None, subject: None, details: None, outcome }; lease.items.len()];
+                        vec![
+                            Conclusion { sender: None, from: None, subject: None, details: None, outcome };
+                            lease.items.len()
+                        ];
                     let held = held(&mut queues[side], turn, lease.items.len());
                     let setting = Setting { mode: Mode::Act, raise_at: at(now) };
                     let finished = store.finish_messages(lease, conclusions, setting, at(now)).await;

@@ -29,7 +29,7 @@ impl Rig {
     /// Waits until the daemon has done all its work, or has made no progress for too long. Returns which.
     pub fn settle(&self) -> bool {
         let mails: usize = self.load.desks.iter().map(|desk| desk.sent.len()).sum();
-        let (mut before, mut since) = (Vec::new(), Instant::now());
+        let (mut before, mut since) = (Vec::<Logged>::new(), Instant::now());
         while since.elapsed() < self.patience {
             let out = self.load.deliveries.are_out();
             let log = self.postroom.log();
@@ -70,7 +70,7 @@ impl Rig {
 
     fn audit_log(&self, log: &[Logged], findings: &mut Findings) {
         findings.expect("seq has no gaps".into(), log.iter().map(|m| m.seq).eq(1..=log.len() as u64), true);
-        let mut logged = HashMap::<_, Vec<_>>::new();
+        let mut logged = HashMap::<String, Vec<String>>::new();
         for message in log {
             let outcome = [vec![message.state.clone()], message.actions()].concat().join(", ");
             logged.entry(message.subject.clone().unwrap_or_default()).or_default().push(outcome);
@@ -120,14 +120,14 @@ impl Rig {
         findings.expect("folders among the bundles".into(), folders, bundles.len());
         let mut following: HashMap<_, _> =
             bundles.iter().map(|bundle| (bundle.manifest()["previous"].as_str().map(str::to_owned), bundle)).collect();
-        let (mut previous, mut chained, mut ledger) = (None, 0, Vec::new());
+        let (mut previous, mut chained, mut ledger) = (None::<String>, 0, Vec::<Value>::new());
         while let Some(bundle) = following.remove(&previous) {
             self.postroom.verify(bundle);
             ledger.extend(bundle.entries());
             (previous, chained) = (Some(bundle.digest()), chained + 1);
         }
         findings.expect("bundles on one chain".into(), chained, bundles.len());
-        findings.expect("the ledger has no gaps".into(), ledger.iter().zip(1..).all(|(e, n)| e["n"] == n), true);
+        findings.expect("the ledger has no gaps".into(), ledger.iter().zip(1_u64..).all(|(e, n)| e["n"] == n), true);
 
         let mut counts = HashMap::<_, usize>::new();
         for entry in &ledger {
@@ -152,8 +152,8 @@ impl Rig {
 
 fn audit_mailbox(desk: &Desk, findings: &mut Findings) {
     let mailbox = desk.dovecot.mailbox();
-    let by = |folder, key: fn(&Stored) -> String| {
-        let mut mails = HashMap::<_, Vec<_>>::new();
+    let by = |folder: &str, key: fn(&Stored) -> String| {
+        let mut mails = HashMap::<String, Vec<Stored>>::new();
         mailbox.list(folder).into_iter().for_each(|stored| mails.entry(key(&stored)).or_default().push(stored));
         mails
     };

@@ -41,7 +41,7 @@ pub struct Deliveries {
 
 impl Deliveries {
     pub fn start(port: Port) -> Self {
-        let state = Arc::default();
+        let state = Arc::<Mutex<State>>::default();
         for _ in 0..SENDERS {
             let (state, port) = (Arc::downgrade(&state), port.number);
             thread::spawn(move || keep_sending(&state, port));

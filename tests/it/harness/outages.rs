@@ -104,9 +104,9 @@ fn a_disk_that_takes_no_byte_loses_nothing(mut rig: Rig) {
 }
 
 fn a_clock_that_jumps_loses_nothing_and_delays_no_retry(mut rig: Rig) {
-    let libraries = fs::read_dir("/usr/lib").unwrap().flatten().map(|e| e.path().join("faketime/libfaketimeMT.so.1"));
-    let library =
-        libraries.into_iter().find(|path| path.exists()).expect("libfaketime is missing: tests/run installs it");
+    let mut libraries =
+        fs::read_dir("/usr/lib").unwrap().flatten().map(|e| e.path().join("faketime/libfaketimeMT.so.1"));
+    let library = libraries.find(|path| path.exists()).expect("libfaketime is missing: tests/run installs it");
     let clock = rig.postroom.write("clock", "+0");
     rig.postroom
         .env("LD_PRELOAD", library.to_str().unwrap())
