@@ -18,6 +18,8 @@ mod dispatch;
 mod encoder;
 mod evidence;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod id;
 mod mail;

@@ -15,6 +15,7 @@ pub mod seal;
 pub mod service;
 mod sent;
 mod supervise;
+mod suspects;
 mod timers;
 
 use std::path::PathBuf;
@@ -54,6 +55,7 @@ pub struct Postroom {
     adviser: Option<adviser::Adviser>,
     pub stop: CancellationToken,
     pace: Pace,
+    trying_a_suspect: tokio::sync::Mutex<()>,
 }
 
 pub async fn database(config: &Config) -> Result<Database> {
@@ -95,6 +97,7 @@ impl Postroom {
             connectors,
             encoder: None,
             adviser,
+            trying_a_suspect: Default::default(),
             stop: CancellationToken::new(),
             pace: Pace::default(),
         })

@@ -1,9 +1,10 @@
-//! Checks against packages that others wrote. `tests/run --full` installs them.
+//! Slow checks, and checks against packages that others wrote. `tests/run --full` installs them.
 
 mod browser;
 mod console;
 mod deploy;
 mod encoder;
 mod github;
+mod harness;
 mod openapi;
 mod telegram;

@@ -19,6 +19,8 @@ pub mod process;
 pub mod proxy;
 pub mod radicale;
 pub mod receiver;
+pub mod relay;
+pub mod session;
 pub mod slack;
 pub mod telegram;
 #[allow(unused_imports, reason = "the benchmarks include this, and use a part")]
