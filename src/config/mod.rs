@@ -1,5 +1,6 @@
 //! `postroom.toml`: finding it, reading it, and refusing what is wrong in it.
 
+pub mod agent;
 pub mod calendar;
 pub mod digest;
 mod document;
@@ -32,6 +33,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use self::agent::AgentConfig;
 use self::calendar::CalendarConfig;
 use self::document::Document;
 pub use self::document::Named;
@@ -73,6 +75,7 @@ pub struct Config {
     pub digest: Option<digest::DigestConfig>,
     pub retention: retention::RetentionConfig,
     pub timers: Vec<Timer>,
+    pub agent: AgentConfig,
     pub owner: Owner,
     pub http: HttpConfig,
     pub triage: TriageConfig,
@@ -110,6 +113,8 @@ struct TopLevel {
     digest: Option<digest::DigestConfig>,
     #[serde(default)]
     retention: retention::RetentionConfig,
+    #[serde(default, deserialize_with = "agent::checked")]
+    agent: AgentConfig,
     #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
@@ -156,7 +161,8 @@ impl Config {
             heartbeat: top.heartbeat,
             digest: top.digest,
             retention: top.retention,
-            timers: timer::resolve(timers, owner.timezone, &channel_names)?,
+            timers: timer::resolve(timers, owner.timezone, &channel_names, &top.agent)?,
+            agent: top.agent,
             owner,
             http: top.http,
             rules: Rules {
@@ -182,6 +188,10 @@ impl Config {
     pub fn notified(&self) -> Vec<Destination> {
         let channels: Vec<_> = self.channels.iter().map(|channel| Destination::Channel(channel.name.clone())).collect();
         if channels.is_empty() { vec![Destination::Log] } else { channels }
+    }
+
+    pub fn has_agent(&self) -> bool {
+        self.llm.is_some() && self.agent.is_enabled()
     }
 
     /// Where a question goes.

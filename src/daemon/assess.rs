@@ -11,6 +11,7 @@ use super::adviser::{self, Matter};
 pub use super::meetings::consult_calendar;
 use super::{Postroom, meetings, sent};
 use crate::action::Mode;
+use crate::agent::wake;
 use crate::case::Offer;
 use crate::connector;
 use crate::encoder;
@@ -102,7 +103,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                     postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict)).await.transpose()?;
                 }
                 Ok(Triaged {
-                    plan: plan::plan(&stored, &verdict, meeting, &policy),
+                    plan: wake::consider(postroom, queued, message, plan::plan(&stored, &verdict, meeting, &policy)),
                     verdict,
                     receipts: receipts.take(),
                 })

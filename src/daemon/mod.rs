@@ -13,6 +13,7 @@ pub mod preflight;
 mod retention;
 pub mod seal;
 pub mod service;
+mod settle;
 mod sent;
 mod supervise;
 mod suspects;
@@ -28,7 +29,9 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+pub use self::settle::settle;
 use crate::action::Mode;
+use crate::agent;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
@@ -175,6 +178,15 @@ impl Postroom {
         };
         let (recorded, worked) = tokio::join!(syncs, lanes::work(self.clone(), Some(synced.clone())));
         recorded.and(worked)?;
+        if self.config.has_agent() && !self.store.ready_runs(None, 1, Utc::now()).await?.is_empty() {
+            let idle = CancellationToken::new();
+            let runs = async {
+                let _guard = idle.drop_guard_ref();
+                agent::worker::until_idle(agent::toolbox(self), None).await
+            };
+            let (ran, worked) = tokio::join!(runs, lanes::work(self.clone(), Some(idle.clone())));
+            ran.and(worked)?;
+        }
         retention::prune(self).await?;
         let (bundle, status) = seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")?;
         if let (Some(heartbeat), Status::Completed) = (&self.config.heartbeat, status) {
@@ -185,12 +197,13 @@ impl Postroom {
 
     /// Runs until it is told to stop, and seals.
     async fn serve(self: &Arc<Self>, port: &mut service::Port) -> Result<()> {
-        let server = http::Server::new(port.open(&self.config)?, &self.config, &self.store, &self.connectors).await?;
+        let toolbox = agent::toolbox(self);
+        let server = http::Server::new(port.open(&self.config)?, &self.config, &self.store, &self.connectors, toolbox.clone()).await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
         tasks.spawn(service::report(self.clone()));
-        tasks.spawn(duties::perform(self.clone()));
+        tasks.spawn(duties::perform(self.clone(), toolbox));
 
         // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.
         let mut failure = None;

@@ -212,6 +212,7 @@ impl Tally {
                     None => {}
                 }
             }
+            Fact::Agent { .. } => {}
             Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => {}
             Fact::Restored { .. } | Fact::Pruned { .. } => {}
             Fact::Erased { .. } => bump(&mut counts.messages, "erased", 1),

@@ -32,6 +32,7 @@ pub use self::api::event::{EventAnswer, NewEvent};
 use self::error::Error;
 pub use self::extract::Key;
 use self::hooks::Hooks;
+use crate::agent::toolbox::Toolbox;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::store::Store;
@@ -54,6 +55,7 @@ struct App {
     store: Store,
     hooks: Hooks,
     tokens: Tokens,
+    toolbox: Arc<Toolbox>,
     /// Tells the requests that wait for an outcome to answer with what they have.
     stopping: CancellationToken,
 }
@@ -87,11 +89,11 @@ pub async fn check(config: &Config, connectors: &Connectors) -> Result<()> {
 }
 
 impl Server {
-    pub async fn new(listener: std::net::TcpListener, config: &Config, store: &Store, connectors: &Connectors) -> Result<Self> {
+    pub async fn new(listener: std::net::TcpListener, config: &Config, store: &Store, connectors: &Connectors, toolbox: Arc<Toolbox>) -> Result<Self> {
         hooks::ready(connectors).await?;
         let (hooks, stopping) = (Hooks::new(config, store, connectors), CancellationToken::new());
         let tokens = Tokens::load(config).await?;
-        let app = Arc::new(App { config: config.clone(), store: store.clone(), hooks, tokens, stopping: stopping.clone() });
+        let app = Arc::new(App { config: config.clone(), store: store.clone(), hooks, tokens, toolbox, stopping: stopping.clone() });
         let (router, document) = routes().split_for_parts();
         let router = router
             .merge(console::routes())

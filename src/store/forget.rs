@@ -1,14 +1,18 @@
 //! Retention and erasure. Both keep a message's identity, so that it is not taken for new, and both leave the
 //! ledger whole, since it holds nothing private.
 
+use std::collections::HashSet;
+
+use aho_corasick::AhoCorasick;
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 
 use super::sql::{self, json, params};
 use super::{Store, Transaction};
 use crate::action::{Action, ActionState, Skip};
+use crate::case::Actor;
 use crate::evidence::entry::Fact;
-use crate::id::MessageId;
+use crate::id::{MessageId, RunId};
 use crate::verdict::{Reason, Signal, Verdict};
 
 const AT_ONCE: usize = 500;
@@ -44,7 +48,7 @@ impl Store {
         // These could not be read, so only their bytes can tell.
         for row in self.read("SELECT id FROM messages WHERE state = 'quarantined' AND sender IS NULL", params![]).await? {
             let id = row.parse("id")?;
-            let raw = self.body(&id).await?.map(|(_, raw)| raw.to_ascii_lowercase()).unwrap_or_default();
+            let raw = self.original(&id).await?.map(|original| original.raw.to_ascii_lowercase()).unwrap_or_default();
             found.extend(memchr::memmem::find(&raw, person.as_bytes()).map(|_| id));
         }
         Ok(found)
@@ -52,6 +56,7 @@ impl Store {
 
     /// Removes all that is stored of these messages and of the person who sent them.
     pub async fn erase(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
+        self.erase_runs(&person.to_lowercase(), messages, now).await?;
         for messages in messages.chunks(AT_ONCE) {
             let mut tx = self.begin(now).await?;
             for message in messages {
@@ -67,6 +72,40 @@ impl Store {
         tx.erase_notifications(&person).await?;
         tx.commit().await?;
         self.overwrite_free_space().await
+    }
+
+    /// A run that has met the person or one of their messages loses all its words. So do the runs that it has
+    /// started, and those of its conversation, since any of them may repeat what it read.
+    async fn erase_runs(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
+        let traces = AhoCorasick::new(messages.iter().map(MessageId::as_str).chain([person]))?;
+        let (mut after, mut touched) = (0, HashSet::new());
+        while let page @ [.., last] = self.runs_after(after, AT_ONCE).await?.as_slice() {
+            for run in page {
+                let steps = self.read("SELECT content FROM steps WHERE run = $1", params![&run.id]).await?;
+                let steps = steps.iter().map(|step| step.get::<String>("content")).collect::<Result<Vec<_>>>()?;
+                let cause = run.message.iter().map(MessageId::as_str);
+                if steps.iter().chain([&run.task]).map(String::as_str).chain(cause).any(|text| traces.is_match(&text.to_lowercase())) {
+                    touched.insert(run.root.clone());
+                }
+            }
+            after = last.seq;
+        }
+        for root in &touched {
+            let sql = "SELECT id FROM runs WHERE root = $1 OR root IN (SELECT root FROM runs
+                WHERE conversation IN (SELECT conversation FROM runs WHERE id = $1))";
+            for row in self.read(sql, params![root]).await? {
+                let run: RunId = row.parse("id")?;
+                self.cancel_run(&run, Actor::Operator, now).await?;
+                let mut tx = self.begin(now).await?;
+                tx.run("DELETE FROM steps WHERE run = $1", params![&run]).await?;
+                let sql = "UPDATE runs SET task = $2, answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
+                tx.run(sql, params![&run, ERASED]).await?;
+                let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
+                tx.run(sql, params![&run, ERASED]).await?;
+                tx.commit().await?;
+            }
+        }
+        Ok(())
     }
 
     /// A deleted row stays in the file, and in its log, until they are written anew.
@@ -108,10 +147,10 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    /// A digest quotes many people. Its row stays, since that keeps it from being sent again.
+    /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
     async fn erase_notifications(&mut self, person: &str) -> Result<()> {
-        let sql = r#"SELECT id, action FROM actions WHERE message IS NULL
-            AND (action LIKE '%"kind":"digest"%' OR replace(lower(action), $1, '') <> lower(action))"#;
+        let sql = r#"SELECT id, action FROM actions WHERE (message IS NULL OR action LIKE '%"kind":"answer"%')
+            AND (state = 'done' OR replace(lower(action), $1, '') <> lower(action))"#;
         for row in self.run(sql, params![person]).await? {
             let mut action = row.json("action")?;
             if let Action::Alert { notification } | Action::Notify { notification } = &mut action {

@@ -31,6 +31,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("llm", include_str!("migrations/0006_llm.sql")),
     ("owner", include_str!("migrations/0007_owner.sql")),
     ("strikes", include_str!("migrations/0008_strikes.sql")),
+    ("agent", include_str!("migrations/0009_agent.sql")),
 ];
 
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";

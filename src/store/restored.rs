@@ -9,6 +9,7 @@ use chrono::{DateTime, Utc};
 use super::sql::{Value, params};
 use super::{Queued, Store, Transaction};
 use crate::action::ActionState;
+use crate::case::Actor;
 use crate::evidence::entry::Fact;
 
 const NOTE: &str = "it may have gone out after the backup was made; see whether it arrived, and retry if not";
@@ -16,6 +17,10 @@ const NOTE: &str = "it may have gone out after the backup was made; see whether 
 impl Store {
     /// Doubts what is waiting, and whatever each source brings until it has caught up.
     pub async fn record_restore(&self, backup_at: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        // A run cannot tell what it did after the backup.
+        for row in self.read("SELECT id FROM runs WHERE ending IS NULL", params![]).await? {
+            self.cancel_run(&row.parse("id")?, Actor::Operator, now).await?;
+        }
         let mut tx = self.begin(now).await?;
         tx.facts.push(Fact::Restored { backup_at });
         tx.run("UPDATE health SET doubted_through = $1", params![i64::MAX]).await?;

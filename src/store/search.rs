@@ -5,17 +5,28 @@ use chrono::{DateTime, Utc};
 
 use super::sql::params;
 use super::{MessageState, MessageView, Store};
-use crate::action::{Action, ActionKind};
+use crate::action::{Action, ActionKind, Place};
 use crate::id::{ActionId, MessageId};
 use crate::message::Format;
+use crate::text;
 use crate::verdict::Label;
 
 const STRETCH: u64 = 50_000;
+const MAX_WORDS: usize = 8;
+const MAX_WORD_BYTES: usize = 200;
+
+/// A message as it was stored, and where it lies now.
+pub struct Original {
+    pub format: Format,
+    pub raw: Vec<u8>,
+    pub place: Option<Place>,
+}
 
 #[derive(Debug, Default)]
 pub struct Search {
-    /// In the subject, the sender or the verdict's reasons and order ids.
-    pub words: Option<String>,
+    /// Each must be in the subject or the sender, or be an order id.
+    pub words: String,
+    pub since: Option<DateTime<Utc>>,
     pub source: Option<String>,
     pub label: Option<Label>,
     pub state: Option<MessageState>,
@@ -35,17 +46,23 @@ impl Store {
             Some(MessageState::Quarantined) => (0, "AND state = 'quarantined'"),
             _ => (before.saturating_sub(STRETCH + 1), ""),
         };
-        let clause = format!(
-            "WHERE seq > $1 AND seq < $2 {indexed} AND source = coalesce($3, source) AND state = coalesce($4, state)
-            AND ($5 IS NULL OR verdict LIKE $5)
-            AND ($6 IS NULL OR lower(coalesce(subject, '') || ' ' || coalesce(sender, '') || ' ' || coalesce(verdict, ''))
-                LIKE lower($6) ESCAPE '!')
-            ORDER BY seq DESC LIMIT $7"
-        );
         let label = search.label.map(|label| format!(r#"%"label":"{label}"%"#));
-        let escaped = |words: &String| format!("%{}%", words.replace('!', "!!").replace('%', "!%").replace('_', "!_"));
-        let (state, words) = (search.state.map(|state| state.to_string()), search.words.as_ref().map(escaped));
-        let found = self.messages(&clause, params![after, before, search.source.clone(), state, label, words, limit]).await?;
+        let (state, since) = (search.state.map(|state| state.to_string()), search.since.unwrap_or_default());
+        let mut params = params![after, before, search.source.clone(), state, label, since, limit];
+        let mut clause = format!(
+            "WHERE seq > $1 AND seq < $2 {indexed} AND source = coalesce($3, source) AND state = coalesce($4, state)
+            AND ($5 IS NULL OR verdict LIKE $5) AND received_at >= $6"
+        );
+        for word in search.words.split_whitespace().take(MAX_WORDS) {
+            let word = text::cut(word.trim_start_matches('#'), MAX_WORD_BYTES);
+            params.push(word.replace('!', "!!").replace('%', "!%").replace('_', "!_").into());
+            let word = format!("lower(${})", params.len());
+            clause += &format!(
+                r#" AND (lower(coalesce(subject, '') || ' ' || coalesce(sender, '')) LIKE '%' || {word} || '%' ESCAPE '!'
+                    OR lower(verdict) LIKE '%"order_ids":[%"' || {word} || '"%],"meeting"%' ESCAPE '!')"#
+            );
+        }
+        let found = self.messages(&format!("{clause} ORDER BY seq DESC LIMIT $7"), params).await?;
         let next = found.last().filter(|_| found.len() == limit).map_or(after + 1, |last| last.seq);
         Ok((found, (next > 1).then_some(next)))
     }
@@ -63,17 +80,17 @@ impl Store {
         self.messages(clause, params![after, kind.to_string(), since, until, limit]).await
     }
 
-    async fn counter(&self, name: &str) -> Result<u64> {
+    pub(super) async fn counter(&self, name: &str) -> Result<u64> {
         let rows = self.read("SELECT value FROM counters WHERE name = $1", params![name]).await?;
         rows.first().map_or(Ok(0), |row| row.count("value"))
     }
 
-    /// A message's bytes, as long as they are kept.
-    pub async fn body(&self, id: &MessageId) -> Result<Option<(Format, Vec<u8>)>> {
-        let sql = "SELECT b.format, b.lz4 FROM messages m JOIN bodies b ON b.seq = m.seq WHERE m.id = $1";
+    /// None once its bytes are no longer kept, or are damaged.
+    pub async fn original(&self, id: &MessageId) -> Result<Option<Original>> {
+        let sql = "SELECT m.place, b.format, b.lz4 FROM messages m JOIN bodies b ON b.seq = m.seq WHERE m.id = $1";
         let Some(row) = self.read(sql, params![id]).await?.pop() else { return Ok(None) };
-        let raw = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).ok();
-        Ok(Some(row.parse("format")?).zip(raw))
+        let Ok(raw) = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?) else { return Ok(None) };
+        Ok(Some(Original { format: row.parse("format")?, raw, place: row.maybe_json("place")? }))
     }
 
     pub async fn action(&self, id: &ActionId) -> Result<Option<Action>> {

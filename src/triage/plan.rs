@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use super::meeting::{ChatReply, Outcome, Response};
 use super::new_text::NewText;
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Place};
+use crate::agent::run::NewRun;
 use crate::button::Choice;
 use crate::case::{Concern, Offer, Ties};
 use crate::id::{AccountId, MessageId, NotificationId};
@@ -53,6 +54,8 @@ pub struct Plan {
     pub proposal: Option<Proposal>,
     /// The messages whose replies it puts out of date.
     pub replaces: Vec<MessageId>,
+    /// The run that the message wakes, which is never triage's to decide.
+    pub run: Option<Box<NewRun>>,
 }
 
 /// A reply to a chat message, to be posted only if it is approved.
@@ -108,6 +111,7 @@ pub fn plan(stored: &Stored<'_>, verdict: &Verdict, meeting: Outcome, policy: &P
         passed_on: channels.into_iter().map(notify).collect(),
         proposal,
         replaces: meeting.replaces,
+        run: None,
     }
 }
 

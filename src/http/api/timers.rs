@@ -42,6 +42,8 @@ struct NewTimer {
     /// The names of the channels that get the text.
     #[serde(default)]
     notify: Vec<String>,
+    /// The named agent or the workflow to wake, or `none` to send the text itself.
+    agent: Option<String>,
 }
 
 /// List the timers
@@ -62,9 +64,9 @@ async fn list_timers(
 )]
 async fn add_timer(
     State(app): State<Arc<App>>,
-    Object(NewTimer { name, text, at, after, every, cron, count, notify }): Object<NewTimer>,
+    Object(NewTimer { name, text, at, after, every, cron, count, notify, agent }): Object<NewTimer>,
 ) -> Result<(StatusCode, Json<TimerView>)> {
-    Ok((StatusCode::CREATED, Json(add(&app, Spec { name, text, at, after, every, cron, count, notify }).await?)))
+    Ok((StatusCode::CREATED, Json(add(&app, Spec { name, text, at, after, every, cron, count, notify, agent }).await?)))
 }
 
 pub(in crate::http) async fn add(app: &App, spec: Spec) -> Result<TimerView> {

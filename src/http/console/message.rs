@@ -38,8 +38,8 @@ async fn show(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Resul
     let message = app.store.message(&id).await?.ok_or(Error::NotFound("message"))?;
     let history = app.store.history(&id).await?;
     // What was quarantined may be what crashes the parser.
-    let body = if message.state == MessageState::Done { app.store.body(&id).await? } else { None };
-    let text = tokio::task::spawn_blocking(|| body.and_then(|(format, raw)| connector::normalise(format, &raw).ok()));
+    let body = if message.state == MessageState::Done { app.store.original(&id).await? } else { None };
+    let text = tokio::task::spawn_blocking(|| body.and_then(|body| connector::normalise(body.format, &body.raw).ok()));
     let text = text.await.ok().flatten().map(|message| message.text);
     let content = html! {
         p.note {

@@ -34,7 +34,7 @@ struct Filter {
 async fn list(State(app): State<Arc<App>>, Query(filter): Query<Filter>) -> Result {
     let given = |text: &str| Some(one_line(text, 200)).filter(|text| !text.is_empty());
     let (label, state) = (filter.label.parse().ok(), filter.state.parse().ok());
-    let search = Search { words: given(&filter.q), source: given(&filter.source), label, state };
+    let search = Search { words: filter.q.clone(), since: None, source: given(&filter.source), label, state };
     let (messages, next) = app.store.search(&search, filter.before, PER_PAGE).await?;
     let form = html! {
         form.fields role="search" {

@@ -1,5 +1,6 @@
 //! The console: pages made on the server, and plain forms. It has no script, so its policy allows none.
 
+mod agent;
 mod bundles;
 mod chart;
 pub mod login;
@@ -36,6 +37,7 @@ pub fn routes() -> Routes {
         message::routes(),
         waiting::routes(),
         bundles::routes(),
+        agent::routes(),
         timers::routes(),
     ];
     let routes = pages.into_iter().fold(Routes::new().route(STYLE, get(style)), Routes::merge);

@@ -14,11 +14,12 @@ use crate::id::MessageId;
 use crate::text::one_line;
 
 pub const PER_PAGE: usize = 50;
-const SECTIONS: [(&str, &str); 5] = [
+const SECTIONS: [(&str, &str); 6] = [
     ("Today", "/"),
     ("Messages", "/console/messages"),
     ("Waiting", "/console/waiting"),
     ("Bundles", "/console/bundles"),
+    ("Agent", "/console/agent"),
     ("Timers", "/console/timers"),
 ];
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::thread;
 use std::time::Duration;
 
@@ -39,6 +39,8 @@ pub struct Postroom {
     pub deadline: Duration,
     /// The most memory that one command may allocate, in bytes.
     pub memory: u64,
+    /// What each command reads on standard input.
+    pub input: String,
 }
 
 impl Postroom {
@@ -54,7 +56,7 @@ impl Postroom {
             config["database"] = super::postgres::create_database().into();
         }
         let folder = TempDir::with_prefix("postroom-").unwrap();
-        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE, memory: 2 << 30 }
+        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE, memory: 2 << 30, input: String::new() }
     }
 
     pub fn watching(source: Entry) -> Self {
@@ -103,7 +105,8 @@ impl Postroom {
     }
 
     fn spawn(&self, arguments: &[&str]) -> Process {
-        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        let [stdin, stdout, stderr] = [(); 3].map(|()| NamedTempFile::new().unwrap());
+        fs::write(&stdin, &self.input).unwrap();
         let append = |file: &NamedTempFile| File::options().append(true).open(file).unwrap();
         // The kernel ends the process with the test's thread, even if the test is killed.
         let child = Command::new("setpriv")
@@ -116,7 +119,7 @@ impl Postroom {
             .env("PATH", "/usr/bin:/bin")
             .env("HOME", self.path("home"))
             .envs(self.environment.iter().cloned())
-            .stdin(Stdio::null())
+            .stdin(File::open(&stdin).unwrap())
             .stdout(append(&stdout))
             .stderr(append(&stderr))
             .spawn()
