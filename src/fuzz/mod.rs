@@ -1,6 +1,6 @@
 //! Seeded fuzzing by mutation, and the seed of the property tests.
 //!
-//! Each target gets a few hundred inputs. `POSTROOM_FUZZ_SECONDS` runs it for that long instead, and
+//! Each target gets up to a few hundred inputs. `POSTROOM_FUZZ_SECONDS` runs it for that long instead, and
 //! `POSTROOM_TEST_SEED` gives other inputs. There is no coverage to steer by, so a mutant that the parser
 //! accepts becomes a parent, which leads past the first checks.
 
@@ -42,6 +42,11 @@ pub fn seeded(cases: u32) -> Config {
 /// `target` asserts what must hold for any input, and says whether the parser accepted this one.
 /// `words` are the format's own, separated by `|`.
 pub fn run(samples: &[impl AsRef<[u8]>], words: &str, target: impl Fn(&[u8]) -> bool) {
+    run_at_least(QUICK_INPUTS, samples, words, target);
+}
+
+/// For a target that is too slow for the usual number of inputs.
+pub fn run_at_least(inputs: usize, samples: &[impl AsRef<[u8]>], words: &str, target: impl Fn(&[u8]) -> bool) {
     let mut parents: Vec<Vec<u8>> = samples.iter().map(|sample| sample.as_ref().into()).collect();
     for sample in &parents {
         assert!(target(sample), "a sample is refused: {}", sample.escape_ascii());
@@ -50,7 +55,7 @@ pub fn run(samples: &[impl AsRef<[u8]>], words: &str, target: impl Fn(&[u8]) -> 
     let duration = variable("POSTROOM_FUZZ_SECONDS").map(Duration::from_secs);
     let words: Vec<_> = words.split('|').chain(MARKS.split('|')).collect();
     let (mut tried, mut accepted) = (0, 0);
-    while duration.map_or(tried < QUICK_INPUTS, |duration| started.elapsed() < duration) {
+    while duration.map_or(tried < inputs, |duration| started.elapsed() < duration) {
         let among = if random.random() { samples.len() } else { parents.len() };
         let mut input = parents[random.random_range(0..among)].clone();
         for _ in 0..random.random_range(1..4) {

@@ -33,6 +33,11 @@ proptest! {
         }
     }
 
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
     /// The secrets come from an alphabet that no other test uses, since all tests share the list.
     #[test]
     fn no_piece_of_a_secret_is_left_even_where_two_overlap_or_the_text_is_cut(

@@ -109,7 +109,7 @@ fn calendars(parts: &[Part]) -> Vec<String> {
     for part in parts.iter().filter(is_calendar).take(MAX_CALENDARS) {
         // No transfer encoding more than quadruples a size.
         let bytes = part.bytes(4 * MAX_CALENDAR_BYTES);
-        if bytes.len() < MAX_CALENDAR_BYTES {
+        if bytes.len() <= MAX_CALENDAR_BYTES {
             let calendar = charset::decode(&unfold(&bytes), part.charset.as_deref()).into_owned();
             if !calendars.iter().any(|known| known.trim().lines().eq(calendar.trim().lines())) {
                 calendars.push(calendar);

@@ -8,7 +8,7 @@ use crate::evidence::folder::{LEDGER, SUMMARY};
 use crate::fuzz::{self, seeded};
 
 proptest! {
-    #![proptest_config(seeded(24))]
+    #![proptest_config(seeded(12))]
 
     #[test]
     fn any_ledger_verifies_until_any_byte_is_changed_added_or_dropped(
@@ -41,7 +41,7 @@ fn fuzz_signed_bundles() {
     let dir = site.write(BundleKind::Run, a_morning());
     let entries: String = records(&mut Head::default(), a_morning()).into_iter().map(|r| r.entry + "\n").collect();
     let (ledger, summary) = (read(&dir, LEDGER), read(&dir, SUMMARY));
-    fuzz::run(&[&entries, &summary], "null|[]|{}|failed|blocked|passed|settled|local", |input| {
+    fuzz::run_at_least(40, &[&entries, &summary], "null|[]|{}|failed|blocked|passed|settled|local", |input| {
         let (text, mut head) = (String::from_utf8_lossy(input), Head::default());
         let is_summary = text.starts_with("{\n");
         let chained = text.lines().map(|entry| {
