@@ -184,7 +184,7 @@ impl Transaction<'_> {
             ]);
         }
         let sql = "UPDATE messages SET lease = NULL, state = v.column3, sender = v.column4, subject = v.column5,
-                details = v.column6, verdict = v.column7, error = v.column8, from_address = v.column9
+                details = v.column6, verdict = v.column7, error = v.column8, from_address = v.column9, advice = NULL
             FROM (VALUES {rows}) AS v WHERE messages.seq = v.column1 AND messages.lease = v.column2 RETURNING seq";
         if self.run_rows(sql, rows).await?.len() != lease.items.len() {
             bail!(LeaseLost);

@@ -25,6 +25,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("timers", include_str!("migrations/0003_timers.sql")),
     ("meetings", include_str!("migrations/0004_meetings.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
+    ("llm", include_str!("migrations/0006_llm.sql")),
     ("owner", include_str!("migrations/0007_owner.sql")),
     ("agent", include_str!("migrations/0009_agent.sql")),
 ];
