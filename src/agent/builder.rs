@@ -12,6 +12,7 @@ use serde_json::{Map, Value, json};
 
 use super::event::Event;
 use super::follow::{Follower, Halt};
+use super::mcp::Servers;
 use super::run::{MAX_TASK_BYTES, NewRun};
 use super::tool::{self, Permission, Spec, ToolError};
 use super::toolbox::Toolbox;
@@ -32,6 +33,7 @@ pub struct Agent {
     llm: Map<String, Value>,
     instructions: String,
     tools: Vec<Tool>,
+    servers: Vec<Value>,
     confirm: Option<Confirm>,
     subscribers: Vec<Subscriber>,
 }
@@ -95,6 +97,7 @@ impl Agent {
             llm: Map::new(),
             instructions: String::new(),
             tools: Vec::new(),
+            servers: Vec::new(),
             confirm: None,
             subscribers: Vec::new(),
         }
@@ -123,6 +126,22 @@ impl Agent {
         self
     }
 
+    /// Adds the tools of an MCP server that is started for each run, as `<name>_<tool>`. They count as effects, and
+    /// their results as outside text. Of the environment, the server gets little more than `PATH` and `env`.
+    pub fn mcp_command(mut self, name: &str, command: &str, args: &[&str], env: &[(&str, &str)]) -> Self {
+        let env: Map<_, _> = env.iter().map(|&(name, value)| (name.to_owned(), Value::from(value))).collect();
+        let here = std::env::current_dir().unwrap_or_else(|_| "/".into()).display().to_string();
+        self.servers.push(json!({ "name": name, "command": command, "args": args, "env": env, "working_dir": here }));
+        self
+    }
+
+    /// As [`mcp_command`](Self::mcp_command), for a server over HTTP.
+    pub fn mcp_url(mut self, name: &str, url: &str, headers: &[(&str, &str)]) -> Self {
+        let headers: Map<_, _> = headers.iter().map(|&(name, value)| (name.to_owned(), Value::from(value))).collect();
+        self.servers.push(json!({ "name": name, "url": url, "headers": headers }));
+        self
+    }
+
     /// Decides a call that needs confirmation, from a text that shows it. Without this, each such call is refused.
     pub fn confirm<F>(self, decide: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
@@ -148,7 +167,7 @@ impl Agent {
         }
         tls::install_provider();
         let folder = tempfile::tempdir().context("cannot make a folder for the run's store")?;
-        let settings = json!({ "llm": self.llm, "agent": { "instructions": self.instructions } });
+        let settings = json!({ "llm": self.llm, "mcp": self.servers, "agent": { "instructions": self.instructions } });
         let mut config = Config::parse(&toml::to_string(&settings)?, None, folder.path())?;
         config.llm = config.llm_table.resolve(&self.model)?;
         let database = daemon::database(&config).await?;
@@ -156,7 +175,11 @@ impl Agent {
         let store = &postroom.store;
 
         let tools = self.tools.iter().map(|tool| (tool.make)(tool.spec.clone())).collect();
-        let toolbox = Arc::new(Toolbox::new(&postroom, tools, None).without_own());
+        let toolbox = Arc::new(Toolbox::new(&postroom, tools, Servers::start(&postroom.config, None)).without_own());
+        toolbox.servers.loaded().await;
+        if let Some((name, error)) = toolbox.servers.status().errors.first_key_value() {
+            bail!("MCP server `{name}`: {error}");
+        }
         let new = NewRun::asked(store.keys(), "", task.into(), None, None);
         let run = store.start_runs(vec![new], Utc::now()).await?.pop().context("the run is gone")?;
         let (id, mut follower) = (run.id.clone(), Follower::new(&postroom, run));
@@ -169,6 +192,7 @@ impl Agent {
             store.decide(&request.id, approve, None, Actor::Operator, Utc::now()).await?;
         }
         let run = store.run(&id).await?.context("the run is gone")?;
+        toolbox.servers.close().await;
         store.close().await;
         run.error.map_or(Ok(run.final_answer.unwrap_or_default()), |error| Err(anyhow!(error)))
     }

@@ -5,6 +5,8 @@ pub mod event;
 pub mod follow;
 pub mod grant;
 mod handoff;
+pub mod local;
+pub mod mcp;
 mod own;
 mod progress;
 mod prompt;
@@ -28,7 +30,7 @@ pub const NO_MODEL: &str = "the agent has no model; set `provider` and `model` u
 
 /// Every tool that the configuration gives.
 pub fn toolbox(postroom: &Arc<Postroom>) -> Arc<Toolbox> {
-    Arc::new(Toolbox::new(postroom, Vec::new(), None))
+    Arc::new(Toolbox::new(postroom, local::tools(&postroom.config), mcp::Servers::start(&postroom.config, None)))
 }
 
 fn model(postroom: &Postroom, profile: &Profile) -> Option<Llm> {

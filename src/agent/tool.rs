@@ -50,15 +50,6 @@ impl Tool for FnTool {
     }
 }
 
-/// Tools that come and go, as those of MCP servers do.
-#[async_trait]
-pub trait ToolSet: Send + Sync {
-    fn tools(&self) -> Vec<Arc<dyn Tool>>;
-
-    /// Returns once the loading that is under way has ended, well or not.
-    async fn loaded(&self) {}
-}
-
 #[derive(Debug, Clone, PartialEq)]
 pub struct Spec {
     /// At most 64 of `A-Za-z0-9_-`.
@@ -116,7 +107,7 @@ impl Spec {
 }
 
 /// From the strictest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Permission {
@@ -173,7 +164,9 @@ pub enum Who {
     /// `postroom tools call`.
     Operator,
     /// A client of the MCP server.
-    Client { approver: bool },
+    Client {
+        approver: bool,
+    },
 }
 
 /// Clones share the mark, so keep one for as long as the caller remembers what it has read.

@@ -8,8 +8,9 @@ use chrono::Utc;
 use serde_json::Value;
 
 use super::grant::{self, Grant};
+use super::mcp::Servers;
 use super::run::ToolOutcome;
-use super::tool::{Call, Caller, Permission, Spec, Tool, ToolError, ToolSet, Wait, Who};
+use super::tool::{Call, Caller, Permission, Spec, Tool, ToolError, Wait, Who};
 use super::{own, request, todo};
 use crate::action::Mode;
 use crate::case::ApprovalState;
@@ -29,7 +30,7 @@ pub struct Toolbox {
     /// Postroom's own and the collaboration tools.
     own: Vec<Arc<dyn Tool>>,
     local: Vec<Arc<dyn Tool>>,
-    changing: Option<Arc<dyn ToolSet>>,
+    pub servers: Servers,
 }
 
 /// Whether a call may go ahead.
@@ -41,9 +42,9 @@ pub(super) enum Gate {
 }
 
 impl Toolbox {
-    pub fn new(postroom: &Arc<Postroom>, local: Vec<Arc<dyn Tool>>, changing: Option<Arc<dyn ToolSet>>) -> Self {
+    pub fn new(postroom: &Arc<Postroom>, local: Vec<Arc<dyn Tool>>, servers: Servers) -> Self {
         let local = local.into_iter().chain(todo::tools()).collect();
-        Self { postroom: postroom.clone(), own: own::tools(postroom), local, changing }
+        Self { postroom: postroom.clone(), own: own::tools(postroom), local, servers }
     }
 
     /// With none of Postroom's own, for a program that brings its tools.
@@ -53,8 +54,8 @@ impl Toolbox {
 
     /// Of two tools with one name the first counts, so no server can stand in for a tool of Postroom's.
     fn all(&self) -> Vec<Arc<dyn Tool>> {
-        let (changing, mut names) = (self.changing.iter().flat_map(|set| set.tools()), std::collections::HashSet::new());
-        let all = self.own.iter().chain(&self.local).cloned().chain(changing);
+        let mut names = std::collections::HashSet::new();
+        let all = self.own.iter().chain(&self.local).cloned().chain(self.servers.tools());
         all.filter(|tool| names.insert(tool.spec().name.clone())).collect()
     }
 
@@ -85,9 +86,7 @@ impl Toolbox {
     }
 
     pub(super) async fn loaded(&self) {
-        if let Some(set) = &self.changing {
-            let _ = tokio::time::timeout(WAIT_FOR_SERVERS, set.loaded()).await;
-        }
+        let _ = tokio::time::timeout(WAIT_FOR_SERVERS, self.servers.loaded()).await;
     }
 
     /// An entry that fits no tool is most likely mistyped, and then protects nothing.

@@ -11,7 +11,8 @@ use crate::scrub::scrub;
 
 pub fn install(daemon: bool) {
     let usual = if daemon { "warn,postroom=info" } else { "warn" };
-    let level = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("{usual},sqlx=error")));
+    let level =
+        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("{usual},sqlx=error,rmcp=off")));
     // Below `info`, libraries print what goes over the wire, passwords included.
     let no_wire = filter_fn(|event| event.target().starts_with("postroom") || *event.level() <= Level::INFO);
     let lines = fmt::layer().with_writer(|| Scrubbed).with_target(false).with_ansi(io::stderr().is_terminal());

@@ -16,6 +16,7 @@ mod people;
 mod run;
 mod send;
 mod timer;
+mod tools;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -24,6 +25,7 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
+use crate::agent::local::confine;
 use crate::config::{self, Config, ConfigError, Search};
 use crate::connector::net::tls;
 use crate::evidence::manifest::Status;
@@ -43,6 +45,8 @@ struct Cli {
     json: bool,
     #[command(flatten)]
     llm: config::llm::Choice,
+    #[command(flatten)]
+    mcp_flags: config::mcp::Flags,
     #[command(flatten)]
     run: run::Args,
     #[command(subcommand)]
@@ -76,6 +80,13 @@ enum Command {
         #[command(subcommand)]
         command: Option<agent::RunsCommand>,
     },
+    /// List the agent's tools, or call one; needs no model
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Offer Postroom's tools to an MCP client, on standard input and output
+    Mcp(tools::McpArgs),
+    #[command(hide = true)]
+    Confine(confine::Args),
     /// List the messages in the order they came
     Log(inspect::LogArgs),
     /// Explain what was decided and done
@@ -157,6 +168,7 @@ fn start(cli: Cli) -> Result<Exit> {
         Some(_) => bail!(ConfigError("put a command's flags after the command, as in `postroom run --once`".into())),
     };
     let mut config = match &command {
+        Command::Confine(args) => confine::run(args),
         Command::Demo(args) => demo::prepare(args)?,
         Command::Classify(_) => config::load(cli.config.as_deref(), Search::NotWorkingFolder)?,
         Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
@@ -164,6 +176,7 @@ fn start(cli: Cli) -> Result<Exit> {
     };
     if !matches!(command, Command::Demo(_)) {
         config.llm = config.llm_table.resolve(&cli.llm)?;
+        config.mcp.apply(&cli.mcp_flags)?;
     }
     logging::install(matches!(&command, Command::Run(args) if args.is_daemon()));
     tls::install_provider();
@@ -184,6 +197,9 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Ask(args) => agent::ask(args, config, out).await,
         Command::Chat(args) => agent::chat(args, config, out).await,
         Command::Runs { command } => agent::runs(command, config, out).await,
+        Command::Tools(command) => tools::run(command, config, out).await,
+        Command::Mcp(args) => tools::serve(args, config).await,
+        Command::Confine(_) => bail!("this command takes no configuration"),
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
         Command::Undo(args) => correct::undo(args, config, out).await,

@@ -9,12 +9,23 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue, ValueDeserializer};
 
 use super::ConfigError;
+use super::secret::Secret;
 
 const MAX_NAME_BYTES: usize = 64;
 
 thread_local! {
     /// Serde hands a field no context, and a relative path needs the file's folder.
     static FOLDER: RefCell<PathBuf> = const { RefCell::new(PathBuf::new()) };
+    static SECRETS: RefCell<Vec<Secret>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn note_secret(secret: &Secret) {
+    SECRETS.with_borrow_mut(|secrets| secrets.push(secret.clone()));
+}
+
+/// Those of the file that is being read, whichever tables they are in.
+pub fn secrets() -> Vec<Secret> {
+    SECRETS.take()
 }
 
 /// The folder of the file that is being read.
@@ -52,6 +63,7 @@ impl<'a> Document<'a> {
     pub fn parse(text: &'a str, file: Option<&'a Path>, folder: &Path) -> Result<Self, ConfigError> {
         FOLDER.set(folder.to_owned());
         let origin = Origin { text, file };
+        SECRETS.take();
         let keys = DeTable::parse(text).map_err(|e| origin.error(e.span().unwrap_or(0..0), e.message()))?;
         Ok(Self { origin, root: Table { origin, span: 0..0, keys: keys.into_inner(), taken: Vec::new() } })
     }

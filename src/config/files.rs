@@ -38,11 +38,7 @@ impl FilesConfig {
 
     /// The same before and after the folder is made.
     pub fn account(&self) -> String {
-        let path = &self.path.0;
-        let real = path.ancestors().find_map(|above| {
-            Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?).components().collect())
-        });
-        let real: std::path::PathBuf = real.unwrap_or_else(|| path.clone());
+        let real = super::workspace::real(&self.path.0);
         format!("files {}", self.account.clone().unwrap_or_else(|| real.display().to_string()))
     }
 

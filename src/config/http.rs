@@ -34,6 +34,15 @@ pub enum TokenScope {
     Events,
     Metrics,
     Mcp,
+    /// As `mcp`, and it may answer requests for approval.
+    McpApprover,
+}
+
+impl TokenScope {
+    /// The scope whose routes it opens.
+    pub fn of_routes(self) -> Self {
+        if self == Self::McpApprover { Self::Mcp } else { self }
+    }
 }
 
 impl Default for HttpConfig {

@@ -216,7 +216,9 @@ fn expand(value: &mut Value) -> Result<(), String> {
                 let (name, default) = inner.split_once(":-").map_or((inner, None), |(name, or)| (name, Some(or)));
                 let found = variable(name.trim_start_matches("env:")).or(default.map(String::from));
                 done.push_str(before);
-                done.push_str(&found.ok_or_else(|| format!("the variable {name} is not set; set it, or put it in .env"))?);
+                done.push_str(
+                    &found.ok_or_else(|| format!("the variable {name} is not set; set it, or put it in .env"))?,
+                );
                 rest = after;
             }
             done.push_str(rest);

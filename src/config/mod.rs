@@ -10,11 +10,13 @@ pub mod heartbeat;
 pub mod http;
 pub mod llm;
 mod locate;
+pub mod mcp;
 mod meetings;
 pub mod notify;
 mod owner;
 mod people;
 mod rule;
+mod schema;
 pub mod secret;
 pub mod slack;
 pub mod source;
@@ -25,6 +27,7 @@ mod timer;
 pub mod triage;
 pub mod unipile;
 pub mod value;
+pub mod workspace;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -39,11 +42,13 @@ use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
 use self::llm::{LlmConfig, LlmTable};
 pub use self::locate::{Search, load, read_text};
+use self::mcp::McpConfig;
 use self::notify::ChannelConfig;
 use self::secret::Secret;
 use self::source::SourceConfig;
 use self::triage::TriageConfig;
 use self::value::{Bytes, FilePath, Period};
+use self::workspace::WorkspaceConfig;
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
 use crate::route::Route;
@@ -64,6 +69,8 @@ pub struct Config {
     pub file: Option<PathBuf>,
     pub data_dir: PathBuf,
     pub database: Option<Secret>,
+    /// Every secret that the file names.
+    pub secrets: Vec<Secret>,
     pub mode: Mode,
     pub max_message_size: usize,
     pub seal_every: Duration,
@@ -72,6 +79,8 @@ pub struct Config {
     pub heartbeat: Option<HeartbeatConfig>,
     pub timers: Vec<Timer>,
     pub agent: AgentConfig,
+    pub workspace: WorkspaceConfig,
+    pub mcp: McpConfig,
     pub owner: Owner,
     pub http: HttpConfig,
     pub triage: TriageConfig,
@@ -109,6 +118,8 @@ struct TopLevel {
     #[serde(default, deserialize_with = "agent::checked")]
     agent: AgentConfig,
     #[serde(default)]
+    workspace: WorkspaceConfig,
+    #[serde(default)]
     owner: owner::OwnerConfig,
     #[serde(default)]
     meetings: meetings::MeetingsConfig,
@@ -135,6 +146,7 @@ impl Config {
         let calendars = document.list("calendar", CalendarConfig::read)?;
         let routes = document.list("route", |table| people::read_route(table, &channels))?;
         let rules = document.list("rule", rule::read)?;
+        let mcp = McpConfig::read(&mut document, folder)?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
         slack::check_accounts_differ(&sources)?;
@@ -144,6 +156,7 @@ impl Config {
             file: file.map(Path::to_owned),
             data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),
             database: top.database,
+            secrets: document::secrets(),
             mode: top.mode,
             max_message_size: top.max_message_size.map_or(50_000_000, |bytes| bytes.0),
             seal_every: Period::or_seconds(top.seal_every, 3600),
@@ -152,6 +165,8 @@ impl Config {
             heartbeat: top.heartbeat,
             timers: timer::resolve(timers, owner.timezone, &channel_names, &top.agent)?,
             agent: top.agent,
+            workspace: top.workspace,
+            mcp,
             owner,
             http: top.http,
             rules: Rules {

@@ -10,8 +10,8 @@ mod meetings;
 mod membership;
 pub mod preflight;
 pub mod seal;
-mod settle;
 mod sent;
+mod settle;
 mod supervise;
 mod timers;
 
@@ -187,11 +187,11 @@ impl Postroom {
     /// Runs until it is told to stop, and seals.
     async fn serve(self: &Arc<Self>) -> Result<()> {
         let toolbox = agent::toolbox(self);
-        let server = http::Server::bind(&self.config, &self.store, &self.connectors).await?;
+        let server = http::Server::bind(&self.config, &self.store, &self.connectors, toolbox.clone()).await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
-        tasks.spawn(duties::perform(self.clone(), toolbox));
+        tasks.spawn(duties::perform(self.clone(), toolbox.clone()));
 
         // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.
         let mut failure = None;
@@ -199,6 +199,7 @@ impl Postroom {
             self.stop.cancel();
             failure = failure.or(ended.map_err(anyhow::Error::from).flatten().err());
         }
+        toolbox.servers.close().await;
         let sealed = match self.store.take_duty(duties::SEALS).await {
             Ok(true) => seal::seal(self, BundleKind::Daemon).await.map(drop),
             // The node that has the duty seals these entries with its own.

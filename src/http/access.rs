@@ -40,6 +40,7 @@ impl Access {
             "/event" | "/api/messages/{id}" | "/process/register" | "/process/unregister" => {
                 Self::Scope(TokenScope::Events)
             }
+            "/mcp" => Self::Scope(TokenScope::Mcp),
             _ => Self::Operator,
         }
     }
@@ -81,7 +82,7 @@ pub async fn guard(State(tokens): State<Arc<Tokens>>, mut request: Request, next
     let access = request.extensions().get::<MatchedPath>().map_or(Access::Operator, |route| Access::to(route.as_str()));
     if access != Access::Open {
         let caller = tokens.caller(request.headers()).ok_or(Error::Unauthenticated)?;
-        if matches!(caller, Caller::Scoped(scope) if access != Access::Scope(scope)) {
+        if matches!(caller, Caller::Scoped(scope) if access != Access::Scope(scope.of_routes())) {
             return Err(Error::OutOfScope);
         }
         request.extensions_mut().insert(caller);

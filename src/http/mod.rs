@@ -29,6 +29,7 @@ pub use self::api::event::{EventAnswer, NewEvent};
 use self::error::Error;
 pub use self::extract::Key;
 use self::hooks::Hooks;
+use crate::agent::toolbox::Toolbox;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::store::Store;
@@ -49,6 +50,7 @@ struct App {
     config: Config,
     store: Store,
     hooks: Hooks,
+    toolbox: Arc<Toolbox>,
     /// Tells the requests that wait for an outcome to answer with what they have.
     stopping: CancellationToken,
 }
@@ -66,14 +68,14 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(config: &Config, store: &Store, connectors: &Connectors) -> Result<Self> {
+    pub async fn bind(config: &Config, store: &Store, connectors: &Connectors, toolbox: Arc<Toolbox>) -> Result<Self> {
         for source in &connectors.sources {
             if let Some(hook) = source.connector.hook() {
                 hook.ready().await.with_context(|| format!("the hook of source `{}` cannot start", source.name))?;
             }
         }
         let (hooks, stopping) = (Hooks::new(config, store, connectors), CancellationToken::new());
-        let app = App { config: config.clone(), store: store.clone(), hooks, stopping: stopping.clone() };
+        let app = App { config: config.clone(), store: store.clone(), hooks, toolbox, stopping: stopping.clone() };
         let (router, document) = routes().split_for_parts();
         let router = router
             .with_state(Arc::new(app))

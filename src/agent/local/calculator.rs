@@ -147,7 +147,9 @@ fn apply(name: &str, arguments: &[f64]) -> Result<f64, String> {
         ("min", &[first, ..]) => arguments.iter().copied().fold(first, f64::min),
         ("max", &[first, ..]) => arguments.iter().copied().fold(first, f64::max),
         ("sum", [_, ..]) => arguments.iter().sum(),
-        _ => return Err(format!("there is no `{name}` of {}. {ABOUT}", crate::text::count(arguments.len(), "argument"))),
+        _ => {
+            return Err(format!("there is no `{name}` of {}. {ABOUT}", crate::text::count(arguments.len(), "argument")));
+        }
     })
 }
 

@@ -104,10 +104,13 @@ impl Runner {
             ended
         };
         let keep = config.max_output();
-        let (ended, stdout, stderr) = tokio::join!(ending, start_of(stdout, keep, limit), start_of(stderr, keep, limit));
+        let (ended, stdout, stderr) =
+            tokio::join!(ending, start_of(stdout, keep, limit), start_of(stderr, keep, limit));
         let output = if stderr.is_empty() { stdout } else { format!("{stdout}\n[standard error]\n{stderr}") };
         match ended {
-            Ok(Ok(status)) if status.success() && output.is_empty() => Ok("[It succeeded, and printed nothing.]".into()),
+            Ok(Ok(status)) if status.success() && output.is_empty() => {
+                Ok("[It succeeded, and printed nothing.]".into())
+            }
             Ok(Ok(status)) if status.success() => Ok(output),
             Ok(Ok(status)) => Err(ToolError::Failed(format!("it failed with {status}\n{output}"))),
             Ok(Err(error)) => Err(ToolError::Unknown(format!("cannot tell how it ended: {error}\n{output}"))),

@@ -69,7 +69,10 @@ fn restrict_files(args: &Args) -> Result<()> {
         .add_rules(path_beneath_rules(&args.write, AccessFs::from_all(ABI::V3)))?
         .add_rules(path_beneath_rules(DEVICES, AccessFs::from_file(ABI::V3)))?
         .restrict_self()?;
-    ensure!(status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs, "the kernel did not enforce the rules");
+    ensure!(
+        status.ruleset != RulesetStatus::NotEnforced && status.no_new_privs,
+        "the kernel did not enforce the rules"
+    );
     Ok(())
 }
 
@@ -85,7 +88,8 @@ fn drop_capabilities() -> io::Result<()> {
 
 /// Closes what Landlock leaves open on most kernels: local sockets, such as a database's, UDP, and the key ring.
 fn restrict_calls(network: bool) -> Result<()> {
-    let when = |argument, test, value: i32| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value as u64);
+    let when =
+        |argument, test, value: i32| SeccompCondition::new(argument, SeccompCmpArgLen::Dword, test, value as u64);
     let mut refused = BTreeMap::<i64, Vec<SeccompRule>>::new();
     // With no way to leave its process group, every child ends with the command.
     for call in [libc::SYS_setsid, libc::SYS_setpgid, libc::SYS_socket, libc::SYS_io_uring_setup] {

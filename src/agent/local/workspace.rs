@@ -54,14 +54,18 @@ pub(super) fn tools(workspace: &Arc<Workspace>) -> [Arc<dyn Tool>; 2] {
     let (reader, writer) = (workspace.clone(), workspace.clone());
     // Anybody may have written a file, so reading one always marks. That is how a mark passes through files.
     let read = Spec::new::<Reading>("read_file", "Read a text file of the workspace, or list a folder.").outside();
-    let write = Spec::new::<Writing>("write_file", "Write a text file in the workspace, and make its folders.").effect();
+    let write =
+        Spec::new::<Writing>("write_file", "Write a text file in the workspace, and make its folders.").effect();
     [
         tool::from_fn(read, move |file: Reading, _| {
             reader.clone().blocking(move |workspace| workspace.read(&file.path, file.offset.unwrap_or(0)))
         }),
         tool::from_fn(write, move |file: Writing, _| {
             writer.clone().blocking(move |workspace| {
-                ensure!(file.content.len() <= MAX_WRITE_BYTES, "`content` is over 1 MiB; write it in parts, with `append`");
+                ensure!(
+                    file.content.len() <= MAX_WRITE_BYTES,
+                    "`content` is over 1 MiB; write it in parts, with `append`"
+                );
                 workspace.write(&file.path, file.content.as_bytes(), file.append.unwrap_or(false))?;
                 Ok(format!("Wrote {} to {}.", text::count(file.content.len(), "byte"), file.path))
             })
@@ -88,13 +92,16 @@ impl Workspace {
     pub(super) fn root(&self) -> Result<PathBuf> {
         self.check_holds_nothing_private(&self.folder)?;
         let made = DirBuilder::new().recursive(true).mode(0o700).create(&self.folder);
-        made.and_then(|()| self.folder.canonicalize()).context("cannot make the workspace; check `path` under [workspace]")
+        made.and_then(|()| self.folder.canonicalize())
+            .context("cannot make the workspace; check `path` under [workspace]")
     }
 
     pub(super) fn check_holds_nothing_private(&self, folder: &Path) -> Result<()> {
         let folder = real(folder);
         // A link counts both where it lies, since it could be replaced, and where it leads.
-        let within = |path: &&PathBuf| path.ancestors().filter(|at| *at != Path::new("")).any(|at| real(at).starts_with(&folder));
+        let within = |path: &&PathBuf| {
+            path.ancestors().filter(|at| *at != Path::new("")).any(|at| real(at).starts_with(&folder))
+        };
         match self.private.iter().find(within) {
             Some(private) => bail!(
                 "refused: {} holds {}, which no tool may reach; the operator must move it, or change [workspace]",
@@ -131,7 +138,11 @@ impl Workspace {
         }
         ensure!(!bytes.contains(&0), "it is not UTF-8 text; it has {size} bytes");
         let (page, next) = (String::from_utf8_lossy(&bytes).into_owned(), offset + bytes.len() as u64);
-        Ok(if next < size { format!("{page}\n[The file has {size} bytes. Read on with `offset` {next}.]") } else { page })
+        Ok(if next < size {
+            format!("{page}\n[The file has {size} bytes. Read on with `offset` {next}.]")
+        } else {
+            page
+        })
     }
 
     pub fn write(&self, path: &str, content: &[u8], append: bool) -> Result<()> {

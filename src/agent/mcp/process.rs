@@ -100,7 +100,8 @@ fn family(head: Pid) -> Vec<Pid> {
         let stat = std::fs::read_to_string(entry.path().join("stat")).ok()?;
         Some((id, Pid::from_raw(stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok()?)))
     };
-    let mut others: Vec<(Pid, Pid)> = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(with_parent).collect();
+    let mut others: Vec<(Pid, Pid)> =
+        std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(with_parent).collect();
     let mut family = vec![head];
     while let Some(at) = others.iter().position(|(_, parent)| family.contains(parent)) {
         family.push(others.swap_remove(at).0);

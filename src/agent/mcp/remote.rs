@@ -32,7 +32,8 @@ struct Remote {
 pub fn tools(server: &Arc<Server>, workspace: &Arc<Workspace>, mut listed: Vec<model::Tool>) -> Vec<Arc<dyn Tool>> {
     let config = &server.config;
     let among = |patterns: &[String], name: &str| patterns.iter().any(|pattern| matches(pattern, name));
-    listed.retain(|tool| config.tools.iter().all(|only| among(only, &tool.name)) && !among(&config.exclude, &tool.name));
+    listed
+        .retain(|tool| config.tools.iter().all(|only| among(only, &tool.name)) && !among(&config.exclude, &tool.name));
     if listed.len() > MAX_TOOLS {
         tracing::warn!("MCP server `{}`: only its first {MAX_TOOLS} tools are used; choose with `tools`", server.name);
     }

@@ -107,7 +107,9 @@ impl Server {
             Ok(Ok(result)) => return Ok(result),
             Ok(Err(ServiceError::McpError(error))) => return Err(ToolError::Failed(error.message.into_owned())),
             Ok(Err(ServiceError::ResponseTooLarge { .. })) => {
-                return Err(ToolError::Unknown("the call was made, but its result is over 16 MiB; ask for less".into()));
+                return Err(ToolError::Unknown(
+                    "the call was made, but its result is over 16 MiB; ask for less".into(),
+                ));
             }
             Ok(Err(error)) if connection::never_arrived(&error) => {
                 return Err(not_made(self.give_up(&connection, &connection::describe(&error)).await));

@@ -34,6 +34,7 @@ pub struct Files {
     account: Account,
     data_dir: PathBuf,
     bundles_dir: PathBuf,
+    workspace: PathBuf,
 }
 
 impl Files {
@@ -44,6 +45,7 @@ impl Files {
             account: Account::new(keys, &files.account()),
             data_dir: config.data_dir.clone(),
             bundles_dir: config.bundles_dir(),
+            workspace: config.workspace_dir(),
         }
     }
 

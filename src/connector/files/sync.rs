@@ -13,6 +13,7 @@ use super::scan::{File, Listing};
 use super::scope::Scope;
 use crate::agent::grant::Wake;
 use crate::config::value::{Period, Start};
+use crate::config::workspace::real;
 use crate::connector::event::Event;
 use crate::connector::{Intake, Poller};
 use crate::failure::Failure;
@@ -106,11 +107,13 @@ impl FilesPoller {
     }
 
     fn arrival(&self, file: &File, marks: &Versions) -> Result<Arrival, Failure> {
-        let Files { account, config, .. } = &*self.files;
+        let Files { account, config, workspace, .. } = &*self.files;
+        // A marked run may have chosen the name.
+        let marked = real(&config.path.0).join(&file.path).starts_with(real(workspace));
         let change = if marks.contains_key(&file.item) { "changed" } else { "created" };
         let content = format!("File {change}: {}", file.path.display());
         let event = Event { channels: config.notify.clone(), ..Event::new(EventType::FileChange, content) }
-            .waking(Wake::default())
+            .waking(Wake::new(marked))
             .with("path", config.path.0.join(&file.path).to_string_lossy())
             .with("change", change)
             .with("size", file.size)

@@ -47,7 +47,11 @@ async fn reload_mcp(State(app): State<Arc<App>>) -> Json<Status> {
 }
 
 /// MCP's own specification describes this route, so the OpenAPI document does not.
-async fn serve(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>, request: Request) -> Result<Response> {
+async fn serve(
+    State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response> {
     static BUDGET: Semaphore = Semaphore::const_new(32 * MAX_BODY_BYTES);
     let (head, body) = request.into_parts();
     let (bytes, _held) = body::read(body, MAX_BODY_BYTES, &BUDGET).await?;
@@ -56,6 +60,7 @@ async fn serve(State(app): State<Arc<App>>, Extension(caller): Extension<Caller>
     // The token does the work of a list of hosts, and no web page has any business here.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().enforce_origin_validation();
     let config = config.with_legacy_session_mode(false).with_json_response(true);
-    let service = StreamableHttpService::new(move || Ok(offer.clone()), Arc::new(NeverSessionManager::default()), config);
+    let service =
+        StreamableHttpService::new(move || Ok(offer.clone()), Arc::new(NeverSessionManager::default()), config);
     Ok(service.handle(Request::from_parts(head, Body::from(bytes))).await.map(Body::new))
 }

@@ -7,6 +7,7 @@ mod bundles;
 mod cases;
 mod corrections;
 pub mod event;
+mod mcp;
 mod messages;
 mod page;
 mod processes;
@@ -29,6 +30,7 @@ pub fn routes() -> Routes {
         timers::routes(),
         bundles::routes(),
         agent::routes(),
+        mcp::routes(),
     ];
     resources.into_iter().fold(Routes::default(), Routes::merge)
 }
