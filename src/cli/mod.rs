@@ -18,6 +18,7 @@ mod run;
 mod send;
 mod timer;
 mod upkeep;
+mod tools;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -26,6 +27,7 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
+use crate::agent::local::confine;
 use crate::config::{self, Config, ConfigError, Search};
 use crate::connector::net::tls;
 use crate::evidence::manifest::Status;
@@ -48,6 +50,8 @@ struct Cli {
     /// How the log on standard error is written
     #[arg(long, global = true, value_enum, default_value_t, env = "POSTROOM_LOG_FORMAT")]
     log_format: logging::Format,
+    #[command(flatten)]
+    mcp_flags: config::mcp::Flags,
     #[command(flatten)]
     run: run::Args,
     #[command(subcommand)]
@@ -84,6 +88,13 @@ enum Command {
         #[command(subcommand)]
         command: Option<agent::RunsCommand>,
     },
+    /// List the agent's tools, or call one; needs no model
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Offer Postroom's tools to an MCP client, on standard input and output
+    Mcp(tools::McpArgs),
+    #[command(hide = true)]
+    Confine(confine::Args),
     /// List the messages in the order they came
     Log(inspect::LogArgs),
     /// Explain what was decided and done
@@ -173,6 +184,7 @@ fn start(cli: Cli) -> Result<Exit> {
         Some(_) => bail!(ConfigError("put a command's flags after the command, as in `postroom run --once`".into())),
     };
     let mut config = match &command {
+        Command::Confine(args) => confine::run(args),
         Command::Demo(args) => demo::prepare(args)?,
         Command::Classify(_) => config::load(cli.config.as_deref(), Search::NotWorkingFolder)?,
         Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
@@ -180,6 +192,7 @@ fn start(cli: Cli) -> Result<Exit> {
     };
     if !matches!(command, Command::Demo(_)) {
         config.llm = config.llm_table.resolve(&cli.llm)?;
+        config.mcp.apply(&cli.mcp_flags)?;
     }
     logging::install(matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
     tls::install_provider();
@@ -201,6 +214,9 @@ async fn execute(command: Command, llm: &config::llm::Choice, config: Config, ou
         Command::Ask(args) => agent::ask(args, config, out).await,
         Command::Chat(args) => agent::chat(args, config, out).await,
         Command::Runs { command } => agent::runs(command, config, out).await,
+        Command::Tools(command) => tools::run(command, config, out).await,
+        Command::Mcp(args) => tools::serve(args, config).await,
+        Command::Confine(_) => bail!("this command takes no configuration"),
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
         Command::Undo(args) => correct::undo(args, config, out).await,

@@ -13,8 +13,8 @@ pub mod preflight;
 mod retention;
 pub mod seal;
 pub mod service;
-mod settle;
 mod sent;
+mod settle;
 mod supervise;
 mod suspects;
 mod timers;
@@ -203,7 +203,7 @@ impl Postroom {
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
         tasks.spawn(service::report(self.clone()));
-        tasks.spawn(duties::perform(self.clone(), toolbox));
+        tasks.spawn(duties::perform(self.clone(), toolbox.clone()));
 
         // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.
         let mut failure = None;
@@ -211,6 +211,7 @@ impl Postroom {
             self.stop.cancel();
             failure = failure.or(ended.map_err(anyhow::Error::from).flatten().err());
         }
+        toolbox.servers.close().await;
         let sealed = match self.store.take_duty(duties::SEALS).await {
             Ok(true) => seal::seal(self, BundleKind::Daemon).await.map(drop),
             // The node that has the duty seals these entries with its own.

@@ -47,6 +47,7 @@ impl Access {
             "/metrics" => Self::Scope(TokenScope::Metrics),
             login::PATH | console::STYLE => Self::Open,
             _ if route == "/" || route.starts_with("/console/") => Self::Console,
+            "/mcp" => Self::Scope(TokenScope::Mcp),
             _ => Self::Operator,
         }
     }
@@ -103,7 +104,7 @@ pub(super) async fn guard(State(app): State<Arc<App>>, mut request: Request, nex
             None if request.method().is_safe() || login::is_our_own(headers) == Some(true) => Caller::Operator,
             None => return Err(Error::Forged),
         };
-        if matches!(caller, Caller::Scoped(scope) if access != Access::Scope(scope)) {
+        if matches!(caller, Caller::Scoped(scope) if access != Access::Scope(scope.of_routes())) {
             return Err(Error::OutOfScope);
         }
         request.extensions_mut().insert(caller);

@@ -44,6 +44,7 @@ struct Older {
 
 async fn overview(State(app): State<Arc<App>>, Query(Older { before }): Query<Older>) -> Result {
     let runs = app.store.runs_before(before.unwrap_or(u64::MAX), RUNS).await?;
+    let servers = app.toolbox.servers.status();
     let content = html! {
         @if app.config.has_agent() {
             form.fields method="post" action=(PATH) {
@@ -63,6 +64,17 @@ async fn overview(State(app): State<Arc<App>>, Query(Older { before }): Query<Ol
             }
         }
         @if let Some(last) = runs.get(RUNS - 1) { p { a href={ "?before=" (last.seq) } { "Older runs" } } }
+        h2 { "MCP servers" }
+        @if servers.tools_by_server.is_empty() && servers.errors.is_empty() {
+            (page::empty(if servers.loaded { "None is configured." } else { "They are loading." }))
+        } @else {
+            ul.card.rows {
+                @for (name, tools) in servers.tools_by_server.iter().filter(|(name, _)| !servers.errors.contains_key(*name)) {
+                    li { b { (name) } (pill("good", count(tools.len(), "tool"))) }
+                }
+                @for (name, error) in &servers.errors { li { div { b { (name) } p.note { (error) } } (pill("bad", "failed")) } }
+            }
+        }
         h2 { "Tools" }
         div.card.side {
             @for spec in app.toolbox.list() {
