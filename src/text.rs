@@ -1,5 +1,16 @@
 //! Making outside text safe to show: cut on character boundaries, and free of control codes.
 
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+
+/// The encoding of a file that begins with `start`. Windows editors and PowerShell save UTF-16.
+pub fn encoding(start: &[u8]) -> &'static Encoding {
+    match start {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => UTF_16LE,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => UTF_16BE,
+        _ => UTF_8,
+    }
+}
+
 /// The longest start of `text` that fits in `max_bytes` and ends on a character boundary.
 pub fn cut(text: &str, max_bytes: usize) -> &str {
     text.get(..text.floor_char_boundary(max_bytes)).unwrap_or_default()

@@ -5,10 +5,11 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{UTF_16BE, UTF_16LE};
+use encoding_rs::UTF_8;
 
 use super::CalendarError;
 use crate::message::Person;
+use crate::text;
 
 pub const MAX_BYTES: usize = 32 << 20;
 pub const MAX_LINES: usize = 1_000_000;
@@ -71,20 +72,18 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<Component>, CalendarError> {
     }
 }
 
-/// Windows editors and PowerShell save UTF-16.
 fn without_utf16(bytes: &[u8]) -> Cow<'_, [u8]> {
-    let encoding = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => UTF_16LE,
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => UTF_16BE,
-        _ => return Cow::Borrowed(bytes),
-    };
-    Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes())
+    match text::encoding(bytes) {
+        encoding if encoding == UTF_8 => Cow::Borrowed(bytes),
+        encoding => Cow::Owned(encoding.decode(bytes).0.into_owned().into_bytes()),
+    }
 }
 
 /// Numbered lines, joined as bytes because a fold may fall inside a character.
 fn unfold(bytes: &[u8]) -> Result<Vec<(usize, Vec<u8>)>, CalendarError> {
     let mut lines: Vec<(usize, Vec<u8>)> = Vec::new();
-    for (number, line) in (1..).zip(bytes.split(|&byte| byte == b'\n')) {
+    let line_end = if bytes.contains(&b'\n') { b'\n' } else { b'\r' };
+    for (number, line) in (1..).zip(bytes.split(|&byte| byte == line_end)) {
         if number > MAX_LINES {
             return Err(CalendarError::TooLarge);
         }

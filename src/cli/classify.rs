@@ -111,7 +111,7 @@ fn collect(path: PathBuf, depth: usize, files: &mut Vec<PathBuf>) {
 fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (Option<usize>, Raw)>>> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
-    let mut reader = BufReader::new(file);
+    let mut reader = mail::saved::restore(BufReader::new(file))?;
     // One mail saved from an mbox may keep its `From ` line, and is not to be split at the next one.
     let single = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("eml"));
     if !single && mbox::is_mbox(reader.fill_buf()?) {

@@ -186,7 +186,7 @@ fn describe(status: &Status, zone: Tz) -> String {
     let Overview { messages, actions, cases, approvals, sources } = &status.overview;
     let mut lines = Vec::new();
     if status.mode == Mode::Shadow {
-        lines.push(format!("Mode      {}: Postroom decides and records, and does not act", doubtful("shadow")));
+        lines.push(format!("Mode      {}: Postroom decides and records, and does not act until `postroom mode act`", doubtful("shadow")));
     }
     for source in sources {
         let health = match (&source.error, source.healthy, source.last_sync) {

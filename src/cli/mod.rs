@@ -3,9 +3,13 @@
 mod acceptance;
 mod bundle;
 mod classify;
+mod configure;
 mod demo;
+mod init;
 mod inspect;
 mod logging;
+mod login;
+mod manual;
 mod notify;
 mod operate;
 mod output;
@@ -46,12 +50,26 @@ struct Cli {
     command: Option<Command>,
 }
 
-const EXIT_STATUS: &str = "With no command, Postroom runs the daemon. To see it work with no account: postroom demo
+const EXIT_STATUS: &str = "With no command, Postroom runs the daemon. To set it up: postroom init
+To see it work with no account: postroom demo
 
 Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 a credential is missing or refused.";
 
 #[derive(Subcommand)]
 enum Command {
+    /// Set Postroom up for a mailbox, by questions or by flags
+    Init(Box<init::Args>),
+    /// Sign a Gmail or Microsoft 365 source in by OAuth
+    Login(login::Args),
+    /// Show the mode, or switch between acting and only watching
+    Mode(configure::ModeArgs),
+    /// Check the configuration
+    #[command(subcommand)]
+    Config(configure::Command),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Print the man page
+    Man(manual::ManArgs),
     /// Run the daemon
     Run(run::Args),
     /// Run the real pipeline on a sample Maildir and calendar; needs no account or network
@@ -138,6 +156,10 @@ fn start(cli: Cli) -> Result<Exit> {
         Some(_) => bail!(ConfigError("put a command's flags after the command, as in `postroom run --once`".into())),
     };
     let mut config = match &command {
+        // These need no configuration, and must work beside a broken one.
+        Command::Init(args) => return init::run(args, cli.config.as_deref(), Output { json: cli.json }),
+        Command::Completions(args) => return manual::completions(args),
+        Command::Man(args) => return manual::man(args),
         Command::Demo(args) => demo::prepare(args)?,
         Command::Classify(_) => config::load(cli.config.as_deref(), Search::NotWorkingFolder)?,
         Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
@@ -157,6 +179,10 @@ fn start(cli: Cli) -> Result<Exit> {
 
 async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> {
     match command {
+        Command::Init(_) | Command::Completions(_) | Command::Man(_) => bail!("this command takes no configuration"),
+        Command::Login(args) => login::run(args, config, out).await,
+        Command::Mode(args) => configure::mode(args, config, out),
+        Command::Config(command) => configure::run(command, config, out).await,
         Command::Run(args) => run::run(args, config, out).await,
         Command::Demo(_) => demo::run(config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,

@@ -6,15 +6,28 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeTable, DeValue, ValueDeserializer};
+use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
 
-use super::ConfigError;
+use super::secret::Secret;
+use super::{ConfigError, typing};
 
 const MAX_NAME_BYTES: usize = 64;
+/// Each costs one more reading of its table.
+const MAX_MENDS: usize = 100;
 
 thread_local! {
     /// Serde hands a field no context, and a relative path needs the file's folder.
     static FOLDER: RefCell<PathBuf> = const { RefCell::new(PathBuf::new()) };
+    static SECRETS: RefCell<Vec<Secret>> = const { RefCell::new(Vec::new()) };
+}
+
+pub fn note_secret(secret: &Secret) {
+    SECRETS.with_borrow_mut(|secrets| secrets.push(secret.clone()));
+}
+
+/// Those of the file that is being read, whichever tables they are in.
+pub fn secrets() -> Vec<Secret> {
+    SECRETS.take()
 }
 
 /// The folder of the file that is being read.
@@ -52,7 +65,8 @@ impl<'a> Document<'a> {
     pub fn parse(text: &'a str, file: Option<&'a Path>, folder: &Path) -> Result<Self, ConfigError> {
         FOLDER.set(folder.to_owned());
         let origin = Origin { text, file };
-        let keys = DeTable::parse(text).map_err(|e| origin.error(e.span().unwrap_or(0..0), e.message()))?;
+        SECRETS.take();
+        let keys = DeTable::parse(text).map_err(|e| origin.syntax_error(e.span().unwrap_or(0..0), e.message()))?;
         Ok(Self { origin, root: Table { origin, span: 0..0, keys: keys.into_inner(), taken: Vec::new() } })
     }
 
@@ -83,7 +97,7 @@ impl<'a> Document<'a> {
     ) -> Result<Vec<Named<T>>, ConfigError> {
         let mut names = Vec::new();
         self.list(key, |mut table| {
-            let kind = table.keys.get("kind").and_then(|kind| kind.get_ref().as_str()).map(str::to_lowercase);
+            let kind = table.find("kind").and_then(|key| table.keys.get(&key)?.get_ref().as_str()).map(typing::plain_key);
             let name = table.take_text("name")?.map(Spanned::into_inner).or(kind).unwrap_or_else(|| key.into());
             let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.@ ".contains(c));
             if name.is_empty() || name.len() > MAX_NAME_BYTES || !plain {
@@ -103,9 +117,15 @@ impl<'a> Document<'a> {
 }
 
 impl<'a> Table<'a> {
+    /// `key` as the file spells it.
+    fn find(&self, key: &str) -> Option<Spanned<DeString<'a>>> {
+        let exact = self.keys.get_key_value(key).map(|(found, _)| found);
+        exact.or_else(|| self.keys.keys().find(|found| typing::plain_key(found.get_ref()) == key)).cloned()
+    }
+
     fn take(&mut self, key: &'static str) -> Option<Spanned<DeValue<'a>>> {
         self.taken.push(key);
-        self.keys.remove(key)
+        self.keys.remove(&self.find(key)?)
     }
 
     fn take_text(&mut self, key: &'static str) -> Result<Option<Spanned<String>>, ConfigError> {
@@ -137,15 +157,30 @@ impl<'a> Table<'a> {
         check: impl FnOnce(&T) -> Result<(), String>,
     ) -> Result<T, ConfigError> {
         self.taken.extend(keys);
-        let keys = keys.iter().filter_map(|&key| self.keys.remove_entry(key)).collect();
+        let mut take = |key: &'static str| {
+            let (found, value) = self.keys.remove_entry(&self.find(key)?)?;
+            Some((Spanned::new(found.span(), key.into()), value))
+        };
+        let keys = keys.iter().filter_map(|&key| take(key)).collect();
         Self { origin: self.origin, span: self.span.clone(), keys, taken: Vec::new() }.finish(check)
     }
 
     /// Reads the remaining keys, and lets `check` refuse the whole.
     pub fn finish<T: DeserializeOwned>(self, check: impl FnOnce(&T) -> Result<(), String>) -> Result<T, ConfigError> {
-        let Self { origin, span, keys, taken } = self;
-        let value = T::deserialize(ValueDeserializer::from(Spanned::new(span.clone(), DeValue::Table(keys))))
-            .map_err(|e| origin.error(e.span().unwrap_or(span.clone()), &explain(e.message(), &taken)))?;
+        let Self { origin, span, mut keys, taken } = self;
+        typing::trim_names(&mut keys);
+        let mut mends = 0..MAX_MENDS;
+        let value = loop {
+            let table = Spanned::new(span.clone(), DeValue::Table(keys.clone()));
+            let error = match T::deserialize(ValueDeserializer::from(table)) {
+                Ok(value) => break value,
+                Err(error) => error,
+            };
+            let at = error.span().unwrap_or(span.clone());
+            if mends.next().is_none() || !typing::mend(&mut keys, &at, error.message()) {
+                return Err(origin.error(at, &explain(error.message(), &taken)));
+            }
+        };
         check(&value).map_err(|problem| origin.error(span, &problem))?;
         Ok(value)
     }
@@ -156,6 +191,14 @@ impl<'a> Table<'a> {
 }
 
 impl Origin<'_> {
+    fn syntax_error(self, span: Range<usize>, problem: &str) -> ConfigError {
+        let above = self.text.bytes().take(span.start).filter(|&b| b == b'\n').count();
+        match self.text.lines().nth(above).and_then(typing::cause) {
+            Some(cause) => self.error(span, &format!("{problem}; {cause}")),
+            None => self.error(span, problem),
+        }
+    }
+
     fn error(self, span: Range<usize>, problem: &str) -> ConfigError {
         let line = 1 + self.text.bytes().take(span.start).filter(|&b| b == b'\n').count();
         ConfigError(match self.file {
@@ -172,12 +215,20 @@ fn explain(message: &str, taken: &[&str]) -> String {
         let key = quoted.next().unwrap_or_default();
         return unknown_key(key, quoted.chain(taken.iter().copied()));
     }
-    message.replace("missing field", "missing key").replace("unknown variant", "unknown value")
+    let words = [
+        ("missing field", "missing key"),
+        ("unknown variant", "unknown value"),
+        ("expected u16", "expected a number up to 65535"),
+        ("expected a boolean", "expected true or false"),
+        ("expected a sequence", "expected a list in [brackets]"),
+    ];
+    words.into_iter().fold(message.into(), |message, (theirs, ours)| message.replace(theirs, ours))
 }
 
 fn unknown_key<'k>(key: &str, valid: impl IntoIterator<Item = &'k str>) -> String {
     let likeness = |valid: &&str| strsim::jaro_winkler(&key.to_lowercase(), valid);
     match valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if nearest == typing::plain_key(key) => format!("`{nearest}` is given twice"),
         Some(nearest) => format!("unknown key `{key}`; the nearest valid key is `{nearest}`"),
         None => format!("unknown key `{key}`"),
     }

@@ -4,9 +4,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Config, ConfigError, environment};
+use super::{Config, ConfigError, dotenv, environment};
 
-const FILE_NAME: &str = "postroom.toml";
+pub const FILE_NAME: &str = "postroom.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Where a configuration may come from when neither `--config` nor `POSTROOM_CONFIG` names one.
@@ -21,11 +21,9 @@ pub enum Search {
 pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError> {
     let working = env::current_dir().map_err(|e| ConfigError(format!("cannot read the working folder: {e}")))?;
     if search == Search::Everywhere {
-        load_dotenv(&working)?;
+        dotenv::load(&working)?;
     }
-    let named = named
-        .map(Path::to_owned)
-        .or_else(|| env::var_os("POSTROOM_CONFIG").filter(|v| !v.is_empty()).map(PathBuf::from));
+    let named = self::named(named);
     let local = (search == Search::Everywhere).then(|| working.join(FILE_NAME));
     let personal = dirs::config_dir().map(|dir| dir.join("postroom").join(FILE_NAME));
     let file = named.map(|file| working.join(file)).or_else(|| local.into_iter().chain(personal).find(|f| f.exists()));
@@ -38,7 +36,7 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
     }
     match (&file, folder) {
         (Some(file), Some(folder)) => {
-            load_dotenv(folder)?;
+            dotenv::load(folder)?;
             Config::parse(&read_text(file)?, Some(file), folder)
         }
         _ => {
@@ -48,38 +46,23 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
     }
 }
 
-/// Variables that are already set win.
-fn load_dotenv(folder: &Path) -> Result<(), ConfigError> {
-    let path = folder.join(".env");
-    if !path.is_file() {
-        return Ok(());
-    }
-    let text = read_text(&path)?;
-    dotenvy::from_read(text.as_bytes()).map_err(|error| {
-        // The error's own text quotes the line, secret and all.
-        let line = match &error {
-            dotenvy::Error::LineParse(bad, _) => {
-                bad.lines().next().and_then(|bad| text.lines().position(|l| l.contains(bad)))
-            }
-            _ => None,
-        };
-        let at = line.map(|index| format!(", line {}", index + 1)).unwrap_or_default();
-        ConfigError(format!("{}{at}: expected NAME=value; put single quotes round a value with spaces", path.display()))
-    })
+/// The file that the flag or the variable names.
+pub fn named(flag: Option<&Path>) -> Option<PathBuf> {
+    flag.map(Path::to_owned).or_else(|| env::var_os("POSTROOM_CONFIG").filter(|v| !v.is_empty()).map(PathBuf::from))
 }
 
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {
     read_small_text(path).map_err(|e| ConfigError(format!("cannot read {}: {e}", path.display())))
 }
 
-/// Reads UTF-8 or, after a byte order mark, UTF-16, with any line ends.
+/// Reads UTF-8 or UTF-16, with any line ends.
 pub fn read_small_text(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(std::io::Error::other("it is larger than 1 MiB"));
     }
-    match encoding_rs::UTF_8.decode(&bytes) {
+    match crate::text::encoding(&bytes).decode(&bytes) {
         (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         _ => Err(std::io::Error::other("it is not UTF-8 text; save it again as UTF-8")),
     }

@@ -2,6 +2,8 @@
 
 pub mod calendar;
 mod document;
+pub mod dotenv;
+pub mod edit;
 mod environment;
 pub mod files;
 pub mod github;
@@ -11,15 +13,18 @@ pub mod http;
 pub mod llm;
 mod locate;
 pub mod notify;
+pub mod oauth;
 mod owner;
 mod people;
 pub mod secret;
+pub mod server;
 pub mod slack;
 pub mod source;
 pub mod telegram;
 #[cfg(test)]
 mod tests;
 mod timer;
+mod typing;
 pub mod unipile;
 pub mod value;
 
@@ -34,7 +39,7 @@ pub use self::document::Named;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
 use self::llm::{LlmConfig, LlmTable};
-pub use self::locate::{Search, load, read_text};
+pub use self::locate::{FILE_NAME, Search, load, named, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
 use self::source::SourceConfig;
@@ -45,7 +50,7 @@ use crate::route::Route;
 use crate::timer::Timer;
 
 pub const NO_SOURCE: &str =
-    "there is no source to watch; add a [[source]] to postroom.toml as the README shows, or try `postroom demo`";
+    "there is no source to watch; run `postroom init` to add a [[source]] to postroom.toml, or try `postroom demo`";
 
 /// A bad configuration or command line: exit status 2.
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +63,8 @@ pub struct Config {
     pub file: Option<PathBuf>,
     pub data_dir: PathBuf,
     pub database: Option<Secret>,
+    /// Every secret that the file names.
+    pub secrets: Vec<Secret>,
     pub mode: Mode,
     pub max_message_size: usize,
     pub seal_every: Duration,
@@ -112,6 +119,10 @@ struct TopLevel {
 impl Config {
     /// Relative paths in `text` start at `folder`.
     pub fn parse(text: &str, file: Option<&Path>, folder: &Path) -> Result<Self, ConfigError> {
+        Self::read(&typing::tidy(text), file, folder).and_then(oauth::link)
+    }
+
+    fn read(text: &str, file: Option<&Path>, folder: &Path) -> Result<Self, ConfigError> {
         let mut document = Document::parse(text, file, folder)?;
         let sources = document.named_list("source", SourceConfig::read)?;
         let channels = document.named_list("notify", ChannelConfig::read)?;
@@ -128,6 +139,7 @@ impl Config {
             file: file.map(Path::to_owned),
             data_dir: top.data_dir.map_or_else(|| folder.join("data"), |path| path.0),
             database: top.database,
+            secrets: document::secrets(),
             mode: top.mode,
             max_message_size: top.max_message_size.map_or(50_000_000, |bytes| bytes.0),
             seal_every: Period::or_seconds(top.seal_every, 3600),

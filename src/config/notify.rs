@@ -1,14 +1,18 @@
 //! `[[notify]]`.
 
+use std::sync::Arc;
+
 use lettre::message::Mailbox;
 use serde::Deserialize;
 
 use super::ConfigError;
 use super::document::Table;
+use super::oauth::Login;
 use super::secret::Secret;
+use super::server::Server;
 use super::slack::SlackChannelConfig;
 use super::telegram::TelegramChannelConfig;
-use super::value::{Endpoint, FilePath, Host, Period, Tls, check_secret_url, one_or_more, service_url};
+use super::value::{Endpoint, FilePath, Period, Tls, check_secret_url, one_or_more, service_url};
 use crate::mail::notice::Parties;
 use crate::owner::Owner;
 
@@ -137,7 +141,7 @@ impl Addressing {
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SmtpConfig {
-    pub(super) host: Host,
+    pub(super) host: Server,
     port: Option<u16>,
     tls: Option<Tls>,
     pub(super) ca_file: Option<FilePath>,
@@ -146,20 +150,25 @@ pub struct SmtpConfig {
     pub(super) allow_plaintext: bool,
     pub username: Option<String>,
     pub password: Option<Secret>,
+    /// In place of a password: the IMAP source whose OAuth sign-in to use.
+    pub(super) login: Option<String>,
+    #[serde(skip)]
+    pub oauth_login: Option<Arc<Login>>,
     pub timeout: Option<Period>,
 }
 
 impl SmtpConfig {
     pub fn endpoint(&self) -> Endpoint {
-        let tls = self.tls.unwrap_or(if self.port == Some(465) { Tls::Implicit } else { Tls::Starttls });
+        let port = self.port.or(self.host.port);
+        let tls = self.tls.or(self.host.tls).unwrap_or(if port == Some(465) { Tls::Implicit } else { Tls::Starttls });
         let usual_port = match tls {
             Tls::Implicit => 465,
             Tls::Starttls => 587,
             Tls::None => 25,
         };
         Endpoint {
-            host: self.host.clone(),
-            port: self.port.unwrap_or(usual_port),
+            host: self.host.host.clone(),
+            port: port.unwrap_or(usual_port),
             tls,
             ca_file: self.ca_file.clone(),
             pinned_certificate: self.pinned_certificate.clone(),
@@ -167,9 +176,15 @@ impl SmtpConfig {
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
-        if self.username.is_some() != self.password.is_some() {
-            return Err("give both `username` and `password`, or neither".into());
+        match (&self.username, &self.password, &self.login) {
+            (_, Some(_), Some(_)) => Err("give `password` or `login`, not both".into()),
+            (Some(_), None, None) | (None, Some(_), _) => Err("give both `username` and `password`, or neither".into()),
+            _ => self.check_server(self.password.is_some() || self.login.is_some()),
         }
-        self.endpoint().check(self.password.is_some(), self.allow_plaintext)
+    }
+
+    pub(super) fn check_server(&self, sends_credentials: bool) -> Result<(), String> {
+        self.host.check(self.port, self.tls)?;
+        self.endpoint().check(sends_credentials, self.allow_plaintext)
     }
 }

@@ -144,6 +144,6 @@ impl<'de> Visitor<'de> for SecretVisitor {
 
 impl<'de> Deserialize<'de> for Secret {
     fn deserialize<D: de::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(SecretVisitor)
+        deserializer.deserialize_any(SecretVisitor).inspect(document::note_secret)
     }
 }

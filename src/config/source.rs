@@ -1,16 +1,20 @@
 //! `[[source]]`.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::document::Table;
 use super::files::FilesConfig;
 use super::github::GitHubConfig;
 use super::notify::SmtpConfig;
+use super::oauth::{Login, OAuthConfig};
 use super::secret::Secret;
+use super::server::Server;
 use super::slack::SlackConfig;
 use super::telegram::TelegramConfig;
 use super::unipile::UnipileConfig;
-use super::value::{Endpoint, FilePath, Host, Period, Start, Tls};
+use super::value::{Endpoint, FilePath, Period, Start, Tls};
 use super::{ConfigError, Named};
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
@@ -78,7 +82,7 @@ pub(super) fn check_accounts_differ(sources: &[Named<SourceConfig>]) -> Result<(
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ImapConfig {
-    host: Host,
+    host: Server,
     port: Option<u16>,
     tls: Option<Tls>,
     ca_file: Option<FilePath>,
@@ -86,7 +90,10 @@ pub struct ImapConfig {
     #[serde(default)]
     allow_plaintext: bool,
     pub username: String,
-    pub password: Secret,
+    pub password: Option<Secret>,
+    pub(super) oauth: Option<OAuthConfig>,
+    #[serde(skip)]
+    pub oauth_login: Option<Arc<Login>>,
     account: Option<String>,
     pub folder: Option<String>,
     pub archive_folder: Option<String>,
@@ -101,10 +108,12 @@ pub struct ImapConfig {
 
 impl ImapConfig {
     pub fn endpoint(&self) -> Endpoint {
-        let tls = self.tls.unwrap_or(if matches!(self.port, Some(143 | 1143)) { Tls::Starttls } else { Tls::Implicit });
+        let port = self.port.or(self.host.port);
+        let usual = if matches!(port, Some(143 | 1143)) { Tls::Starttls } else { Tls::Implicit };
+        let tls = self.tls.or(self.host.tls).unwrap_or(usual);
         Endpoint {
-            host: self.host.clone(),
-            port: self.port.unwrap_or(if tls == Tls::Implicit { 993 } else { 143 }),
+            host: self.host.host.clone(),
+            port: port.unwrap_or(if tls == Tls::Implicit { 993 } else { 143 }),
             tls,
             ca_file: self.ca_file.clone(),
             pinned_certificate: self.pinned_certificate.clone(),
@@ -113,7 +122,7 @@ impl ImapConfig {
 
     /// The port is left out, so that moving from STARTTLS to implicit TLS keeps the cursor.
     pub fn account(&self) -> String {
-        let login = self.account.clone().unwrap_or_else(|| format!("{}/{}", self.host.0, self.username.to_lowercase()));
+        let login = self.account.clone().unwrap_or_else(|| format!("{}/{}", self.host.host.0, self.username.to_lowercase()));
         let folder = self.folder.as_deref().filter(|name| !name.eq_ignore_ascii_case("INBOX")).unwrap_or("INBOX");
         format!("imap {login} {folder}")
     }
@@ -122,17 +131,29 @@ impl ImapConfig {
     pub fn smtp(&self) -> Option<SmtpConfig> {
         let mut smtp = self.smtp.clone()?;
         smtp.username.get_or_insert_with(|| self.username.clone());
-        smtp.password.get_or_insert_with(|| self.password.clone());
+        if smtp.password.is_none() {
+            (smtp.password, smtp.oauth_login) = (self.password.clone(), self.oauth_login.clone());
+        }
         smtp.allow_plaintext |= self.allow_plaintext;
-        if smtp.host == self.host && smtp.ca_file.is_none() && smtp.pinned_certificate.is_none() {
+        if smtp.host.host == self.host.host && smtp.ca_file.is_none() && smtp.pinned_certificate.is_none() {
             (smtp.ca_file, smtp.pinned_certificate) = (self.ca_file.clone(), self.pinned_certificate.clone());
         }
         Some(smtp)
     }
 
     fn check(&self) -> Result<(), String> {
+        match (&self.password, &self.oauth) {
+            (Some(_), None) => {}
+            (None, Some(oauth)) => drop(oauth.endpoints()?),
+            (None, None) => return Err("missing key `password`; or, for Google and Microsoft, `oauth`".into()),
+            (Some(_), Some(_)) => return Err("give `password` or `oauth`, not both".into()),
+        }
+        self.host.check(self.port, self.tls)?;
         self.endpoint().check(true, self.allow_plaintext)?;
-        self.smtp().map_or(Ok(()), |smtp| smtp.check())
+        match self.smtp() {
+            Some(smtp) if smtp.login.is_some() => Err("a source's `smtp` uses its own `oauth`; remove `login`".into()),
+            smtp => smtp.map_or(Ok(()), |smtp| smtp.check_server(true)),
+        }
     }
 }
 

@@ -73,3 +73,42 @@ fn spans_sizes_and_dates_are_read_as_people_type_them() {
         assert_eq!(since.to_rfc3339(), "2027-01-30T23:00:00+00:00");
     }
 }
+
+#[test]
+fn a_host_may_be_pasted_with_its_scheme_and_port() {
+    let endpoint = |host: &str, more: &str| {
+        let config = parse(&format!("{}password = 'x'\n{more}", IMAP.replace("mail.example.com", host)))?;
+        let SourceConfig::Imap(imap) = &config.sources[0].config else { panic!("not IMAP") };
+        let endpoint = imap.endpoint();
+        Ok::<_, String>(format!("{} {} {:?}", endpoint.host.0, endpoint.port, endpoint.tls))
+    };
+    assert_eq!(endpoint("IMAPS://Mail.example.com:1143/", "").unwrap(), "mail.example.com 1143 Implicit");
+    assert_eq!(endpoint("imap://mail.example.com:143", "").unwrap(), "mail.example.com 143 Starttls");
+    assert_eq!(endpoint("http://mail.example.com", "").unwrap(), "mail.example.com 993 Implicit");
+    assert_eq!(endpoint("[::1]:10", "tls = 'SSL'").unwrap(), "::1 10 Implicit");
+    assert!(endpoint("mail.example.com:993", "port = 143").unwrap_err().contains("names port 993"));
+    assert!(endpoint("imaps://mail.example.com", "tls = 'starttls'").unwrap_err().contains("implicit TLS"));
+    assert!(!endpoint("imaps://sam:hush@mail.example.com", "").unwrap_err().contains("hush"));
+}
+
+#[test]
+fn what_has_two_meanings_or_none_is_refused_with_its_cause() {
+    let maildir = "[[source]]\nkind = 'maildir'\npath = 'm'\n";
+    for (text, cause) in [
+        ("mode = “shadow”".into(), "curly quotes"),
+        ("mode ＝ 'shadow'".into(), "full-width"),
+        ("seal_every = 30s".into(), "in quotes"),
+        ("mode: shadow".into(), "`=` for `:`"),
+        (r#"data_dir = "C:\Users""#.into(), "single quotes"),
+        ("mode = 'act'\nMode = 'shadow'".into(), "`mode` is given twice"),
+        (format!("{maildir}start = '1/2/2027'"), "2027-02-01 or 2027-01-02"),
+        (format!("{maildir}start = '31.01.27'"), "a date such as"),
+        (format!("{IMAP}password = 'x'\ntls = 'tls'"), "`starttls`"),
+    ] {
+        let error = parse(&text).unwrap_err();
+        assert!(error.contains(cause), "{error}");
+    }
+    for date in ["31/01/2027", "1/31/2027", "31.01.2027", "2027/01/31", "31 Jan 2027", "January 31, 2027"] {
+        assert_eq!(date.parse::<value::Start>(), "2027-01-31".parse());
+    }
+}

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
-use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, Utc};
 use chrono_tz::Tz;
 use secrecy::ExposeSecret;
 use serde::de::Error as _;
@@ -158,8 +158,21 @@ impl FromStr for Start {
             "all" => Ok(Self::All),
             _ => (text.parse().map(Self::Day))
                 .or_else(|_| text.parse().map(Self::Instant))
-                .map_err(|_| format!("`{text}` is not now, all, or a date such as 2027-01-31")),
+                .or_else(|_| written_day(text).map(Self::Day)),
         }
+    }
+}
+
+fn written_day(text: &str) -> Result<NaiveDate, String> {
+    let formats = ["%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %B %Y", "%B %d, %Y", "%B %d %Y"];
+    let days = formats.into_iter().filter_map(|format| NaiveDate::parse_from_str(text, format).ok());
+    // A year of two digits would be taken at its word.
+    let mut days: Vec<_> = days.filter(|day| day.year() >= 1970).collect();
+    days.dedup();
+    match days.as_slice() {
+        [day] => Ok(*day),
+        [one, other, ..] => Err(format!("`{text}` could be {one} or {other}; write one of those")),
+        [] => Err(format!("`{text}` is not now, all, or a date such as 2027-01-31")),
     }
 }
 
@@ -193,6 +206,7 @@ impl FromStr for Host {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Tls {
+    #[serde(alias = "ssl", alias = "ssl/tls")]
     Implicit,
     Starttls,
     None,
@@ -224,7 +238,7 @@ const PLAINTEXT_ADVICE: &str = "use TLS, or set `allow_plaintext = true`";
 
 /// Parses a service's URL. The error does not quote it, since a URL may be a secret.
 pub fn service_url(text: &str, allow_plaintext: bool) -> Result<Url, String> {
-    let text = text.strip_prefix("webcal://").map_or_else(|| text.to_owned(), |rest| format!("https://{rest}"));
+    let text = text.trim().strip_prefix("webcal://").map_or_else(|| text.to_owned(), |rest| format!("https://{rest}"));
     match Url::parse(&text) {
         Ok(url) if url.scheme() == "https" => Ok(url),
         Ok(url) if url.scheme() == "http" && (allow_plaintext || Host::of(&url).is_loopback()) => Ok(url),
@@ -239,8 +253,8 @@ pub fn check_secret_url(url: &Secret, allow_plaintext: bool) -> Result<(), Strin
 }
 
 pub fn listen_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
-    let text = scalar(deserializer)?.replace("localhost", "127.0.0.1");
-    text.parse().map_err(|_| D::Error::custom("expected an IP address and a port, such as 127.0.0.1:8000"))
+    let text = scalar(deserializer)?.to_lowercase().replace("localhost", "127.0.0.1");
+    text.trim_start_matches("http://").trim_end_matches('/').parse().map_err(|_| D::Error::custom("expected an IP address and a port, such as 127.0.0.1:8000"))
 }
 
 /// One value or a list of them.

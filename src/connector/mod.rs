@@ -13,6 +13,7 @@ mod intake;
 pub mod llm;
 mod maildir;
 pub mod net;
+pub mod oauth;
 mod sendgrid;
 mod slack;
 mod telegram;
@@ -28,6 +29,7 @@ use reqwest::header::HeaderMap;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::checks::{Check, Checks};
+pub use self::imap::try_token as try_imap_token;
 pub use self::intake::{Account, Intake};
 use crate::action::{Effect, Letter, Notification, Place, Reply, Skip};
 use crate::calendar::{Busy, Span};

@@ -10,6 +10,7 @@ pub mod notice;
 mod parse;
 mod parts;
 pub mod reply;
+pub mod saved;
 #[cfg(test)]
 mod tests;
 

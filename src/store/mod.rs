@@ -2,6 +2,7 @@
 
 mod approvals;
 mod cases;
+mod grants;
 mod health;
 mod inbox;
 mod intake;

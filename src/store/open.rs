@@ -23,6 +23,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("queue", include_str!("migrations/0001_queue.sql")),
     ("cases", include_str!("migrations/0002_cases.sql")),
     ("timers", include_str!("migrations/0003_timers.sql")),
+    ("grants", include_str!("migrations/0010_grants.sql")),
 ];
 
 const SQLITE_FILE: &str = "postroom.db";

@@ -18,6 +18,7 @@ use tokio::sync::Mutex;
 
 use self::folders::Folders;
 use self::session::{Access, Session};
+pub use self::transport::try_token;
 use super::intake::Account;
 use super::net::smtp::Smtp;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};

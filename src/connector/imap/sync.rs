@@ -72,6 +72,9 @@ impl ImapPoller {
 #[async_trait]
 impl Poller for ImapPoller {
     async fn sync(&mut self, intake: &Intake) -> Result<(), Failure> {
+        if let Some(login) = self.imap.config.oauth_login.as_ref().filter(|_| self.session.is_some()) {
+            crate::connector::oauth::check_alive(login, &intake.receipts).await?;
+        }
         let mut session = match self.session.take() {
             Some(session) => session,
             None => Session::open(&self.imap.config, &intake.receipts).await?,

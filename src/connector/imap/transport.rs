@@ -7,15 +7,16 @@ use async_imap::Client;
 use async_imap::error::Error;
 use async_imap::imap_proto::{Response, Status};
 use rustls::pki_types::ServerName;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use crate::config::source::ImapConfig;
-use crate::config::value::{Endpoint, Tls};
+use crate::config::value::{Endpoint, Period, Tls};
 use crate::connector::net::{self, tls};
+use crate::connector::oauth;
 use crate::evidence::receipt::{Provenance, Receipts};
 use crate::failure::Failure;
 
@@ -34,7 +35,32 @@ pub async fn log_in(
     deadline: Duration,
     receipts: &Receipts,
 ) -> Result<(Connection, Provenance), Failure> {
-    let password = net::credential(&config.password, SERVICE, receipts).await?;
+    match (&config.oauth_login, &config.password) {
+        (Some(login), _) => {
+            oauth::with_token(login, receipts, |token| present(config, token, deadline, receipts)).await
+        }
+        (None, Some(password)) => {
+            present(config, net::credential(password, SERVICE, receipts).await?, deadline, receipts).await
+        }
+        (None, None) => Err(Failure::blocked("the source has neither `password` nor `oauth`")),
+    }
+}
+
+/// Whether the server lets this access token in.
+pub async fn try_token(config: &ImapConfig, token: SecretString) -> Result<(), Failure> {
+    let deadline = Period::or_seconds(config.timeout, 30);
+    let (mut connection, _) = present(config, token, deadline, &Receipts::default()).await?;
+    let _ = timeout(Duration::from_secs(1), connection.logout()).await;
+    Ok(())
+}
+
+/// `secret` is the password or, with OAuth, an access token.
+async fn present(
+    config: &ImapConfig,
+    secret: SecretString,
+    deadline: Duration,
+    receipts: &Receipts,
+) -> Result<(Connection, Provenance), Failure> {
     let endpoint = config.endpoint();
     let mut call = receipts.begin(SERVICE, "connect");
     let (client, provenance) = timeout(deadline, connect(&endpoint)).await.unwrap_or_else(|_| {
@@ -47,16 +73,19 @@ pub async fn log_in(
     call.answered(true);
     drop(call);
 
-    let (username, password) = (config.username.as_str(), password.expose_secret());
-    // LOGIN's quoted strings are ASCII only.
-    let plain = !(username.is_ascii() && password.is_ascii());
-    let mut call = receipts.begin(SERVICE, if plain { "AUTHENTICATE" } else { "LOGIN" });
+    let (username, secret) = (config.username.as_str(), secret.expose_secret());
+    let sasl = if config.oauth_login.is_some() {
+        Some(("XOAUTH2", format!("user={username}\x01auth=Bearer {secret}\x01\x01")))
+    } else {
+        // LOGIN's quoted strings are ASCII only.
+        (!(username.is_ascii() && secret.is_ascii())).then(|| ("PLAIN", format!("\0{username}\0{secret}")))
+    };
+    let mut call = receipts.begin(SERVICE, if sasl.is_some() { "AUTHENTICATE" } else { "LOGIN" });
     call.receipt.provenance = provenance;
     let login = async {
-        if plain {
-            client.authenticate("PLAIN", Plain(format!("\0{username}\0{password}"))).await
-        } else {
-            client.login(username, password).await
+        match sasl {
+            Some((mechanism, response)) => client.authenticate(mechanism, Once(response)).await,
+            None => client.login(username, secret).await,
         }
     };
     match timeout(deadline, login).await.map(|result| result.map_err(|(error, _)| error)) {
@@ -67,28 +96,31 @@ pub async fn log_in(
         Ok(Err(Error::No(text) | Error::Bad(text))) => {
             call.answered(false);
             call.receipt.code = text.contains("AUTHENTICATIONFAILED").then(|| "AUTHENTICATIONFAILED".into());
-            Err(refusal(&text))
+            Err(refusal(&text, config))
         }
         Ok(Err(Error::Validate(_))) => Err(Failure::blocked("the username or password has more than one line")),
         _ => Err(Failure::transient("the connection was lost while logging in")),
     }
 }
 
-fn refusal(debug_text: &str) -> Failure {
+fn refusal(debug_text: &str, config: &ImapConfig) -> Failure {
     let said =
         debug_text.split_once("info: Some(\"").and_then(|(_, rest)| rest.strip_suffix("\")")).unwrap_or(debug_text);
     let upper = said.to_uppercase();
     if !upper.contains("AUTHENTICATIONFAILED") && TEMPORARY.iter().any(|sign| upper.contains(sign)) {
         return Failure::transient(format!("the server cannot log in now: {said}"));
     }
-    Failure::blocked(format!(
-        "the server refused the login ({said}); check `username` and `password`: many providers need an app password"
-    ))
+    let advice = match &config.oauth_login {
+        Some(login) => format!("run {} as {}, and check that IMAP is on for it", oauth::fix(login), login.username),
+        None => "check `username` and `password`: many providers need an app password".into(),
+    };
+    Failure::blocked(format!("the server refused the login ({said}); {advice}"))
 }
 
-struct Plain(String);
+/// Any further challenge gets an empty line, which XOAUTH2 waits for after it has told its error.
+struct Once(String);
 
-impl async_imap::Authenticator for Plain {
+impl async_imap::Authenticator for Once {
     type Response = String;
 
     fn process(&mut self, _: &[u8]) -> String {

@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use lettre::address::Envelope;
 use lettre::transport::smtp::Error;
-use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS};
+use lettre::transport::smtp::authentication::{Credentials, DEFAULT_MECHANISMS, Mechanism};
 use lettre::transport::smtp::client::{AsyncSmtpConnection, Certificate, CertificateStore, TlsParameters};
 use lettre::transport::smtp::extension::ClientId;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 
 use super::tls;
 use crate::config::notify::SmtpConfig;
 use crate::config::value::{Endpoint, Period, Tls};
+use crate::connector::oauth;
 use crate::evidence::receipt::{Call, Provenance, Receipts};
 use crate::failure::{Failure, FailureKind};
 
@@ -47,6 +48,21 @@ impl Smtp {
     }
 
     async fn connect(&self, receipts: &Receipts) -> Result<(AsyncSmtpConnection, Provenance), Failure> {
+        match (&self.config.oauth_login, &self.config.password) {
+            (Some(login), _) => oauth::with_token(login, receipts, |token| self.log_in(Some(token), receipts)).await,
+            (None, Some(password)) => {
+                self.log_in(Some(super::credential(password, SERVICE, receipts).await?), receipts).await
+            }
+            (None, None) => self.log_in(None, receipts).await,
+        }
+    }
+
+    /// `secret` is the password or, with OAuth, an access token.
+    async fn log_in(
+        &self,
+        secret: Option<SecretString>,
+        receipts: &Receipts,
+    ) -> Result<(AsyncSmtpConnection, Provenance), Failure> {
         let Endpoint { host, port, tls: mode, .. } = &self.endpoint;
         let mut call = receipts.begin(SERVICE, "connect");
         let lookup = tokio::time::timeout(self.timeout, tokio::net::lookup_host((host.0.as_str(), *port))).await;
@@ -75,16 +91,21 @@ impl Smtp {
         call.receipt.provenance = provenance;
         drop(call);
 
-        if let (Some(username), Some(password)) = (&self.config.username, &self.config.password) {
-            let password = super::credential(password, SERVICE, receipts).await?;
-            let credentials = Credentials::new(username.clone(), password.expose_secret().to_owned());
+        if let (Some(username), Some(secret)) = (&self.config.username, secret) {
+            let credentials = Credentials::new(username.clone(), secret.expose_secret().to_owned());
+            let (mechanisms, advice) = match &self.config.oauth_login {
+                Some(login) => {
+                    (&[Mechanism::Xoauth2][..], format!("allow SMTP for this account, or run {}", oauth::fix(login)))
+                }
+                None => (DEFAULT_MECHANISMS, "check `username` and `password`".into()),
+            };
             let mut call = receipts.begin(SERVICE, "AUTH");
             call.receipt.provenance = provenance;
             let login =
-                self.step(&mut call, FailureKind::Transient, session.auth(DEFAULT_MECHANISMS, &credentials)).await;
+                self.step(&mut call, FailureKind::Transient, session.auth(mechanisms, &credentials)).await;
             login.map_err(|failure| match failure.kind {
                 FailureKind::Transient => failure,
-                _ => Failure::blocked(format!("{failure}; check `username` and `password`")),
+                _ => Failure::blocked(format!("{failure}; {advice}")),
             })?;
         }
         Ok((session, provenance))

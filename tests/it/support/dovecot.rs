@@ -62,6 +62,8 @@ pub struct Options {
     pub hidden: &'static [&'static str],
     /// Stores mail as mdbox, where a copy costs nothing, and not as Maildir.
     pub mdbox: bool,
+    /// Also takes XOAUTH2, and asks this URL about each token.
+    pub introspection: Option<String>,
 }
 
 pub struct Dovecot {
@@ -85,6 +87,7 @@ impl Dovecot {
         let (port, tls_port) = (Port::reserve(), Port::reserve());
         let certificate = options.tls.map(|issuer| Certificate::issue(&home, issuer));
         let settings = settings(&home, &options, &port, certificate.as_ref().zip(Some(&tls_port)));
+        let settings = options.introspection.as_ref().map(|url| xoauth2(&home, url)).unwrap_or_default() + &settings;
         let file = home.write("dovecot.conf", settings + &options.folders.namespace());
         let server = Server::start(&home, &["/usr/sbin/dovecot", "-F", "-c", file.to_str().unwrap()], &port, "log");
         Self { server, port, tls_port, certificate, folders: options.folders, home }
@@ -160,6 +163,18 @@ impl Dovecot {
         let login = format!(" Login: user=<{OWNER}>");
         self.server.log().lines().filter(|line| line.contains(&login)).map(|line| line.contains(", TLS")).collect()
     }
+}
+
+fn xoauth2(home: &Home, url: &str) -> String {
+    let lookup = format!(
+        "introspection_mode = post\nintrospection_url = {url}\nusername_attribute = email\n\
+         active_attribute = active\nactive_value = true\n"
+    );
+    let file = home.write("oauth2.conf", lookup);
+    format!(
+        "auth_mechanisms = plain xoauth2\npassdb {{\ndriver = oauth2\nmechanisms = xoauth2\nargs = {}\n}}\n",
+        file.display()
+    )
 }
 
 fn local_part(address: &str) -> &str {

@@ -25,6 +25,17 @@ impl Exim {
 
     /// With one more setting for the transport that delivers.
     pub fn with_transport(dovecot: &Dovecot, recipient: &str, setting: &str) -> Self {
+        Self::with(dovecot, recipient, setting, "")
+    }
+
+    /// Also takes XOAUTH2, with any access token that begins so.
+    pub fn with_tokens(dovecot: &Dovecot, recipient: &str, beginning: &str) -> Self {
+        let pattern = format!(r"\N^user={OWNER}\x01auth=Bearer {beginning}\w*\x01\x01$\N");
+        let condition = format!("${{if match{{$auth1}}{{{pattern}}}}}");
+        Self::with(dovecot, recipient, "", &format!("XOAUTH2:\ndriver = plaintext\nserver_condition = {condition}"))
+    }
+
+    fn with(dovecot: &Dovecot, recipient: &str, setting: &str, authenticator: &str) -> Self {
         let home = Home::new("exim");
         let port = Port::reserve();
         let certificate = Certificate::issue(&home, Issuer::PrivateCa);
@@ -66,6 +77,7 @@ impl Exim {
               {setting}
 
             begin authenticators
+            {authenticator}
             PLAIN:
               driver = plaintext
               server_prompts = :

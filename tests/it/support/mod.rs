@@ -13,6 +13,7 @@ pub mod imap;
 pub mod llm;
 pub mod mail;
 pub mod maildir;
+pub mod oauth;
 pub mod postgres;
 pub mod postroom;
 pub mod process;
@@ -21,6 +22,7 @@ pub mod receiver;
 pub mod slack;
 pub mod telegram;
 #[allow(dead_code, unused_imports)]
+pub mod terminal;
 pub mod unipile;
 
 use std::fs;

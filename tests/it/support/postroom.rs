@@ -29,6 +29,11 @@ impl Entry {
         self.0[key] = json!(value);
         self
     }
+
+    pub fn without(mut self, key: &str) -> Self {
+        self.0.as_object_mut().unwrap().remove(key);
+        self
+    }
 }
 
 pub struct Postroom {

@@ -1,0 +1,73 @@
+//! The file that `init` is about to write, and the secrets that stay out of it.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use anyhow::Result;
+
+use super::ask::Asker;
+
+const HEAD: &str = r#"# Postroom's configuration. Its secrets are in .env beside it. After an edit, run `postroom config check`.
+
+# "shadow" decides and records, and changes nothing; "act" does the work. `postroom mode` switches.
+mode = "shadow"
+"#;
+
+pub struct Draft {
+    pub text: String,
+    /// By variable: what `.env` holds, and what has been typed since.
+    pub secrets: BTreeMap<String, String>,
+    /// The variables that the text names.
+    pub used: Vec<&'static str>,
+}
+
+impl Draft {
+    pub fn new(secrets: BTreeMap<String, String>) -> Self {
+        Self { text: HEAD.into(), secrets, used: Vec::new() }
+    }
+
+    pub fn table(&mut self, comment: &str, header: &str) {
+        self.text += &format!("\n# {comment}\n{header}\n");
+    }
+
+    /// `value` is TOML.
+    pub fn set(&mut self, key: &str, value: impl Display) {
+        self.text += &format!("{key} = {value}\n");
+    }
+
+    pub fn set_text(&mut self, key: &str, text: &str) {
+        self.set(key, quoted(text));
+    }
+
+    /// Takes the secret from its variable, or else asks for it.
+    pub fn set_secret(
+        &mut self,
+        asker: &Asker,
+        (key, variable, question): (&str, &'static str, &str),
+        check: impl Fn(&str) -> Result<(), String>,
+    ) -> Result<()> {
+        let given = match std::env::var(variable).ok().filter(|value| !value.trim().is_empty()) {
+            Some(value) => {
+                asker.explain(&format!("Using {variable} from the environment."));
+                check(value.trim()).map_err(|problem| crate::config::ConfigError(format!("{variable}: {problem}")))?;
+                Some(value.trim().to_owned())
+            }
+            None if asker.asks => asker.secret(question, self.secrets.contains_key(variable), check)?,
+            None => None,
+        };
+        self.secrets.extend(given.map(|value| (variable.into(), value)));
+        self.refer(key, variable);
+        Ok(())
+    }
+
+    pub fn refer(&mut self, key: &str, variable: &'static str) {
+        self.set(key, format!("{{ env = \"{variable}\" }}"));
+        if !self.used.contains(&variable) {
+            self.used.push(variable);
+        }
+    }
+}
+
+pub fn quoted(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}

@@ -1,0 +1,253 @@
+//! The questions about the owner and the mailbox.
+
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use chrono_tz::TZ_VARIANTS;
+use clap::ValueEnum;
+
+use super::Args;
+use super::ask::{Asker, Question};
+use super::draft::{Draft, quoted};
+use super::provider::{Provider, client_guide};
+use crate::config::oauth::{Issuer, is_tenant};
+use crate::config::server::Server;
+use crate::config::value::{Host, Tls};
+use crate::config::{ConfigError, unipile};
+use crate::connector::net::tls;
+
+pub const PASSWORD: &str = "IMAP_PASSWORD";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum SignIn {
+    /// An app password: the quickest
+    Password,
+    /// OAuth with a client of your own, where app passwords are not allowed
+    Oauth,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Encryption {
+    /// TLS from the start, often called SSL
+    #[value(alias = "ssl")]
+    Implicit,
+    /// STARTTLS
+    Starttls,
+    /// None; only for a server on this machine
+    None,
+}
+
+/// What the later questions need to know.
+pub struct Mailbox {
+    pub source: String,
+    pub address: String,
+    pub username: String,
+    pub provider: Provider,
+    pub oauth: Option<Issuer>,
+    /// The keys that reach its SMTP server.
+    pub smtp: Option<Vec<(&'static str, String)>>,
+}
+
+pub fn address(text: &str) -> Result<String, String> {
+    let mailbox = text.trim_start_matches("mailto:").parse::<lettre::message::Mailbox>().ok();
+    let address = mailbox.map(|mailbox| mailbox.email).filter(|address| address.domain().contains('.'));
+    address.map(|it| it.to_string()).ok_or_else(|| format!("`{text}` is not an address such as sam@example.com"))
+}
+
+pub fn anything(text: &str) -> Result<String, String> {
+    Ok(text.into())
+}
+
+pub fn describe(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<Mailbox> {
+    let flag = ("address", args.address.as_deref());
+    let address = asker.ask(Question { text: "The mailbox's address", flag, default: None }, address)?;
+    let (local, domain) = address.rsplit_once('@').map(|(a, b)| (a.to_lowercase(), b.to_lowercase())).unwrap_or_default();
+    let provider = match args.provider.or(Provider::of(&domain)).or(args.host.as_ref().map(|_| Provider::Other)) {
+        Some(provider) => provider,
+        None => asker.choose("Provider: who hosts this mailbox?", Provider::value_variants(), None)?,
+    };
+    owner(args, &address, asker, draft)?;
+
+    let plain: String = local.chars().filter(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c)).take(32).collect();
+    let source = Some(plain).filter(|it| it.starts_with(char::is_alphanumeric)).unwrap_or_else(|| "mail".into());
+    let mut mailbox = Mailbox { source, username: address.clone(), address, provider, oauth: None, smtp: None };
+    draft.table("The mailbox to watch. Add another [[source]] for each further one.", "[[source]]");
+    draft.set_text("name", &mailbox.source);
+    draft.set_text("kind", if provider == Provider::Unipile { "unipile" } else { "imap" });
+    if let Some(start) = &args.start {
+        draft.set_text("start", start);
+    }
+    if provider == Provider::Unipile {
+        through_unipile(args, asker, draft)?;
+    } else {
+        servers(args, &domain, &mut mailbox, asker, draft)?;
+        credential(args, &mut mailbox, asker, draft)?;
+    }
+    Ok(mailbox)
+}
+
+fn owner(args: &Args, address: &str, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+    let flag = ("name", args.name.as_deref());
+    let name = asker.ask(Question { text: "The name that signs its replies (optional)", flag, default: Some("") }, anything)?;
+    let system = iana_time_zone::get_timezone().ok().filter(|name| zone(name).is_ok());
+    let (flag, default) = (("timezone", args.timezone.as_deref()), system.as_deref().or(Some("UTC")));
+    let timezone = asker.ask(Question { text: "Time zone", flag, default }, zone)?;
+    draft.table("Whose mail this is. Meetings are judged in this time zone.", "[owner]");
+    if !name.is_empty() {
+        draft.set_text("name", &name);
+    }
+    draft.set("addresses", format!("[{}]", quoted(address)));
+    draft.set_text("timezone", timezone);
+    Ok(())
+}
+
+/// A zone's name, or its city alone.
+fn zone(text: &str) -> Result<&'static str, String> {
+    let typed = text.replace(' ', "_");
+    let names = || TZ_VARIANTS.iter().map(|zone| zone.name());
+    let in_city = |name: &&str| name.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(&typed));
+    // Etc/GMT+1 is an hour behind, which nobody means by "GMT+1".
+    let found = names().find(|name| name.eq_ignore_ascii_case(&typed));
+    let found = found.or_else(|| names().filter(|name| !name.starts_with("Etc/")).find(in_city));
+    found.ok_or_else(|| format!("`{text}` is not a time zone such as Europe/Berlin"))
+}
+
+fn through_unipile(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+    asker.explain("The DSN and the access token are on Unipile's dashboard.");
+    let variable = std::env::var("UNIPILE_DSN").ok();
+    let question = Question { text: "Unipile DSN", flag: ("dsn", args.dsn.as_deref()), default: variable.as_deref() };
+    let dsn = asker.ask(question, |text| unipile::base_url(text, false).map(|_| text.to_owned()))?;
+    draft.set_text("dsn", &dsn);
+    draft.set_secret(asker, ("token", "UNIPILE_ACCESS_TOKEN", "Access token"), |_| Ok(()))?;
+    let (text, flag) = ("Account id (optional, if there is only one)", ("account-id", args.account_id.as_deref()));
+    let account = asker.ask(Question { text, flag, default: Some("") }, anything)?;
+    if !account.is_empty() {
+        draft.set_text("account_id", &account);
+    }
+    Ok(())
+}
+
+fn servers(args: &Args, domain: &str, mailbox: &mut Mailbox, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+    let known = mailbox.provider.servers(domain);
+    let (bridge, other) = (mailbox.provider == Provider::Proton, known.is_none());
+    // Bridge moves to the next free ports, so its usual ones are only offered.
+    let settled = known.filter(|_| !bridge);
+    let guess = format!("imap.{domain}");
+    let flag = ("host", args.host.as_deref().or(settled.map(|it| it.0)));
+    let default = known.map(|it| it.0).or(asker.asks.then_some(&guess));
+    let mut imap: Server = asker.ask(Question { text: "IMAP server, as host or host:port", flag, default }, str::parse)?;
+    imap.port = args.port.or(imap.port);
+
+    let encryption = match (args.tls, imap.tls, imap.port) {
+        (Some(given), ..) => given,
+        _ if bridge => Encryption::Starttls,
+        (_, Some(Tls::Implicit), _) | (.., None | Some(993)) => Encryption::Implicit,
+        (.., Some(port)) => {
+            let offered = &Encryption::value_variants().get(..2 + usize::from(imap.host.is_loopback()));
+            let text = format!("TLS: how is port {port} encrypted?");
+            asker.choose(&text, offered.unwrap_or_default(), Some(Encryption::Starttls))?
+        }
+    };
+    let tls = encryption.to_possible_value().map(|it| ("tls", quoted(it.get_name())));
+    let usual = encryption == Encryption::Implicit && matches!(imap.port, None | Some(993));
+    let mut keys = place(&imap.host, imap.port);
+    keys.extend(tls.clone().filter(|_| !usual));
+
+    let trust = match encryption {
+        Encryption::None => None,
+        _ => certificate(args, bridge, other && imap.host.is_loopback(), asker)?,
+    };
+    keys.extend(trust.clone());
+    keys.iter().for_each(|(key, value)| draft.set(key, value));
+
+    let given = args.username.as_deref().or((!other).then_some(&mailbox.address));
+    let question = Question { text: "Login", flag: ("username", given), default: Some(&mailbox.address) };
+    mailbox.username = asker.ask(question, anything)?;
+    draft.set_text("username", &mailbox.username);
+
+    let text = "SMTP server, to send replies that you approve (optional)";
+    let flag = ("smtp", args.smtp.as_deref().or(settled.map(|it| it.1)));
+    let read = |text: &str| if matches!(text, "" | "none") { Ok(None) } else { text.parse::<Server>().map(Some) };
+    if let Some(smtp) = asker.ask(Question { text, flag, default: Some(known.map_or("", |it| it.1)) }, read)? {
+        let mut keys = place(&smtp.host, smtp.port);
+        let unencrypted = tls.filter(|_| encryption == Encryption::None && smtp.host.is_loopback());
+        keys.extend(smtp.tls.map(|_| ("tls", quoted("implicit"))).or(unencrypted));
+        let inline: Vec<_> = keys.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+        draft.set("smtp", format!("{{ {} }}", inline.join(", ")));
+        keys.extend(trust.filter(|_| smtp.host == imap.host));
+        mailbox.smtp = Some(keys);
+    }
+    Ok(())
+}
+
+fn place(host: &Host, port: Option<u16>) -> Vec<(&'static str, String)> {
+    std::iter::once(("host", quoted(&host.0))).chain(port.map(|port| ("port", port.to_string()))).collect()
+}
+
+/// Whom to trust, where the system's roots will not do.
+fn certificate(args: &Args, needed: bool, likely: bool, asker: &mut Asker) -> Result<Option<(&'static str, String)>> {
+    let (key, flag) = match &args.ca_file {
+        Some(file) => ("ca_file", ("ca-file", Some(file.as_str()))),
+        None => ("pinned_certificate", ("pinned-certificate", args.pinned_certificate.as_deref())),
+    };
+    if !needed && !likely && flag.1.is_none() {
+        return Ok(None);
+    }
+    let (text, default) = if needed {
+        asker.explain("In Bridge, under Settings, Advanced settings, export the TLS certificates.");
+        ("The exported cert.pem", None)
+    } else {
+        ("The server's certificate, if it is its own (a PEM file; optional)", Some(""))
+    };
+    asker.ask(Question { text, flag, default }, |text| {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let path = file(text)?;
+        tls::certificates(Path::new(&path)).map_err(|failure| failure.text)?;
+        Ok(Some((key, quoted(&path))))
+    })
+}
+
+/// The full path of a file that exists, typed or dragged into the terminal.
+pub fn file(text: &str) -> Result<String, String> {
+    let path = text.trim_matches(['"', '\'']).parse::<crate::config::value::FilePath>()?.0;
+    let path = std::path::absolute(path).ok().filter(|path| path.is_file());
+    path.and_then(|path| path.to_str().map(str::to_owned)).ok_or_else(|| "there is no such file".into())
+}
+
+fn credential(args: &Args, mailbox: &mut Mailbox, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+    let wanted = args.sign_in.or(args.client_id.as_ref().map(|_| SignIn::Oauth));
+    mailbox.oauth = match (mailbox.provider.issuer(), wanted) {
+        (None, Some(SignIn::Oauth)) => bail!(ConfigError("OAuth is for --provider gmail or microsoft".into())),
+        (Some(Issuer::Microsoft), Some(SignIn::Password)) => bail!(ConfigError("Microsoft takes only OAuth".into())),
+        (None, _) | (_, Some(SignIn::Password)) => None,
+        (issuer @ Some(Issuer::Google), None) => {
+            let chosen = asker.choose("Sign-in: how?", SignIn::value_variants(), Some(SignIn::Password))?;
+            issuer.filter(|_| chosen == SignIn::Oauth)
+        }
+        (issuer, _) => issuer,
+    };
+    let Some(issuer) = mailbox.oauth else {
+        asker.explain(mailbox.provider.password_advice());
+        return draft.set_secret(asker, ("password", PASSWORD, "Password"), |_| Ok(()));
+    };
+    asker.explain(client_guide(issuer));
+    draft.table(&format!("Your OAuth client. `postroom login {}` signs in.", mailbox.source), "[source.oauth]");
+    draft.set_text("provider", &issuer.to_string().to_lowercase());
+    let question = Question { text: "Client id", flag: ("client-id", args.client_id.as_deref()), default: None };
+    let one_word = |text: &str| if text.contains(' ') { Err("an id has no spaces".into()) } else { anything(text) };
+    draft.set_text("client_id", &asker.ask(question, one_word)?);
+    match issuer {
+        Issuer::Google => draft.set_secret(asker, ("client_secret", "OAUTH_CLIENT_SECRET", "Client secret"), |_| Ok(()))?,
+        Issuer::Microsoft => {
+            let (flag, default) = (("tenant", args.tenant.as_deref()), Some("common"));
+            let read = |text: &str| if is_tenant(text) { anything(text) } else { Err("that is no id or domain".into()) };
+            draft.set_text("tenant", &asker.ask(Question { text: "Directory (tenant) id", flag, default }, read)?);
+        }
+    }
+    if let Some(url) = &args.oauth_url {
+        draft.set_text("base_url", url);
+    }
+    Ok(())
+}
