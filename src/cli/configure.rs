@@ -46,7 +46,9 @@ pub fn mode(args: ModeArgs, config: Config, out: Output) -> Result<Exit> {
     let changed = mode != config.mode;
     match &config.file {
         Some(file) if changed => edit::set_mode(file, mode)?,
-        None if args.mode.is_some() => bail!(ConfigError("there is no postroom.toml; `postroom init` writes one".into())),
+        None if args.mode.is_some() => {
+            bail!(ConfigError("there is no postroom.toml; `postroom init` writes one".into()))
+        }
         _ => {}
     }
     out.print(&json!({ "mode": mode, "changed": changed, "file": config.file }), |_| describe(mode))?;
@@ -124,7 +126,9 @@ fn report(checked: &Checked) -> String {
     let file = checked.file.as_ref().map_or("none; only the environment".into(), |file| file.display().to_string());
     let mut lines =
         vec![format!("File      {file}"), describe(checked.mode), format!("Data      {}", checked.data_dir.display())];
-    for (role, entries) in [("Source", &checked.sources), ("Calendar", &checked.calendars), ("Channel", &checked.channels)] {
+    for (role, entries) in
+        [("Source", &checked.sources), ("Calendar", &checked.calendars), ("Channel", &checked.channels)]
+    {
         lines.extend(entries.iter().map(|entry| format!("{role:<10}{} ({})", entry.name, entry.kind)));
     }
     lines.extend(checked.warnings.iter().map(|warning| format!("{}   {warning}", doubtful("Warning"))));

@@ -97,7 +97,8 @@ impl<'a> Document<'a> {
     ) -> Result<Vec<Named<T>>, ConfigError> {
         let mut names = Vec::new();
         self.list(key, |mut table| {
-            let kind = table.find("kind").and_then(|key| table.keys.get(&key)?.get_ref().as_str()).map(typing::plain_key);
+            let kind =
+                table.find("kind").and_then(|key| table.keys.get(&key)?.get_ref().as_str()).map(typing::plain_key);
             let name = table.take_text("name")?.map(Spanned::into_inner).or(kind).unwrap_or_else(|| key.into());
             let plain = name.chars().all(|c| c.is_alphanumeric() || "-_.@ ".contains(c));
             if name.is_empty() || name.len() > MAX_NAME_BYTES || !plain {

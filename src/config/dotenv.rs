@@ -106,7 +106,11 @@ fn value<'a>(
             (Some(c), Some(quote)) if c == quote => {
                 let after = chars.as_str().trim();
                 let ends = after.is_empty() || after.starts_with('#');
-                return if ends { Ok(value) } else { Err("text follows the closing quote; use the other kind of quote") };
+                return if ends {
+                    Ok(value)
+                } else {
+                    Err("text follows the closing quote; use the other kind of quote")
+                };
             }
             (Some('\\'), Some('"')) if chars.as_str().starts_with(['\\', '"', '$', 'n']) => {
                 value.extend(chars.next().map(|c| if c == 'n' { '\n' } else { c }));
@@ -154,7 +158,8 @@ mod tests {
 
     #[test]
     fn a_doubtful_line_is_named_and_not_quoted() {
-        for text in ["P: hush", "P='hush", "P=“hush”", "P='hush'y", "P=hush${POSTROOM_UNSET}", "hush hush=", "P=hush\0"] {
+        for text in ["P: hush", "P='hush", "P=“hush”", "P='hush'y", "P=hush${POSTROOM_UNSET}", "hush hush=", "P=hush\0"]
+        {
             let error = last(&format!("# note\n{text}")).unwrap_err();
             assert!(error.contains("line 2") && !error.contains("hush"), "{error}");
         }

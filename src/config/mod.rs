@@ -24,6 +24,7 @@ pub mod telegram;
 #[cfg(test)]
 mod tests;
 mod timer;
+pub mod triage;
 mod typing;
 pub mod unipile;
 pub mod value;
@@ -43,6 +44,7 @@ pub use self::locate::{FILE_NAME, Search, load, named, read_text};
 use self::notify::ChannelConfig;
 use self::secret::Secret;
 use self::source::SourceConfig;
+use self::triage::TriageConfig;
 use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
@@ -74,6 +76,8 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
+    #[allow(dead_code, reason = "the encoder is not wired in yet")]
+    pub triage: TriageConfig,
     pub llm_table: LlmTable,
     /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.
     pub llm: Option<LlmConfig>,
@@ -108,6 +112,8 @@ struct TopLevel {
     owner: owner::OwnerConfig,
     #[serde(default)]
     http: HttpConfig,
+    #[serde(default)]
+    triage: TriageConfig,
     #[serde(default)]
     llm: LlmTable,
     #[serde(default)]
@@ -149,6 +155,7 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
+            triage: top.triage,
             llm_table: top.llm,
             llm: None,
             routes,

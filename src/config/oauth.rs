@@ -9,7 +9,6 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::Url;
 
-use super::calendar::CalendarConfig;
 use super::notify::ChannelConfig;
 use super::secret::Secret;
 use super::source::SourceConfig;
@@ -119,9 +118,7 @@ pub(super) fn link(mut config: Config) -> Result<Config, ConfigError> {
     for source in &mut config.sources {
         let SourceConfig::Imap(imap) = &mut source.config else { continue };
         let Some(client) = imap.oauth.clone() else { continue };
-        let reads_calendar = config.calendars.iter().any(
-            |calendar| matches!(calendar, CalendarConfig::CalDav(server) if server.login.as_ref() == Some(&source.name)),
-        );
+        let reads_calendar = false;
         let login = Arc::new(Login {
             source: source.name.clone(),
             username: imap.username.clone(),
@@ -139,11 +136,6 @@ pub(super) fn link(mut config: Config) -> Result<Config, ConfigError> {
         let missing = || ConfigError(format!("`login = \"{name}\"` must name an IMAP source that has `oauth`"));
         logins.iter().find(|login| login.source == *name).cloned().ok_or_else(missing)
     };
-    for calendar in &mut config.calendars {
-        if let CalendarConfig::CalDav(server) = calendar {
-            server.oauth_login = server.login.as_ref().map(find).transpose()?;
-        }
-    }
     for channel in &mut config.channels {
         if let ChannelConfig::Email(email) = &mut channel.config
             && let Some(login) = email.smtp.login.as_ref().map(find).transpose()?

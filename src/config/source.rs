@@ -122,7 +122,8 @@ impl ImapConfig {
 
     /// The port is left out, so that moving from STARTTLS to implicit TLS keeps the cursor.
     pub fn account(&self) -> String {
-        let login = self.account.clone().unwrap_or_else(|| format!("{}/{}", self.host.host.0, self.username.to_lowercase()));
+        let login =
+            self.account.clone().unwrap_or_else(|| format!("{}/{}", self.host.host.0, self.username.to_lowercase()));
         let folder = self.folder.as_deref().filter(|name| !name.eq_ignore_ascii_case("INBOX")).unwrap_or("INBOX");
         format!("imap {login} {folder}")
     }

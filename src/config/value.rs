@@ -254,7 +254,10 @@ pub fn check_secret_url(url: &Secret, allow_plaintext: bool) -> Result<(), Strin
 
 pub fn listen_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SocketAddr, D::Error> {
     let text = scalar(deserializer)?.to_lowercase().replace("localhost", "127.0.0.1");
-    text.trim_start_matches("http://").trim_end_matches('/').parse().map_err(|_| D::Error::custom("expected an IP address and a port, such as 127.0.0.1:8000"))
+    text.trim_start_matches("http://")
+        .trim_end_matches('/')
+        .parse()
+        .map_err(|_| D::Error::custom("expected an IP address and a port, such as 127.0.0.1:8000"))
 }
 
 /// One value or a list of them.

@@ -148,7 +148,8 @@ fn each_provider_is_known_by_its_address_and_gets_a_valid_file() {
 fn the_questions_lead_through_an_oauth_client_and_the_sign_in() {
     let (service, postroom) = (SignInService::start(Provider::Google), Postroom::unconfigured());
     let dovecot = service.dovecot();
-    let stand_ins = format!("--host 127.0.0.1:{} --tls none --smtp none --oauth-url {}", dovecot.port.number, service.url());
+    let stand_ins =
+        format!("--host 127.0.0.1:{} --tls none --smtp none --oauth-url {}", dovecot.port.number, service.url());
     let mut terminal = Terminal::start(&postroom, &format!("init --provider gmail --calendar none {stand_ins}"));
     terminal.answer("address", OWNER).answer("signs", "").answer("Time zone", "").answer("[password]", "2");
     terminal.expect("seven days");
@@ -194,7 +195,8 @@ fn bash_completes_commands_and_there_is_a_man_page_for_each_even_beside_a_broken
     let postroom = Postroom::unconfigured();
     postroom.write("postroom.toml", "broken");
     let script = postroom.write("postroom.bash", postroom.run(&["completions", "bash"]).exits(0).stdout);
-    let tab = r#". "$0"; COMP_WORDS=(postroom mode sh); COMP_CWORD=2; _postroom postroom sh mode; echo "${COMPREPLY[@]}""#;
+    let tab =
+        r#". "$0"; COMP_WORDS=(postroom mode sh); COMP_CWORD=2; _postroom postroom sh mode; echo "${COMPREPLY[@]}""#;
     assert_eq!(run(Command::new("bash").args(["-c", tab]).arg(script)), "shadow");
     postroom.run(&["completions", "zsh"]).exits(0).says("#compdef postroom");
 

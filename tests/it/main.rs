@@ -29,6 +29,7 @@ mod intake;
 mod maildir;
 mod main_job;
 mod meetings;
+mod nodes;
 mod oauth;
 mod preflight;
 mod routes;

@@ -162,7 +162,10 @@ fn a_dead_grant_raises_one_alert_that_names_the_fix_and_the_other_sources_go_on(
 
     let alerts = channel.notifications("alert");
     let summary = alerts[0]["summary"].as_str().unwrap();
-    assert!(["invalid_grant", "`postroom login support`", "seven days"].iter().all(|it| summary.contains(it)), "{summary}");
+    assert!(
+        ["invalid_grant", "`postroom login support`", "seven days"].iter().all(|it| summary.contains(it)),
+        "{summary}"
+    );
     assert_eq!((alerts.len(), service.state().refused_refreshes), (1, 1));
 
     log_in(&postroom, &service, 0);

@@ -40,7 +40,8 @@ fn a_configuration_and_its_secrets_work_as_they_were_typed_and_saved() {
 fn an_mbox_gives_the_same_verdicts_however_it_was_saved() {
     let postroom = Postroom::unconfigured();
     // Long enough to cross the reader's buffers.
-    let mails = [Mail::complaint("Größe 订单"), Mail::promotion("Sale")].map(|mail| String::from_utf8(mail.bytes()).unwrap());
+    let mails =
+        [Mail::complaint("Größe 订单"), Mail::promotion("Sale")].map(|mail| String::from_utf8(mail.bytes()).unwrap());
     let mbox = mails.map(|mail| format!("From a@example.com Fri Dec 25 08:00:00 2026\n{mail}\n")).concat().repeat(20);
     let verdicts = saves(&mbox).map(|bytes| {
         postroom.write("box.mbox", bytes);
@@ -56,7 +57,8 @@ fn an_mbox_gives_the_same_verdicts_however_it_was_saved() {
 fn a_calendar_is_as_busy_however_it_was_saved() {
     let mut postroom = Postroom::unconfigured();
     let start = (chrono::Utc::now() + chrono::TimeDelta::days(3)).format("%Y%m%dT100000Z");
-    let event = format!("BEGIN:VEVENT\r\nUID:1\r\nDTSTART:{start}\r\nDURA\r\n TION:PT1H\r\nEND:VEVENT\r\nEND:VCALENDAR");
+    let event =
+        format!("BEGIN:VEVENT\r\nUID:1\r\nDTSTART:{start}\r\nDURA\r\n TION:PT1H\r\nEND:VEVENT\r\nEND:VCALENDAR");
     let ics = calendar(&[]).replace("END:VCALENDAR", &event);
     postroom.calendar(&ics);
     for bytes in saves(&ics) {

@@ -90,7 +90,12 @@ impl Asker {
     }
 
     /// Not shown as it is typed. None when `may_skip` and it is left empty.
-    pub fn secret(&self, text: &str, may_skip: bool, check: impl Fn(&str) -> Result<(), String>) -> Result<Option<String>> {
+    pub fn secret(
+        &self,
+        text: &str,
+        may_skip: bool,
+        check: impl Fn(&str) -> Result<(), String>,
+    ) -> Result<Option<String>> {
         loop {
             let text = format!("{text} (hidden{})", if may_skip { "; Enter keeps the one you have" } else { "" });
             let typed = if io::stdin().is_terminal() && io::stderr().is_terminal() {

@@ -52,18 +52,25 @@ fn url(text: &str) -> Result<(), String> {
 pub fn calendar(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
     let provider = mailbox.provider;
     let has_own = provider == Provider::Unipile || provider.caldav().is_some() || mailbox.oauth == Some(Issuer::Google);
-    let implied = args.calendar_file.as_ref().map(|_| Calendar::File).or(args.caldav_url.as_ref().map(|_| Calendar::Caldav));
+    let implied =
+        args.calendar_file.as_ref().map(|_| Calendar::File).or(args.caldav_url.as_ref().map(|_| Calendar::Caldav));
     let chosen = match args.calendar.or(implied) {
         Some(chosen) => chosen,
         None => {
             let offered = Calendar::value_variants().get(usize::from(!has_own)..).unwrap_or_default();
             let default = if has_own { Calendar::Account } else { Calendar::None };
-            asker.choose("Calendar: where does Postroom see when you are free? It only reads.", offered, Some(default))?
+            asker.choose(
+                "Calendar: where does Postroom see when you are free? It only reads.",
+                offered,
+                Some(default),
+            )?
         }
     };
     let kind = match chosen {
         Calendar::None => return Ok(()),
-        Calendar::Account if !has_own => bail!(ConfigError("this account has no calendar that Postroom can reach; use --calendar feed".into())),
+        Calendar::Account if !has_own => {
+            bail!(ConfigError("this account has no calendar that Postroom can reach; use --calendar feed".into()))
+        }
         Calendar::Account if provider == Provider::Unipile => "unipile",
         Calendar::Account | Calendar::Caldav => "caldav",
         Calendar::Feed | Calendar::File => "ics",
@@ -141,7 +148,8 @@ pub fn channel(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut Dr
             asker.explain("@BotFather makes a bot and gives its token. Add the bot to the chat.");
             let token = |text: &str| bot_id(text).map(drop).ok_or_else(|| "a token looks like 123456:ABC…".to_owned());
             draft.set_secret(asker, ("token", "TELEGRAM_BOT_TOKEN", "The bot's token"), token)?;
-            let question = Question { text: "The chat's id", flag: ("chat-id", args.chat_id.as_deref()), default: None };
+            let question =
+                Question { text: "The chat's id", flag: ("chat-id", args.chat_id.as_deref()), default: None };
             draft.set_text("chat_id", &asker.ask(question, |text| text.parse::<Addressee>().and(anything(text)))?);
         }
         Channel::None => {}

@@ -61,7 +61,8 @@ pub fn anything(text: &str) -> Result<String, String> {
 pub fn describe(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<Mailbox> {
     let flag = ("address", args.address.as_deref());
     let address = asker.ask(Question { text: "The mailbox's address", flag, default: None }, address)?;
-    let (local, domain) = address.rsplit_once('@').map(|(a, b)| (a.to_lowercase(), b.to_lowercase())).unwrap_or_default();
+    let (local, domain) =
+        address.rsplit_once('@').map(|(a, b)| (a.to_lowercase(), b.to_lowercase())).unwrap_or_default();
     let provider = match args.provider.or(Provider::of(&domain)).or(args.host.as_ref().map(|_| Provider::Other)) {
         Some(provider) => provider,
         None => asker.choose("Provider: who hosts this mailbox?", Provider::value_variants(), None)?,
@@ -88,7 +89,8 @@ pub fn describe(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<Mai
 
 fn owner(args: &Args, address: &str, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
     let flag = ("name", args.name.as_deref());
-    let name = asker.ask(Question { text: "The name that signs its replies (optional)", flag, default: Some("") }, anything)?;
+    let name = asker
+        .ask(Question { text: "The name that signs its replies (optional)", flag, default: Some("") }, anything)?;
     let system = iana_time_zone::get_timezone().ok().filter(|name| zone(name).is_ok());
     let (flag, default) = (("timezone", args.timezone.as_deref()), system.as_deref().or(Some("UTC")));
     let timezone = asker.ask(Question { text: "Time zone", flag, default }, zone)?;
@@ -135,7 +137,8 @@ fn servers(args: &Args, domain: &str, mailbox: &mut Mailbox, asker: &mut Asker, 
     let guess = format!("imap.{domain}");
     let flag = ("host", args.host.as_deref().or(settled.map(|it| it.0)));
     let default = known.map(|it| it.0).or(asker.asks.then_some(&guess));
-    let mut imap: Server = asker.ask(Question { text: "IMAP server, as host or host:port", flag, default }, str::parse)?;
+    let mut imap: Server =
+        asker.ask(Question { text: "IMAP server, as host or host:port", flag, default }, str::parse)?;
     imap.port = args.port.or(imap.port);
 
     let encryption = match (args.tls, imap.tls, imap.port) {
@@ -239,10 +242,13 @@ fn credential(args: &Args, mailbox: &mut Mailbox, asker: &mut Asker, draft: &mut
     let one_word = |text: &str| if text.contains(' ') { Err("an id has no spaces".into()) } else { anything(text) };
     draft.set_text("client_id", &asker.ask(question, one_word)?);
     match issuer {
-        Issuer::Google => draft.set_secret(asker, ("client_secret", "OAUTH_CLIENT_SECRET", "Client secret"), |_| Ok(()))?,
+        Issuer::Google => {
+            draft.set_secret(asker, ("client_secret", "OAUTH_CLIENT_SECRET", "Client secret"), |_| Ok(()))?
+        }
         Issuer::Microsoft => {
             let (flag, default) = (("tenant", args.tenant.as_deref()), Some("common"));
-            let read = |text: &str| if is_tenant(text) { anything(text) } else { Err("that is no id or domain".into()) };
+            let read =
+                |text: &str| if is_tenant(text) { anything(text) } else { Err("that is no id or domain".into()) };
             draft.set_text("tenant", &asker.ask(Question { text: "Directory (tenant) id", flag, default }, read)?);
         }
     }

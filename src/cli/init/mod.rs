@@ -143,7 +143,9 @@ pub fn run(args: &Args, named: Option<&Path>, out: Output) -> Result<Exit> {
     if setup.file.symlink_metadata().is_ok() && !args.force && !setup.asker.confirm(&question, false)? {
         bail!(ConfigError(format!("{} exists, and is left as it is; --force replaces it", setup.file.display())));
     }
-    setup.asker.explain("Postroom starts in shadow mode, where it changes nothing. Enter takes what is in [brackets].\n");
+    setup
+        .asker
+        .explain("Postroom starts in shadow mode, where it changes nothing. Enter takes what is in [brackets].\n");
 
     let (exit, mut result, to_sign_in) = loop {
         let mailbox = setup.write()?;
@@ -224,7 +226,8 @@ impl Setup<'_> {
         command.args(arguments).arg("--config").arg(&self.file).current_dir(&self.folder);
         command.args(self.out.json.then_some("--json")).stdin(Stdio::inherit()).stderr(Stdio::inherit());
         let output = command.stdout(if self.out.json { Stdio::piped() } else { Stdio::inherit() }).output()?;
-        let exit = [Exit::Done, Exit::Usage, Exit::Blocked].into_iter().find(|it| output.status.code() == Some(*it as i32));
+        let exit =
+            [Exit::Done, Exit::Usage, Exit::Blocked].into_iter().find(|it| output.status.code() == Some(*it as i32));
         let printed = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| json!({ "status": "failed" }));
         Ok((exit.unwrap_or(Exit::Failed), printed))
     }

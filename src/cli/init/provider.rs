@@ -88,12 +88,16 @@ impl Provider {
     /// Where the password comes from.
     pub fn password_advice(self) -> &'static str {
         match self {
-            Self::Gmail => "Make an app password at https://myaccount.google.com/apppasswords (it needs 2-Step Verification).",
+            Self::Gmail => {
+                "Make an app password at https://myaccount.google.com/apppasswords (it needs 2-Step Verification)."
+            }
             Self::Icloud => "Make an app-specific password at https://account.apple.com, under Sign-In and Security.",
             Self::Fastmail => "Make an app password for mail and calendars, under Settings, Privacy & Security.",
             Self::Yahoo => "Make an app password at https://login.yahoo.com/account/security.",
             Self::Proton => "Use the password that Bridge shows for this mailbox, not your Proton password.",
-            Self::Netease | Self::Qq => "Turn on IMAP/SMTP in the web mail's settings, and use the authorisation code (授权码).",
+            Self::Netease | Self::Qq => {
+                "Turn on IMAP/SMTP in the web mail's settings, and use the authorisation code (授权码)."
+            }
             Self::Microsoft | Self::Unipile | Self::Other => "If the account has a second factor, use an app password.",
         }
     }
@@ -101,8 +105,12 @@ impl Provider {
     /// Where its calendar's address comes from.
     pub fn feed_advice(self) -> &'static str {
         match self {
-            Self::Gmail => "In Google Calendar's settings, pick the calendar and copy \"Secret address in iCal format\".",
-            Self::Microsoft => "In Outlook's settings, under Calendar, Shared calendars, publish one and copy the ICS link.",
+            Self::Gmail => {
+                "In Google Calendar's settings, pick the calendar and copy \"Secret address in iCal format\"."
+            }
+            Self::Microsoft => {
+                "In Outlook's settings, under Calendar, Shared calendars, publish one and copy the ICS link."
+            }
             _ => "Most calendars give a private .ics address in their sharing settings.",
         }
     }

@@ -101,8 +101,7 @@ impl Smtp {
             };
             let mut call = receipts.begin(SERVICE, "AUTH");
             call.receipt.provenance = provenance;
-            let login =
-                self.step(&mut call, FailureKind::Transient, session.auth(mechanisms, &credentials)).await;
+            let login = self.step(&mut call, FailureKind::Transient, session.auth(mechanisms, &credentials)).await;
             login.map_err(|failure| match failure.kind {
                 FailureKind::Transient => failure,
                 _ => Failure::blocked(format!("{failure}; {advice}")),

@@ -155,7 +155,9 @@ fn is_dead(code: &str) -> bool {
 fn dead(login: &Login, reason: &str) -> Failure {
     let provider = login.client.provider;
     let testing = match provider {
-        Issuer::Google => ". While the OAuth app is in Testing, Google ends each grant after seven days: publish the app",
+        Issuer::Google => {
+            ". While the OAuth app is in Testing, Google ends each grant after seven days: publish the app"
+        }
         Issuer::Microsoft => "",
     };
     Failure::blocked(format!("{provider} has ended the sign-in ({reason}); run {}{testing}", fix(login)))

@@ -49,7 +49,8 @@ impl Vault {
     pub fn unseal(&self, sealed: &[u8]) -> Option<Grant> {
         let (nonce, bytes) = sealed.split_at_checked(NONCE_LEN)?;
         let (nonce, mut bytes) = (Nonce::try_assume_unique_for_key(nonce).ok()?, bytes.to_vec());
-        let grant: Grant = serde_json::from_slice(self.key.open_in_place(nonce, Aad::empty(), &mut bytes).ok()?).ok()?;
+        let grant: Grant =
+            serde_json::from_slice(self.key.open_in_place(nonce, Aad::empty(), &mut bytes).ok()?).ok()?;
         scrub::register_passing(&grant.access_token);
         scrub::register_passing(&grant.refresh_token);
         Some(grant)

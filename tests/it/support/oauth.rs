@@ -62,14 +62,17 @@ pub struct SignInService {
 
 impl SignInService {
     pub fn start(provider: Provider) -> Self {
-        let state = Arc::new(Mutex::new(State { provider, account: OWNER.into(), expires_in: 3600, ..State::default() }));
+        let state =
+            Arc::new(Mutex::new(State { provider, account: OWNER.into(), expires_in: 3600, ..State::default() }));
         let (server, shared) = (Receiver::start(), state.clone());
         server.answer_with(move |request| {
             let mut state = shared.lock().unwrap();
             match state.answer(request) {
                 Ok(body) => (200, body.to_string()),
                 Err("down") => (503, "<html>Back soon</html>".into()),
-                Err(code) => (400, json!({ "error": code, "error_description": "Refused.\r\nTrace ID: 1" }).to_string()),
+                Err(code) => {
+                    (400, json!({ "error": code, "error_description": "Refused.\r\nTrace ID: 1" }).to_string())
+                }
             }
         });
         Self { server, state }
