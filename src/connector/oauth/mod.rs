@@ -85,8 +85,7 @@ async fn access_token(
     receipts: &Receipts,
 ) -> Result<SecretString, Failure> {
     let (login, receipts) = (login.clone(), receipts.clone());
-    // A task of its own, since a caller that gives up between the answer and the commit would lose the new grant.
-    let task = tokio::spawn(async move {
+    let obtain = move || async move {
         let usable = |token: &str, renew_at| {
             Utc::now() < renew_at && rejected.as_ref().is_none_or(|rejected| rejected.expose_secret() != token)
         };
@@ -101,8 +100,11 @@ async fn access_token(
         vault.store.close().await;
         let grant = grant?;
         *access = Some((grant.access_token(), grant.renew_at));
-        Ok(grant.access_token())
-    });
+        Ok::<_, Failure>(grant.access_token())
+    };
+    // On a thread of its own, since a caller that gave up between the answer and the commit would lose the new grant.
+    let runtime = tokio::runtime::Handle::current();
+    let task = tokio::task::spawn_blocking(move || runtime.block_on(obtain()));
     task.await.unwrap_or_else(|_| Err(Failure::transient("the OAuth refresh was cut short")))
 }
 
