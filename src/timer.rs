@@ -29,20 +29,24 @@ const COUNTS: RangeInclusive<u64> = 1..=1_000_000_000;
 const YEARS: RangeInclusive<i32> = 1970..=2999;
 
 /// A timer as the configuration, the command line and the API give it.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Spec {
     pub name: Option<String>,
     pub text: String,
     #[serde(default, deserialize_with = "optional_scalar")]
+    #[schemars(with = "Option<crate::config::schema::Scalar>")]
     pub at: Option<String>,
     #[serde(default, deserialize_with = "optional_scalar")]
+    #[schemars(with = "Option<crate::config::schema::Scalar>")]
     pub after: Option<String>,
     #[serde(default, deserialize_with = "optional_scalar")]
+    #[schemars(with = "Option<crate::config::schema::Scalar>")]
     pub every: Option<String>,
     pub cron: Option<String>,
     pub count: Option<u64>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "crate::config::schema::OneOrMore")]
     pub notify: Vec<String>,
 }
 

@@ -35,6 +35,8 @@ enum Switch {
 pub enum Command {
     /// Read the configuration and look for its secrets; contacts nothing and runs no command
     Check,
+    /// Print the JSON Schema of postroom.toml, for an editor
+    Schema,
 }
 
 pub fn mode(args: ModeArgs, config: Config, out: Output) -> Result<Exit> {
@@ -87,7 +89,12 @@ struct Entry {
     kind: &'static str,
 }
 
-pub async fn run(Command::Check: Command, config: Config, out: Output) -> Result<Exit> {
+pub fn schema(out: Output) -> Result<Exit> {
+    out.print(&crate::config::schema::generate(), |schema| format!("{schema:#}"))?;
+    Ok(Exit::Done)
+}
+
+pub async fn check(config: Config, out: Output) -> Result<Exit> {
     // Some mistakes show only when the parts are put together.
     Connectors::new(&config, &Arc::new(Keys::ephemeral()?))?;
     let mut missing: Vec<_> = config.incomplete_channels.iter().map(|channel| channel.config.clone()).collect();

@@ -63,7 +63,7 @@ enum Command {
     Login(login::Args),
     /// Show the mode, or switch between acting and only watching
     Mode(configure::ModeArgs),
-    /// Check the configuration
+    /// Check the configuration, or print its schema
     #[command(subcommand)]
     Config(configure::Command),
     /// Print a shell's completion script
@@ -158,6 +158,7 @@ fn start(cli: Cli) -> Result<Exit> {
     let mut config = match &command {
         // These need no configuration, and must work beside a broken one.
         Command::Init(args) => return init::run(args, cli.config.as_deref(), Output { json: cli.json }),
+        Command::Config(configure::Command::Schema) => return configure::schema(Output { json: cli.json }),
         Command::Completions(args) => return manual::completions(args),
         Command::Man(args) => return manual::man(args),
         Command::Demo(args) => demo::prepare(args)?,
@@ -182,7 +183,7 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Init(_) | Command::Completions(_) | Command::Man(_) => bail!("this command takes no configuration"),
         Command::Login(args) => login::run(args, config, out).await,
         Command::Mode(args) => configure::mode(args, config, out),
-        Command::Config(command) => configure::run(command, config, out).await,
+        Command::Config(_) => configure::check(config, out).await,
         Command::Run(args) => run::run(args, config, out).await,
         Command::Demo(_) => demo::run(config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,

@@ -1,9 +1,12 @@
 //! `[[calendar]]`.
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use super::ConfigError;
 use super::document::Table;
+use super::oauth::Login;
 use super::secret::Secret;
 use super::unipile::UnipileCalendarConfig;
 use super::value::{FilePath, Period, check_secret_url, one_or_more};
@@ -29,7 +32,7 @@ impl CalendarConfig {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct IcsConfig {
     pub path: Option<FilePath>,
@@ -49,15 +52,20 @@ impl IcsConfig {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CalDavConfig {
     /// The server, the account or one calendar.
     pub url: Secret,
     pub username: Option<String>,
     pub password: Option<Secret>,
+    /// In place of a password: the IMAP source whose OAuth sign-in to use.
+    pub(super) login: Option<String>,
+    #[serde(skip)]
+    pub oauth_login: Option<Arc<Login>>,
     /// The names of those that count. With none, all do.
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub calendars: Vec<String>,
     pub timeout: Option<Period>,
     #[serde(default)]
@@ -66,6 +74,9 @@ pub struct CalDavConfig {
 
 impl CalDavConfig {
     fn check(&self) -> Result<(), String> {
+        if self.password.is_some() && self.login.is_some() {
+            return Err("give `password` or `login`, not both".into());
+        }
         if self.password.is_some() && self.username.is_none() {
             return Err("a `caldav` calendar with a `password` needs a `username`".into());
         }

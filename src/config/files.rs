@@ -12,7 +12,7 @@ use crate::timer::check_channels;
 /// A sync waits this long for a file, and must end well before its source counts as stopped.
 const LONGEST_SETTLE: Duration = Duration::from_secs(5 * 60);
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct FilesConfig {
     pub path: FilePath,
@@ -20,14 +20,17 @@ pub struct FilesConfig {
     #[serde(default)]
     pub recursive: bool,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub patterns: Vec<String>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub ignore: Vec<String>,
     settle: Option<Period>,
     pub poll: Option<Period>,
     #[serde(default)]
     pub start: Start,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub notify: Vec<String>,
 }
 

@@ -8,12 +8,13 @@ use super::value::{Period, Start, one_or_more, service_url};
 
 const MAX_REPOSITORIES: usize = 500;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GitHubConfig {
     pub webhook_secret: Option<Secret>,
     pub token: Option<Secret>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub repos: Vec<String>,
     api_url: Option<String>,
     #[serde(default)]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 use super::secret::Secret;
 use super::value::{Period, check_secret_url};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HeartbeatConfig {
     pub url: Secret,

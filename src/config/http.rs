@@ -12,23 +12,24 @@ use super::{ConfigError, value};
 pub const TOKEN_FILE: &str = "token";
 const TOKEN_VARIABLE: &str = "POSTROOM_TOKEN";
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct HttpConfig {
     #[serde(deserialize_with = "value::listen_address")]
+    #[schemars(with = "String")]
     pub listen: SocketAddr,
     token: Option<Secret>,
     pub tokens: Vec<ScopedToken>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ScopedToken {
     pub token: Secret,
     pub scope: TokenScope,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum TokenScope {
     Events,

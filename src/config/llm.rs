@@ -39,10 +39,11 @@ pub struct LlmConfig {
 }
 
 /// The table as it is written.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct LlmTable {
     #[serde(deserialize_with = "known_provider")]
+    #[schemars(with = "Option<String>")]
     pub provider: Option<String>,
     pub model: Option<String>,
     pub base_url: Option<String>,

@@ -8,18 +8,21 @@ use serde::Deserialize;
 use super::value::{Period, deserialize_by_parsing};
 use crate::meeting::{Preferences, Templates};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct MeetingsConfig {
+    #[schemars(with = "Option<super::schema::Scalar>")]
     gap: Option<Minutes<0>>,
+    #[schemars(with = "Option<String>")]
     length: Option<Minutes<5>>,
     outside_hours: Option<OutsideHours>,
+    #[schemars(with = "std::collections::BTreeMap<String, std::collections::BTreeMap<String, String>>")]
     templates: Templates,
 }
 
-#[derive(PartialEq, Eq, Deserialize)]
+#[derive(PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
-enum OutsideHours {
+pub(super) enum OutsideHours {
     Accept,
     Decline,
 }

@@ -17,6 +17,7 @@ pub mod notify;
 pub mod oauth;
 mod owner;
 mod people;
+pub mod schema;
 pub mod secret;
 pub mod server;
 pub mod slack;

@@ -52,7 +52,7 @@ impl ChannelConfig {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WebhookConfig {
     pub url: Secret,
@@ -62,7 +62,7 @@ pub struct WebhookConfig {
     pub allow_plaintext: bool,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DiscordConfig {
     pub url: Secret,
@@ -77,7 +77,7 @@ pub struct SendGridConfig {
     pub api: SendGridApi,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SendGridApi {
     pub api_key: Secret,
@@ -100,14 +100,17 @@ pub struct EmailConfig {
 }
 
 /// Whom a notification by mail is from and to. Both default to the owner.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 pub struct Addressing {
     pub from: Option<String>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub to: Vec<String>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub cc: Vec<String>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub bcc: Vec<String>,
 }
 
@@ -138,7 +141,7 @@ impl Addressing {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SmtpConfig {
     pub(super) host: Server,

@@ -9,6 +9,7 @@ use serde::Deserialize;
 use tokio::sync::Mutex;
 use url::Url;
 
+use super::calendar::CalendarConfig;
 use super::notify::ChannelConfig;
 use super::secret::Secret;
 use super::source::SourceConfig;
@@ -28,7 +29,7 @@ pub enum Issuer {
 }
 
 /// The operator's own OAuth client. `postroom login` then signs in.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuthConfig {
     pub provider: Issuer,
@@ -40,6 +41,7 @@ pub struct OAuthConfig {
     base_url: Option<String>,
     /// In place of the usual ones.
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     scopes: Vec<String>,
     pub timeout: Option<Period>,
 }
@@ -118,7 +120,10 @@ pub(super) fn link(mut config: Config) -> Result<Config, ConfigError> {
     for source in &mut config.sources {
         let SourceConfig::Imap(imap) = &mut source.config else { continue };
         let Some(client) = imap.oauth.clone() else { continue };
-        let reads_calendar = false;
+        let reads_calendar = config.calendars.iter().any(|calendar| match calendar {
+            CalendarConfig::CalDav(server) => server.login.as_ref() == Some(&source.name),
+            _ => false,
+        });
         let login = Arc::new(Login {
             source: source.name.clone(),
             username: imap.username.clone(),
@@ -136,6 +141,11 @@ pub(super) fn link(mut config: Config) -> Result<Config, ConfigError> {
         let missing = || ConfigError(format!("`login = \"{name}\"` must name an IMAP source that has `oauth`"));
         logins.iter().find(|login| login.source == *name).cloned().ok_or_else(missing)
     };
+    for calendar in &mut config.calendars {
+        if let CalendarConfig::CalDav(server) = calendar {
+            server.oauth_login = server.login.as_ref().map(find).transpose()?;
+        }
+    }
     for channel in &mut config.channels {
         if let ChannelConfig::Email(email) = &mut channel.config
             && let Some(login) = email.smtp.login.as_ref().map(find).transpose()?

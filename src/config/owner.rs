@@ -11,14 +11,18 @@ use super::meetings::MeetingsConfig;
 use super::value::{deserialize_by_parsing, one_or_more};
 use crate::owner::{Owner, WorkingHours};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct OwnerConfig {
     name: Option<String>,
     #[serde(deserialize_with = "addresses")]
+    #[schemars(with = "super::schema::OneOrMore")]
     addresses: Vec<String>,
+    #[schemars(with = "Option<String>")]
     timezone: Option<Zone>,
+    #[schemars(with = "Option<String>")]
     working_hours: Option<Hours>,
+    #[schemars(with = "Option<Vec<String>>")]
     working_days: Option<Vec<Day>>,
 }
 

@@ -16,18 +16,23 @@ use crate::message::EventType;
 use crate::route::Route;
 use crate::verdict::Label;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct RouteConfig {
+pub(super) struct RouteConfig {
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     source: Vec<String>,
     #[serde(default, deserialize_with = "each_parsed")]
+    #[schemars(with = "super::schema::OneOrMore")]
     event_type: Vec<EventType>,
     #[serde(default, deserialize_with = "each_parsed")]
+    #[schemars(with = "super::schema::OneOrMore")]
     label: Vec<Label>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     action: Vec<String>,
     #[serde(alias = "channels", deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     notify: Vec<String>,
 }
 
@@ -52,17 +57,18 @@ fn check_names(names: &[String], channels: &[Named<ChannelConfig>]) -> Result<()
     }
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct CasesConfig {
     pub raise_after: Option<Period>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub(super) struct ApprovalsConfig {
     timeout: Option<Period>,
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     notify: Vec<String>,
 }
 

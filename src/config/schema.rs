@@ -10,7 +10,7 @@ use super::secret::Secret;
 use super::server::Server;
 use super::triage::EncoderChoice;
 use super::value::{Bytes, FilePath, Period, Start};
-use super::{calendar, files, github, heartbeat, http, llm, notify, owner, people};
+use super::{calendar, files, github, heartbeat, http, llm, meetings, notify, owner, people};
 use super::{slack, source, telegram, triage, unipile};
 use crate::action::Mode;
 
@@ -30,6 +30,7 @@ const KEYS: &[(&str, Part)] = &[
     ("http", http::HttpConfig::json_schema),
     ("triage", triage::TriageConfig::json_schema),
     ("llm", llm::LlmTable::json_schema),
+    ("meetings", meetings::MeetingsConfig::json_schema),
     ("cases", people::CasesConfig::json_schema),
     ("approvals", people::ApprovalsConfig::json_schema),
 ];
@@ -44,6 +45,7 @@ const ENTRIES: &[(&str, &str, &[Part])] = &[
     ("source", "telegram", &[Name::json_schema, telegram::BotConfig::json_schema, telegram::Reading::json_schema]),
     ("source", "files", &[Name::json_schema, files::FilesConfig::json_schema]),
     ("calendar", "ics", &[Name::json_schema, calendar::IcsConfig::json_schema]),
+    ("calendar", "caldav", &[Name::json_schema, calendar::CalDavConfig::json_schema]),
     ("calendar", "unipile", &[Name::json_schema, unipile::UnipileCalendarConfig::json_schema]),
     ("notify", "webhook", &[Name::json_schema, notify::WebhookConfig::json_schema]),
     ("notify", "discord", &[Name::json_schema, notify::DiscordConfig::json_schema]),
@@ -178,9 +180,11 @@ mod tests {
 
         let lists = BTreeSet::from_iter(found_in("src/config", r#"document\s*\.\w*list\(\s*"(\w+)""#));
         assert_eq!(lists, ENTRIES.iter().map(|(list, ..)| (*list).to_owned()).collect::<BTreeSet<_>>(), "{ADVICE}");
-        for (list, kinds) in
-            [("source", source::Kind::VARIANTS), ("calendar", calendar::Kind::VARIANTS), ("notify", notify::Kind::VARIANTS)]
-        {
+        for (list, kinds) in [
+            ("source", source::Kind::VARIANTS),
+            ("calendar", calendar::Kind::VARIANTS),
+            ("notify", notify::Kind::VARIANTS),
+        ] {
             let described: BTreeSet<&str> = ENTRIES.iter().filter(|it| it.0 == list).map(|it| it.1).collect();
             assert_eq!(described, kinds.iter().copied().collect::<BTreeSet<_>>(), "{ADVICE}");
         }
@@ -195,7 +199,9 @@ mod tests {
         assert!(examples.len() >= 10);
         examples.retain(|text| !fits(text));
         assert!(examples.is_empty(), "{}", examples.join("\n---\n"));
-        for mistake in ["mode = 'on'", "[owner]\nnmae = 'a'", "[[source]]\nkind = 'maildir'", "database = { evn = 'A' }"] {
+        for mistake in
+            ["mode = 'on'", "[owner]\nnmae = 'a'", "[[source]]\nkind = 'maildir'", "database = { evn = 'A' }"]
+        {
             assert!(!fits(mistake), "{mistake}");
         }
     }

@@ -8,15 +8,17 @@ use super::source::SourceConfig;
 use super::value::{Period, Start, check_secret_url, one_or_more, service_url};
 use super::{ConfigError, Named};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SlackConfig {
     pub signing_secret: Option<Secret>,
     pub bot_token: Option<Secret>,
     pub app_token: Option<Secret>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub channels: Vec<String>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub approvers: Vec<String>,
     account: Option<String>,
     pub api_url: Option<String>,
@@ -82,7 +84,7 @@ pub(super) fn check_accounts_differ(sources: &[Named<SourceConfig>]) -> Result<(
     Ok(())
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SlackChannelConfig {
     #[serde(alias = "bot_token")]

@@ -79,7 +79,7 @@ pub(super) fn check_accounts_differ(sources: &[Named<SourceConfig>]) -> Result<(
     Ok(())
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ImapConfig {
     host: Server,
@@ -158,7 +158,7 @@ impl ImapConfig {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MaildirConfig {
     pub path: FilePath,

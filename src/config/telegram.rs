@@ -11,7 +11,7 @@ use super::value::{Period, Start, one_or_more, service_url};
 use super::{ConfigError, value};
 
 /// The keys that the source and the channel share.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 pub struct BotConfig {
     pub token: Secret,
     api_url: Option<String>,
@@ -50,13 +50,15 @@ pub struct TelegramConfig {
     pub reading: Reading,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reading {
     /// Empty for any chat.
     #[serde(default, deserialize_with = "ids")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub chats: Vec<i64>,
     #[serde(default, deserialize_with = "ids")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub approvers: Vec<u64>,
     pub webhook_secret: Option<Secret>,
     /// Absent for all that waits: unlike old mail, an update that is passed over is gone.
@@ -84,15 +86,17 @@ pub struct TelegramChannelConfig {
     pub chat: Addressee,
 }
 
+#[derive(Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Chat {
+    #[serde(alias = "chat", deserialize_with = "value::parsed")]
+    #[schemars(with = "super::schema::Scalar")]
+    chat_id: Addressee,
+}
+
 impl TelegramChannelConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
-        #[derive(Deserialize)]
-        #[serde(deny_unknown_fields)]
-        struct Rest {
-            #[serde(alias = "chat", deserialize_with = "value::parsed")]
-            chat_id: Addressee,
-        }
-        Ok(Self { bot: BotConfig::read(&mut table)?, chat: table.finish(|_: &Rest| Ok(()))?.chat_id })
+        Ok(Self { bot: BotConfig::read(&mut table)?, chat: table.finish(|_: &Chat| Ok(()))?.chat_id })
     }
 }
 

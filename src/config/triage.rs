@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer};
 
 use super::value::FilePath;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TriageConfig {
     #[serde(default)]

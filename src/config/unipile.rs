@@ -9,7 +9,7 @@ use super::source::SourceConfig;
 use super::value::{Period, Start, service_url};
 use super::{ConfigError, Named};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UnipileConfig {
     pub dsn: Secret,
@@ -44,7 +44,7 @@ impl UnipileConfig {
 }
 
 /// What is left out is taken from the first Unipile source.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct UnipileCalendarConfig {
     pub dsn: Option<Secret>,

@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use serde_json::json;
-
 use crate::support::dovecot::Dovecot;
 use crate::support::exim::Exim;
 use crate::support::mail::Mail;
@@ -100,7 +98,7 @@ fn refresh_together(service: &SignInService, nodes: &[&Postroom]) {
         service.state().access.clear();
         std::thread::scope(|scope| {
             for node in nodes {
-                scope.spawn(|| node.run(&["--preflight-only"]).exits(0));
+                scope.spawn(move || node.run(&["--preflight-only"]).exits(0));
             }
         });
         let state = service.state();
@@ -190,6 +188,17 @@ fn smtp_and_the_email_channel_use_the_sources_grant() {
     postroom.once();
     wait_until("the escalation is delivered", || oncall.subjects("INBOX").iter().any(|it| it.contains("Broken")));
 
-    postroom.replace("notify", channel.with("login", json!("sales")));
+    postroom.replace("notify", channel.with("login", "sales"));
     postroom.run(&["config", "check"]).exits(2).says("must name an IMAP source");
+}
+
+#[test]
+fn googles_calendar_needs_its_own_scope_and_then_shares_the_grant() {
+    let (service, _dovecot, mut postroom) = site(Provider::Google);
+    log_in(&postroom, &service, 0);
+    let (_server, calendar) = service.calendar();
+    postroom.add("calendar", calendar).run(&["--preflight-only"]).exits(3).says("CalDAV API");
+    log_in(&postroom, &service, 0);
+    service.state().access.clear();
+    postroom.run(&["--preflight-only"]).exits(0).says("0 busy times");
 }

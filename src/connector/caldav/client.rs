@@ -2,12 +2,13 @@
 
 use reqwest::header::{CONTENT_TYPE, LOCATION};
 use reqwest::{Method, RequestBuilder, StatusCode};
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use url::Url;
 
 use super::xml::{self, Resource};
 use crate::config::calendar::CalDavConfig;
 use crate::connector::net::{self, http::Http};
+use crate::connector::oauth;
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
 
@@ -41,7 +42,14 @@ impl Client<'_> {
     }
 
     /// Every request gets its credential here, and nowhere else.
-    async fn authenticate(&self, request: RequestBuilder) -> Result<RequestBuilder, Failure> {
+    async fn authenticate(
+        &self,
+        request: RequestBuilder,
+        token: Option<&SecretString>,
+    ) -> Result<RequestBuilder, Failure> {
+        if let Some(token) = token {
+            return Ok(request.bearer_auth(token.expose_secret()));
+        }
         let Some(username) = &self.config.username else { return Ok(request) };
         let password = match &self.config.password {
             Some(password) => Some(net::credential(password, self.http.service, self.receipts).await?),
@@ -51,6 +59,19 @@ impl Client<'_> {
     }
 
     async fn call(&self, route: &'static str, depth: &str, url: &Url, body: &str) -> Result<Listing, Failure> {
+        let Some(login) = &self.config.oauth_login else { return self.follow(route, depth, url, body, None).await };
+        let attempt = |token: SecretString| self.follow(route, depth, url, body, Some(token));
+        oauth::with_token(login, self.receipts, attempt).await
+    }
+
+    async fn follow(
+        &self,
+        route: &'static str,
+        depth: &str,
+        url: &Url,
+        body: &str,
+        token: Option<SecretString>,
+    ) -> Result<Listing, Failure> {
         let method = Method::from_bytes(route.split(' ').next().unwrap_or_default().as_bytes())
             .map_err(|error| Failure::permanent(error.to_string()))?;
         let mut url = url.clone();
@@ -59,7 +80,7 @@ impl Client<'_> {
                 .header("Depth", depth)
                 .header(CONTENT_TYPE, "application/xml; charset=utf-8")
                 .body(body.to_owned());
-            let sent = self.http.send(route, self.authenticate(request).await?, self.receipts).await;
+            let sent = self.http.send(route, self.authenticate(request, token.as_ref()).await?, self.receipts).await;
             // These methods only read, so no answer leaves nothing in doubt.
             let response = sent.map_err(|failure| match failure.kind {
                 FailureKind::Unknown => Failure { kind: FailureKind::Transient, ..failure },
@@ -70,6 +91,12 @@ impl Client<'_> {
                 (StatusCode::MULTI_STATUS, _) => {
                     let resources = xml::multistatus(&response.body).ok_or_else(not_caldav)?;
                     return Ok(Listing { url, resources });
+                }
+                (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, _) if let Some(login) = &self.config.oauth_login => {
+                    return Err(Failure::blocked(format!(
+                        "the CalDAV server refused the sign-in; enable the CalDAV API for your OAuth client, and run {}",
+                        oauth::fix(login)
+                    )));
                 }
                 (StatusCode::UNAUTHORIZED, _) => {
                     return Err(Failure::blocked(
@@ -87,7 +114,9 @@ impl Client<'_> {
     /// Where an href or a redirect leads, if the credential may go there.
     pub fn resolve(&self, base: &Url, href: &str) -> Result<Url, Failure> {
         let url = base.join(href).map_err(|_| not_caldav())?;
-        if is_same_site(&self.start, &url) {
+        // A token opens the mailbox too, and Google's calendar shares its domain with strangers' pages.
+        let anywhere = self.config.oauth_login.is_none();
+        if is_same_site(&self.start, &url) && (anywhere || url.origin() == self.start.origin()) {
             return Ok(url);
         }
         let origin = url.origin().ascii_serialization();

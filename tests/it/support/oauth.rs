@@ -20,7 +20,7 @@ use super::{OWNER, PATIENCE};
 
 pub const CLIENT_ID: &str = "client-4471";
 pub const CLIENT_SECRET: &str = "wren-Marble-9024";
-pub const GOOGLE_CALENDAR: &str = "https://www.googleapis.com/auth/calendar.readonly";
+const GOOGLE_CALENDAR: &str = "https://www.googleapis.com/auth/calendar.readonly";
 
 type Form = HashMap<String, String>;
 type Answer = Result<Value, &'static str>;
@@ -97,6 +97,32 @@ impl SignInService {
             (oauth["provider"], oauth["client_secret"]) = (json!("google"), json!(CLIENT_SECRET));
         }
         dovecot.source().without("password").with("oauth", oauth)
+    }
+
+    /// Google's CalDAV, with one empty calendar. It wants a live token that has the calendar's scope.
+    pub fn calendar(&self) -> (Receiver, Entry) {
+        const PATH: &str = "/caldav/v2/sam%40example.com/events";
+        let (server, shared) = (Receiver::start(), self.state.clone());
+        server.answer_with(move |request| {
+            let state = shared.lock().unwrap();
+            let token = request.header("authorization").strip_prefix("Bearer ").unwrap_or_default();
+            let calendar = format!(
+                "<response><href>{PATH}/</href><propstat><prop><resourcetype><collection/><c:calendar/></resourcetype>\
+                 </prop><status>HTTP/1.1 200 OK</status></propstat></response>"
+            );
+            let listing = |inner: &str| {
+                format!("<multistatus xmlns='DAV:' xmlns:c='urn:ietf:params:xml:ns:caldav'>{inner}</multistatus>")
+            };
+            match (request.method.as_str(), request.uri.path().trim_end_matches('/')) {
+                _ if !state.access.contains_key(token) => (401, String::new()),
+                _ if !state.scope.contains(GOOGLE_CALENDAR) => (403, String::new()),
+                ("PROPFIND", PATH) => (207, listing(&calendar)),
+                ("REPORT", PATH) => (207, listing("")),
+                _ => (404, String::new()),
+            }
+        });
+        let entry = Entry::new("caldav").with("url", server.url(PATH)).with("login", "support");
+        (server, entry)
     }
 
     pub fn revoke(&self) {
