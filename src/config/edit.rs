@@ -62,7 +62,7 @@ mod tests {
 
     #[test]
     fn only_the_mode_changes_however_the_file_was_saved() {
-        let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let utf16 = |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
         for (before, after) in [
             ("# é mode = 1\r\nMode\u{a0}= 'act'  # why\r\n", "# é mode = 1\r\nMode\u{a0}= \"shadow\"  # why\r\n"),
             ("[x]\r\nmode = 'act'\r\n", "mode = \"shadow\"\r\n[x]\r\nmode = 'act'\r\n"),

@@ -127,7 +127,7 @@ fn each_provider_is_known_by_its_address_and_gets_a_valid_file() {
         ("me.com", "--to a@example.com", "imap.mail.me.com", "smtp.mail.me.com", "caldav"),
         ("fastmail.fm", "--chat-id -100", "imap.fastmail.com", "smtp.fastmail.com", "caldav"),
         ("yahoo.de", "--channel discord", "imap.mail.yahoo.com", "smtp.mail.yahoo.com", "caldav"),
-        ("proton.me", &pinned, "127.0.0.1", "127.0.0.1", ""),
+        ("proton.me", pinned.as_str(), "127.0.0.1", "127.0.0.1", ""),
         ("126.com", "", "imap.126.com", "smtp.126.com", ""),
         ("163.com", "", "imap.163.com", "smtp.163.com", ""),
         ("foxmail.com", "", "imap.qq.com", "smtp.qq.com", ""),

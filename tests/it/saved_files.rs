@@ -24,7 +24,7 @@ fn saves(text: &str) -> [Vec<u8>; 7] {
 fn a_configuration_and_its_secrets_work_as_they_were_typed_and_saved() {
     let (dovecot, postroom) = (Dovecot::start(), Postroom::unconfigured());
     let config = format!(
-        "```toml\nMode\u{a0}= \"Shadow\"\n[[Source]]\nKind = 'IMAP'\nhost = ' imap://LOCALHOST/ '\nport = '{}'\n\
+        "```toml\nMode\u{a0}= \"Shadow\"\n[[Source]]\nKind = 'IMAP'\nhost = ' IMAP://127.0.0.1/ '\nport = '{}'\n\
          TLS = 'None'\nusername = ' sam@example.com '\npassword = {{ Env = 'P' }}\nallow-plaintext = 'no'\n```\n",
         dovecot.port.number
     );

@@ -78,7 +78,10 @@ impl Asker {
 
     /// Without questions the answer is no.
     pub fn confirm(&self, text: &str, default: bool) -> Result<bool> {
-        while self.asks {
+        if !self.asks {
+            return Ok(false);
+        }
+        loop {
             match line(&format!("{text} [{}]", if default { "Y/n" } else { "y/N" }))?.to_lowercase().as_str() {
                 "" => return Ok(default),
                 "y" | "yes" => return Ok(true),
@@ -86,7 +89,6 @@ impl Asker {
                 _ => complain("type y or n"),
             }
         }
-        Ok(false)
     }
 
     /// Not shown as it is typed. None when `may_skip` and it is left empty.

@@ -63,7 +63,8 @@ pub fn describe(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<Mai
     let address = asker.ask(Question { text: "The mailbox's address", flag, default: None }, address)?;
     let (local, domain) =
         address.rsplit_once('@').map(|(a, b)| (a.to_lowercase(), b.to_lowercase())).unwrap_or_default();
-    let provider = match args.provider.or(Provider::of(&domain)).or(args.host.as_ref().map(|_| Provider::Other)) {
+    let named = args.provider.as_deref().and_then(|name| Provider::from_str(name, true).ok());
+    let provider = match named.or(Provider::of(&domain)).or(args.host.as_ref().map(|_| Provider::Other)) {
         Some(provider) => provider,
         None => asker.choose("Provider: who hosts this mailbox?", Provider::value_variants(), None)?,
     };
@@ -214,7 +215,9 @@ fn certificate(args: &Args, needed: bool, likely: bool, asker: &mut Asker) -> Re
 
 /// The full path of a file that exists, typed or dragged into the terminal.
 pub fn file(text: &str) -> Result<String, String> {
-    let path = text.trim_matches(['"', '\'']).parse::<crate::config::value::FilePath>()?.0;
+    let text = text.trim_matches(['"', '\'']);
+    let at_home = text.strip_prefix("~/").zip(dirs::home_dir()).map(|(rest, home)| home.join(rest));
+    let path = at_home.unwrap_or_else(|| text.into());
     let path = std::path::absolute(path).ok().filter(|path| path.is_file());
     path.and_then(|path| path.to_str().map(str::to_owned)).ok_or_else(|| "there is no such file".into())
 }

@@ -38,8 +38,9 @@ pub struct Args {
     #[arg(long)]
     address: Option<String>,
     /// Who hosts it [default: known from the address, or `other` with --host]
-    #[arg(long, ignore_case = true)]
-    provider: Option<Provider>,
+    // It hides the global flag of this name, and clap wants both to have one type.
+    #[arg(long, ignore_case = true, value_parser = Provider::names())]
+    provider: Option<String>,
     /// The name that signs replies
     #[arg(long)]
     name: Option<String>,

@@ -1,8 +1,11 @@
 //! What `init` knows of each mail provider.
 
+use clap::ValueEnum;
+use clap::builder::PossibleValuesParser;
+
 use crate::config::oauth::Issuer;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Provider {
     /// Gmail or Google Workspace
     #[value(alias = "google")]
@@ -31,6 +34,10 @@ pub enum Provider {
 }
 
 impl Provider {
+    pub fn names() -> PossibleValuesParser {
+        PossibleValuesParser::new(Self::value_variants().iter().filter_map(ValueEnum::to_possible_value))
+    }
+
     pub fn of(domain: &str) -> Option<Self> {
         // These have a domain in many countries, such as hotmail.co.uk. Yahoo Japan is another company.
         let brand = domain.split_once('.').filter(|(_, end)| end.split('.').all(|label| label.len() <= 3));

@@ -96,7 +96,7 @@ pub async fn refresh(login: &Login, refresh_token: &str, receipts: &Receipts) ->
 pub async fn redeem(login: &Login, form: &[(&str, &str)]) -> Result<Grant, Refusal> {
     let body = post(login, &login.endpoints.token, form, &Receipts::default()).await?;
     // Google's consent page has a box for each scope.
-    if let Some(granted) = string(&body, "scope").filter(|_| login.client.provider == Issuer::Google)
+    if let Some(granted) = body.get("scope").and_then(Value::as_str).filter(|_| login.client.provider == Issuer::Google)
         && let Some(missing) = login.scopes.iter().find(|scope| !granted.split(' ').any(|it| it == *scope))
     {
         let fix = super::fix(login);

@@ -165,7 +165,7 @@ impl State {
 
     fn answer(&mut self, request: &Request) -> Answer {
         let posted = request.method == "POST";
-        let fields = if posted { &request.body } else { request.uri.query().unwrap_or_default().as_bytes() };
+        let fields = if posted { &request.body[..] } else { request.uri.query().unwrap_or_default().as_bytes() };
         let form: Form = url::form_urlencoded::parse(fields).into_owned().collect();
         if request.uri.path() == "/introspect" {
             let account = self.access.get(field(&form, "token"));
