@@ -141,6 +141,8 @@ pub enum Skip {
     Moved,
     #[strum(to_string = "the owner has flagged the mail")]
     Flagged,
+    #[strum(to_string = "the owner has written to the sender, or corrected their mail")]
+    KnownSender,
     #[strum(to_string = "moving the mail would move the rest of its thread too")]
     Thread,
     #[strum(to_string = "the meeting has passed")]

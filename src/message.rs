@@ -126,6 +126,17 @@ pub struct Answered {
     pub at: DateTime<Utc>,
 }
 
+/// A mail that the owner wrote.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sent {
+    pub at: DateTime<Utc>,
+    /// To, Cc and Bcc, in lower case.
+    pub recipients: Vec<String>,
+    pub in_reply_to: Vec<String>,
+    /// The provider's own id for its conversation.
+    pub thread: Option<String>,
+}
+
 impl Message {
     /// None for mail, which has no such details.
     pub fn details(&self) -> Option<Details> {
@@ -148,6 +159,11 @@ impl Message {
             link: None,
             channels: Vec::new(),
         }
+    }
+
+    /// A mail's From address in lower case, which is what rules and corrections mean by its sender.
+    pub fn mail_from(&self) -> Option<String> {
+        self.mail.as_ref().and(self.from.as_ref()).map(|from| from.address.to_lowercase())
     }
 
     /// Whom an answer should reach: Reply-To, else the sender.
@@ -173,6 +189,10 @@ pub struct Mail {
     pub bulk_headers: Vec<&'static str>,
     /// It came through a list or group to which readers can write.
     pub discussion: bool,
+    /// In lower case.
+    pub list_id: Option<String>,
+    /// The server that claims to have found its From address forged.
+    pub dmarc_failed_at: Option<String>,
     pub automation: Option<Automation>,
 }
 

@@ -17,6 +17,7 @@ pub mod notify;
 pub mod oauth;
 mod owner;
 mod people;
+mod rule;
 pub mod schema;
 pub mod secret;
 pub mod server;
@@ -51,6 +52,7 @@ use self::value::{Bytes, FilePath, Period};
 use crate::action::{Destination, Mode};
 use crate::owner::Owner;
 use crate::route::Route;
+use crate::rule::Rules;
 use crate::timer::Timer;
 
 pub const NO_SOURCE: &str =
@@ -78,7 +80,6 @@ pub struct Config {
     pub timers: Vec<Timer>,
     pub owner: Owner,
     pub http: HttpConfig,
-    #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub triage: TriageConfig,
     pub llm_table: LlmTable,
     /// `llm_table` with the flags and the environment applied. `demo` leaves it empty.
@@ -89,6 +90,7 @@ pub struct Config {
     /// Channels that the environment implies only in part, each with what it lacks.
     pub incomplete_channels: Vec<Named<String>>,
     pub routes: Vec<Route>,
+    pub rules: Rules,
     /// Working time after which a case that nobody has taken is raised again.
     pub raise_after: Duration,
     pub approval_timeout: Duration,
@@ -140,6 +142,7 @@ impl Config {
         let timers = timer::read(&mut document, &channel_names)?;
         let calendars = document.list("calendar", CalendarConfig::read)?;
         let routes = document.list("route", |table| people::read_route(table, &channels))?;
+        let rules = document.list("rule", rule::read)?;
         let top: TopLevel = document.finish()?;
         source::check_accounts_differ(&sources)?;
         slack::check_accounts_differ(&sources)?;
@@ -159,6 +162,11 @@ impl Config {
             timers: timer::resolve(timers, owner.timezone, &channel_names)?,
             owner,
             http: top.http,
+            rules: Rules {
+                rules,
+                order_patterns: top.triage.order_patterns.clone(),
+                authserv_ids: top.triage.authserv_ids.clone(),
+            },
             triage: top.triage,
             llm_table: top.llm,
             llm: None,

@@ -10,7 +10,7 @@ use super::secret::Secret;
 use super::server::Server;
 use super::triage::EncoderChoice;
 use super::value::{Bytes, FilePath, Period, Start};
-use super::{calendar, files, github, heartbeat, http, llm, meetings, notify, owner, people};
+use super::{calendar, files, github, heartbeat, http, llm, meetings, notify, owner, people, rule};
 use super::{slack, source, telegram, triage, unipile};
 use crate::action::Mode;
 
@@ -54,6 +54,7 @@ const ENTRIES: &[(&str, &str, &[Part])] = &[
     ("notify", "email", &[Name::json_schema, notify::Addressing::json_schema, notify::SmtpConfig::json_schema]),
     ("notify", "sendgrid", &[Name::json_schema, notify::Addressing::json_schema, notify::SendGridApi::json_schema]),
     ("route", "", &[people::RouteConfig::json_schema]),
+    ("rule", "", &[rule::RuleConfig::json_schema]),
     ("timer", "", &[crate::timer::Spec::json_schema]),
 ];
 

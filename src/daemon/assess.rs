@@ -7,12 +7,14 @@ use chrono::Utc;
 use tokio::task::block_in_place;
 
 pub use super::meetings::consult_calendar;
-use super::{Postroom, meetings};
+use super::{Postroom, meetings, sent};
+use crate::action::Mode;
 use crate::case::Offer;
 use crate::connector;
 use crate::evidence::receipt::Receipts;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
+use crate::rule::Standing;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
@@ -37,15 +39,22 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         owner.add_address(&address);
     }
 
-    let classify = |(queued, message): (&Queued, &Result<Message, Unreadable>)| {
+    // Shadow mode never comes to the archive, before which Sent is read.
+    if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
+        postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
+    }
+    let standings = store.standings(&messages.iter().map(|message| message.as_ref().ok()).collect::<Vec<_>>()).await?;
+
+    let classify = |((queued, message), standing): ((&Queued, &Result<Message, Unreadable>), Standing)| {
         if let Some(size) = queued.oversize {
             return Err(too_large(size));
         }
         let message = message.as_ref().map_err(Clone::clone)?;
         let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        guarded(|| Ok(triage::classify(message, &Context { owner: &owner, flagged: queued.flagged, own_mail })))
+        let context = Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail };
+        guarded(|| Ok(triage::classify(message, &context)))
     };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).map(classify).collect());
+    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).zip(standings).map(classify).collect());
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
@@ -83,7 +92,8 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         };
         let sender = message.and_then(Message::correspondent).map(|person| person.address.clone());
         let subject = message.map(|message| message.subject.clone());
-        conclusions.push(Conclusion { sender, subject, details: message.and_then(Message::details), outcome });
+        let from = message.and_then(Message::mail_from);
+        conclusions.push(Conclusion { sender, from, subject, details: message.and_then(Message::details), outcome });
     }
     let now = Utc::now();
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };

@@ -21,9 +21,15 @@ impl Dispatcher<'_> {
         let Some(&first) = group.first() else { return Ok(Vec::new()) };
         let notifications: Vec<_> = group.iter().filter_map(|claimed| claimed.action.notification()).collect();
         let effect = match (destination, &first.action, notifications.as_slice()) {
-            (Destination::Mailbox(account), Action::Archive { .. } | Action::Restore { .. }, _) => {
-                let direction = if first.action.undoes().is_some() { Direction::ToInbox } else { Direction::ToArchive };
-                return self.mailbox(account, receipts).await?.transfer(direction, &moves(group), receipts).await;
+            (Destination::Mailbox(account), Action::Archive { .. }, _) => {
+                return self.archive(account, moves(group), receipts).await;
+            }
+            (Destination::Mailbox(account), Action::Restore { .. }, _) => {
+                return self
+                    .mailbox(account, receipts)
+                    .await?
+                    .transfer(Direction::ToInbox, &moves(group), receipts)
+                    .await;
             }
             (_, Action::Draft { reply, .. } | Action::Send { reply, .. }, _) if has_passed(reply) => {
                 Effect::Skipped(Skip::MeetingPassed)
@@ -88,7 +94,7 @@ fn has_passed(reply: &Reply) -> bool {
 fn moves<'a>(group: &[&'a Claimed]) -> Vec<Move<'a>> {
     let moves = group.iter().filter_map(|claimed| match (&claimed.action, &claimed.message) {
         (Action::Archive { place } | Action::Restore { place, .. }, Some(message)) => {
-            Some(Move { action: &claimed.id, message, place, again: claimed.again })
+            Some(Move { action: &claimed.id, message, place, again: claimed.again, protected: false })
         }
         _ => None,
     });

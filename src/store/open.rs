@@ -25,6 +25,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("timers", include_str!("migrations/0003_timers.sql")),
     ("meetings", include_str!("migrations/0004_meetings.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
+    ("owner", include_str!("migrations/0007_owner.sql")),
     ("grants", include_str!("migrations/0010_grants.sql")),
 ];
 

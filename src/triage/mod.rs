@@ -4,6 +4,7 @@ mod classify;
 pub mod meeting;
 mod new_text;
 mod order_ids;
+mod owner_word;
 mod phrases;
 pub mod plan;
 mod signals;

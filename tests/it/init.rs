@@ -86,7 +86,13 @@ fn flags_do_the_same_and_nothing_is_overwritten_unasked() {
     postroom.write(".env", "# mine\nOTHER=1\nIMAP_PASSWORD=old\n");
     postroom.env("IMAP_PASSWORD", PASSWORD).run(&init).exits(2).says("another IMAP_PASSWORD");
     assert!(!postroom.path("postroom.toml").exists());
-    postroom.json(&forced).ends(0, "preflight_passed");
+    dovecot.mailbox().deliver([&Mail::promotion("Sale")]);
+    postroom
+        .json(&[&forced[..], &["--backtest"]].concat())
+        .says("\"backtest\":{")
+        .says("Sale")
+        .ends(0, "preflight_passed");
+    assert_eq!(dovecot.mailbox().subjects("INBOX"), ["Sale"]);
     assert_eq!(read_text(&postroom.path(".env")), format!("# mine\nOTHER=1\nIMAP_PASSWORD='{PASSWORD}'\n"));
     assert_eq!(written(&postroom)["mode"], "shadow");
 

@@ -2,6 +2,7 @@
 
 mod drafts;
 mod folders;
+mod history;
 mod sent;
 mod session;
 mod sync;
@@ -19,6 +20,7 @@ use tokio::sync::Mutex;
 use self::folders::Folders;
 use self::session::{Access, Session};
 pub use self::transport::try_token;
+use super::history::History;
 use super::intake::Account;
 use super::net::smtp::Smtp;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
@@ -93,6 +95,10 @@ impl Source for Imap {
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
         Some(Box::new(sync::ImapPoller::new(self)))
+    }
+
+    fn history(&self) -> Option<&dyn History> {
+        Some(self)
     }
 
     fn mailbox(&self) -> Option<&dyn Mailbox> {

@@ -21,6 +21,7 @@ mod inbox;
 mod nodes;
 mod opening;
 mod outbox;
+mod senders;
 
 use std::sync::Arc;
 
