@@ -21,7 +21,7 @@ const GOOGLE_CALENDAR: &str = "https://www.googleapis.com/auth/calendar.readonly
 const MICROSOFT_SCOPES: [&str; 3] =
     ["https://outlook.office.com/IMAP.AccessAsUser.All", "https://outlook.office.com/SMTP.Send", "offline_access"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema, strum::Display)]
 #[serde(rename_all = "lowercase")]
 pub enum Issuer {
     Google,
