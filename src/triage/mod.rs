@@ -3,6 +3,7 @@
 mod classify;
 pub mod meeting;
 mod new_text;
+pub mod opinion;
 mod order_ids;
 mod owner_word;
 mod phrases;

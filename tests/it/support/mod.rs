@@ -24,6 +24,7 @@ pub mod slack;
 pub mod telegram;
 #[allow(dead_code, unused_imports)]
 pub mod terminal;
+#[allow(unused_imports, reason = "the benchmarks include this, and use a part")]
 pub mod unipile;
 
 use std::fs;
