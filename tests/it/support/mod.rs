@@ -22,7 +22,6 @@ pub mod radicale;
 pub mod receiver;
 pub mod slack;
 pub mod telegram;
-#[allow(dead_code, unused_imports)]
 pub mod terminal;
 #[allow(unused_imports, reason = "the benchmarks include this, and use a part")]
 pub mod unipile;
