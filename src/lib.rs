@@ -9,9 +9,9 @@
 
 mod acceptance;
 mod action;
-mod backup;
 mod agent;
 mod backtest;
+mod backup;
 mod button;
 mod calendar;
 mod case;

@@ -21,8 +21,19 @@ const MAX_PART_BYTES: usize = 16 << 10;
 const SHORTEST_VALUE: usize = 6;
 const HIDDEN: &str = "[private]";
 const PRIVATE_FIELDS: [&str; 13] = [
-    "password", "passphrase", "passcode", "secret", "token", "api key", "access key", "private key", "card",
-    "card number", "cvv", "iban", "ssn",
+    "password",
+    "passphrase",
+    "passcode",
+    "secret",
+    "token",
+    "api key",
+    "access key",
+    "private key",
+    "card",
+    "card number",
+    "cvv",
+    "iban",
+    "ssn",
 ];
 
 const WRITE: &str = "You write the briefing for a sub-agent. From the transcript, give in at most 200 words only the \
@@ -81,13 +92,14 @@ pub async fn prepare(
         // The writer never sees what is private, so it cannot pass that on in other words.
         prompt::fit(&mut turns, agent.limits().context_tokens);
         let asked = format!("{}\n\nThe sub-agent's task:\n{}", prompt::transcript(&turns), slice.task);
-        let request = Request { system: WRITE.into(), turns: vec![Turn::user(private.hide(&asked))], ..Request::default() };
+        let request =
+            Request { system: WRITE.into(), turns: vec![Turn::user(private.hide(&asked))], ..Request::default() };
         let (llm, receipts) = (super::model(postroom, profile), Receipts::default());
         let written = llm.ok_or_else(|| ToolError::failed(super::NO_MODEL))?.complete(&request, &receipts).await;
         let deed = Deed::consulted(written.as_ref().map(|written| written.usage).unwrap_or_default());
         postroom.store.record(vec![deed.fact(parent, receipts.take())], chrono::Utc::now()).await?;
-        let written =
-            written.map_err(|failure| ToolError::Failed(format!("no hand-off was written: {failure}; use `minimal`")))?;
+        let written = written
+            .map_err(|failure| ToolError::Failed(format!("no hand-off was written: {failure}; use `minimal`")))?;
         cost_tokens = written.usage.total();
         parts.push(part("parent", &written.text));
     }
@@ -112,8 +124,9 @@ struct Private {
 impl Private {
     fn new(more_fields: &[String], known: &str) -> Result<Self> {
         let names = PRIVATE_FIELDS.into_iter().chain(more_fields.iter().map(String::as_str));
-        let names: Vec<_> =
-            names.map(|name| name.split([' ', '_', '-']).map(regex::escape).collect::<Vec<_>>().join("[ _-]?")).collect();
+        let names: Vec<_> = names
+            .map(|name| name.split([' ', '_', '-']).map(regex::escape).collect::<Vec<_>>().join("[ _-]?"))
+            .collect();
         let value = r#"\d[\d -]{10,}\d|"[^"\n]+"|'[^'\n]+'|[^\s"'\\,;]*[^\s"'\\,;.)}]"#;
         let field = format!(r#"(?i)((?:{})\\?["']?(?:\s*[:=：]\s*|\s+is:?\s+)(?:\\")?)({value})"#, names.join("|"));
         let field = Regex::new(&field)?;
@@ -139,7 +152,8 @@ mod tests {
         let known = r#"My card number is 4111 1111 1111 1111. {"db_password": "two words", "note": "{\"API-Key\":\"sk-12345\"}"}
             Kundennummer=778899, order: 48213"#;
         let private = Private::new(&["kundennummer".into()], known).unwrap();
-        let hidden = private.hide("Use 4111 1111 1111 1111, two words, sk-12345, 778899 and cvv: 123 for order: 48213.");
+        let hidden =
+            private.hide("Use 4111 1111 1111 1111, two words, sk-12345, 778899 and cvv: 123 for order: 48213.");
         assert_eq!(hidden, "Use [private], [private], [private], [private] and cvv: [private] for order: 48213.");
     }
 }

@@ -62,7 +62,8 @@ pub fn pack(files: &[(&Path, PathBuf)], created_at: DateTime<Utc>, to: &Path) ->
 
 /// Returns when the backup was made. It writes only plain files, and only inside `to`.
 pub fn unpack(file: &Path, to: &Path) -> Result<DateTime<Utc>> {
-    let (mut archive, mut found, mut manifest) = (tar::Archive::new(BufReader::new(File::open(file)?)), BTreeMap::new(), None);
+    let (mut archive, mut found, mut manifest) =
+        (tar::Archive::new(BufReader::new(File::open(file)?)), BTreeMap::new(), None);
     for entry in archive.entries()? {
         // The library's error would quote the damaged bytes.
         let entry = entry.ok().context("it is damaged, or is no backup")?;

@@ -50,7 +50,8 @@ pub async fn write(store: &Store, database: &Database, file: &Path) -> Result<()
     let own = keys::FILES.into_iter().chain([TOKEN_FILE]).filter(|name| database.data_dir.join(name).exists());
     files.extend(own.map(|name| (database.data_dir.as_path(), name.into())));
     for bundle in bundles.iter().filter(|bundle| !later.iter().any(|id| bundle.ends_with(id))) {
-        for entry in fs::read_dir(bundle)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file())) {
+        for entry in fs::read_dir(bundle)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
+        {
             files.push((&database.data_dir, entry.path().strip_prefix(&database.data_dir)?.into()));
         }
     }

@@ -109,7 +109,8 @@ pub async fn chat(mut args: TalkArgs, config: Config, out: Output) -> Result<Exi
 
 fn describe_stats(stats: &RunStats) -> String {
     let used = stats.metrics;
-    let counts = [count(stats.runs, "run"), count(used.iterations, "iteration"), count(used.tool_calls_count, "tool call")];
+    let counts =
+        [count(stats.runs, "run"), count(used.iterations, "iteration"), count(used.tool_calls_count, "tool call")];
     let tokens = count(stats.total_tokens, "token");
     format!("{}, {tokens} ({} in, {} out)", counts.join(", "), used.input_tokens, used.output_tokens)
 }
@@ -131,14 +132,22 @@ pub async fn runs(command: Option<RunsCommand>, config: Config, out: Output) -> 
     }
     let run = store.run(id).await?.with_context(unknown)?;
     match &command {
-        Some(RunsCommand::Resume { .. }) => return Terminal::open(config, TalkArgs::default(), out).await?.follow(run).await,
+        Some(RunsCommand::Resume { .. }) => {
+            return Terminal::open(config, TalkArgs::default(), out).await?.follow(run).await;
+        }
         Some(RunsCommand::Cancel { .. }) => out.print(&run, run_line)?,
         _ => {
             let steps = store.steps(id).await?;
             out.print(&Trajectory::new(run, &steps), |Trajectory { run, .. }| {
                 let events: String = steps.iter().flat_map(Event::of).map(|event| format!("  {event}\n")).collect();
-                let handoff = run.handoff.as_ref().map(|handoff| format!(", a hand-off of {}", count(handoff.tokens, "token")));
-                format!("Task{}:\n{}\n\n{events}\n{}", handoff.unwrap_or_default(), lines(&run.task), lines(&run.result()))
+                let handoff =
+                    run.handoff.as_ref().map(|handoff| format!(", a hand-off of {}", count(handoff.tokens, "token")));
+                format!(
+                    "Task{}:\n{}\n\n{events}\n{}",
+                    handoff.unwrap_or_default(),
+                    lines(&run.task),
+                    lines(&run.result())
+                )
             })?;
         }
     }

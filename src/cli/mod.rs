@@ -5,10 +5,14 @@ mod agent;
 mod backtest;
 mod bundle;
 mod classify;
+mod configure;
 mod correct;
 mod demo;
+mod init;
 mod inspect;
 mod logging;
+mod login;
+mod manual;
 mod model;
 mod notify;
 mod operate;
@@ -17,8 +21,8 @@ mod people;
 mod run;
 mod send;
 mod timer;
-mod upkeep;
 mod tools;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,24 +50,52 @@ struct Cli {
     #[arg(long, global = true)]
     json: bool,
     #[command(flatten)]
-    llm: config::llm::Choice,
+    overrides: Overrides,
     /// How the log on standard error is written
     #[arg(long, global = true, value_enum, default_value_t, env = "POSTROOM_LOG_FORMAT")]
     log_format: logging::Format,
-    #[command(flatten)]
-    mcp_flags: config::mcp::Flags,
     #[command(flatten)]
     run: run::Args,
     #[command(subcommand)]
     command: Option<Command>,
 }
 
-const EXIT_STATUS: &str = "With no command, Postroom runs the daemon. To see it work with no account: postroom demo
+/// Flags that beat the file, also after a reload.
+#[derive(clap::Args)]
+struct Overrides {
+    #[command(flatten)]
+    llm: config::llm::Choice,
+    #[command(flatten)]
+    mcp: config::mcp::Flags,
+}
+
+impl Overrides {
+    fn apply(&self, config: &mut Config) -> Result<(), ConfigError> {
+        config.llm = config.llm_table.resolve(&self.llm)?;
+        config.mcp.apply(&self.mcp)
+    }
+}
+
+const EXIT_STATUS: &str = "With no command, Postroom runs the daemon. To set it up: postroom init
+To see it work with no account: postroom demo
 
 Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 a credential is missing or refused.";
 
 #[derive(Subcommand)]
 enum Command {
+    /// Set Postroom up for a mailbox, by questions or by flags
+    Init(Box<init::Args>),
+    /// Sign a Gmail or Microsoft 365 source in by OAuth
+    Login(login::Args),
+    /// Show the mode, or switch between acting and only watching
+    Mode(configure::ModeArgs),
+    /// Check the configuration, or print its schema
+    #[command(subcommand)]
+    Config(configure::Command),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Print the man page
+    Man(manual::ManArgs),
     /// Run the daemon
     Run(run::Args),
     /// Run the real pipeline on a sample Maildir and calendar; needs no account or network
@@ -185,27 +217,35 @@ fn start(cli: Cli) -> Result<Exit> {
     };
     let mut config = match &command {
         Command::Confine(args) => confine::run(args),
+        // These need no configuration, and must work beside a broken one.
+        Command::Init(args) => return init::run(args, cli.config.as_deref(), Output { json: cli.json }),
+        Command::Config(configure::Command::Schema) => return configure::schema(Output { json: cli.json }),
+        Command::Completions(args) => return manual::completions(args),
+        Command::Man(args) => return manual::man(args),
         Command::Demo(args) => demo::prepare(args)?,
         Command::Classify(_) => config::load(cli.config.as_deref(), Search::NotWorkingFolder)?,
         Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
         _ => config::load(cli.config.as_deref(), Search::Everywhere)?,
     };
     if !matches!(command, Command::Demo(_)) {
-        config.llm = config.llm_table.resolve(&cli.llm)?;
-        config.mcp.apply(&cli.mcp_flags)?;
+        cli.overrides.apply(&mut config)?;
     }
     logging::install(matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
     tls::install_provider();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let exit = runtime.block_on(execute(command, &cli.llm, config, Output { json: cli.json }));
+    let exit = runtime.block_on(execute(command, &cli.overrides, config, Output { json: cli.json }));
     // A read that hangs on a dead network file system must not keep the process from ending.
     runtime.shutdown_background();
     exit
 }
 
-async fn execute(command: Command, llm: &config::llm::Choice, config: Config, out: Output) -> Result<Exit> {
+async fn execute(command: Command, overrides: &Overrides, config: Config, out: Output) -> Result<Exit> {
     match command {
-        Command::Run(args) => run::run(args, llm, config, out).await,
+        Command::Init(_) | Command::Completions(_) | Command::Man(_) => bail!("this command takes no configuration"),
+        Command::Login(args) => login::run(args, config, out).await,
+        Command::Mode(args) => configure::mode(args, config, out),
+        Command::Config(_) => configure::check(config, out).await,
+        Command::Run(args) => run::run(args, overrides, config, out).await,
         Command::Demo(args) => demo::run(args, config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use serde::Serialize;
 
-use super::Exit;
 use super::output::{self, Output, bad, column, doubtful, good};
+use super::{Exit, Overrides};
 use crate::config::http::Address;
 use crate::config::{self, Config, ConfigError, NO_SOURCE};
 use crate::daemon::{Postroom, preflight, service};
@@ -58,7 +58,7 @@ pub fn conclusion(status: Status, bundle: &Path) -> String {
     format!("Status: {status}\nBundle: {}", bundle.display())
 }
 
-pub async fn run(args: Args, llm: &config::llm::Choice, mut config: Config, out: Output) -> Result<Exit> {
+pub(super) async fn run(args: Args, overrides: &Overrides, mut config: Config, out: Output) -> Result<Exit> {
     if args.preflight_only {
         return preflight(&config, &config.bundles_dir(), out).await;
     }
@@ -74,7 +74,7 @@ pub async fn run(args: Args, llm: &config::llm::Choice, mut config: Config, out:
     let reload = || {
         let mut config = config::reload(file.as_deref().context("there is no file to read again")?)?;
         args.address.apply(&mut config.http)?;
-        config.llm = config.llm_table.resolve(llm)?;
+        overrides.apply(&mut config)?;
         Ok(config)
     };
     service::run(config, reload).await?;

@@ -79,7 +79,10 @@ pub async fn migrate(MigrateArgs { to }: MigrateArgs, config: Config, out: Outpu
     let Postroom { store, database, .. } = installed(&config).await?;
     let rows = backup::migrate(&store, &database, to.into()).await?;
     let old = config.data_dir.join(SQLITE_FILE);
-    let words = format!("Copied {rows} rows, and read each back.\nNow set `database` to that URL, start Postroom, and delete {}.", old.display());
+    let words = format!(
+        "Copied {rows} rows, and read each back.\nNow set `database` to that URL, start Postroom, and delete {}.",
+        old.display()
+    );
     done(out, json!({ "rows": rows }), words)
 }
 
@@ -95,15 +98,24 @@ pub async fn erase(EraseArgs { person, dry_run }: EraseArgs, config: Config, out
     }
     let mut left = Vec::new();
     if let queued @ 1.. = store.overview(&[], Utc::now()).await?.messages.queued {
-        left.push(format!("{} whose sender is not known yet; erase again once the queue is empty", count(queued, "queued message")));
+        left.push(format!(
+            "{} whose sender is not known yet; erase again once the queue is empty",
+            count(queued, "queued message")
+        ));
     }
-    for name in std::fs::read_dir(&config.data_dir)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()) {
-        if name.starts_with(backup::REPLACED) || name.starts_with(".copy-") || (name == SQLITE_FILE && config.database.is_some()) {
+    for name in
+        std::fs::read_dir(&config.data_dir)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
+    {
+        if name.starts_with(backup::REPLACED)
+            || name.starts_with(".copy-")
+            || (name == SQLITE_FILE && config.database.is_some())
+        {
             left.push(format!("the older copy in {}; delete it", config.data_dir.join(name).display()));
         }
     }
     let verb = if dry_run { "Would erase" } else { "Erased" };
-    let words = format!("{verb} {}. The mailbox itself, and backups, are not touched.", count(messages.len(), "message"));
+    let words =
+        format!("{verb} {}. The mailbox itself, and backups, are not touched.", count(messages.len(), "message"));
     let words = left.iter().fold(words, |words, left| format!("{words}\nLeft: {left}."));
     done(out, json!({ "messages": messages.len(), "dry_run": dry_run, "left": left }), words)
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::value::{deserialize_by_parsing, one_or_more};
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DigestConfig {
     /// In the owner's time zone.
@@ -15,6 +15,7 @@ pub struct DigestConfig {
     pub at: TimeOfDay,
     /// With none named, every channel.
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub notify: Vec<String>,
 }
 

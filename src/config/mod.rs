@@ -4,6 +4,8 @@ pub mod agent;
 pub mod calendar;
 pub mod digest;
 mod document;
+pub mod dotenv;
+pub mod edit;
 mod environment;
 pub mod files;
 pub mod github;
@@ -14,12 +16,14 @@ mod locate;
 pub mod mcp;
 mod meetings;
 pub mod notify;
+pub mod oauth;
 mod owner;
 mod people;
 mod retention;
 mod rule;
-mod schema;
+pub mod schema;
 pub mod secret;
+pub mod server;
 pub mod slack;
 pub mod source;
 pub mod telegram;
@@ -27,6 +31,7 @@ pub mod telegram;
 mod tests;
 mod timer;
 pub mod triage;
+mod typing;
 pub mod unipile;
 pub mod value;
 pub mod workspace;
@@ -43,7 +48,7 @@ pub use self::document::Named;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
 use self::llm::{LlmConfig, LlmTable};
-pub use self::locate::{Search, load, read_text, reload};
+pub use self::locate::{FILE_NAME, Search, load, named, read_text, reload};
 use self::mcp::McpConfig;
 use self::notify::ChannelConfig;
 use self::secret::Secret;
@@ -58,7 +63,7 @@ use crate::rule::Rules;
 use crate::timer::Timer;
 
 pub const NO_SOURCE: &str =
-    "there is no source to watch; add a [[source]] to postroom.toml as the README shows, or try `postroom demo`";
+    "there is no source to watch; run `postroom init` to add a [[source]] to postroom.toml, or try `postroom demo`";
 
 /// A bad configuration or command line: exit status 2.
 #[derive(Debug, thiserror::Error)]
@@ -145,6 +150,10 @@ struct TopLevel {
 impl Config {
     /// Relative paths in `text` start at `folder`.
     pub fn parse(text: &str, file: Option<&Path>, folder: &Path) -> Result<Self, ConfigError> {
+        Self::read(&typing::tidy(text), file, folder).and_then(oauth::link)
+    }
+
+    fn read(text: &str, file: Option<&Path>, folder: &Path) -> Result<Self, ConfigError> {
         let mut document = Document::parse(text, file, folder)?;
         let sources = document.named_list("source", SourceConfig::read)?;
         let channels = document.named_list("notify", ChannelConfig::read)?;
@@ -159,7 +168,8 @@ impl Config {
         slack::check_accounts_differ(&sources)?;
         files::check_notify(&sources, &channel_names)?;
         let digested = top.digest.as_ref().map_or(&[][..], |digest| &digest.notify);
-        people::check_names(digested, &channels).map_err(|problem| ConfigError(format!("under [digest]: {problem}")))?;
+        people::check_names(digested, &channels)
+            .map_err(|problem| ConfigError(format!("under [digest]: {problem}")))?;
         let owner = top.owner.resolve(top.meetings, sources.iter().filter_map(|source| source.config.address()));
         Ok(Self {
             file: file.map(Path::to_owned),

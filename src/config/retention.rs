@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::value::Period;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetentionConfig {
     /// How long a message's text and attachments are kept.

@@ -48,7 +48,8 @@ pub async fn plan(postroom: &Postroom, planned: Option<NaiveDate>) -> Result<Opt
         names => names.iter().cloned().map(Destination::Channel).collect(),
     };
     // As an alert, since it is for the operator and so goes out in shadow mode too.
-    let alert = |to| Intent::new(cause.as_str(), None, to, "digest", Action::Alert { notification: notification.clone() });
+    let alert =
+        |to| Intent::new(cause.as_str(), None, to, "digest", Action::Alert { notification: notification.clone() });
     store.plan(channels.into_iter().map(alert).collect(), now).await?;
     Ok(Some(day))
 }
@@ -68,14 +69,17 @@ async fn words(postroom: &Postroom, span: (DateTime<Utc>, DateTime<Utc>)) -> Res
     if config.mode == Mode::Shadow {
         lines.push("Shadow mode: Postroom is not acting. `postroom mode act` lets it.\n".to_owned());
     }
-    for (kind, done) in [(ActionKind::Archive, "archived"), (ActionKind::Draft, "drafted"), (ActionKind::Escalate, "escalated")] {
+    for (kind, done) in
+        [(ActionKind::Archive, "archived"), (ActionKind::Draft, "drafted"), (ActionKind::Escalate, "escalated")]
+    {
         lines.push(match (sum(&kind.to_string()), sum(&format!("shadow {kind}"))) {
             (real, 0) => format!("{real} {done}"),
             (0, planned) => format!("{planned} would have been {done}"),
             (real, planned) => format!("{real} {done}, and {planned} more would have been"),
         });
         for message in store.acted_on(kind, span, LISTED).await? {
-            let [subject, from] = [(message.subject, 50), (message.from, 30)].map(|(text, n)| one_line(&text.unwrap_or_default(), n));
+            let [subject, from] =
+                [(message.subject, 50), (message.from, 30)].map(|(text, n)| one_line(&text.unwrap_or_default(), n));
             lines.push(format!("  {}: {subject} ({from})", message.seq));
         }
     }
@@ -90,6 +94,10 @@ async fn words(postroom: &Postroom, span: (DateTime<Utc>, DateTime<Utc>)) -> Res
         (sources.iter().filter(|source| source.error.is_some()).count() as u64, "stopped source"),
     ];
     let waiting: Vec<_> = waiting.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
-    lines.push(if waiting.is_empty() { "\nNothing waits.".into() } else { format!("\nStill waiting: {}.", waiting.join(", ")) });
+    lines.push(if waiting.is_empty() {
+        "\nNothing waits.".into()
+    } else {
+        format!("\nStill waiting: {}.", waiting.join(", "))
+    });
     Ok(lines.join("\n"))
 }

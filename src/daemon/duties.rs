@@ -54,7 +54,8 @@ fn all(postroom: &Postroom, toolbox: Arc<Toolbox>) -> [Vec<Duty>; 2] {
 }
 
 pub async fn perform(postroom: Arc<Postroom>, toolbox: Arc<Toolbox>) -> Result<()> {
-    let (lists, mut tasks, mut running) = (all(&postroom, toolbox), JoinSet::new(), HashMap::<&str, AbortHandle>::new());
+    let (lists, mut tasks, mut running) =
+        (all(&postroom, toolbox), JoinSet::new(), HashMap::<&str, AbortHandle>::new());
     while !postroom.stop.is_cancelled() {
         let term = postroom.store.term();
         match postroom.stop.run_until_cancelled(term.during(held(&postroom, &lists))).await.flatten() {

@@ -12,8 +12,8 @@ mod membership;
 pub mod preflight;
 mod retention;
 pub mod seal;
-pub mod service;
 mod sent;
+pub mod service;
 mod settle;
 mod supervise;
 mod suspects;
@@ -198,7 +198,9 @@ impl Postroom {
     /// Runs until it is told to stop, and seals.
     async fn serve(self: &Arc<Self>, port: &mut service::Port) -> Result<()> {
         let toolbox = agent::toolbox(self);
-        let server = http::Server::new(port.open(&self.config)?, &self.config, &self.store, &self.connectors, toolbox.clone()).await?;
+        let server =
+            http::Server::new(port.open(&self.config)?, &self.config, &self.store, &self.connectors, toolbox.clone())
+                .await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));

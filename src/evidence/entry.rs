@@ -35,11 +35,18 @@ pub enum Fact {
         mode: Mode,
     },
     /// The store was put back as it stood at this time. Entries made after it are not in this chain.
-    Restored { backup_at: DateTime<Utc> },
+    Restored {
+        backup_at: DateTime<Utc>,
+    },
     /// Retention removed these.
-    Pruned { bodies: u64, bundles: u64 },
+    Pruned {
+        bodies: u64,
+        bundles: u64,
+    },
     /// All but the message's identity was removed, for the person who sent it.
-    Erased { message: MessageId },
+    Erased {
+        message: MessageId,
+    },
     /// The preflight tried one credential or capability.
     Checked {
         component: Component,

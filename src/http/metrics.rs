@@ -52,10 +52,20 @@ async fn get_metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
         family("source_last_sync_timestamp_seconds", "When a sync last completed.", "source", synced),
         family("messages", "Stored messages.", "state", messages),
         family("actions", "Actions that are not finished.", "state", actions),
-        family("cases", "Cases that are not resolved.", "state", [("open", cases.open), ("acknowledged", cases.acknowledged)]),
+        family(
+            "cases",
+            "Cases that are not resolved.",
+            "state",
+            [("open", cases.open), ("acknowledged", cases.acknowledged)],
+        ),
         family("approvals_pending", "Requests that wait for an answer.", "", [("", approvals.pending)]),
         family("triaged_total", "Verdicts.", "label", Label::VARIANTS.iter().map(total)),
-        family("acted_total", "Messages archived, answered with a draft, or escalated.", "kind", ["archive", "draft", "escalate"].iter().map(total)),
+        family(
+            "acted_total",
+            "Messages archived, answered with a draft, or escalated.",
+            "kind",
+            ["archive", "draft", "escalate"].iter().map(total),
+        ),
     ];
     Ok(([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], families.concat()))
 }

@@ -89,11 +89,24 @@ pub async fn check(config: &Config, connectors: &Connectors) -> Result<()> {
 }
 
 impl Server {
-    pub async fn new(listener: std::net::TcpListener, config: &Config, store: &Store, connectors: &Connectors, toolbox: Arc<Toolbox>) -> Result<Self> {
+    pub async fn new(
+        listener: std::net::TcpListener,
+        config: &Config,
+        store: &Store,
+        connectors: &Connectors,
+        toolbox: Arc<Toolbox>,
+    ) -> Result<Self> {
         hooks::ready(connectors).await?;
         let (hooks, stopping) = (Hooks::new(config, store, connectors), CancellationToken::new());
         let tokens = Tokens::load(config).await?;
-        let app = Arc::new(App { config: config.clone(), store: store.clone(), hooks, tokens, toolbox, stopping: stopping.clone() });
+        let app = Arc::new(App {
+            config: config.clone(),
+            store: store.clone(),
+            hooks,
+            tokens,
+            toolbox,
+            stopping: stopping.clone(),
+        });
         let (router, document) = routes().split_for_parts();
         let router = router
             .merge(console::routes())

@@ -89,7 +89,8 @@ impl Store {
         let snapshot = if self.postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
         let (mut from, mut to) = (self.reader.begin_with(snapshot).await?, target.begin(now).await?);
         for (store, db) in [(self, &mut *from), (target, &mut *to.db)] {
-            for limit in ["statement_timeout", "idle_in_transaction_session_timeout"].iter().filter(|_| store.postgres) {
+            for limit in ["statement_timeout", "idle_in_transaction_session_timeout"].iter().filter(|_| store.postgres)
+            {
                 sql::fetch(&mut *db, &format!("SET LOCAL {limit} = '6h'"), params![]).await?;
             }
         }
@@ -100,7 +101,11 @@ impl Store {
             to.run(&format!("DELETE FROM {}", table.name), params![]).await?;
             let written = table.read(&mut from, Some(&mut to.db)).await;
             let written = written.with_context(|| format!("cannot copy the table {}", table.name))?;
-            ensure!(written == table.read(&mut to.db, None).await?, "the copy of {} differs, and is dropped", table.name);
+            ensure!(
+                written == table.read(&mut to.db, None).await?,
+                "the copy of {} differs, and is dropped",
+                table.name
+            );
             rows += written.0;
         }
         to.commit().await?;

@@ -46,7 +46,9 @@ impl Store {
         let rows = self.read(sql, params![person.as_str()]).await?;
         let mut found: Vec<_> = rows.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
         // These could not be read, so only their bytes can tell.
-        for row in self.read("SELECT id FROM messages WHERE state = 'quarantined' AND sender IS NULL", params![]).await? {
+        for row in
+            self.read("SELECT id FROM messages WHERE state = 'quarantined' AND sender IS NULL", params![]).await?
+        {
             let id = row.parse("id")?;
             let raw = self.original(&id).await?.map(|original| original.raw.to_ascii_lowercase()).unwrap_or_default();
             found.extend(memchr::memmem::find(&raw, person.as_bytes()).map(|_| id));
@@ -66,7 +68,8 @@ impl Store {
         }
         let (person, mut tx) = (person.to_lowercase(), self.begin(now).await?);
         for table in ["pseudonyms", "written_to"] {
-            tx.run(&format!("DELETE FROM {table} WHERE person = $1"), params![&self.keys.hash("person", &person)]).await?;
+            tx.run(&format!("DELETE FROM {table} WHERE person = $1"), params![&self.keys.hash("person", &person)])
+                .await?;
         }
         tx.run("DELETE FROM corrections WHERE from_address = $1", params![person.as_str()]).await?;
         tx.erase_notifications(&person).await?;
@@ -84,7 +87,13 @@ impl Store {
                 let steps = self.read("SELECT content FROM steps WHERE run = $1", params![&run.id]).await?;
                 let steps = steps.iter().map(|step| step.get::<String>("content")).collect::<Result<Vec<_>>>()?;
                 let cause = run.message.iter().map(MessageId::as_str);
-                if steps.iter().chain([&run.task]).map(String::as_str).chain(cause).any(|text| traces.is_match(&text.to_lowercase())) {
+                if steps
+                    .iter()
+                    .chain([&run.task])
+                    .map(String::as_str)
+                    .chain(cause)
+                    .any(|text| traces.is_match(&text.to_lowercase()))
+                {
                     touched.insert(run.root.clone());
                 }
             }
@@ -125,8 +134,10 @@ impl Transaction<'_> {
     async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
         let row = self.one("SELECT seq, verdict FROM messages WHERE id = $1", params![id]).await?;
         let reasons = vec![Reason::new(Signal::Nothing, ERASED)];
-        let verdict = row.maybe_json("verdict")?.map(|old| Verdict { order_ids: Vec::new(), meeting: None, reasons, ..old });
-        let sql = "UPDATE messages SET state = 'done', lease = NULL, sender = NULL, from_address = NULL, subject = NULL,
+        let verdict =
+            row.maybe_json("verdict")?.map(|old| Verdict { order_ids: Vec::new(), meeting: None, reasons, ..old });
+        let sql =
+            "UPDATE messages SET state = 'done', lease = NULL, sender = NULL, from_address = NULL, subject = NULL,
             details = NULL, place = NULL, error = NULL, advice = NULL, verdict = $2 WHERE id = $1";
         self.run(sql, params![id, verdict.as_ref().map(json).transpose()?]).await?;
         self.run("DELETE FROM bodies WHERE seq = $1", params![row.count("seq")?]).await?;
@@ -157,7 +168,8 @@ impl Transaction<'_> {
                 (notification.subject, notification.summary) = (ERASED.into(), ERASED.into());
                 (notification.from, notification.mail) = (None, None);
             }
-            self.run("UPDATE actions SET action = $2 WHERE id = $1", params![row.get::<String>("id")?, json(&action)?]).await?;
+            self.run("UPDATE actions SET action = $2 WHERE id = $1", params![row.get::<String>("id")?, json(&action)?])
+                .await?;
         }
         Ok(())
     }

@@ -32,6 +32,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("owner", include_str!("migrations/0007_owner.sql")),
     ("strikes", include_str!("migrations/0008_strikes.sql")),
     ("agent", include_str!("migrations/0009_agent.sql")),
+    ("grants", include_str!("migrations/0010_grants.sql")),
 ];
 
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";

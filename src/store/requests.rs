@@ -58,9 +58,16 @@ impl Store {
         row.map(|row| row.parse("id")).transpose()
     }
 
-    pub async fn keep_call(&self, hash: &KeyedHash, id: &CallId, until: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+    pub async fn keep_call(
+        &self,
+        hash: &KeyedHash,
+        id: &CallId,
+        until: DateTime<Utc>,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
         let mut tx = self.begin(now).await?;
-        tx.run("INSERT INTO calls VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", params![hash, id.as_str(), until]).await?;
+        tx.run("INSERT INTO calls VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", params![hash, id.as_str(), until])
+            .await?;
         tx.commit().await
     }
 
@@ -69,7 +76,8 @@ impl Store {
     }
 
     pub async fn untried_actions_after(&self, seq: u64) -> Result<Vec<(ActionId, Destination)>> {
-        let sql = "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
+        let sql =
+            "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
         self.read(sql, params![seq]).await?.iter().map(|row| Ok((row.parse("id")?, row.json("destination")?))).collect()
     }
 }

@@ -94,7 +94,8 @@ impl Transaction<'_> {
     async fn append_step(&mut self, id: &RunId, taken: Taken<'_>) -> Result<Run> {
         let Taken { number, step, metrics, marked, todo, receipts, .. } = taken;
         let seq = self.reserve("steps", 1).await? + 1;
-        let (mut state, mut waits_for, mut due_at, mut end) = (RunState::Running, None, DateTime::UNIX_EPOCH, params![]);
+        let (mut state, mut waits_for, mut due_at, mut end) =
+            (RunState::Running, None, DateTime::UNIX_EPOCH, params![]);
         match step {
             Step::Waiting { on } => (state, waits_for) = (RunState::Waiting, Some(on.as_str())),
             Step::Faltered { retry_at, .. } => due_at = *retry_at,
@@ -123,7 +124,8 @@ impl Transaction<'_> {
         if run.brief.answers_in_chat {
             self.reply(message, &run.result(), run.id.as_str()).await?;
         }
-        let Some(row) = self.run("SELECT source, subject FROM messages WHERE id = $1", params![message]).await?.pop() else {
+        let Some(row) = self.run("SELECT source, subject FROM messages WHERE id = $1", params![message]).await?.pop()
+        else {
             return Ok(());
         };
         // The answer takes the event's place, so without one the event itself must get through.

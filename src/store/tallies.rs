@@ -37,9 +37,9 @@ fn count(facts: &[Fact]) -> BTreeMap<String, u64> {
             }
             Fact::Planned { kind, state: ActionState::Shadow, .. } => format!("shadow {kind}"),
             Fact::Planned { kind: kind @ ActionKind::Escalate, .. }
-            | Fact::Settled { kind: kind @ (ActionKind::Archive | ActionKind::Draft), state: ActionState::Done, .. } => {
-                kind.to_string()
-            }
+            | Fact::Settled {
+                kind: kind @ (ActionKind::Archive | ActionKind::Draft), state: ActionState::Done, ..
+            } => kind.to_string(),
             _ => continue,
         };
         *counts.entry(name).or_default() += 1;
@@ -58,13 +58,17 @@ impl Transaction<'_> {
 impl Store {
     /// Each tally's sum over all time.
     pub async fn totals(&self) -> Result<BTreeMap<String, u64>> {
-        let rows = self.read("SELECT name, CAST(sum(count) AS BIGINT) AS n FROM tallies GROUP BY name", params![]).await?;
+        let rows =
+            self.read("SELECT name, CAST(sum(count) AS BIGINT) AS n FROM tallies GROUP BY name", params![]).await?;
         rows.iter().map(|row| Ok((row.get("name")?, row.count("n")?))).collect()
     }
 
     /// Both times are rounded down to a quarter of an hour.
     pub async fn tallies(&self, since: DateTime<Utc>, until: DateTime<Utc>) -> Result<Vec<Tally>> {
-        let rows = self.read("SELECT * FROM tallies WHERE at >= $1 AND at < $2", params![step(since), step(until)]).await?;
-        rows.iter().map(|row| Ok(Tally { at: row.time("at")?, name: row.get("name")?, count: row.count("count")? })).collect()
+        let rows =
+            self.read("SELECT * FROM tallies WHERE at >= $1 AND at < $2", params![step(since), step(until)]).await?;
+        rows.iter()
+            .map(|row| Ok(Tally { at: row.time("at")?, name: row.get("name")?, count: row.count("count")? }))
+            .collect()
     }
 }

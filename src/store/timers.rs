@@ -171,8 +171,12 @@ impl Transaction<'_> {
         let (name, text) = (timer.name.clone(), timer.text.as_str());
         let (channels, schedule) = (json(&timer.notify)?, json(&timer.schedule)?);
         let sql = "INSERT INTO timers VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, 0, $10) RETURNING *";
-        let row =
-            self.one(sql, params![seq, id.as_str(), name, text, channels, schedule, configured, state, due, json(&timer.wake)?]).await?;
+        let row = self
+            .one(
+                sql,
+                params![seq, id.as_str(), name, text, channels, schedule, configured, state, due, json(&timer.wake)?],
+            )
+            .await?;
         self.facts.push(Fact::TimerAdded { timer: id, configured, due });
         view(&row)
     }

@@ -80,7 +80,8 @@ fn a_damaged_backup_is_refused_before_anything_is_replaced() {
 
 #[test]
 fn migrate_moves_everything_and_the_old_database_refuses_to_run() {
-    let (dovecot, channel, morning, url) = (Dovecot::start(), Receiver::start(), Morning::new(), postgres::create_database());
+    let (dovecot, channel, morning, url) =
+        (Dovecot::start(), Receiver::start(), Morning::new(), postgres::create_database());
     let (mailbox, mut postroom) = (dovecot.mailbox(), Postroom::watching(dovecot.source()));
     mailbox.deliver(morning.mails());
     postroom.calendar(&morning.calendar).add("notify", channel.channel()).once();

@@ -58,7 +58,8 @@ fn a_wrong_login_is_slowed_and_a_login_opens_only_the_console_until_the_token_ch
 fn a_form_from_another_site_changes_nothing() {
     let (maildir, postroom, daemon) = serving(&[Mail::promotion("Sale")]);
     let (operator, undo) = (logged_in(&daemon), format!("/console/undo/{}", postroom.logged("Sale").id));
-    let foreign = [("Sec-Fetch-Site", "same-site"), ("Origin", "http://127.0.0.1:1"), ("Origin", "null"), ("X-None", "1")];
+    let foreign =
+        [("Sec-Fetch-Site", "same-site"), ("Origin", "http://127.0.0.1:1"), ("Origin", "null"), ("X-None", "1")];
     for (header, value) in foreign {
         assert_eq!(operator.header(header, value).call("POST", &undo, "").status, 403, "{header}: {value}");
     }
@@ -75,7 +76,8 @@ fn search_filters_and_pages_find_each_message_once() {
     let operator = logged_in(&daemon);
     let page = |query: &str| operator.get(&format!("/console/messages?{query}")).text;
     let found = |query: &str| page(query).matches("/console/messages/msg_").count();
-    let queries = ["q=%25_b", &format!("q={ORDER_ID}"), "label=marketing&state=&source=", "q=MARISOL", "state=quarantined"];
+    let queries =
+        ["q=%25_b", &format!("q={ORDER_ID}"), "label=marketing&state=&source=", "q=MARISOL", "state=quarantined"];
     assert_eq!(queries.map(found), [1, 1, 1, 50, 0]);
     assert!(page("").contains("before=13") && found("before=13") == 12 && !page("before=13").contains("Older"));
     assert!(operator.get("/").text.contains("1 complaint, 0 meeting, 1 marketing, 60 other"));
@@ -87,8 +89,13 @@ fn a_downloaded_bundle_verifies_and_a_changed_one_is_shown_as_damaged() {
     let (operator, bundle) = (logged_in(&daemon), postroom.bundles().remove(0));
     let id = bundle.manifest()["id"].as_str().unwrap().to_owned();
     let path = |verb| format!("/console/bundles/{id}/{verb}");
-    let script = format!("curl -sf -H 'Authorization: Bearer {TOKEN}' http://{}{} | tar -x", daemon.address, path("download"));
-    run(Command::new("sh").args(["-c", &script]).env_clear().env("PATH", "/usr/bin:/bin").current_dir(postroom.path("")));
+    let script =
+        format!("curl -sf -H 'Authorization: Bearer {TOKEN}' http://{}{} | tar -x", daemon.address, path("download"));
+    run(Command::new("sh")
+        .args(["-c", &script])
+        .env_clear()
+        .env("PATH", "/usr/bin:/bin")
+        .current_dir(postroom.path("")));
     postroom.verify(&Bundle(postroom.path(&id)));
     assert!(operator.get(&path("verify")).text.contains("It verifies"));
 

@@ -17,7 +17,10 @@ fn digest_of_yesterday(mode: &str) -> String {
     postroom.set("owner", json!({ "addresses": [OWNER], "timezone": "UTC" })).set("mode", mode);
     postroom.set("database", &database).add("notify", channel.channel()).once();
     let day = 86_400_000;
-    postgres::query(&database, &format!("UPDATE tallies SET at = at - {day}; UPDATE actions SET updated_at = updated_at - {day}"));
+    postgres::query(
+        &database,
+        &format!("UPDATE tallies SET at = at - {day}; UPDATE actions SET updated_at = updated_at - {day}"),
+    );
 
     let today = Utc::now().date_naive();
     postroom.set("digest", json!({ "at": "00:00" })).once();

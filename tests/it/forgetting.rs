@@ -16,7 +16,8 @@ use crate::support::{files_in, wait_until};
 /// Each stored body as it lies in the database, and as it reads.
 fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
     let rows = tokio::runtime::Runtime::new().unwrap().block_on(async {
-        let mut database = SqliteConnection::connect(postroom.path("data/postroom.db").to_str().unwrap()).await.unwrap();
+        let mut database =
+            SqliteConnection::connect(postroom.path("data/postroom.db").to_str().unwrap()).await.unwrap();
         sqlx::query("SELECT lz4 FROM bodies ORDER BY seq").fetch_all(&mut database).await.unwrap()
     });
     let text = |lz4: &[u8]| String::from_utf8(lz4_flex::decompress_size_prepended(lz4).unwrap()).unwrap();

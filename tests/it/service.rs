@@ -43,7 +43,8 @@ fn systemd_is_told_of_readiness_and_then_of_life() {
     let socket = UnixDatagram::bind(&path).unwrap();
     socket.set_read_timeout(Some(PATIENCE)).unwrap();
     let _daemon = postroom.env("NOTIFY_SOCKET", path.to_str().unwrap()).env("WATCHDOG_USEC", "200000").start();
-    let heard = [(); 3].map(|()| socket.recv(&mut datagram).map(|n| String::from_utf8_lossy(&datagram[..n]).trim().to_owned()));
+    let heard =
+        [(); 3].map(|()| socket.recv(&mut datagram).map(|n| String::from_utf8_lossy(&datagram[..n]).trim().to_owned()));
     assert_eq!(heard.map(Result::unwrap), ["READY=1", "WATCHDOG=1", "WATCHDOG=1"]);
 }
 
@@ -57,7 +58,9 @@ fn metrics_count_the_work_and_their_token_opens_nothing_else() {
     let daemon = postroom.start();
     let scraper = Api::with_token(&daemon, "scraper-secret");
     let text = scraper.get("/metrics").text;
-    for sample in [r#"acted_total{kind="archive"} 1"#, r#"cases{state="open"} 1"#, r#"source_healthy{source="local"} 1"#] {
+    for sample in
+        [r#"acted_total{kind="archive"} 1"#, r#"cases{state="open"} 1"#, r#"source_healthy{source="local"} 1"#]
+    {
         assert!(text.contains(sample), "{sample} is not in:\n{text}");
     }
     assert_eq!([scraper.get("/").status, scraper.get("/api/status").status], [403; 2]);

@@ -29,7 +29,12 @@ const TEXT_PAGE_BYTES: usize = 12_000;
 const MAX_DRAFT_BYTES: usize = 32 << 10;
 
 pub(super) fn stock(shelf: &mut Shelf<'_>) {
-    shelf.add("search_messages", "Find messages among the last 50,000, newest first, 20 at a time.", Spec::outside, search);
+    shelf.add(
+        "search_messages",
+        "Find messages among the last 50,000, newest first, 20 at a time.",
+        Spec::outside,
+        search,
+    );
     shelf.add("read_message", "Read a message's text.", Spec::outside, read);
     shelf.add("explain_message", "What Postroom decided and did about a message, and why.", Spec::outside, explain);
     shelf.add("list_cases", "List the complaints' cases, oldest first, 20 at a time.", Spec::outside, list_cases);
@@ -105,8 +110,10 @@ async fn open(postroom: &Postroom, view: &MessageView) -> Result<(Message, Optio
     let original = postroom.store.original(&view.id).await?;
     // Reading a quarantined message may be what ends the process.
     let original = original.filter(|_| view.error.is_none());
-    let original = original.ok_or_else(|| ToolError::failed("that message is quarantined, or its text is no longer kept"))?;
-    let read = tokio::task::spawn_blocking(move || guarded(|| connector::normalise(original.format, &original.raw))).await;
+    let original =
+        original.ok_or_else(|| ToolError::failed("that message is quarantined, or its text is no longer kept"))?;
+    let read =
+        tokio::task::spawn_blocking(move || guarded(|| connector::normalise(original.format, &original.raw))).await;
     let message = read.ok().and_then(Result::ok).ok_or_else(|| ToolError::failed("that message cannot be read"))?;
     Ok((message, original.place))
 }
@@ -194,7 +201,8 @@ async fn draft(postroom: Arc<Postroom>, Drafting { which, text }: Drafting, call
 async fn archive(postroom: Arc<Postroom>, which: Which, call: Call) -> Answer {
     let view = find(&postroom, which.id).await?;
     let standing = view.actions.iter().filter(|action| action.kind == ActionKind::Archive);
-    if let Some(earlier) = standing.rev().find(|action| matches!(action.state, ActionState::Ready | ActionState::Done)) {
+    if let Some(earlier) = standing.rev().find(|action| matches!(action.state, ActionState::Ready | ActionState::Done))
+    {
         return outcome(&postroom, std::slice::from_ref(&earlier.id)).await;
     }
     let place = postroom.store.original(&view.id).await?.and_then(|original| original.place).ok_or_else(not_mail)?;
@@ -234,9 +242,11 @@ async fn verify_bundle(postroom: Arc<Postroom>, Bundle { id }: Bundle, _: Call) 
     let verifying = tokio::task::spawn_blocking(move || {
         let mut folders = review::folders(&postroom.config.bundles_dir())?;
         folders.sort();
-        let folder = folders.iter().rfind(|folder| id.as_deref().is_none_or(|id| folder.file_name() == Some(id.as_ref())));
+        let folder =
+            folders.iter().rfind(|folder| id.as_deref().is_none_or(|id| folder.file_name() == Some(id.as_ref())));
         let folder = folder.ok_or_else(|| ToolError::failed("there is no such bundle"))?;
-        let key = crate::config::read_text(&postroom.config.data_dir.join(PUBLIC_KEY_FILE)).map_err(anyhow::Error::from)?;
+        let key =
+            crate::config::read_text(&postroom.config.data_dir.join(PUBLIC_KEY_FILE)).map_err(anyhow::Error::from)?;
         json(&verify::verify(folder, Some(&key))?)
     });
     verifying.await.map_err(anyhow::Error::from)?

@@ -59,11 +59,14 @@ struct Text {
 async fn send(postroom: Arc<Postroom>, kinds: &[&str], Text { text, subject, channel }: Text, call: Call) -> Answer {
     let text = scrub(text.trim());
     let first_line = text.lines().next().filter(|_| text.len() <= MAX_TEXT_BYTES);
-    let first_line = first_line.ok_or_else(|| ToolError::Failed(format!("give 1 to {MAX_TEXT_BYTES} bytes of `text`")))?;
+    let first_line =
+        first_line.ok_or_else(|| ToolError::Failed(format!("give 1 to {MAX_TEXT_BYTES} bytes of `text`")))?;
     let of_kind = |entry: &&Named<ChannelConfig>| kinds.contains(&(&entry.config).into());
     let names: Vec<_> = postroom.config.channels.iter().filter(of_kind).map(|entry| entry.name.as_str()).collect();
     let name = match (channel.as_deref(), names.as_slice()) {
-        (_, []) => return Err(ToolError::Failed(format!("no [[notify]] of the kind {} is configured", kinds.join(" or ")))),
+        (_, []) => {
+            return Err(ToolError::Failed(format!("no [[notify]] of the kind {} is configured", kinds.join(" or "))));
+        }
         (None, [only]) => *only,
         (Some(name), _) if names.contains(&name) => name,
         _ => return Err(ToolError::Failed(format!("`channel` must be one of: {}", names.join(", ")))),
@@ -94,7 +97,9 @@ async fn ask(postroom: Arc<Postroom>, asked: Question, wants_words: bool, call: 
     if approval.state == ApprovalState::Pending {
         return Err(ToolError::Waiting(Wait::Approval(approval.id)));
     }
-    json(&json!({ "approved": approval.state == ApprovalState::Approved, "state": approval.state, "answer": approval.answer }))
+    json(
+        &json!({ "approved": approval.state == ApprovalState::Approved, "state": approval.state, "answer": approval.answer }),
+    )
 }
 
 async fn pending(postroom: Arc<Postroom>, _: Nothing, _: Call) -> Answer {

@@ -74,7 +74,8 @@ struct Message {
 
 async fn message(postroom: Arc<Postroom>, asked: Message, call: Call) -> Answer {
     let (first, _) = find(&postroom, &asked.subagent_id).await?;
-    let brief = Brief { agent: first.agent.clone(), grant: call.caller.grant().meet(&first.brief.grant), ..Brief::default() };
+    let brief =
+        Brief { agent: first.agent.clone(), grant: call.caller.grant().meet(&first.brief.grant), ..Brief::default() };
     let run = start(&postroom, &first.id, brief, Slice { task: &asked.message, ..Slice::default() }, &call).await?;
     report(&first, &run, !asked.background, &call)
 }
@@ -88,7 +89,13 @@ fn conversation(postroom: &Postroom, subagent: &RunId) -> KeyedHash {
 }
 
 /// The run of this call, which is stored only the first time.
-async fn start(postroom: &Postroom, subagent: &RunId, brief: Brief, slice: Slice<'_>, call: &Call) -> Result<Run, ToolError> {
+async fn start(
+    postroom: &Postroom,
+    subagent: &RunId,
+    brief: Brief,
+    slice: Slice<'_>,
+    call: &Call,
+) -> Result<Run, ToolError> {
     let (Postroom { config, store, .. }, id) = (postroom, run_of(call));
     if let Some(run) = store.run(&id).await? {
         return Ok(run);

@@ -67,7 +67,12 @@ async fn recurring(postroom: Arc<Postroom>, Recurring { common, every, cron, cou
     set(&postroom, common, timer::Spec { every, cron, count, ..Default::default() }, &call).await
 }
 
-async fn set(postroom: &Postroom, Common { text, name, notify, agent }: Common, when: timer::Spec, call: &Call) -> Answer {
+async fn set(
+    postroom: &Postroom,
+    Common { text, name, notify, agent }: Common,
+    when: timer::Spec,
+    call: &Call,
+) -> Answer {
     let (spec, now) = (timer::Spec { text, name, notify, agent, ..when }, Utc::now());
     let mut timer = spec.resolve(&postroom.config, now).map_err(|invalid| ToolError::Failed(invalid.to_string()))?;
     timer.wake.grant = call.caller.grant();

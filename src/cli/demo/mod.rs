@@ -106,8 +106,10 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
 async fn serve(mut config: Config, port: Option<u16>, out: Output) -> Result<Exit> {
     let listen = &mut config.http.listen;
     listen.set_port(port.unwrap_or(listen.port()));
-    let free = TcpListener::bind(*listen).or_else(|busy| if port.is_none() { TcpListener::bind((listen.ip(), 0)) } else { Err(busy) });
-    *listen = free.and_then(|free| free.local_addr()).context("cannot listen on that port; choose another with --port")?;
+    let free = TcpListener::bind(*listen)
+        .or_else(|busy| if port.is_none() { TcpListener::bind((listen.ip(), 0)) } else { Err(busy) });
+    *listen =
+        free.and_then(|free| free.local_addr()).context("cannot listen on that port; choose another with --port")?;
     // It opens only invented mail, and only until the demo ends.
     let token = crate::id::random();
     out.say(format!("\nOpen http://{listen}/ and log in with the token {token}\nCtrl-C ends the demo."))?;

@@ -53,7 +53,8 @@ impl NewEvent {
 
     /// A mail, a pull request or a message that names its sender is somebody else's text, whoever relays it.
     fn wake(&self) -> Wake {
-        let has_sender = self.metadata.iter().any(|fields| fields.contains_key("from") || fields.contains_key("sender"));
+        let has_sender =
+            self.metadata.iter().any(|fields| fields.contains_key("from") || fields.contains_key("sender"));
         let relayed = matches!(self.event_type, EventType::EmailReply | EventType::GithubPrUpdate)
             || self.event_type.is_correspondence() && has_sender;
         Wake { agent: self.agent().map(str::to_owned), ..Wake::new(relayed) }

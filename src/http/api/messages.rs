@@ -41,7 +41,12 @@ pub struct Outcome {
 
 impl Outcome {
     /// Only the operator is told what the agent made of it.
-    pub async fn read(id: &MessageId, store: &Store, config: &Config, by_operator: bool) -> anyhow::Result<Option<Self>> {
+    pub async fn read(
+        id: &MessageId,
+        store: &Store,
+        config: &Config,
+        by_operator: bool,
+    ) -> anyhow::Result<Option<Self>> {
         let Some(message) = store.message(id).await? else { return Ok(None) };
         let run = if by_operator { RunResult::of(id, store, config).await? } else { RunResult::none(config) };
         // The run's end may have planned actions since.

@@ -147,7 +147,8 @@ async fn describe(State(app): State<Arc<App>>, Named(name): Named<String>) -> Re
 
 async fn try_tool(State(app): State<Arc<App>>, Named(name): Named<String>, Form(trial): Form<Trial>) -> Result {
     let calling = async {
-        let arguments = serde_json::from_str(&trial.arguments).map_err(|e| format!("The arguments are not JSON: {e}"))?;
+        let arguments =
+            serde_json::from_str(&trial.arguments).map_err(|e| format!("The arguments are not JSON: {e}"))?;
         app.toolbox.call(&Caller::new(Who::Operator, false), &name, arguments).await.map_err(|error| error.to_string())
     };
     let late = || Err("No answer came in time. It may have taken effect.".into());

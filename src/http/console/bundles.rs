@@ -27,7 +27,8 @@ use crate::text::count;
 /// Listing a bundle hashes its files.
 const PER_PAGE: usize = 24;
 /// The report carries a policy of its own, which allows just its style.
-const REPORT_POLICY: &str = "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
+const REPORT_POLICY: &str =
+    "sandbox allow-same-origin; default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'";
 
 pub fn routes() -> Routes {
     Routes::new()

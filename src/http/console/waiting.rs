@@ -119,7 +119,12 @@ async fn decide(
     Form(Decision { approve, answer }): Form<Decision>,
 ) -> Result<Redirect> {
     let answer = answer.filter(|answer| !answer.trim().is_empty());
-    match app.store.decide(&id, approve, answer, Actor::Operator, Utc::now()).await?.ok_or(Error::NotFound("approval"))? {
+    match app
+        .store
+        .decide(&id, approve, answer, Actor::Operator, Utc::now())
+        .await?
+        .ok_or(Error::NotFound("approval"))?
+    {
         (true, _) => Ok(Redirect::to(PATH)),
         (false, approval) => Err(Error::Conflict(format!("the request is {} already", approval.state)).into()),
     }

@@ -33,7 +33,9 @@ fn a_run_calls_several_tools_keeps_its_list_and_leaves_no_words_in_the_ledger() 
         assert_eq!((scene.posts().len(), scene.model.refusals()), (1, vec![]));
 
         let hints = scene.last_request().user_texts().pop().unwrap();
-        for hint in ["Europe/Berlin", "Step 5 of at most 20", "list_timers 2", "2. [pending] Tell the team", "0 cases open"] {
+        for hint in
+            ["Europe/Berlin", "Step 5 of at most 20", "list_timers 2", "2. [pending] Tell the team", "0 cases open"]
+        {
             assert_has(&hints, hint);
         }
         assert_has(&scene.results()[2], "Z] Call 2 of list_timers: done");
@@ -109,7 +111,8 @@ fn a_model_that_is_busy_is_asked_again_and_one_that_is_of_no_use_fails_cleanly()
 #[test]
 fn reflection_goes_on_until_the_least_score_and_then_gives_up() {
     let scene = Scene::new().with(json!({ "min_score": 8 }));
-    let grade = |score: u8| Answer::text(format!("```json\n{}\n```", json!({ "score": score, "feedback": "Name the day." })));
+    let grade =
+        |score: u8| Answer::text(format!("```json\n{}\n```", json!({ "score": score, "feedback": "Name the day." })));
     scene.model.queue([Answer::text("Soon."), grade(4), Answer::text("On Friday."), grade(8)]);
     let output = scene.postroom.run(&["ask", "When?"]).exits(0).says("reflection: 4 of 10").says("reflection: 8 of 10");
     assert_eq!(output.stdout, "On Friday.\n");
@@ -141,7 +144,10 @@ fn lifecycle_events_come_in_order_and_a_stream_resumes_after_its_last_id() {
         reflection final_answer metrics status_changed session_ended";
     assert_eq!(field(&stream.text, "event:").join(" "), expected);
     let answer: Value = serde_json::from_str(&field(&stream.text, "data:")[14]).unwrap();
-    assert_eq!([&answer["type"], &answer["answer"], &answer["run"]], [&json!("final_answer"), &json!("None."), &run["id"]]);
+    assert_eq!(
+        [&answer["type"], &answer["answer"], &answer["run"]],
+        [&json!("final_answer"), &json!("None."), &run["id"]]
+    );
 
     let ids = field(&stream.text, "id:");
     let rest = api.header("Last-Event-ID", &ids[ids.len() - 2]).get(&path).text;

@@ -31,7 +31,12 @@ impl Browser {
     pub fn start() -> Self {
         let (home, port) = (Home::new("chromium"), Port::reserve());
         let (own_home, listen) = (format!("HOME={}", home.path().display()), format!("--port={}", port.number));
-        let driver = Server::start(&home, &["/usr/bin/env", &own_home, "PATH=/usr/bin:/bin", "chromedriver", &listen], &port, "log");
+        let driver = Server::start(
+            &home,
+            &["/usr/bin/env", &own_home, "PATH=/usr/bin:/bin", "chromedriver", &listen],
+            &port,
+            "log",
+        );
         let mut flags = vec!["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"];
         flags.extend(["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]);
         flags.push("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
@@ -61,7 +66,9 @@ impl Browser {
 
     #[track_caller]
     pub fn sees(&self, words: &str) {
-        wait_until(words, || self.evaluate("document.body?.innerText").as_str().is_some_and(|text| text.contains(words)));
+        wait_until(words, || {
+            self.evaluate("document.body?.innerText").as_str().is_some_and(|text| text.contains(words))
+        });
     }
 
     #[track_caller]
@@ -92,11 +99,15 @@ impl Browser {
     /// Shows the page wide and light, then narrow and dark. It must fit both. Pictures go to Cargo's `target/tmp`.
     #[track_caller]
     pub fn look(&self, name: &str) {
-        let command = |name: &str, params: Value| self.post("goog/cdp/execute", json!({ "cmd": name, "params": params }));
+        let command =
+            |name: &str, params: Value| self.post("goog/cdp/execute", json!({ "cmd": name, "params": params }));
         for (width, height, scheme) in [(360, 900, "dark"), (1100, 760, "light")] {
             let size = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
             command("Emulation.setDeviceMetricsOverride", size);
-            command("Emulation.setEmulatedMedia", json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] }));
+            command(
+                "Emulation.setEmulatedMedia",
+                json!({ "features": [{ "name": "prefers-color-scheme", "value": scheme }] }),
+            );
             let picture = command("Page.captureScreenshot", json!({}));
             let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("console-{name}-{width}.png"));
             std::fs::write(file, BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap()).unwrap();

@@ -14,7 +14,8 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
     let (maildir, morning, elsewhere) = (Maildir::create(), Morning::new(), Receiver::start());
     let markup = format!("<script>document.title='ran'</script><img src=\"{}\" onerror=alert(1)>", elsewhere.url("/x"));
     let hostile = Mail::personal(&format!("Markup {markup}"));
-    let html = Mail::personal("In HTML").body("text/html", format!("<p>Plain words</p>{markup}<iframe src=/console/logout>"));
+    let html =
+        Mail::personal("In HTML").body("text/html", format!("<p>Plain words</p>{markup}<iframe src=/console/logout>"));
     maildir.deliver(morning.mails().into_iter().chain([&hostile.body("text/plain", markup.repeat(20)), &html]));
     let mut postroom = Postroom::watching(maildir.source());
     postroom.calendar(&morning.calendar).env("POSTROOM_TOKEN", "operator-secret").once();

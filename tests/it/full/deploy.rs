@@ -47,7 +47,8 @@ fn nginx_passes_on_the_hooks_and_nothing_else() {
         .replace("listen 443", &format!("listen 127.0.0.1:{}", port.number))
         .replace("/etc/ssl/hooks.example.com.pem", certificate.pem.to_str().unwrap())
         .replace("/etc/ssl/private/hooks.example.com.key", certificate.key.to_str().unwrap());
-    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
+    let folders =
+        ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(|kind| format!("{kind}_temp_path {kind};")).concat();
     home.write("nginx.conf", format!("daemon off; pid pid; events {{}} http {{ access_log off; {folders}\n{site} }}"));
     let command = ["/usr/sbin/nginx", "-e", "stderr", "-p", home.path().to_str().unwrap(), "-c", "nginx.conf"];
     let _nginx = Server::start(&home, &command, &port, "log");
