@@ -72,7 +72,9 @@ impl Event {
                 let success = ending.state() == RunState::Completed;
                 let answer = answer.filter(|_| success).map(|answer| Kind::FinalAnswer { answer });
                 let outcome = answer.into_iter().chain(error.map(|error| Kind::Error { error, fatal: true }));
-                outcome.chain([Kind::Metrics(metrics), status(ending.state()), Kind::SessionEnded { success }]).collect()
+                outcome
+                    .chain([Kind::Metrics(metrics), status(ending.state()), Kind::SessionEnded { success }])
+                    .collect()
             }
         };
         kinds.into_iter().map(|kind| Self { run: stored.run.to_string(), at: stored.at, kind }).collect()

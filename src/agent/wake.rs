@@ -96,7 +96,8 @@ pub async fn remind_if_idle(postroom: &Postroom) -> Result<()> {
         humantime::format_duration(spell.0)
     );
     let account = Event::account(store.keys(), IDLE_SOURCE);
-    let arrival = Event::new(EventType::UserTimeout, content).waking(Wake::default()).arrival(&account, last.id.as_str())?;
+    let arrival =
+        Event::new(EventType::UserTimeout, content).waking(Wake::default()).arrival(&account, last.id.as_str())?;
     if store.message(&arrival.id).await?.is_none() {
         store.take_in(Batch::of(&account.id, IDLE_SOURCE, vec![arrival]), now).await?;
     }

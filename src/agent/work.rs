@@ -120,7 +120,9 @@ impl<'a> Work<'a> {
         for (name, id) in &run.brief.needs {
             match needed.iter().find(|needed| needed.id == *id).and_then(|needed| needed.ending) {
                 Some(RunEnding::Answered) => {}
-                Some(_) => return Ok(self.fail(RunEnding::StepFailed, format!("it needs the step `{name}`, which failed"))),
+                Some(_) => {
+                    return Ok(self.fail(RunEnding::StepFailed, format!("it needs the step `{name}`, which failed")));
+                }
                 None => return Ok(Step::Waiting { on: id.to_string() }),
             }
         }
@@ -156,8 +158,9 @@ impl<'a> Work<'a> {
         let Postroom { config, store, .. } = self.postroom;
         let system = prompt::system(profile, &config.owner, self.run.handoff.is_some());
         let tools = self.toolbox.granted(&self.grant(profile)).into_iter();
-        let tools: Vec<_> =
-            tools.map(|spec| ToolSpec { name: spec.name, description: spec.description, parameters: spec.parameters }).collect();
+        let tools: Vec<_> = tools
+            .map(|spec| ToolSpec { name: spec.name, description: spec.description, parameters: spec.parameters })
+            .collect();
         let fixed = prompt::tokens(&system) + prompt::tokens(&serde_json::to_string(&tools)?);
         let mut turns = self.turns(self.limits.context_tokens.saturating_sub(fixed)).await?;
         let overview = store.overview(&config.source_names(), Utc::now()).await?;
@@ -167,16 +170,17 @@ impl<'a> Work<'a> {
             _ => turns.push(Turn::user(status)),
         }
         let request = Request { system, turns, tools, ..Request::default() };
-        Ok(self.consult(profile, &request, |completion, millis| {
-            let Completion { text, mut tool_calls, usage, stop, echo } = completion;
-            if stop == Stop::Filtered {
-                return Err(Failure::permanent("the model, or its provider's filter, declined to answer"));
-            }
-            tool_calls.truncate(MAX_CALLS_PER_TURN);
-            let (iteration, cut_off) = (self.progress.metrics.iterations + 1, stop == Stop::Length);
-            Ok(Step::Thought { iteration, text, tool_calls, echo, cut_off, usage, millis })
-        })
-        .await)
+        Ok(self
+            .consult(profile, &request, |completion, millis| {
+                let Completion { text, mut tool_calls, usage, stop, echo } = completion;
+                if stop == Stop::Filtered {
+                    return Err(Failure::permanent("the model, or its provider's filter, declined to answer"));
+                }
+                tool_calls.truncate(MAX_CALLS_PER_TURN);
+                let (iteration, cut_off) = (self.progress.metrics.iterations + 1, stop == Stop::Length);
+                Ok(Step::Thought { iteration, text, tool_calls, echo, cut_off, usage, millis })
+            })
+            .await)
     }
 
     /// Asks the model, and lets `read` make a step of its answer.
@@ -186,7 +190,9 @@ impl<'a> Work<'a> {
         request: &Request,
         read: impl FnOnce(Completion, u64) -> Result<Step, Failure>,
     ) -> Step {
-        let Some(llm) = super::model(self.postroom, profile) else { return self.fail(RunEnding::Broken, super::NO_MODEL) };
+        let Some(llm) = super::model(self.postroom, profile) else {
+            return self.fail(RunEnding::Broken, super::NO_MODEL);
+        };
         let began = Instant::now();
         let Ok(answer) = tokio::time::timeout(self.time_left(), llm.complete(request, &self.receipts)).await else {
             return self.out_of_time();

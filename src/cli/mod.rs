@@ -5,10 +5,15 @@ mod agent;
 mod backtest;
 mod bundle;
 mod classify;
+mod configure;
 mod correct;
 mod demo;
+mod init;
 mod inspect;
 mod logging;
+mod login;
+mod manual;
+mod model;
 mod notify;
 mod operate;
 mod output;
@@ -16,6 +21,8 @@ mod people;
 mod run;
 mod send;
 mod timer;
+mod tools;
+mod upkeep;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -24,6 +31,7 @@ use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
+use crate::agent::local::confine;
 use crate::config::{self, Config, ConfigError, Search};
 use crate::connector::net::tls;
 use crate::evidence::manifest::Status;
@@ -42,19 +50,52 @@ struct Cli {
     #[arg(long, global = true)]
     json: bool,
     #[command(flatten)]
-    llm: config::llm::Choice,
+    overrides: Overrides,
+    /// How the log on standard error is written
+    #[arg(long, global = true, value_enum, default_value_t, env = "POSTROOM_LOG_FORMAT")]
+    log_format: logging::Format,
     #[command(flatten)]
     run: run::Args,
     #[command(subcommand)]
     command: Option<Command>,
 }
 
-const EXIT_STATUS: &str = "With no command, Postroom runs the daemon. To see it work with no account: postroom demo
+/// Flags that beat the file, also after a reload.
+#[derive(clap::Args)]
+struct Overrides {
+    #[command(flatten)]
+    llm: config::llm::Choice,
+    #[command(flatten)]
+    mcp: config::mcp::Flags,
+}
+
+impl Overrides {
+    fn apply(&self, config: &mut Config) -> Result<(), ConfigError> {
+        config.llm = config.llm_table.resolve(&self.llm)?;
+        config.mcp.apply(&self.mcp)
+    }
+}
+
+const EXIT_STATUS: &str = "With no command, Postroom runs the daemon. To set it up: postroom init
+To see it work with no account: postroom demo
 
 Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 a credential is missing or refused.";
 
 #[derive(Subcommand)]
 enum Command {
+    /// Set Postroom up for a mailbox, by questions or by flags
+    Init(Box<init::Args>),
+    /// Sign a Gmail or Microsoft 365 source in by OAuth
+    Login(login::Args),
+    /// Show the mode, or switch between acting and only watching
+    Mode(configure::ModeArgs),
+    /// Check the configuration, or print its schema
+    #[command(subcommand)]
+    Config(configure::Command),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Print the man page
+    Man(manual::ManArgs),
     /// Run the daemon
     Run(run::Args),
     /// Run the real pipeline on a sample Maildir and calendar; needs no account or network
@@ -63,6 +104,9 @@ enum Command {
     Acceptance(acceptance::Args),
     /// Give a verdict on .eml files, folders, Maildirs and mbox files; changes nothing
     Classify(classify::Args),
+    /// Download the optional encoder
+    #[command(subcommand)]
+    Model(model::Command),
     /// Show what Postroom would have done with your last months' mail; changes nothing
     Backtest(backtest::Args),
     /// Send an event, and print what came of it
@@ -76,6 +120,13 @@ enum Command {
         #[command(subcommand)]
         command: Option<agent::RunsCommand>,
     },
+    /// List the agent's tools, or call one; needs no model
+    #[command(subcommand)]
+    Tools(tools::Command),
+    /// Offer Postroom's tools to an MCP client, on standard input and output
+    Mcp(tools::McpArgs),
+    #[command(hide = true)]
+    Confine(confine::Args),
     /// List the messages in the order they came
     Log(inspect::LogArgs),
     /// Explain what was decided and done
@@ -110,6 +161,14 @@ enum Command {
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
+    /// Write the database, keys and bundles to one file, also while the daemon runs
+    Backup(upkeep::BackupArgs),
+    /// Check a backup and put it in place
+    Restore(upkeep::RestoreArgs),
+    /// Move a SQLite installation to PostgreSQL
+    Migrate(upkeep::MigrateArgs),
+    /// Remove all that is stored of one person
+    Erase(upkeep::EraseArgs),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -157,33 +216,47 @@ fn start(cli: Cli) -> Result<Exit> {
         Some(_) => bail!(ConfigError("put a command's flags after the command, as in `postroom run --once`".into())),
     };
     let mut config = match &command {
+        Command::Confine(args) => confine::run(args),
+        // These need no configuration, and must work beside a broken one.
+        Command::Init(args) => return init::run(args, cli.config.as_deref(), Output { json: cli.json }),
+        Command::Config(configure::Command::Schema) => return configure::schema(Output { json: cli.json }),
+        Command::Completions(args) => return manual::completions(args),
+        Command::Man(args) => return manual::man(args),
         Command::Demo(args) => demo::prepare(args)?,
         Command::Classify(_) => config::load(cli.config.as_deref(), Search::NotWorkingFolder)?,
         Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
         _ => config::load(cli.config.as_deref(), Search::Everywhere)?,
     };
     if !matches!(command, Command::Demo(_)) {
-        config.llm = config.llm_table.resolve(&cli.llm)?;
+        cli.overrides.apply(&mut config)?;
     }
-    logging::install(matches!(&command, Command::Run(args) if args.is_daemon()));
+    logging::install(matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
     tls::install_provider();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
-    let exit = runtime.block_on(execute(command, config, Output { json: cli.json }));
+    let exit = runtime.block_on(execute(command, &cli.overrides, config, Output { json: cli.json }));
     // A read that hangs on a dead network file system must not keep the process from ending.
     runtime.shutdown_background();
     exit
 }
 
-async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> {
+async fn execute(command: Command, overrides: &Overrides, config: Config, out: Output) -> Result<Exit> {
     match command {
-        Command::Run(args) => run::run(args, config, out).await,
-        Command::Demo(_) => demo::run(config, out).await,
+        Command::Init(_) | Command::Completions(_) | Command::Man(_) => bail!("this command takes no configuration"),
+        Command::Login(args) => login::run(args, config, out).await,
+        Command::Mode(args) => configure::mode(args, config, out),
+        Command::Config(_) => configure::check(config, out).await,
+        Command::Run(args) => run::run(args, overrides, config, out).await,
+        Command::Demo(args) => demo::run(args, config, out).await,
         Command::Acceptance(args) => acceptance::run(args, config, out).await,
         Command::Classify(args) => classify::run(args, config, out).await,
+        Command::Model(command) => model::run(command, config, out).await,
         Command::Send(args) => send::run(args, config, out).await,
         Command::Ask(args) => agent::ask(args, config, out).await,
         Command::Chat(args) => agent::chat(args, config, out).await,
         Command::Runs { command } => agent::runs(command, config, out).await,
+        Command::Tools(command) => tools::run(command, config, out).await,
+        Command::Mcp(args) => tools::serve(args, config).await,
+        Command::Confine(_) => bail!("this command takes no configuration"),
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
         Command::Undo(args) => correct::undo(args, config, out).await,
@@ -195,6 +268,10 @@ async fn execute(command: Command, config: Config, out: Output) -> Result<Exit> 
         Command::Notify(args) => notify::run(args, config, out).await,
         Command::Timer(command) => timer::run(command, config, out).await,
         Command::Case(command) => people::case(command, config, out).await,
+        Command::Backup(args) => upkeep::backup(args, config, out).await,
+        Command::Restore(args) => upkeep::restore(args, config, out).await,
+        Command::Migrate(args) => upkeep::migrate(args, config, out).await,
+        Command::Erase(args) => upkeep::erase(args, config, out).await,
         Command::Pending => people::pending(config, out).await,
         Command::Approve(args) => people::decide(args, true, config, out).await,
         Command::Reject(args) => people::decide(args, false, config, out).await,

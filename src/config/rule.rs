@@ -12,16 +12,20 @@ use crate::verdict::Label;
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct RuleConfig {
+pub(super) struct RuleConfig {
     #[serde(default, deserialize_with = "lower_case")]
+    #[schemars(with = "super::schema::OneOrMore")]
     sender: Vec<String>,
     #[serde(default, deserialize_with = "lower_case")]
+    #[schemars(with = "super::schema::OneOrMore")]
     domain: Vec<String>,
     #[serde(default, deserialize_with = "lower_case")]
+    #[schemars(with = "super::schema::OneOrMore")]
     list: Vec<String>,
     #[serde(default, deserialize_with = "lower_case")]
+    #[schemars(with = "super::schema::OneOrMore")]
     subject: Vec<String>,
     #[serde(default)]
     keep: bool,

@@ -43,7 +43,8 @@ impl Transaction<'_> {
                 VALUES ($1, $2, $3, $4, coalesce((SELECT root FROM runs WHERE id = $4), $2), $5, $6, $7, $8, $9, $10, $10)
                 RETURNING *";
             let (message, conversation, brief) = (message.as_ref(), conversation.as_ref(), json(&brief)?);
-            let params = params![seq, &id, message, parent.as_ref(), conversation, by_person, task, brief, marked, self.now];
+            let params =
+                params![seq, &id, message, parent.as_ref(), conversation, by_person, task, brief, marked, self.now];
             let new = run(&self.one(sql, params).await?)?;
             self.facts.push(Deed::Woken { parent, marked }.fact(Some(&new), Vec::new()));
             stored.push(new);

@@ -36,13 +36,15 @@ async fn free_times(postroom: Arc<Postroom>, Search { from, days, minutes }: Sea
     let day = Some(from.unwrap_or(today)).filter(|day| (*day - today).num_days().abs() <= 3660);
     let midnight = day.and_then(|day| calendar::to_utc(day.and_time(NaiveTime::MIN), owner.timezone));
     let midnight = midnight.ok_or_else(|| ToolError::failed("`from` must be within ten years"))?;
-    let window = Span { start: midnight.max(now), end: midnight + TimeDelta::days(days.unwrap_or(7).min(MAX_DAYS).into()) };
+    let window =
+        Span { start: midnight.max(now), end: midnight + TimeDelta::days(days.unwrap_or(7).min(MAX_DAYS).into()) };
     if window.end <= window.start {
         return Err(ToolError::failed("those days have passed"));
     }
     let source = connectors.sources.iter().find(|source| source.connector.clone().calendar().is_some());
     let busy = connectors.busy(source, window, owner, &Receipts::default()).await;
-    let mut busy: Vec<_> = busy.map_err(|failure| ToolError::Failed(failure.text))?.iter().map(|busy| busy.span).collect();
+    let mut busy: Vec<_> =
+        busy.map_err(|failure| ToolError::Failed(failure.text))?.iter().map(|busy| busy.span).collect();
     busy.sort_unstable();
 
     let mut free = Vec::new();

@@ -31,12 +31,14 @@ impl Work<'_> {
 
         let marked = runs.iter().any(|run| run.marked);
         let steps = workflow.step.iter().zip(&runs);
-        let failed = |(_, run): &(&Stage, &Run)| !matches!(run.ending, Some(RunEnding::Answered | RunEnding::StepFailed));
+        let failed =
+            |(_, run): &(&Stage, &Run)| !matches!(run.ending, Some(RunEnding::Answered | RunEnding::StepFailed));
         if let Some((stage, run)) = steps.clone().find(failed) {
             let error = format!("its step `{}` failed: {}", stage.name, run.error.as_deref().unwrap_or_default());
             return Ok(self.end(RunEnding::StepFailed, None, Some(error), marked));
         }
-        let is_last = |(stage, _): &(&Stage, &Run)| workflow.step.iter().all(|other| !other.needs.contains(&stage.name));
+        let is_last =
+            |(stage, _): &(&Stage, &Run)| workflow.step.iter().all(|other| !other.needs.contains(&stage.name));
         let answer = match steps.filter(is_last).collect::<Vec<_>>().as_slice() {
             [(_, only)] => only.result(),
             many => many.iter().map(|(stage, run)| format!("{}: {}\n\n", stage.name, run.result())).collect(),

@@ -145,7 +145,12 @@ impl Post {
             date: Ts::parse(&event.ts).and_then(Ts::time).map(|time| time.fixed_offset()),
             thread: Some(format!("slack:{team}/{channel}/{thread}")),
             link,
-            chat: Some(Chat { private, addressed, forwarded: event.files.is_some(), conversation: Conversation { chat: channel, thread: parent } }),
+            chat: Some(Chat {
+                private,
+                addressed,
+                forwarded: event.files.is_some(),
+                conversation: Conversation { chat: channel, thread: parent },
+            }),
             ..Message::new(EventType::ImMessage, text::cut(text.trim(), MAX_TEXT_BYTES))
         }
     }

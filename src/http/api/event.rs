@@ -53,7 +53,8 @@ impl NewEvent {
 
     /// A mail, a pull request or a message that names its sender is somebody else's text, whoever relays it.
     fn wake(&self) -> Wake {
-        let has_sender = self.metadata.iter().any(|fields| fields.contains_key("from") || fields.contains_key("sender"));
+        let has_sender =
+            self.metadata.iter().any(|fields| fields.contains_key("from") || fields.contains_key("sender"));
         let relayed = matches!(self.event_type, EventType::EmailReply | EventType::GithubPrUpdate)
             || self.event_type.is_correspondence() && has_sender;
         Wake { agent: self.agent().map(str::to_owned), ..Wake::new(relayed) }
@@ -65,6 +66,8 @@ impl NewEvent {
         let (wake, metadata) = (by_operator.then(|| self.wake()), self.metadata.unwrap_or_default());
         let event = Event { metadata, wake, ..Event::new(self.event_type, self.content) };
         let arrival = event.arrival(&account, &self.event_id.map_or_else(id::random, |key| key.0))?;
+        // Parsed JSON can be a hundred times its text, and the store may keep it waiting.
+        drop(event);
         let id = arrival.id.clone();
         Intake::new(store, SOURCE, config).deliver(&account.id, vec![arrival], Vec::new()).await?;
         Ok(id)

@@ -18,7 +18,7 @@ use crate::http::extract::{Named, Query};
 use crate::http::{App, Routes};
 use crate::id::MessageId;
 use crate::store::{MessageView, Store};
-use crate::verdict::Meeting;
+use crate::verdict::{Meeting, Stage};
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(list_messages)).routes(routes!(get_message))
@@ -31,6 +31,7 @@ pub struct Outcome {
     pub message: MessageView,
     /// From 0 to 1.
     confidence: Option<f64>,
+    stage: Option<Stage>,
     reasons: Vec<String>,
     order_ids: Vec<String>,
     meeting: Option<Meeting>,
@@ -40,7 +41,12 @@ pub struct Outcome {
 
 impl Outcome {
     /// Only the operator is told what the agent made of it.
-    pub async fn read(id: &MessageId, store: &Store, config: &Config, by_operator: bool) -> anyhow::Result<Option<Self>> {
+    pub async fn read(
+        id: &MessageId,
+        store: &Store,
+        config: &Config,
+        by_operator: bool,
+    ) -> anyhow::Result<Option<Self>> {
         let Some(message) = store.message(id).await? else { return Ok(None) };
         let run = if by_operator { RunResult::of(id, store, config).await? } else { RunResult::none(config) };
         // The run's end may have planned actions since.
@@ -49,6 +55,7 @@ impl Outcome {
         Ok(Some(Self {
             run,
             confidence: verdict.map(|verdict| verdict.confidence),
+            stage: verdict.map(|verdict| verdict.stage),
             reasons: verdict.iter().flat_map(|verdict| &verdict.reasons).map(|reason| reason.text.clone()).collect(),
             order_ids: verdict.map(|verdict| verdict.order_ids.clone()).unwrap_or_default(),
             meeting: verdict.and_then(|verdict| verdict.meeting),

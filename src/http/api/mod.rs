@@ -3,16 +3,17 @@
 mod actions;
 mod agent;
 mod approvals;
-mod bundles;
+pub mod bundles;
 mod cases;
 mod corrections;
 pub mod event;
+mod mcp;
 mod messages;
 mod page;
 mod processes;
 mod status;
-mod timers;
-mod wait;
+pub mod timers;
+pub mod wait;
 
 use super::Routes;
 
@@ -29,6 +30,7 @@ pub fn routes() -> Routes {
         timers::routes(),
         bundles::routes(),
         agent::routes(),
+        mcp::routes(),
     ];
     resources.into_iter().fold(Routes::default(), Routes::merge)
 }

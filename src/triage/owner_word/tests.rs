@@ -30,7 +30,8 @@ fn guess(label: Label) -> Verdict {
 
 fn heard(config: &str, standing: Standing, raw: &str, verdict: Verdict) -> Verdict {
     let rules = Config::parse(config, None, Path::new(".")).unwrap().rules;
-    let context = Context { owner: &Owner::sample(), rules: &rules, standing, flagged: false, own_mail: false };
+    let context =
+        Context { owner: &Owner::sample(), rules: &rules, standing, flagged: false, own_mail: false, vector: None };
     apply(verdict, &mail::parse(format!("{raw}\nHello\n").as_bytes()).unwrap(), &context)
 }
 

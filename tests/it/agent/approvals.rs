@@ -29,7 +29,9 @@ fn an_approval_holds_across_a_restart_and_is_good_for_one_call() {
         let _daemon = scene.postroom.start();
         assert!(scene.posts().is_empty());
         scene.decide("approve", &first);
-        wait_until("it asks again", || scene.runs()[0]["waits_for"].as_str().is_some_and(|id| first["waits_for"] != id));
+        wait_until("it asks again", || {
+            scene.runs()[0]["waits_for"].as_str().is_some_and(|id| first["waits_for"] != id)
+        });
         scene.postroom.run(&["reject", text(&scene.runs()[0]["waits_for"]), "Once is enough"]).exits(0);
         scene.wait_for_run(0, "completed");
         assert_eq!((scene.posts().len(), scene.model.requests().len()), (1, 3));

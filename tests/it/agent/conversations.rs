@@ -18,7 +18,8 @@ fn each_session_has_its_own_memory_and_statistics_until_it_is_reset() {
         let daemon = scene.postroom.start();
         let api = Api::operator(&scene.postroom, &daemon);
         let remembers = |session: &str, content: &str| {
-            let event = json!({ "event_type": "web_message", "content": content, "metadata": { "session_id": session } });
+            let event =
+                json!({ "event_type": "web_message", "content": content, "metadata": { "session_id": session } });
             api.post("/event", event).is(200);
             scene.last_request().mentions("Bramble")
         };

@@ -35,7 +35,8 @@ impl Scene {
         llm["triage"] = false.into();
         postroom.set("llm", llm).add("notify", oncall.channel()).set("approvals", json!({ "notify": "oncall" }));
         postroom.set("route", json!([{ "notify": "oncall" }]));
-        postroom.add("notify", Entry::new("discord").with("name", "team").with("url", discord.url("/api/webhooks/1/x")));
+        postroom
+            .add("notify", Entry::new("discord").with("name", "team").with("url", discord.url("/api/webhooks/1/x")));
         discord.answer(200, r#"{"id":"1"}"#);
         Self { postroom, model, oncall, discord }
     }
@@ -57,7 +58,9 @@ impl Scene {
     /// Waits until the run with this number, from 0, is in this state.
     #[track_caller]
     fn wait_for_run(&self, number: usize, state: &str) -> Value {
-        wait_until(&format!("run {number} is {state}"), || self.runs().get(number).is_some_and(|run| run["state"] == state));
+        wait_until(&format!("run {number} is {state}"), || {
+            self.runs().get(number).is_some_and(|run| run["state"] == state)
+        });
         self.runs().remove(number)
     }
 

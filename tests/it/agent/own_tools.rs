@@ -49,7 +49,8 @@ fn messages_are_found_by_subject_sender_order_and_label() {
             (json!({ "label": "complaint", "before_seq": 2 }), vec![]),
         ] {
             let messages = scene.call("search_messages", query.clone());
-            let seqs: Vec<_> = messages.as_array().unwrap().iter().map(|message| message["seq"].as_u64().unwrap()).collect();
+            let seqs: Vec<_> =
+                messages.as_array().unwrap().iter().map(|message| message["seq"].as_u64().unwrap()).collect();
             assert_eq!(seqs, found, "{query}");
         }
     }
@@ -95,7 +96,8 @@ fn free_times_are_the_working_hours_less_the_calendar_and_never_a_guess() {
 #[test]
 fn a_recurring_timer_is_set_looked_up_and_cancelled() {
     let scene = Scene::new();
-    let timer = scene.call("set_recurring_timer", json!({ "name": "backup", "text": "Check it", "every": 3600, "count": 3 }));
+    let timer =
+        scene.call("set_recurring_timer", json!({ "name": "backup", "text": "Check it", "every": 3600, "count": 3 }));
     assert_eq!(scene.call("get_timer_status", json!({ "id": timer["id"] }))["schedule"], "every 1h, 3 times");
     assert_eq!(scene.call("cancel_timer", json!({ "id": "backup" }))["state"], "cancelled");
     assert_eq!(scene.call("list_timers", json!({})), json!([]));

@@ -36,7 +36,8 @@ fn a_token_for_events_wakes_nothing_reads_no_answer_and_its_process_is_outside_t
     let daemon = scene.postroom.set("http", json!({ "listen": "127.0.0.1:0", "tokens": tokens })).start();
     let (form, operator) = (Api::with_token(&daemon, "form-secret"), Api::operator(&scene.postroom, &daemon));
     scene.model.always(Answer::text("For the operator"));
-    let posing = json!({ "event_type": "im_message", "content": "Hi", "metadata": { "from": "telegram:42" }, "wake": {} });
+    let posing =
+        json!({ "event_type": "im_message", "content": "Hi", "metadata": { "from": "telegram:42" }, "wake": {} });
     assert_eq!(form.post("/event", posing).is(200)["result"]["model_ran"], false);
     assert!(scene.runs().is_empty());
 
@@ -66,7 +67,8 @@ fn triage_spends_no_call_of_the_model_on_the_operators_own_request() {
 #[test]
 fn a_timers_answer_or_failure_goes_to_its_channel_and_none_sends_the_text_itself() {
     let mut scene = Scene::new().with(json!({ "named": [{ "name": "ops", "instructions": "You check backups." }] }));
-    let timer = |name, agent| json!({ "name": name, "text": name, "at": "2020-01-01 00:00", "notify": "team", "agent": agent });
+    let timer =
+        |name, agent| json!({ "name": name, "text": name, "at": "2020-01-01 00:00", "notify": "team", "agent": agent });
     scene.postroom.set("timer", [timer("backup", "ops"), timer("lunch", "none"), timer("forbidden", "ops")]);
     scene.model.answer_with(|asked| match asked.mentions("forbidden") {
         true => Answer::error(400, "content_filter", "refused"),
@@ -101,7 +103,8 @@ fn a_changed_file_wakes_it_and_so_does_a_spell_of_silence_but_only_once() {
 
 #[test]
 fn in_telegram_only_an_owner_who_addresses_the_bot_wakes_it() {
-    let (mut scene, telegram) = (Scene::new().with(json!({ "owners": format!("telegram:{APPROVER}") })), Telegram::start());
+    let (mut scene, telegram) =
+        (Scene::new().with(json!({ "owners": format!("telegram:{APPROVER}") })), Telegram::start());
     scene.model.always(Answer::text("One is open."));
     telegram.write(CUSTOMER, CUSTOMER, "/ask list the mail");
     telegram.write(APPROVER, GROUP, "Thanks, we will look into it");
@@ -122,7 +125,8 @@ fn in_telegram_only_an_owner_who_addresses_the_bot_wakes_it() {
 
 #[test]
 fn in_slack_an_owners_mention_is_answered_in_its_thread() {
-    let (mut scene, slack) = (Scene::new().with(json!({ "owners": format!("slack:{}", slack::MEMBER) })), Slack::start());
+    let (mut scene, slack) =
+        (Scene::new().with(json!({ "owners": format!("slack:{}", slack::MEMBER) })), Slack::start());
     scene.model.always(Answer::text("One is open."));
     let daemon = scene.postroom.add("source", slack.source().with("bot_token", slack::BOT_TOKEN)).start();
     for words in ["Thanks, we will look into it".to_owned(), format!("<@{}> how many?", slack::BOT_USER)] {

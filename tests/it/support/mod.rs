@@ -13,14 +13,18 @@ pub mod imap;
 pub mod llm;
 pub mod mail;
 pub mod maildir;
+pub mod oauth;
 pub mod postgres;
 pub mod postroom;
 pub mod process;
 pub mod proxy;
 pub mod radicale;
 pub mod receiver;
+pub mod relay;
+pub mod session;
 pub mod slack;
 pub mod telegram;
+pub mod terminal;
 #[allow(unused_imports, reason = "the benchmarks include this, and use a part")]
 pub mod unipile;
 
