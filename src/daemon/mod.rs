@@ -1,5 +1,6 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
+pub mod adviser;
 pub mod assess;
 mod duties;
 mod follow_up;
@@ -45,6 +46,7 @@ pub struct Postroom {
     pub database: Database,
     pub store: Store,
     pub connectors: Connectors,
+    adviser: Option<adviser::Adviser>,
     pub stop: CancellationToken,
     pace: Pace,
     trying_a_suspect: tokio::sync::Mutex<()>,
@@ -81,11 +83,13 @@ impl Postroom {
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
+        let adviser = adviser::Adviser::new(connectors.llm.as_ref());
         Ok(Self {
             config,
             database,
             store,
             connectors,
+            adviser,
             stop: CancellationToken::new(),
             pace: Pace::default(),
             trying_a_suspect: Default::default(),

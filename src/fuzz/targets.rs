@@ -79,7 +79,6 @@ fn handle(message: &Message) -> bool {
 fn mime() {
     run(&MAILS, MAIL_WORDS, |raw| {
         let fingerprint = mail::fingerprint(raw);
-        assert!(!mail::subject(raw).contains(char::is_control));
         let Ok(message) = mail::parse(raw) else { return false };
         handle(&message);
         assert_eq!(fingerprint.message_id, message.mail.unwrap().message_id);

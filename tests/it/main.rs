@@ -32,6 +32,8 @@ mod heartbeat;
 mod intake;
 mod limits;
 mod limits_setup;
+mod llm;
+mod llm_faults;
 mod maildir;
 mod main_job;
 mod meeting_changes;

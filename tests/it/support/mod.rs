@@ -23,7 +23,7 @@ pub mod relay;
 pub mod session;
 pub mod slack;
 pub mod telegram;
-#[allow(dead_code, unused_imports)]
+#[allow(unused_imports, reason = "the benchmarks include this, and use a part")]
 pub mod unipile;
 
 use std::fs;
