@@ -65,6 +65,8 @@ fn a_kill_in_each_window_loses_and_doubles_nothing(rig: Rig) {
 
 /// Goes through all the windows, in a new order each time, until there have been this many kills.
 pub fn survive(mut rig: Rig, kills: usize) {
+    // Often enough that short lives see a seal.
+    rig.postroom.set("seal_every", "500ms");
     let mut windows = rig.windows();
     // The very first kill stays one at the start, where it meets the database being made.
     windows[1..].shuffle(&mut rig.load.random);

@@ -86,7 +86,7 @@ impl Rig {
             .add("calendar", Entry::new("ics").with("url", calendar.receiver.url("/calendar.ics")))
             .add("notify", channel.receiver.channel())
             .set("http", json!({ "listen": format!("127.0.0.1:{}", port.number) }))
-            .set("seal_every", "500ms")
+            .set("seal_every", "3s")
             // A case that is raised has a second notification by right.
             .set("cases", json!({ "raise_after": "1000h" }));
         let load = Load { random: StdRng::seed_from_u64(seed), desks, deliveries: Deliveries::start(port) };
