@@ -23,8 +23,7 @@ struct Scrubbed;
 
 impl Write for Scrubbed {
     fn write(&mut self, event: &[u8]) -> io::Result<usize> {
-        // The formatter would report a failure on standard error too, and panic: a full disk must cost only the line.
-        let _ = io::stderr().write_all(scrub(&String::from_utf8_lossy(event)).as_bytes());
+        io::stderr().write_all(scrub(&String::from_utf8_lossy(event)).as_bytes())?;
         Ok(event.len())
     }
 
