@@ -10,15 +10,16 @@ use serde::{Deserialize, Deserializer};
 use super::rule;
 use super::value::FilePath;
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
 pub struct TriageConfig {
-    #[allow(dead_code, reason = "the encoder is not wired in yet")]
     pub encoder: EncoderChoice,
     pub read_sent: bool,
     #[serde(deserialize_with = "rule::patterns")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub(super) order_patterns: Vec<Regex>,
     #[serde(deserialize_with = "rule::lower_case")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub(super) authserv_ids: Vec<String>,
 }
 

@@ -7,11 +7,12 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::deed::Deed;
 use super::receipt::Receipt;
 use crate::action::{ActionKind, ActionState, Mode, Priority, Skip};
 use crate::case::{ApprovalState, By, CaseChange};
 use crate::failure::FailureKind;
-use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, Term, TimerId};
+use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, RunId, Term, TimerId};
 use crate::message::{Defect, EventType};
 use crate::rule::Cause;
 use crate::verdict::{Answer, Label, Signal};
@@ -32,6 +33,19 @@ pub enum Fact {
     Started {
         version: Term,
         mode: Mode,
+    },
+    /// The store was put back as it stood at this time. Entries made after it are not in this chain.
+    Restored {
+        backup_at: DateTime<Utc>,
+    },
+    /// Retention removed these.
+    Pruned {
+        bodies: u64,
+        bundles: u64,
+    },
+    /// All but the message's identity was removed, for the person who sent it.
+    Erased {
+        message: MessageId,
     },
     /// The preflight tried one credential or capability.
     Checked {
@@ -170,6 +184,14 @@ pub enum Fact {
         message: Option<MessageId>,
         action: Option<ActionId>,
     },
+    /// The agent did something, in a run or, with none, for `tools call` or an MCP client.
+    Agent {
+        run: Option<RunId>,
+        message: Option<MessageId>,
+        deed: Deed,
+        /// The model's calls.
+        receipts: Vec<Receipt>,
+    },
     /// An acceptance run began.
     CampaignOpened {
         version: Term,
@@ -206,6 +228,7 @@ impl Fact {
         match self {
             Self::Received { message, .. }
             | Self::Repeated { message }
+            | Self::Erased { message }
             | Self::Returned { message, .. }
             | Self::Corrected { message, .. }
             | Self::CorrectionWithdrawn { message }
@@ -217,7 +240,9 @@ impl Fact {
             Self::Planned { message, .. } | Self::Settled { message, .. } | Self::Requeued { message, .. } => {
                 message.as_ref()
             }
+            Self::Agent { message, .. } => message.as_ref(),
             Self::TimerAdded { .. } | Self::TimerCancelled { .. } => None,
+            Self::Restored { .. } | Self::Pruned { .. } => None,
             Self::Started { .. }
             | Self::CampaignOpened { .. }
             | Self::CampaignClosed { .. }
@@ -234,6 +259,7 @@ impl Fact {
             | Self::Synced { receipts, .. }
             | Self::Fetched { receipts, .. }
             | Self::Triaged { receipts, .. }
+            | Self::Agent { receipts, .. }
             | Self::Dispatched { receipts, .. } => receipts,
             _ => &[],
         }

@@ -212,7 +212,10 @@ impl Tally {
                     None => {}
                 }
             }
+            Fact::Agent { .. } => {}
             Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => {}
+            Fact::Restored { .. } | Fact::Pruned { .. } => {}
+            Fact::Erased { .. } => bump(&mut counts.messages, "erased", 1),
             Fact::Received { .. } => bump(&mut counts.messages, "received", 1),
             Fact::Repeated { .. } => bump(&mut counts.messages, "repeated", 1),
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),

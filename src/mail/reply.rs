@@ -42,7 +42,7 @@ pub fn to_request(
     let from = writable(&replier(mail, invitation, owner)?)?;
     let in_reply_to = mail.message_id.clone().filter(|id| is_id(id));
     Some(Reply {
-        subject: subject(message, invitation),
+        subject: subject(message, invitation.and_then(|own| own.summary.as_deref()).unwrap_or("Meeting")),
         text: writer.letter(&writer.answer(decision, now), from.name.as_deref()),
         references: references(mail),
         calendar: invitation.and_then(|own| own.reply(&from.address, decision.answer, now)),
@@ -50,6 +50,23 @@ pub fn to_request(
         in_reply_to,
         from,
         to,
+    })
+}
+
+/// A reply in somebody's own words. `None` as for `to_request`.
+pub fn in_words(message: &Message, text: String, owner: &Owner) -> Option<Reply> {
+    let mail = message.mail.as_ref()?;
+    let addressed = mail.recipients.iter().map(|person| &person.address).find(|address| owner.has_address(address));
+    let address = addressed.or(owner.addresses.first())?.clone();
+    Some(Reply {
+        from: writable(&Person { name: owner.name.clone(), address })?,
+        to: writable(message.correspondent()?)?,
+        subject: subject(message, "Your message"),
+        text,
+        in_reply_to: mail.message_id.clone().filter(|id| is_id(id)),
+        references: references(mail),
+        calendar: None,
+        expires: None,
     })
 }
 
@@ -72,7 +89,7 @@ fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
     items.next().filter(|_| items.next().is_none())
 }
 
-fn subject(message: &Message, invitation: Option<&Invitation>) -> String {
+fn subject(message: &Message, fallback: &str) -> String {
     let mut topic = message.subject.trim();
     while let Some((prefix, rest)) = topic.split_once([':', '：'])
         && REPLY_PREFIXES.iter().any(|known| prefix.trim().eq_ignore_ascii_case(known))
@@ -80,7 +97,7 @@ fn subject(message: &Message, invitation: Option<&Invitation>) -> String {
         topic = rest.trim();
     }
     if topic.is_empty() {
-        topic = invitation.and_then(|own| own.summary.as_deref()).unwrap_or("Meeting");
+        topic = fallback;
     }
     one_line(&format!("Re: {topic}"), MAX_SUBJECT_CHARS)
 }

@@ -173,6 +173,7 @@ impl Store {
             let mut tx = self.begin(now).await?;
             tx.conclude(&lease, &conclusions).await?;
             tx.plan_for(&lease.items, conclusions.clone(), setting).await?;
+            tx.doubt_if_restored(&lease.items).await?;
             tx.commit().await
         })
         .await
@@ -218,6 +219,9 @@ impl Transaction<'_> {
 
     async fn plan_for(&mut self, claimed: &[Queued], conclusions: Vec<Conclusion>, setting: Setting) -> Result<()> {
         let acting = setting.mode == Mode::Act;
+        let runs = conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.run.as_deref().cloned());
+        self.start_runs(runs.collect()).await?;
+        let woken = std::mem::take(&mut self.facts);
         let pseudonyms =
             self.pseudonyms(conclusions.iter().filter_map(|conclusion| conclusion.sender.as_deref()).collect()).await?;
         let concerns: Vec<_> =
@@ -258,6 +262,7 @@ impl Transaction<'_> {
             proposals.extend(plan.proposal);
             replaced.extend(plan.replaces);
         }
+        self.facts.extend(woken);
         if !acting {
             planned.extend(proposals.into_iter().map(|proposal| proposal.reply));
             return self.plan(planned, ActionState::Shadow).await;

@@ -27,14 +27,17 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("timers", include_str!("migrations/0003_timers.sql")),
     ("meetings", include_str!("migrations/0004_meetings.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
+    ("upkeep", include_str!("migrations/0011_upkeep.sql")),
     ("llm", include_str!("migrations/0006_llm.sql")),
     ("owner", include_str!("migrations/0007_owner.sql")),
     ("strikes", include_str!("migrations/0008_strikes.sql")),
+    ("agent", include_str!("migrations/0009_agent.sql")),
+    ("grants", include_str!("migrations/0010_grants.sql")),
 ];
 
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";
 
-const SQLITE_FILE: &str = "postroom.db";
+pub const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
 const PING_DEADLINE: Duration = Duration::from_secs(5);
 /// Up to these sizes every page of a SQLite file is checked. Beyond them that would hold up a start or a preflight.
@@ -177,6 +180,9 @@ impl Store {
             None => store.await_migration(database).await?,
         }
         store.check_keys(&database.data_dir).await?;
+        if !store.read(super::copy::MOVED, params![]).await?.is_empty() {
+            bail!(ConfigError("this installation has moved to PostgreSQL; set `database` to its URL".into()));
+        }
         Ok(store)
     }
 

@@ -1,17 +1,19 @@
 //! The routes that need a token: one file for each resource, with its handlers and wire types.
 
 mod actions;
+mod agent;
 mod approvals;
-mod bundles;
+pub mod bundles;
 mod cases;
 mod corrections;
 pub mod event;
+mod mcp;
 mod messages;
 mod page;
 mod processes;
 mod status;
-mod timers;
-mod wait;
+pub mod timers;
+pub mod wait;
 
 use super::Routes;
 
@@ -27,6 +29,8 @@ pub fn routes() -> Routes {
         approvals::routes(),
         timers::routes(),
         bundles::routes(),
+        agent::routes(),
+        mcp::routes(),
     ];
     resources.into_iter().fold(Routes::default(), Routes::merge)
 }

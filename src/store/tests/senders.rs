@@ -19,13 +19,20 @@ async fn promotions(fixture: &Fixture, senders: &[&str]) -> Vec<MessageId> {
     let lease = fixture.store.claim_messages(&account("desk"), at(0)).await.unwrap().unwrap();
     let ids: Vec<_> = lease.items.iter().map(|queued| queued.id.clone()).collect();
     let (owner, standing) = (Owner::sample(), Standing::default());
-    let context = Context { owner: &owner, rules: Rules::NONE, standing, flagged: false, own_mail: false };
+    let context =
+        Context { owner: &owner, rules: Rules::NONE, standing, flagged: false, own_mail: false, vector: None };
     let verdict = triage::classify(&mail::parse(b"Subject: Sale\n\nSale").unwrap(), &context);
     let conclusion = |(id, &sender): (&MessageId, &&str)| {
         let archive = Action::Archive { place: Place::Maildir(MaildirPlace { name: sender.into() }) };
         let intent = Intent::new(id.as_str(), Some(id), Destination::Mailbox(account("desk")), sender, archive);
-        let plan =
-            Plan { mailbox: vec![intent], concern: None, passed_on: Vec::new(), proposal: None, replaces: Vec::new() };
+        let plan = Plan {
+            mailbox: vec![intent],
+            concern: None,
+            passed_on: Vec::new(),
+            proposal: None,
+            replaces: Vec::new(),
+            run: None,
+        };
         let verdict = Verdict { label: Label::Marketing, ..verdict.clone() };
         let outcome = Ok(Triaged { verdict, plan, receipts: Vec::new() });
         Conclusion { sender: None, from: Some(sender.into()), subject: None, details: None, outcome }

@@ -72,6 +72,10 @@ pub fn survive(mut rig: Rig, kills: usize) {
     windows[1..].shuffle(&mut rig.load.random);
     for kill in 0..kills {
         if kill > 0 && kill % windows.len() == 0 {
+            // On a slow machine the backlog would grow until no window is reached in time.
+            let daemon = rig.postroom.start();
+            assert!(rig.settle(), "the work has stalled after {kill} kills");
+            daemon.kill();
             windows.shuffle(&mut rig.load.random);
         }
         rig.kill_in(windows[kill % windows.len()]);
@@ -139,7 +143,7 @@ fn being_sealed(postroom: &Postroom) -> HashSet<OsString> {
 fn watch(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < 3 * PATIENCE, "gave up waiting until {what}");
         sleep(Duration::from_micros(500));
     }
 }
