@@ -61,8 +61,14 @@ fn handle(message: &Message) -> bool {
     assert!(!message.subject.contains(char::is_control), "the subject could forge a header or drive a terminal");
     let owner = Owner::sample();
     let rules = Default::default();
-    let context =
-        Context { owner: &owner, rules: &rules, standing: Default::default(), flagged: false, own_mail: false };
+    let context = Context {
+        owner: &owner,
+        rules: &rules,
+        standing: Default::default(),
+        flagged: false,
+        own_mail: false,
+        vector: None,
+    };
     let mut verdict = triage::classify(message, &context);
     assert!((0.0..=1.0).contains(&verdict.confidence));
     let Some(asked) = meeting::read(message, &mut verdict, &owner, now()) else { return false };
@@ -79,7 +85,6 @@ fn handle(message: &Message) -> bool {
 fn mime() {
     run(&MAILS, MAIL_WORDS, |raw| {
         let fingerprint = mail::fingerprint(raw);
-        assert!(!mail::subject(raw).contains(char::is_control));
         let Ok(message) = mail::parse(raw) else { return false };
         handle(&message);
         assert_eq!(fingerprint.message_id, message.mail.unwrap().message_id);

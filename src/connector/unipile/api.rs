@@ -142,7 +142,7 @@ impl Api {
             response.call.receipt.code = Some(code.into());
         }
         let status = response.status.as_u16();
-        let said = code.map(|code| format!(" ({code})")).unwrap_or_default();
+        let said = code.or((status == 413).then_some("too large")).map(|code| format!(" ({code})")).unwrap_or_default();
         let answer = format!("Unipile answered {status}{said} to {template}");
         let failure = match (status, code.unwrap_or_default()) {
             (_, "disconnected_account" | "expired_credentials") => self.disconnected(&answer),
