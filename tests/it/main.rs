@@ -46,5 +46,6 @@ mod support;
 mod telegram;
 mod telegram_channel;
 mod timers;
+mod tools;
 mod triage;
 mod unipile;

@@ -5,6 +5,7 @@ mod conversations;
 mod delegation;
 mod library;
 mod outside_text;
+mod outside_tools;
 mod own_tools;
 mod the_loop;
 mod waking;
