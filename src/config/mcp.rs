@@ -119,7 +119,7 @@ pub struct Flags {
 
 impl McpConfig {
     pub(super) fn read(document: &mut Document<'_>, folder: &Path) -> Result<Self, ConfigError> {
-        let read = document.named_list("mcp", |table| Ok(table.finish(ServerConfig::check)?.placed(folder)));
+        let read = document.named_list("mcp", |table| Ok(table.finish::<ServerConfig>(ServerConfig::check)?.placed(folder)));
         Ok(Self { servers: read?, ..Self::default() })
     }
 
@@ -203,11 +203,15 @@ fn shared_entry(entry: Value) -> Result<Option<ServerConfig>, String> {
     ServerConfig::from_json(ours.into()).map(Some)
 }
 
-/// Replaces each `${NAME}` and `${NAME:-default}`.
+/// Replaces each `${NAME}` and `${NAME:-default}`, and makes text of numbers.
 fn expand(value: &mut Value) -> Result<(), String> {
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(expand),
         Value::Object(fields) => fields.values_mut().try_for_each(expand),
+        Value::Number(number) => {
+            *value = number.to_string().into();
+            Ok(())
+        }
         Value::String(text) => {
             let (mut done, mut rest) = (String::new(), text.as_str());
             while let Some((before, (inner, after))) =

@@ -4,7 +4,7 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use rmcp::model::{ClientCapabilities, ClientConfig, ProtocolVersion};
 use rmcp::service::{ClientInitializeError, NotificationContext, RunningService};
 use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
@@ -145,7 +145,7 @@ async fn headers(config: &ServerConfig) -> Result<HeaderMap, String> {
         pairs.push((name.as_str(), reveal(name, value).await?));
     }
     if let Some(token) = &config.token {
-        pairs.push((AUTHORIZATION.as_str(), format!("Bearer {}", reveal("token", token).await?)));
+        pairs.push(("authorization", format!("Bearer {}", reveal("token", token).await?)));
     }
     let mut headers = HeaderMap::new();
     for (name, value) in pairs {

@@ -28,7 +28,7 @@ fn the_calculator_follows_the_usual_precedence_and_says_what_is_wrong() {
         ("(1 + 2", "expected `)`"),
         ("1,000 元", "expected an operator at `,000 元`"),
         ("log(2)", "there is no `log`"),
-        (&"(".repeat(4000), "nested too deeply"),
+        ("(".repeat(4000).as_str(), "nested too deeply"),
     ] {
         postroom.tool_fails("calculator", json!({ "expression": expression }), words);
     }
