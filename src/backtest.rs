@@ -12,6 +12,7 @@ use crate::config::Config;
 use crate::connector::history::{Found, History, Past};
 use crate::connector::{Configured, Source};
 use crate::daemon::assess::guarded;
+use crate::encoder::{self, Encoder};
 use crate::evidence::receipt::Receipts;
 use crate::mail;
 use crate::message::{Message, Sent};
@@ -94,6 +95,7 @@ impl Correspondence {
 struct Backtest<'a> {
     config: &'a Config,
     options: &'a Options,
+    encoder: Option<Encoder>,
     owner: Owner,
     correspondence: Correspondence,
     /// Gmail shows the inbox's mail in All Mail too.
@@ -112,6 +114,7 @@ pub async fn run(
     let mut backtest = Backtest {
         config,
         options,
+        encoder: Encoder::configured(&config.triage.encoder)?,
         owner: config.owner.clone(),
         correspondence: Correspondence::default(),
         seen: HashSet::new(),
@@ -178,6 +181,7 @@ impl Backtest<'_> {
     }
 
     fn judge(&mut self, source: &str, mails: Vec<Option<Past>>) {
+        let mut fresh = Vec::new();
         for past in mails {
             let Some(past) = past else {
                 self.report.unreadable += 1;
@@ -186,25 +190,29 @@ impl Backtest<'_> {
             if past.arrived < self.options.since || !self.seen.insert(mail::fingerprint(&past.mime).content) {
                 continue;
             }
-            let judged = guarded(|| {
-                let message = mail::parse(&past.mime)?;
-                Ok((self.verdict(&message, past.arrived), message))
-            });
-            match judged {
-                Ok((verdict, message)) => self.count(source, &past, message, verdict),
+            match guarded(|| mail::parse(&past.mime)) {
+                Ok(message) => fresh.push((past, message)),
+                Err(_) => self.report.unreadable += 1,
+            }
+        }
+        let messages: Vec<_> = fresh.iter().map(|(_, message)| Some(message)).collect();
+        let vectors = encoder::vectors(self.encoder.as_ref(), &messages, &self.owner);
+        for ((past, message), vector) in fresh.into_iter().zip(vectors) {
+            match guarded(|| Ok(self.verdict(&message, past.arrived, vector.as_deref()))) {
+                Ok(verdict) => self.count(source, &past, message, verdict),
                 Err(_) => self.report.unreadable += 1,
             }
         }
     }
 
     /// As on the day it came, when it had no flag yet.
-    fn verdict(&self, message: &Message, arrived: DateTime<Utc>) -> Verdict {
+    fn verdict(&self, message: &Message, arrived: DateTime<Utc>, vector: Option<&[f32]>) -> Verdict {
         let standing = Standing {
             written_to: self.correspondence.had_written_to(message, arrived, &self.owner),
             correction: message.mail_from().and_then(|from| self.options.corrections.get(&from).copied()),
         };
         let (owner, rules) = (&self.owner, &self.config.rules);
-        triage::classify(message, &Context { owner, rules, standing, flagged: false, own_mail: false })
+        triage::classify(message, &Context { owner, rules, standing, flagged: false, own_mail: false, vector })
     }
 
     fn count(&mut self, source: &str, past: &Past, message: Message, verdict: Verdict) {

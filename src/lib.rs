@@ -11,6 +11,7 @@ mod acceptance;
 mod action;
 mod agent;
 mod backtest;
+mod backup;
 mod button;
 mod calendar;
 mod case;
@@ -19,8 +20,11 @@ mod config;
 mod connector;
 mod daemon;
 mod dispatch;
+mod encoder;
 mod evidence;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod id;
 mod mail;
@@ -34,6 +38,8 @@ mod store;
 mod text;
 mod timer;
 mod triage;
+#[doc(hidden)]
+pub mod validation;
 mod verdict;
 
 pub use agent::builder::{Agent, Error, Tool};

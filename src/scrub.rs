@@ -1,7 +1,8 @@
 //! The last guard for secrets: a server may quote a password back in its error text.
 
 use std::borrow::Cow;
-use std::sync::{PoisonError, RwLock};
+use std::collections::VecDeque;
+use std::sync::{Mutex, PoisonError, RwLock};
 
 /// A shorter secret would blank out ordinary words, and so give itself away.
 const SHORTEST: usize = 4;
@@ -14,9 +15,22 @@ pub fn register(secret: &str) {
     let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
     if secret.len() >= SHORTEST && !secrets.iter().any(|known| known == secret) {
         secrets.push(secret.to_owned());
-        // Longest first, so that a secret inside another leaves no remainder.
-        secrets.sort_by_key(|known| std::cmp::Reverse(known.len()));
     }
+}
+
+/// For a token that is replaced every hour or so. Only the latest are kept, so that the list does not grow for ever.
+pub fn register_passing(token: &str) {
+    const KEPT: usize = 256;
+    static PASSING: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
+    let mut passing = PASSING.lock().unwrap_or_else(PoisonError::into_inner);
+    passing.retain(|known| known != token);
+    passing.push_back(token.to_owned());
+    if passing.len() > KEPT
+        && let Some(oldest) = passing.pop_front()
+    {
+        SECRETS.write().unwrap_or_else(PoisonError::into_inner).retain(|known| *known != oldest);
+    }
+    register(token);
 }
 
 /// Every secret that this process has read.
@@ -26,7 +40,25 @@ pub fn secrets() -> Vec<String> {
 
 pub fn scrub(text: &str) -> Cow<'_, str> {
     let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
-    secrets.iter().fold(Cow::Borrowed(text), |text, secret| {
-        if text.contains(secret) { Cow::Owned(text.replace(secret, "[redacted]")) } else { text }
-    })
+    // All are found before any is replaced, so that secrets which overlap leave no remainder.
+    let mut found = Vec::new();
+    for secret in secrets.iter() {
+        let mut from = 0;
+        while let Some(at) = text.get(from..).and_then(|rest| rest.find(secret)) {
+            found.push((from + at, from + at + secret.len()));
+            from = text.ceil_char_boundary(from + at + 1);
+        }
+    }
+    if found.is_empty() {
+        return Cow::Borrowed(text);
+    }
+    found.sort_unstable();
+    let (mut scrubbed, mut hidden_to) = (String::new(), 0);
+    for (start, end) in found {
+        if let Some(between) = text.get(hidden_to..start) {
+            scrubbed.extend([between, "[redacted]"]);
+        }
+        hidden_to = hidden_to.max(end);
+    }
+    Cow::Owned(scrubbed + text.get(hidden_to..).unwrap_or_default())
 }

@@ -14,15 +14,17 @@ use crate::config::Config;
 use crate::connector::Connectors;
 use crate::daemon::adviser::{Adviser, Matter};
 use crate::daemon::assess;
+use crate::encoder::{self, Encoder};
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
-use crate::rule::Standing;
+use crate::message::Message;
 use crate::text::one_line;
 use crate::triage::{self, Context};
 use crate::verdict::{Label, Meeting, Stage, Verdict};
 
 const MAX_DEPTH: usize = 32;
+const ENCODER_BATCH: usize = 128;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,6 +68,7 @@ type Raw = Result<Vec<u8>, String>;
 
 pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let connectors = Connectors::new(&config, &Arc::new(Keys::ephemeral()?))?;
+    let encoder = Encoder::configured(&config.triage.encoder)?;
     let adviser = Adviser::new(connectors.llm.as_ref());
     let mut files = Vec::new();
     args.paths.into_iter().for_each(|path| collect(path, 0, &mut files));
@@ -73,21 +76,33 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     bar.set_length(files.len() as u64);
 
     let mut exit = Exit::Done;
-    for path in bar.wrap_iter(files.iter()) {
-        // In a Maildir the flags follow the colon in the name.
-        let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
+    let mut mails = bar.wrap_iter(files.iter()).flat_map(|path| {
         let messages = open(path, config.max_message_size).unwrap_or_else(|error| {
             exit = Exit::Failed;
             Box::new(std::iter::once((None, Err(error.to_string()))))
         });
-        for (index, raw) in messages {
-            let result = classify(raw, flagged, &config, &connectors, adviser.as_ref())
+        messages.map(move |(index, raw)| (path, index, raw.and_then(|raw| parse(&raw))))
+    });
+    loop {
+        let batch: Vec<_> = mails.by_ref().take(if encoder.is_some() { ENCODER_BATCH } else { 1 }).collect();
+        if batch.is_empty() {
+            break;
+        }
+        let readable: Vec<_> = batch.iter().map(|(.., message)| message.as_ref().ok()).collect();
+        let vectors = encoder::vectors(encoder.as_ref(), &readable, &config.owner);
+        for ((path, index, message), vector) in batch.into_iter().zip(vectors) {
+            // In a Maildir the flags follow the colon in the name.
+            let flagged = path.to_string_lossy().rsplit_once(":2,").is_some_and(|(_, flags)| flags.contains('F'));
+            let context =
+                Context { rules: &config.rules, flagged, vector: vector.as_deref(), ..Context::plain(&config.owner) };
+            let result = classify(message, context, &config, &connectors, adviser.as_ref())
                 .await
                 .unwrap_or_else(|error| Classified::Error { error });
             let line = Line { file: path.display().to_string(), index, result };
             bar.suspend(|| out.print(&line, describe))?;
         }
     }
+    drop(mails);
     if files.is_empty() {
         eprintln!("postroom: found no mail there; in a folder it reads .eml and .mbox files and Maildirs");
     }
@@ -117,7 +132,7 @@ fn collect(path: PathBuf, depth: usize, files: &mut Vec<PathBuf>) {
 fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (Option<usize>, Raw)>>> {
     let file = File::open(path)?;
     let size = file.metadata()?.len();
-    let mut reader = BufReader::new(file);
+    let mut reader = mail::saved::restore(BufReader::new(file))?;
     // One mail saved from an mbox may keep its `From ` line, and is not to be split at the next one.
     let single = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("eml"));
     if !single && mbox::is_mbox(reader.fill_buf()?) {
@@ -132,23 +147,20 @@ fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (O
     Ok(Box::new(std::iter::once((None, raw))))
 }
 
+fn parse(raw: &[u8]) -> Result<Message, String> {
+    assess::guarded(|| mail::parse(raw)).map_err(|unreadable| unreadable.text)
+}
+
 async fn classify(
-    raw: Raw,
-    flagged: bool,
+    message: Result<Message, String>,
+    context: Context<'_>,
     config: &Config,
     connectors: &Connectors,
     adviser: Option<&Adviser>,
 ) -> Result<Classified, String> {
-    let (raw, owner) = (raw?, &config.owner);
-    let triaged = assess::guarded(|| {
-        let message = mail::parse(&raw)?;
-        let verdict = triage::classify(
-            &message,
-            &Context { owner, rules: &config.rules, standing: Standing::default(), flagged, own_mail: false },
-        );
-        Ok((message, verdict))
-    });
-    let (message, mut verdict) = triaged.map_err(|unreadable| unreadable.text)?;
+    let (message, owner) = (message?, context.owner);
+    let mut verdict =
+        assess::guarded(|| Ok(triage::classify(&message, &context))).map_err(|unreadable| unreadable.text)?;
     if let Some(adviser) = adviser {
         let matter = Matter { message: &message, config, stored: None, receipts: &Receipts::default() };
         adviser.advise(matter, &mut verdict, false).await.map_err(|error| error.to_string())?;

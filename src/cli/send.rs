@@ -125,7 +125,10 @@ fn describe(answer: &Value) -> String {
     lines
         .extend(list("/result/actions").map(|action| fields(action, &["/id", "/kind", "/channel", "/state", "/note"])));
     if answer.pointer("/result/model_ran") == Some(&Value::Bool(true)) {
-        lines.push(fields(answer, &["/result/run_id", "/result/run_state", "/result/final_answer", "/result/agent_note"]));
+        lines.push(fields(
+            answer,
+            &["/result/run_id", "/result/run_state", "/result/final_answer", "/result/agent_note"],
+        ));
     }
     lines.join("\n  ")
 }

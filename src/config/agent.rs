@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
@@ -17,7 +18,7 @@ pub const NONE: &str = "none";
 pub const TOP_SCORE: u8 = 10;
 const MAX_WORKFLOW_STEPS: usize = 16;
 
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentConfig {
     enabled: Option<bool>,
@@ -33,8 +34,10 @@ pub struct AgentConfig {
     pub idle_after: Option<Period>,
     /// As `slack:ID` and `telegram:ID`.
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub owners: Vec<String>,
     #[serde(deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub private_fields: Vec<String>,
     /// By event type.
     on: BTreeMap<String, String>,
@@ -45,7 +48,7 @@ pub struct AgentConfig {
 }
 
 /// One agent.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
     pub name: String,
@@ -57,7 +60,7 @@ pub struct Profile {
     pub min_score: Option<u8>,
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Workflow {
     pub name: String,
@@ -66,13 +69,14 @@ pub struct Workflow {
 }
 
 /// A step of a workflow, which is a run of its own.
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Stage {
     pub name: String,
     pub task: String,
     pub agent: Option<String>,
     #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
     pub needs: Vec<String>,
 }
 
@@ -139,7 +143,8 @@ impl AgentConfig {
         if names.contains(&name) {
             return Ok(());
         }
-        let advice = if names.is_empty() { "add an [[agent.named]]".into() } else { format!("use {}", names.join(", ")) };
+        let advice =
+            if names.is_empty() { "add an [[agent.named]]".into() } else { format!("use {}", names.join(", ")) };
         Err(format!("no agent or workflow is named `{}`; {advice}", one_line(name, 64)))
     }
 
@@ -184,7 +189,10 @@ impl AgentConfig {
         while let Some(stuck) = left.first().copied() {
             let ready = left.extract_if(.., |stage| stage.needs.iter().all(|need| done.contains(&need))).next();
             let Some(stage) = ready else {
-                return Err(format!("step `{}` needs a step that does not exist, or that needs it in turn", stuck.name));
+                return Err(format!(
+                    "step `{}` needs a step that does not exist, or that needs it in turn",
+                    stuck.name
+                ));
             };
             if done.contains(&&stage.name) {
                 return Err(format!("two steps are named `{}`", stage.name));

@@ -14,6 +14,7 @@ use crate::action::Mode;
 use crate::agent::wake;
 use crate::case::Offer;
 use crate::connector;
+use crate::encoder;
 use crate::evidence::receipt::Receipts;
 use crate::id::{AccountId, ActionId};
 use crate::message::{Defect, Message, Unreadable};
@@ -23,13 +24,10 @@ use crate::triage::meeting::Response;
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
 
-/// Claims that may end with the process before the message is blamed. A kill is not the message's fault, hence several.
-const MAX_UNFINISHED: u64 = 4;
-
 /// Triages one batch of an account's messages. Returns false when none was ready.
 pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let Postroom { config, store, connectors, .. } = postroom;
-    let Some(mut lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
+    let Some(mut lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
     let messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
     let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
     let own_actions = store.known_actions(&claims).await?;
@@ -47,19 +45,28 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
         postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
     }
-    let standings = store.standings(&messages.iter().map(|message| message.as_ref().ok()).collect::<Vec<_>>()).await?;
+    let readable: Vec<_> = messages.iter().map(|message| message.as_ref().ok()).collect();
+    let standings = store.standings(&readable).await?;
     let corrected: Vec<_> = standings.iter().map(|standing| standing.correction.is_some()).collect();
+    let vectors = block_in_place(|| encoder::vectors(postroom.encoder.as_ref(), &readable, &owner));
 
-    let classify = |((queued, message), standing): ((&Queued, &Result<Message, Unreadable>), Standing)| {
-        if let Some(size) = queued.oversize {
-            return Err(too_large(size));
-        }
-        let message = message.as_ref().map_err(Clone::clone)?;
-        let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        let context = Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail };
-        guarded(|| Ok(triage::classify(message, &context)))
-    };
-    let verdicts: Vec<_> = block_in_place(|| lease.items.iter().zip(&messages).zip(standings).map(classify).collect());
+    let classify =
+        |queued: &Queued, message: &Result<Message, Unreadable>, standing: Standing, vector: Option<&[f32]>| {
+            if let Some(size) = queued.oversize {
+                return Err(too_large(size));
+            }
+            let message = message.as_ref().map_err(Clone::clone)?;
+            let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
+            let context =
+                Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail, vector };
+            guarded(|| Ok(triage::classify(message, &context)))
+        };
+    let verdicts: Vec<_> = block_in_place(|| {
+        let inputs = lease.items.iter().zip(&messages).zip(standings.into_iter().zip(&vectors));
+        inputs
+            .map(|((queued, message), (standing, vector))| classify(queued, message, standing, vector.as_deref()))
+            .collect()
+    });
 
     let (channels, mut conclusions) = (config.notified(), Vec::new());
     let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
@@ -122,7 +129,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
 }
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {
-    if queued.unfinished >= MAX_UNFINISHED {
+    if queued.crashes {
         return Err(crashed());
     }
     if queued.damaged {

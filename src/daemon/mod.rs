@@ -2,6 +2,7 @@
 
 pub mod adviser;
 pub mod assess;
+mod digest;
 mod duties;
 mod follow_up;
 mod heartbeat;
@@ -9,10 +10,13 @@ mod lanes;
 mod meetings;
 mod membership;
 pub mod preflight;
+mod retention;
 pub mod seal;
 mod sent;
+pub mod service;
 mod settle;
 mod supervise;
+mod suspects;
 mod timers;
 
 use std::path::PathBuf;
@@ -31,6 +35,7 @@ use crate::agent;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
+use crate::encoder::Encoder;
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 use crate::evidence::manifest::{BundleKind, Status};
@@ -48,9 +53,12 @@ pub struct Postroom {
     pub database: Database,
     pub store: Store,
     pub connectors: Connectors,
+    /// Loaded only where messages are triaged.
+    encoder: Option<Encoder>,
     adviser: Option<adviser::Adviser>,
     pub stop: CancellationToken,
     pace: Pace,
+    trying_a_suspect: tokio::sync::Mutex<()>,
 }
 
 pub async fn database(config: &Config) -> Result<Database> {
@@ -85,12 +93,30 @@ impl Postroom {
         let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
         let adviser = adviser::Adviser::new(connectors.llm.as_ref());
-        Ok(Self { config, database, store, connectors, adviser, stop: CancellationToken::new(), pace: Pace::default() })
+        Ok(Self {
+            config,
+            database,
+            store,
+            connectors,
+            encoder: None,
+            adviser,
+            trying_a_suspect: Default::default(),
+            stop: CancellationToken::new(),
+            pace: Pace::default(),
+        })
+    }
+
+    pub fn with_encoder(self) -> Result<Self> {
+        Ok(Self { encoder: Encoder::configured(&self.config.triage.encoder)?, ..self })
     }
 
     /// Takes the lock, and with it over from whatever ran before.
     pub async fn start(config: Config) -> Result<(Arc<Self>, Lock)> {
-        let (stop, database) = (stop_on_signal()?, database(&config).await?);
+        Self::start_until(config, stop_on_signal()?).await
+    }
+
+    async fn start_until(config: Config, stop: CancellationToken) -> Result<(Arc<Self>, Lock)> {
+        let database = database(&config).await?;
         let deadline = tokio::time::Instant::now() + WAIT_FOR_LOCK;
         let lock = loop {
             match database.try_lock().await? {
@@ -100,26 +126,9 @@ impl Postroom {
                 None => bail!("Postroom is already running on {}; stop it first", config.data_dir.display()),
             }
         };
-        let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await? };
+        let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await?.with_encoder()? };
         postroom.store.resume(&lock, Utc::now()).await?;
         Ok((postroom.announce().await?, lock))
-    }
-
-    /// The daemon, until SIGTERM or SIGINT. On PostgreSQL it is one node of any number.
-    pub async fn run(config: Config) -> Result<()> {
-        if config.database.is_none() {
-            let (postroom, _lock) = Self::start(config).await?;
-            return postroom.serve().await;
-        }
-        let (stop, database) = (stop_on_signal()?, database(&config).await?);
-        let postroom = Self { stop, ..Self::open(config, database, None).await? };
-        let (node, leave) = (membership::join(&postroom).await?, CancellationToken::new());
-        let member =
-            tokio::spawn(membership::keep(node, postroom.store.clone(), postroom.database.clone(), leave.clone()));
-        let served = async { postroom.announce().await?.serve().await }.await;
-        leave.cancel();
-        member.await?;
-        served
     }
 
     fn is_a_node(&self) -> bool {
@@ -163,6 +172,7 @@ impl Postroom {
                 (0..self.connectors.sources.len()).map(|at| supervise::once(self.clone(), at)).collect();
             let recorded: Result<()> = syncs.join_all().await.into_iter().collect();
             let recorded = recorded.and(follow_up::what_is_due(self).await);
+            let recorded = recorded.and(digest::plan(self, None).await.map(drop));
             synced.cancel();
             recorded
         };
@@ -177,6 +187,7 @@ impl Postroom {
             let (ran, worked) = tokio::join!(runs, lanes::work(self.clone(), Some(idle.clone())));
             ran.and(worked)?;
         }
+        retention::prune(self).await?;
         let (bundle, status) = seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")?;
         if let (Some(heartbeat), Status::Completed) = (&self.config.heartbeat, status) {
             self.stop.run_until_cancelled(heartbeat::beat(heartbeat)).await;
@@ -185,12 +196,15 @@ impl Postroom {
     }
 
     /// Runs until it is told to stop, and seals.
-    async fn serve(self: &Arc<Self>) -> Result<()> {
+    async fn serve(self: &Arc<Self>, port: &mut service::Port) -> Result<()> {
         let toolbox = agent::toolbox(self);
-        let server = http::Server::bind(&self.config, &self.store, &self.connectors, toolbox.clone()).await?;
+        let server =
+            http::Server::new(port.open(&self.config)?, &self.config, &self.store, &self.connectors, toolbox.clone())
+                .await?;
         let mut tasks = JoinSet::new();
         tasks.spawn(server.run(self.stop.clone()));
         tasks.spawn(lanes::work(self.clone(), None));
+        tasks.spawn(service::report(self.clone()));
         tasks.spawn(duties::perform(self.clone(), toolbox.clone()));
 
         // Each task runs until the stop. If one ends sooner, so does the daemon: half of one would look healthy.

@@ -22,14 +22,33 @@ const BUILT_IN: &str = "read_file write_file execute_command code_interpreter ca
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Deed {
     /// A run was stored. It is `marked` when it begins with outside text.
-    Woken { parent: Option<RunId>, marked: bool },
+    Woken {
+        parent: Option<RunId>,
+        marked: bool,
+    },
     /// The model was asked.
-    Consulted { input_tokens: u64, output_tokens: u64 },
+    Consulted {
+        input_tokens: u64,
+        output_tokens: u64,
+    },
     /// A call passed the policy, and began.
-    Calling { call: CallId, tool: ToolName, effect: bool, approval: Option<ApprovalId> },
+    Calling {
+        call: CallId,
+        tool: ToolName,
+        effect: bool,
+        approval: Option<ApprovalId>,
+    },
     /// A call ended, or was refused. From `marked` on, the caller has read outside text.
-    Called { call: CallId, tool: ToolName, outcome: ToolOutcome, marked: bool },
-    Ended { ending: RunEnding, marked: bool },
+    Called {
+        call: CallId,
+        tool: ToolName,
+        outcome: ToolOutcome,
+        marked: bool,
+    },
+    Ended {
+        ending: RunEnding,
+        marked: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -82,7 +101,9 @@ impl Deed {
     pub fn sentence(&self) -> Option<String> {
         Some(match self {
             Self::Woken { .. } => "Woke the agent.".into(),
-            Self::Called { tool: ToolName::BuiltIn(name), outcome, .. } => format!("The agent called {name}: {outcome}."),
+            Self::Called { tool: ToolName::BuiltIn(name), outcome, .. } => {
+                format!("The agent called {name}: {outcome}.")
+            }
             Self::Called { outcome, .. } => format!("The agent called another tool: {outcome}."),
             Self::Ended { ending, .. } => format!("The agent's run ended: {}.", ending.to_string().replace('_', " ")),
             Self::Consulted { .. } | Self::Calling { .. } => return None,

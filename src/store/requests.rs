@@ -1,17 +1,13 @@
-//! What the agent's tools need of the store: requests to the approvers, calls that wait, and messages to read.
+//! What the agent's tools need of the store: requests to the approvers, and calls that wait.
 
-use std::sync::Arc;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use super::approvals::approval_view;
 use super::sql::params;
-use super::{ApprovalView, MessageView, Store};
-use crate::action::{Destination, Place};
-use crate::id::{ActionId, ApprovalId, CallId, KeyedHash, MessageId, RunId};
-use crate::message::Format;
-use crate::verdict::Label;
+use super::{ApprovalView, Store};
+use crate::action::Destination;
+use crate::id::{ActionId, ApprovalId, CallId, KeyedHash, RunId};
 
 pub struct Request {
     pub id: ApprovalId,
@@ -21,23 +17,6 @@ pub struct Request {
     pub channels: Vec<Destination>,
     pub run: Option<RunId>,
     pub for_approver: bool,
-}
-
-#[derive(Default)]
-pub struct Search<'a> {
-    /// Each must be in the subject or the sender, or be an order id.
-    pub words: Vec<&'a str>,
-    pub label: Option<Label>,
-    pub source: Option<&'a str>,
-    pub since: Option<DateTime<Utc>>,
-    pub before_seq: Option<u64>,
-}
-
-/// A message as it was stored, and where it lies now.
-pub struct Original {
-    pub format: Format,
-    pub raw: Arc<[u8]>,
-    pub place: Option<Place>,
 }
 
 impl Store {
@@ -79,46 +58,26 @@ impl Store {
         row.map(|row| row.parse("id")).transpose()
     }
 
-    pub async fn keep_call(&self, hash: &KeyedHash, id: &CallId, until: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+    pub async fn keep_call(
+        &self,
+        hash: &KeyedHash,
+        id: &CallId,
+        until: DateTime<Utc>,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
         let mut tx = self.begin(now).await?;
-        tx.run("INSERT INTO calls VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", params![hash, id.as_str(), until]).await?;
+        tx.run("INSERT INTO calls VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", params![hash, id.as_str(), until])
+            .await?;
         tx.commit().await
     }
 
     pub async fn last_action(&self) -> Result<u64> {
-        let rows = self.read("SELECT value FROM counters WHERE name = 'actions'", params![]).await?;
-        rows.first().map_or(Ok(0), |row| row.count("value"))
+        self.counter("actions").await
     }
 
     pub async fn untried_actions_after(&self, seq: u64) -> Result<Vec<(ActionId, Destination)>> {
-        let sql = "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
+        let sql =
+            "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
         self.read(sql, params![seq]).await?.iter().map(|row| Ok((row.parse("id")?, row.json("destination")?))).collect()
-    }
-
-    /// Newest first.
-    pub async fn find_messages(&self, search: &Search<'_>, limit: usize) -> Result<Vec<MessageView>> {
-        let escaped = |word: &str| word.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-        let label = search.label.map(|label| format!("%\"label\":\"{label}\"%"));
-        let since = search.since.unwrap_or(DateTime::UNIX_EPOCH);
-        let mut params = params![limit, search.before_seq.unwrap_or(u64::MAX), since, search.source, label];
-        let mut clause = "WHERE seq < $2 AND received_at >= $3 AND source = coalesce($4, source)
-            AND coalesce(verdict, '') LIKE coalesce($5, '%')"
-            .to_owned();
-        for word in &search.words {
-            params.push(escaped(word).into());
-            let word = format!("lower(${})", params.len());
-            clause += &format!(
-                " AND (lower(coalesce(subject, '') || ' ' || coalesce(sender, '')) LIKE '%' || {word} || '%' ESCAPE '!'
-                    OR lower(verdict) LIKE '%\"' || {word} || '\"%' ESCAPE '!')"
-            );
-        }
-        self.messages(&format!("{clause} ORDER BY seq DESC LIMIT $1"), params).await
-    }
-
-    pub async fn original(&self, id: &MessageId) -> Result<Option<Original>> {
-        let sql = "SELECT m.place, b.format, b.lz4 FROM messages m JOIN bodies b ON b.seq = m.seq WHERE m.id = $1";
-        let Some(row) = self.read(sql, params![id]).await?.pop() else { return Ok(None) };
-        let raw = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?).context("a stored body is damaged")?;
-        Ok(Some(Original { format: row.parse("format")?, raw: raw.into(), place: row.maybe_json("place")? }))
     }
 }

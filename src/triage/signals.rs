@@ -21,7 +21,7 @@ pub struct Signals {
     /// A security notice, receipt, invoice, renewal or shipping notice.
     pub notice: Option<Reason>,
     pub reply: Option<Reason>,
-    /// It came through a list to which readers can write.
+    /// It came through a list to which readers can write, or stands under a pull request.
     pub discussion: bool,
 }
 
@@ -61,7 +61,7 @@ impl Signals {
             }),
             reply: threaded
                 .then(|| Reason::new(Signal::Reply, "It answers an earlier mail, so it stays in the inbox.")),
-            discussion: mail.is_some_and(|mail| mail.discussion),
+            discussion: mail.is_some_and(|mail| mail.discussion) || message.pull_request.is_some(),
         }
     }
 }

@@ -148,7 +148,10 @@ fn apply(name: &str, arguments: &[f64]) -> Result<f64, String> {
         ("max", &[first, ..]) => arguments.iter().copied().fold(first, f64::max),
         ("sum", [_, ..]) => arguments.iter().sum(),
         _ => {
-            return Err(format!("there is no `{name}` of {}. {ABOUT}", crate::text::count(arguments.len(), "argument")));
+            return Err(format!(
+                "there is no `{name}` of {}. {ABOUT}",
+                crate::text::count(arguments.len(), "argument")
+            ));
         }
     })
 }

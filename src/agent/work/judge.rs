@@ -33,7 +33,9 @@ impl Work<'_> {
         let text = match self.usable(answer) {
             Ok(text) => text,
             Err(fault) if self.progress.corrections < MAX_CORRECTIONS => {
-                return Ok(Step::Corrected { text: format!("That cannot be used: {fault}. Call a tool, or answer again.") });
+                return Ok(Step::Corrected {
+                    text: format!("That cannot be used: {fault}. Call a tool, or answer again."),
+                });
             }
             Err(fault) => {
                 let error = format!("the model gave no usable answer ({fault}); choose a model that can call tools");

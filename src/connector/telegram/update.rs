@@ -161,7 +161,8 @@ pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
     let thread = if chat.is_channel() { format!("{} {id}", chat.id) } else { format!("{} {address}", chat.id) };
     let conversation = Conversation { chat: chat.id.to_string(), thread: Some(id.to_string()) };
     // Every bot's name ends so.
-    let names_a_bot = |word: &str| word.starts_with('@') && word.trim_end_matches([',', ':']).to_lowercase().ends_with("bot");
+    let names_a_bot =
+        |word: &str| word.starts_with('@') && word.trim_end_matches([',', ':']).to_lowercase().ends_with("bot");
     let addressed = post.text.starts_with('/') || post.text.split_whitespace().next().is_some_and(names_a_bot);
     Ok(Message {
         from: Some(Person { name: name.map(|name| text::one_line(&name, SUBJECT_CHARS)), address }),

@@ -3,7 +3,7 @@
 mod actions;
 mod agent;
 mod approvals;
-mod bundles;
+pub mod bundles;
 mod cases;
 mod corrections;
 pub mod event;
@@ -12,8 +12,8 @@ mod messages;
 mod page;
 mod processes;
 mod status;
-mod timers;
-mod wait;
+pub mod timers;
+pub mod wait;
 
 use super::Routes;
 

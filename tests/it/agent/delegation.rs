@@ -18,7 +18,8 @@ fn neither_hand_off_passes_on_a_planted_secret_even_when_the_models_try() {
     for strategy in ["minimal", "llm_generated"] {
         let scene = Scene::new();
         let context = format!("Order 48213. Log in with {SECRET}");
-        let spawn = json!({ "task": "Check the refund", "context": context, "handoff": strategy, "include_request": true });
+        let spawn =
+            json!({ "task": "Check the refund", "context": context, "handoff": strategy, "include_request": true });
         scene.model.queue([Answer::text("Noted."), call("spawn_subagent", spawn)]);
         if strategy == "llm_generated" {
             scene.model.queue([Answer::text(format!("The parcel came on Monday. Use {SECRET}."))]);
@@ -32,7 +33,9 @@ fn neither_hand_off_passes_on_a_planted_secret_even_when_the_models_try() {
         let requests = scene.model.requests();
         let (parents, others): (Vec<_>, Vec<_>) =
             requests.iter().partition(|asked| !is_subagent(asked) && !asked.tools().is_empty());
-        assert!(parents.iter().all(|asked| asked.mentions(SECRET)) && others.iter().all(|asked| !asked.mentions(SECRET)));
+        assert!(
+            parents.iter().all(|asked| asked.mentions(SECRET)) && others.iter().all(|asked| !asked.mentions(SECRET))
+        );
         let briefed = others.last().unwrap();
         assert!(briefed.mentions("<from_parent>\nOrder 48213") && briefed.mentions("<from_user>\nCan it be refunded?"));
         assert!(briefed.mentions("not the JSON object") && !briefed.mentions("Bramble"));
@@ -59,7 +62,9 @@ fn a_sub_agent_in_the_background_asks_for_more_and_remembers_its_task() {
         (true, _) => Answer::text(json!({ "status": "needs_information", "question": "Which order?" })),
         (_, 0) => call("spawn_subagent", json!({ "task": "Find the order", "background": true })),
         (_, 1) => call("get_subagent_status", json!({ "subagent_id": subagent_of(asked), "wait": true })),
-        (_, 2) => call("send_message_to_subagent", json!({ "subagent_id": subagent_of(asked), "message": "It is 48213" })),
+        (_, 2) => {
+            call("send_message_to_subagent", json!({ "subagent_id": subagent_of(asked), "message": "It is 48213" }))
+        }
         _ => Answer::text("Done."),
     });
     scene.ask("Where is it?", 0);
@@ -153,7 +158,10 @@ fn a_step_that_fails_stops_those_that_need_it() {
 fn mistakes_in_the_configuration_are_named() {
     let workflow = |steps: Value| json!({ "workflow": [{ "name": "w", "step": steps }] });
     for (agent, words) in [
-        (workflow(json!([{ "name": "a", "task": "t", "needs": "b" }, { "name": "b", "task": "t", "needs": "a" }])), "in turn"),
+        (
+            workflow(json!([{ "name": "a", "task": "t", "needs": "b" }, { "name": "b", "task": "t", "needs": "a" }])),
+            "in turn",
+        ),
         (workflow(json!([{ "name": "a", "task": "t", "agent": "nobody" }])), "names no [[agent.named]]"),
         (json!({ "named": [{ "name": "a" }, { "name": "a" }] }), "is taken"),
         (json!({ "on": { "timer": "none" } }), "timer_trigger"),

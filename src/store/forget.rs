@@ -1,0 +1,176 @@
+//! Retention and erasure. Both keep a message's identity, so that it is not taken for new, and both leave the
+//! ledger whole, since it holds nothing private.
+
+use std::collections::HashSet;
+
+use aho_corasick::AhoCorasick;
+use anyhow::{Result, ensure};
+use chrono::{DateTime, Utc};
+
+use super::sql::{self, json, params};
+use super::{Store, Transaction};
+use crate::action::{Action, ActionState, Skip};
+use crate::case::Actor;
+use crate::evidence::entry::Fact;
+use crate::id::{MessageId, RunId};
+use crate::verdict::{Reason, Signal, Verdict};
+
+const AT_ONCE: usize = 500;
+const ERASED: &str = "Erased at the operator's request.";
+
+impl Store {
+    /// Removes the bodies of the messages that came before `before`, are done, and whose entries are all sealed.
+    pub async fn prune_bodies(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<u64> {
+        let sealed = self.last_seal().await?.map_or(0, |seal| seal.end.n);
+        let (mut after, mut pruned) = (0, 0);
+        loop {
+            let sql = "SELECT m.seq, m.received_at FROM bodies b JOIN messages m ON m.seq = b.seq
+                WHERE b.seq > $1 ORDER BY b.seq LIMIT $2";
+            let page = self.read(sql, params![after, AT_ONCE]).await?;
+            let old = page.iter().take_while(|row| row.time("received_at").is_ok_and(|at| at < before));
+            let Some(last) = old.last().map(|row| row.count("seq")).transpose()? else { return Ok(pruned) };
+            let mut tx = self.begin(now).await?;
+            let sql = "DELETE FROM bodies WHERE seq IN (SELECT seq FROM messages m WHERE seq > $1 AND seq <= $2
+                AND state = 'done' AND NOT EXISTS (SELECT 1 FROM ledger WHERE message = m.id AND n > $3)) RETURNING seq";
+            let bodies = tx.run(sql, params![after, last, sealed]).await?.len() as u64;
+            tx.facts.extend((bodies > 0).then_some(Fact::Pruned { bodies, bundles: 0 }));
+            tx.commit().await?;
+            (after, pruned) = (last, pruned + bodies);
+        }
+    }
+
+    /// A mail address, or a chat's id for a person as `log` shows it.
+    pub async fn messages_from(&self, person: &str) -> Result<Vec<MessageId>> {
+        let person = person.to_lowercase();
+        let sql = "SELECT id FROM messages WHERE lower(sender) = $1 OR from_address = $1 ORDER BY seq";
+        let rows = self.read(sql, params![person.as_str()]).await?;
+        let mut found: Vec<_> = rows.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
+        // These could not be read, so only their bytes can tell.
+        for row in
+            self.read("SELECT id FROM messages WHERE state = 'quarantined' AND sender IS NULL", params![]).await?
+        {
+            let id = row.parse("id")?;
+            let raw = self.original(&id).await?.map(|original| original.raw.to_ascii_lowercase()).unwrap_or_default();
+            found.extend(memchr::memmem::find(&raw, person.as_bytes()).map(|_| id));
+        }
+        Ok(found)
+    }
+
+    /// Removes all that is stored of these messages and of the person who sent them.
+    pub async fn erase(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
+        self.erase_runs(&person.to_lowercase(), messages, now).await?;
+        for messages in messages.chunks(AT_ONCE) {
+            let mut tx = self.begin(now).await?;
+            for message in messages {
+                tx.erase_message(message).await?;
+            }
+            tx.commit().await?;
+        }
+        let (person, mut tx) = (person.to_lowercase(), self.begin(now).await?);
+        for table in ["pseudonyms", "written_to"] {
+            tx.run(&format!("DELETE FROM {table} WHERE person = $1"), params![&self.keys.hash("person", &person)])
+                .await?;
+        }
+        tx.run("DELETE FROM corrections WHERE from_address = $1", params![person.as_str()]).await?;
+        tx.erase_notifications(&person).await?;
+        tx.commit().await?;
+        self.overwrite_free_space().await
+    }
+
+    /// A run that has met the person or one of their messages loses all its words. So do the runs that it has
+    /// started, and those of its conversation, since any of them may repeat what it read.
+    async fn erase_runs(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
+        let traces = AhoCorasick::new(messages.iter().map(MessageId::as_str).chain([person]))?;
+        let (mut after, mut touched) = (0, HashSet::new());
+        while let page @ [.., last] = self.runs_after(after, AT_ONCE).await?.as_slice() {
+            for run in page {
+                let steps = self.read("SELECT content FROM steps WHERE run = $1", params![&run.id]).await?;
+                let steps = steps.iter().map(|step| step.get::<String>("content")).collect::<Result<Vec<_>>>()?;
+                let cause = run.message.iter().map(MessageId::as_str);
+                if steps
+                    .iter()
+                    .chain([&run.task])
+                    .map(String::as_str)
+                    .chain(cause)
+                    .any(|text| traces.is_match(&text.to_lowercase()))
+                {
+                    touched.insert(run.root.clone());
+                }
+            }
+            after = last.seq;
+        }
+        for root in &touched {
+            let sql = "SELECT id FROM runs WHERE root = $1 OR root IN (SELECT root FROM runs
+                WHERE conversation IN (SELECT conversation FROM runs WHERE id = $1))";
+            for row in self.read(sql, params![root]).await? {
+                let run: RunId = row.parse("id")?;
+                self.cancel_run(&run, Actor::Operator, now).await?;
+                let mut tx = self.begin(now).await?;
+                tx.run("DELETE FROM steps WHERE run = $1", params![&run]).await?;
+                let sql = "UPDATE runs SET task = $2, answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
+                tx.run(sql, params![&run, ERASED]).await?;
+                let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
+                tx.run(sql, params![&run, ERASED]).await?;
+                tx.commit().await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A deleted row stays in the file, and in its log, until they are written anew.
+    async fn overwrite_free_space(&self) -> Result<()> {
+        if self.postgres {
+            return Ok(());
+        }
+        sql::fetch(&self.writer, "VACUUM", params![]).await?;
+        for row in sql::fetch(&self.writer, "PRAGMA wal_checkpoint(TRUNCATE)", params![]).await? {
+            ensure!(!row.flag("busy")?, "a long read keeps erased rows in the database's log; run `erase` again");
+        }
+        Ok(())
+    }
+}
+
+impl Transaction<'_> {
+    async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
+        let row = self.one("SELECT seq, verdict FROM messages WHERE id = $1", params![id]).await?;
+        let reasons = vec![Reason::new(Signal::Nothing, ERASED)];
+        let verdict =
+            row.maybe_json("verdict")?.map(|old| Verdict { order_ids: Vec::new(), meeting: None, reasons, ..old });
+        let sql =
+            "UPDATE messages SET state = 'done', lease = NULL, sender = NULL, from_address = NULL, subject = NULL,
+            details = NULL, place = NULL, error = NULL, advice = NULL, verdict = $2 WHERE id = $1";
+        self.run(sql, params![id, verdict.as_ref().map(json).transpose()?]).await?;
+        self.run("DELETE FROM bodies WHERE seq = $1", params![row.count("seq")?]).await?;
+
+        for action in self.run("DELETE FROM actions WHERE message = $1 RETURNING id, kind, state", params![id]).await? {
+            if matches!(action.parse("state")?, ActionState::Ready | ActionState::AwaitingApproval) {
+                self.skip(action.parse("id")?, action.parse("kind")?, Some(id.clone()), Skip::Cancelled).await?;
+            }
+        }
+        for table in ["approvals", "corrections", "meetings"] {
+            self.run(&format!("DELETE FROM {table} WHERE message = $1"), params![id]).await?;
+        }
+        let sql = "DELETE FROM cases WHERE notification LIKE $1 RETURNING id";
+        for case in self.run(sql, params![format!(r#"%"message":"{id}"%"#)]).await? {
+            self.run("DELETE FROM ties WHERE case_id = $1", params![case.get::<String>("id")?]).await?;
+        }
+        self.facts.push(Fact::Erased { message: id.clone() });
+        Ok(())
+    }
+
+    /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
+    async fn erase_notifications(&mut self, person: &str) -> Result<()> {
+        let sql = r#"SELECT id, action FROM actions WHERE (message IS NULL OR action LIKE '%"kind":"answer"%')
+            AND (state = 'done' OR replace(lower(action), $1, '') <> lower(action))"#;
+        for row in self.run(sql, params![person]).await? {
+            let mut action = row.json("action")?;
+            if let Action::Alert { notification } | Action::Notify { notification } = &mut action {
+                (notification.subject, notification.summary) = (ERASED.into(), ERASED.into());
+                (notification.from, notification.mail) = (None, None);
+            }
+            self.run("UPDATE actions SET action = $2 WHERE id = $1", params![row.get::<String>("id")?, json(&action)?])
+                .await?;
+        }
+        Ok(())
+    }
+}
