@@ -5,6 +5,7 @@ mod console;
 mod deploy;
 mod encoder;
 mod github;
+mod mcp;
 mod harness;
 mod openapi;
 mod telegram;
