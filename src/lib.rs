@@ -1,11 +1,17 @@
-//! Postroom is a program, not a library: see the README. Nothing here is a public interface.
+//! Postroom is a program: see the README. As a library it offers one thing, its [`Agent`], with your own tools.
+//!
+//! ```no_run
+#![doc = include_str!("../examples/agent.rs")]
+//! ```
 
 // Outside input must never be able to cause a panic.
 #![warn(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing, clippy::string_slice)]
 
 mod acceptance;
 mod action;
+mod agent;
 mod backtest;
+mod backup;
 mod button;
 mod calendar;
 mod case;
@@ -17,6 +23,8 @@ mod dispatch;
 mod encoder;
 mod evidence;
 mod failure;
+#[cfg(test)]
+mod fuzz;
 mod http;
 mod id;
 mod mail;
@@ -34,5 +42,7 @@ mod triage;
 pub mod validation;
 mod verdict;
 
+pub use agent::builder::{Agent, Error, Tool};
+pub use agent::event::Event;
 #[doc(hidden)]
 pub use cli::main;

@@ -11,6 +11,7 @@ use super::adviser::{self, Matter};
 pub use super::meetings::consult_calendar;
 use super::{Postroom, meetings, sent};
 use crate::action::Mode;
+use crate::agent::wake;
 use crate::case::Offer;
 use crate::connector;
 use crate::encoder;
@@ -23,13 +24,10 @@ use crate::triage::meeting::Response;
 use crate::triage::plan::{self, Policy, Stored};
 use crate::triage::{self, Context};
 
-/// Claims that may end with the process before the message is blamed. A kill is not the message's fault, hence several.
-const MAX_UNFINISHED: u64 = 4;
-
 /// Triages one batch of an account's messages. Returns false when none was ready.
 pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let Postroom { config, store, connectors, .. } = postroom;
-    let Some(mut lease) = store.claim_messages(account, Utc::now()).await? else { return Ok(false) };
+    let Some(mut lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
     let messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
     let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
     let own_actions = store.known_actions(&claims).await?;
@@ -105,7 +103,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                     postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict)).await.transpose()?;
                 }
                 Ok(Triaged {
-                    plan: plan::plan(&stored, &verdict, meeting, &policy),
+                    plan: wake::consider(postroom, queued, message, plan::plan(&stored, &verdict, meeting, &policy)),
                     verdict,
                     receipts: receipts.take(),
                 })
@@ -129,7 +127,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
 }
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {
-    if queued.unfinished >= MAX_UNFINISHED {
+    if queued.crashes {
         return Err(crashed());
     }
     if queued.damaged {

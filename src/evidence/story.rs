@@ -268,6 +268,8 @@ fn witness(by: By, person: Option<&Pseudonym>) -> String {
 pub fn sentence(fact: &Fact) -> Option<String> {
     Some(match fact {
         Fact::Received { bytes, .. } => format!("Received and stored, {}.", count(*bytes, "byte")),
+        Fact::Erased { .. } => "Erased at the operator's request.".to_owned(),
+        Fact::Restored { .. } | Fact::Pruned { .. } => return None,
         Fact::Repeated { .. } => "Seen again, and left alone.".to_owned(),
         Fact::Returned { .. } => "The owner moved it back to the inbox, where it stays.".to_owned(),
         Fact::Corrected { label, .. } => format!("The owner corrected its sender's mail to {label}."),
@@ -326,6 +328,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         }
         Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
         Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
+        Fact::Agent { deed, .. } => return deed.sentence(),
         Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => return None,
         Fact::Started { .. }
         | Fact::CampaignOpened { .. }

@@ -15,7 +15,8 @@ const ADVISORY_LOCK: i64 = 0x706f_7374_726f_6f6d;
 /// Held by one process, while no node runs.
 pub struct Lock {
     _seat: Seat,
-    _session: Option<AnyConnection>,
+    /// The mutex only lets a task that holds a reference move between threads.
+    _session: Option<std::sync::Mutex<AnyConnection>>,
 }
 
 /// The lock on a data folder.
@@ -40,7 +41,7 @@ impl Database {
             return Ok(None);
         };
         let alone = !nodes::any_alive(&mut session, &seat).await?;
-        Ok(alone.then_some(Lock { _seat: seat, _session: Some(session) }))
+        Ok(alone.then_some(Lock { _seat: seat, _session: Some(session.into()) }))
     }
 
     /// Nodes share the lock, for as long as this session lasts.

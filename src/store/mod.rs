@@ -3,6 +3,10 @@
 mod advice;
 mod approvals;
 mod cases;
+mod copy;
+mod damage;
+mod forget;
+mod grants;
 mod group;
 mod health;
 mod inbox;
@@ -17,8 +21,14 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod requests;
+mod restored;
+mod runs;
+mod search;
 mod senders;
 mod sql;
+mod steps;
+mod tallies;
 mod term;
 #[cfg(test)]
 mod tests;
@@ -36,6 +46,7 @@ use tokio::sync::watch;
 pub use self::advice::Advice;
 pub use self::approvals::ApprovalView;
 pub use self::cases::{CaseView, Raise};
+pub use self::damage::Damaged;
 pub use self::health::{HealthChange, SyncReport};
 pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
 pub use self::intake::{Arrival, Batch, Marks};
@@ -43,11 +54,16 @@ pub use self::ledger::{LedgerRow, Seal};
 pub use self::lock::Lock;
 pub use self::meetings::Claimant;
 pub use self::nodes::{Node, source_duty};
-pub use self::open::Database;
+pub use self::open::{Database, SQLITE_FILE};
 pub use self::operator::Id;
 pub use self::outbox::{Claimed, Dispatched, Scope};
+pub use self::requests::Request;
+pub use self::runs::RunStats;
+pub use self::search::Search;
 pub use self::senders::{Archived, CorrectionView};
 use self::sql::{Row, Value, params};
+pub use self::steps::Taken;
+pub use self::tallies::Tally;
 pub use self::timers::TimerView;
 pub use self::view::{ActionView, MessageState, MessageView, Overview};
 use crate::evidence::entry::Fact;
@@ -111,7 +127,7 @@ impl Store {
     async fn begin(&self, now: DateTime<Utc>) -> Result<Transaction<'_>> {
         // A deferred SQLite transaction that reads and then writes can fail at once, without waiting.
         let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
-        let db = self.writer.begin_with(statement).await.context("cannot write to the database")?;
+        let db = sql::answer(self.writer.begin_with(statement), "cannot write to the database").await?;
         Ok(Transaction { store: self, db, now, facts: Vec::new() })
     }
 }
@@ -121,7 +137,9 @@ async fn persist<T, F: Future<Output = Result<T>>>(finish: impl Fn() -> F) -> Re
     let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
     loop {
         match finish().await {
-            Err(error) if !error.is::<LeaseLost>() && tokio::time::Instant::now() < deadline => {
+            Err(error)
+                if !error.is::<LeaseLost>() && !error.is::<Damaged>() && tokio::time::Instant::now() < deadline =>
+            {
                 tracing::warn!("cannot record finished work yet: {error:#}");
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
@@ -175,7 +193,7 @@ impl Transaction<'_> {
             }
             self.append_facts().await?;
         }
-        self.db.commit().await.context("the database could not commit")?;
+        sql::answer(self.db.commit(), "the database could not commit").await?;
         if recorded {
             self.store.commits.send_replace(());
         }

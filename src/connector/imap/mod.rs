@@ -19,6 +19,7 @@ use tokio::sync::Mutex;
 
 use self::folders::Folders;
 use self::session::{Access, Session};
+pub use self::transport::try_token;
 use super::history::History;
 use super::intake::Account;
 use super::net::smtp::Smtp;

@@ -30,7 +30,11 @@ pub struct Postgres {
 
 impl Postgres {
     pub fn start() -> Self {
-        let server = Self { home: Home::new("postgres"), port: Port::reserve() };
+        Self::start_in(Home::new("postgres"))
+    }
+
+    pub fn start_in(home: Home) -> Self {
+        let server = Self { home, port: Port::reserve() };
         let settings = ["--auth=trust", "--username=postroom", "--encoding=UTF8", "--no-locale", "--no-sync"];
         run(server.tool("initdb").args(settings));
         let options = format!("-h 127.0.0.1 -p {} -k ''", server.port.number);
