@@ -234,7 +234,8 @@ impl Terminal {
         let store = &self.postroom.store;
         let wants_words = store.wants_words(&request.id).await?;
         let settled_elsewhere = async {
-            while store.approval(&request.id).await?.is_some_and(|it| it.at(Utc::now()).state == ApprovalState::Pending) {
+            while store.approval(&request.id).await?.is_some_and(|it| it.at(Utc::now()).state == ApprovalState::Pending)
+            {
                 tokio::time::sleep(Duration::from_millis(500)).await;
             }
             eprintln!("\nIt no longer waits for you.");

@@ -119,7 +119,8 @@ pub struct Flags {
 
 impl McpConfig {
     pub(super) fn read(document: &mut Document<'_>, folder: &Path) -> Result<Self, ConfigError> {
-        let read = document.named_list("mcp", |table| Ok(table.finish::<ServerConfig>(ServerConfig::check)?.placed(folder)));
+        let read =
+            document.named_list("mcp", |table| Ok(table.finish::<ServerConfig>(ServerConfig::check)?.placed(folder)));
         Ok(Self { servers: read?, ..Self::default() })
     }
 

@@ -27,12 +27,12 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("timers", include_str!("migrations/0003_timers.sql")),
     ("meetings", include_str!("migrations/0004_meetings.sql")),
     ("nodes", include_str!("migrations/0005_nodes.sql")),
-    ("upkeep", include_str!("migrations/0011_upkeep.sql")),
     ("llm", include_str!("migrations/0006_llm.sql")),
     ("owner", include_str!("migrations/0007_owner.sql")),
     ("strikes", include_str!("migrations/0008_strikes.sql")),
     ("agent", include_str!("migrations/0009_agent.sql")),
     ("grants", include_str!("migrations/0010_grants.sql")),
+    ("upkeep", include_str!("migrations/0011_upkeep.sql")),
 ];
 
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";

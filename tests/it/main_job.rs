@@ -10,7 +10,7 @@ use crate::support::postgres;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
 
-fn does_the_main_job(dovecot: &Dovecot, mut postroom: Postroom) {
+pub fn does_the_main_job(dovecot: &Dovecot, mut postroom: Postroom) {
     let (morning, channel, mailbox) = (Morning::new(), Receiver::start(), dovecot.mailbox());
     mailbox.deliver(morning.mails());
     mailbox.flag(INBOX, morning.free.subject(), "\\Seen");

@@ -58,6 +58,14 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
     assert_eq!(api.get(&format!("/api/approvals/{}", question["id"].as_str().unwrap())).is(200)["state"], "approved");
     go("Acknowledge", "No case is open");
 
+    go("Agent", "MCP servers");
+    browser.look("agent");
+    go("calculator", "Its arguments");
+    browser.evaluate("document.querySelector('[name=arguments]').value = ''");
+    browser.enter("arguments", r#"{"expression": "6 * 7"}"#);
+    browser.sees("42");
+    browser.look("tool");
+
     go("Timers", "No timer is set");
     browser.enter("text", "Check the backups");
     browser.enter("when", "2 hours");

@@ -55,7 +55,8 @@ fn assert_divides(postroom: &Postroom) {
 
 fn on_all_three_transports(server: [String; 2]) {
     let (mut postroom, model) = (Postroom::unconfigured(), Model::start("kimi"));
-    let stdio = json!({ "name": "sdk", "command": server[0], "args": [server[1], "stdio"], "env": { "NODE_PATH": modules() } });
+    let stdio =
+        json!({ "name": "sdk", "command": server[0], "args": [server[1], "stdio"], "env": { "NODE_PATH": modules() } });
     assert_divides(postroom.set("llm", model.table()).set("mcp", [stdio]));
 
     for transport in ["http", "sse"] {
@@ -132,9 +133,12 @@ fn the_python_sdks_client_lists_and_calls_postrooms_tools_in_both_eras() {
     let maildir = Maildir::create();
     maildir.deliver([&Mail::new("stranger@example.net", "Note", "The parcel is in the shed.")]);
     let mut postroom = Postroom::watching(maildir.source());
-    postroom.set("http", json!({ "listen": "127.0.0.1:0", "tokens": [{ "token": "mcp-secret", "scope": "mcp" }] })).once();
+    postroom
+        .set("http", json!({ "listen": "127.0.0.1:0", "tokens": [{ "token": "mcp-secret", "scope": "mcp" }] }))
+        .once();
     let daemon = postroom.start();
-    let (url, config) = (format!("http://{}/mcp", daemon.address), postroom.path("postroom.toml").display().to_string());
+    let (url, config) =
+        (format!("http://{}/mcp", daemon.address), postroom.path("postroom.toml").display().to_string());
     let calls = json!([["read_message", { "id": 1 }], ["archive_message", { "id": 1 }]]).to_string();
     for server in [vec![url.as_str(), "mcp-secret"], vec![env!("CARGO_BIN_EXE_postroom"), "mcp", "--config", &config]] {
         for (mode, version) in [("auto", "2026-07-28"), ("legacy", "2025-11-25")] {
@@ -142,7 +146,11 @@ fn the_python_sdks_client_lists_and_calls_postrooms_tools_in_both_eras() {
             client.arg(format!("{SCRIPTS}/sdk_client.py")).arg(mode).arg(&calls).args(&server);
             let said: Value = serde_json::from_str(&run(client.current_dir(postroom.path("")))).unwrap();
             let (read, archived) = (&said["results"][0], &said["results"][1]);
-            assert_eq!(json!([said["version"], read["error"], archived["error"]]), json!([version, false, true]), "{said}");
+            assert_eq!(
+                json!([said["version"], read["error"], archived["error"]]),
+                json!([version, false, true]),
+                "{said}"
+            );
             assert!(said["tools"].as_array().unwrap().contains(&json!("request_admin_approval")));
             assert!(read["text"].as_str().unwrap().contains("in the shed"));
             assert!(archived["text"].as_str().unwrap().contains("waits for the approval"));

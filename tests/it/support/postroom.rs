@@ -44,6 +44,7 @@ pub struct Postroom {
     pub deadline: Duration,
     /// The most memory that one command may allocate, in bytes.
     pub memory: u64,
+    pub program: PathBuf,
     /// What each command reads on standard input.
     pub input: String,
 }
@@ -61,7 +62,16 @@ impl Postroom {
             config["database"] = super::postgres::create_database().into();
         }
         let folder = TempDir::with_prefix("postroom-").unwrap();
-        Self { folder, config, environment: Vec::new(), deadline: 2 * PATIENCE, memory: 2 << 30, input: String::new() }
+        let program = env!("CARGO_BIN_EXE_postroom").into();
+        Self {
+            folder,
+            config,
+            program,
+            environment: Vec::new(),
+            deadline: 2 * PATIENCE,
+            memory: 2 << 30,
+            input: String::new(),
+        }
     }
 
     pub fn watching(source: Entry) -> Self {
@@ -117,7 +127,8 @@ impl Postroom {
         let child = Command::new("setpriv")
             .args(["--pdeathsig", "KILL", "prlimit", "--core=0", &format!("--data={}", self.memory)])
             // So that a limit on the size of files acts as a full disk does.
-            .args(["env", "--ignore-signal=XFSZ", env!("CARGO_BIN_EXE_postroom")])
+            .args(["env", "--ignore-signal=XFSZ"])
+            .arg(&self.program)
             .args(arguments)
             .current_dir(self.folder.path())
             .env_clear()

@@ -80,9 +80,7 @@ fn there_is_no_network_unless_it_is_given_and_never_a_local_socket() {
     let mut postroom = allowed();
     let (tcp, path) = (TcpListener::bind("127.0.0.1:0").unwrap(), postroom.path("socket"));
     let _local = UnixListener::bind(&path).unwrap();
-    let connect = |family: &str, to: String| {
-        json!({ "code": format!("import socket\nsocket.socket(socket.{family}).connect({to})") })
-    };
+    let connect = |family: &str, to: String| json!({ "code": format!("import socket\nsocket.socket(socket.{family}).connect({to})") });
     let over_tcp = connect("AF_INET", format!("('127.0.0.1', {})", tcp.local_addr().unwrap().port()));
     postroom.tool_fails("code_interpreter", over_tcp.clone(), "PermissionError");
     postroom.set("workspace", json!({ "network": true })).tool("code_interpreter", over_tcp);
@@ -96,7 +94,8 @@ fn a_command_ends_with_its_children_at_its_deadline_or_its_own_end() {
     postroom.tool_fails("execute_command", shell("setsid true"), "not permitted");
 
     let hung = json!({ "command": "sleep 600 & echo $$ $! > pids; echo begun; wait", "timeout_seconds": 3 });
-    let failure = postroom.tool_fails("execute_command", hung, "deadline of 3s, and may have done part of its work\nbegun");
+    let failure =
+        postroom.tool_fails("execute_command", hung, "deadline of 3s, and may have done part of its work\nbegun");
     assert_eq!(failure["unknown"], true);
     wait_until_ended(&read_text(&postroom.path("data/workspace/pids")));
 }

@@ -22,7 +22,8 @@ fn a_file_is_written_added_to_listed_and_read_in_pages() {
     let long = format!("a{}", "订".repeat(9000));
     postroom.tool("write_file", json!({ "path": "notes/2027/a.md", "content": "to be replaced".repeat(3000) }));
     postroom.tool("write_file", json!({ "path": "notes/2027/a.md", "content": long }));
-    postroom.tool("write_file", json!({ "path": postroom.path("work/notes/2027/a.md"), "content": "!", "append": true }));
+    postroom
+        .tool("write_file", json!({ "path": postroom.path("work/notes/2027/a.md"), "content": "!", "append": true }));
     assert_eq!(postroom.tool("read_file", json!({ "path": "." })), "notes/");
 
     let first = postroom.tool("read_file", json!({ "path": "notes/../notes/2027/a.md" }));

@@ -144,13 +144,16 @@ fn a_flag_or_a_variable_turns_every_server_off() {
 fn both_http_transports_are_tried_with_the_headers_and_the_credential_stays_with_its_host() {
     let (server, other) = (Receiver::start(), Receiver::start());
     let stream = format!("event: endpoint\ndata: {}\n\n", other.url("/messages"));
-    server.answer_with(move |request| if request.method == "GET" { (200, stream.clone()) } else { (405, String::new()) });
+    server
+        .answer_with(move |request| if request.method == "GET" { (200, stream.clone()) } else { (405, String::new()) });
     let entry = json!({ "url": server.url("/sse"), "token": "shop-secret", "headers": { "X-Team": "desk" } });
     let postroom = using(json!([entry]));
     postroom.run(&["tools", "list"]).exits(0).says("an endpoint on another host");
     let requests = server.requests();
     assert_eq!([requests[0].method.as_str(), requests[1].method.as_str()], ["GET", "POST"]);
-    assert!(requests.iter().all(|it| [it.header("authorization"), it.header("x-team")] == ["Bearer shop-secret", "desk"]));
+    assert!(
+        requests.iter().all(|it| [it.header("authorization"), it.header("x-team")] == ["Bearer shop-secret", "desk"])
+    );
     assert!(other.requests().is_empty());
 }
 

@@ -98,7 +98,8 @@ fn only_the_operator_makes_an_approver_and_it_cannot_answer_itself() {
     let (postroom, _maildir) = with_a_mail();
     let (mut client, mut approver) = (Client::start(&postroom, &[]), Client::start(&postroom, &["--approver"]));
     let ask = |client: &mut Client| client.call("request_admin_approval", json!({ "question": "Refund it?" }));
-    let answer = |client: &mut Client, id: &str| client.call("respond_to_request", json!({ "id": id, "approve": true }));
+    let answer =
+        |client: &mut Client, id: &str| client.call("respond_to_request", json!({ "id": id, "approve": true }));
     let (theirs, its_own) = (awaited(ask(&mut client)), awaited(ask(&mut approver)));
     assert!(answer(&mut client, &theirs).unwrap_err().contains("only an MCP client that is an approver"));
     assert!(answer(&mut approver, &its_own).unwrap_err().contains("its own request"));
@@ -116,11 +117,11 @@ fn over_http_a_token_opens_only_mcp_and_every_effect_needs_approval() {
         let api = Api::with_token(&daemon, &format!("secret-of-{scope}.")).header("Content-Type", "application/json");
         api.header("Accept", "application/json, text/event-stream")
     });
-    let request = |name: &str, arguments: Value| {
-        json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": name, "arguments": arguments } })
-    };
+    let request = |name: &str, arguments: Value| json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": { "name": name, "arguments": arguments } });
     let archive = request("archive_message", json!({ "id": 1 }));
-    for (api, status) in [(&Api::anonymous(&daemon), 401), (&events, 403), (&client.header("Origin", "http://127.0.0.1:1"), 403)] {
+    for (api, status) in
+        [(&Api::anonymous(&daemon), 401), (&events, 403), (&client.header("Origin", "http://127.0.0.1:1"), 403)]
+    {
         assert_eq!(api.post("/mcp", archive.clone()).status, status);
     }
     for api in [&client, &approver] {
