@@ -60,3 +60,17 @@ fn chat_remembers_counts_resets_and_quits() {
     let remembered: Vec<_> = scene.model.requests().iter().map(|asked| asked.mentions("Bramble")).collect();
     assert_eq!(remembered, [true, true, false]);
 }
+
+#[test]
+fn erase_removes_what_a_run_has_read_and_said_of_a_person() {
+    use crate::support::mail::{CUSTOMER, Mail};
+    let (mut scene, maildir) = (Scene::new(), crate::support::maildir::Maildir::create());
+    maildir.deliver([&Mail::complaint("Zq7marker")]);
+    scene.postroom.add("source", maildir.source()).once();
+    scene.model.queue([Answer::call("read_message", json!({ "id": 1 })), Answer::text("It is about Zq7marker.")]);
+    scene.postroom.run(&["ask", "What is the first mail about?"]).exits(0).says("Zq7marker");
+    scene.postroom.run(&["erase", CUSTOMER]).exits(0);
+    for file in crate::support::files_in(&scene.postroom.path("data")) {
+        assert!(!crate::support::read_text(&file).contains("Zq7marker"), "{}", file.display());
+    }
+}
