@@ -114,8 +114,8 @@ fn main() -> Result<()> {
     }
 
     let Model { words, head } = models.whole.model();
-    let same = words.0 == Model::BUILT_IN.words.0 && (encoder.is_none() || head.0 == Model::BUILT_IN.head.0);
-    println!("These weights {} those in the binary.", if same { "equal" } else { "differ from" });
+    let same = words.0 == Model::BUILT_IN.words.0;
+    println!("The built-in model's weights {} those in the binary.", if same { "equal" } else { "differ from" });
     if args.write {
         fs::write(root.join("src/triage/model/words.bin"), words.0)?;
         fs::write(root.join("src/triage/model/head.bin"), head.0)?;

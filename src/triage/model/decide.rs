@@ -3,7 +3,7 @@
 use super::weights::PerLabel;
 use crate::triage::judgement::Reading;
 use crate::triage::phrases::Topic;
-use crate::verdict::Label;
+use crate::verdict::{Label, Stage};
 
 /// Less than even, since a missed complaint costs more than a false alarm. It needs some word of trouble, or every
 /// terse remark that the model cannot place would reach it.
@@ -29,7 +29,7 @@ pub struct Decision {
     pub closest: (Label, f32),
 }
 
-pub fn decide([meeting, complaint, marketing, _]: PerLabel, reading: &Reading) -> Decision {
+pub fn decide([meeting, complaint, marketing, _]: PerLabel, stage: Stage, reading: &Reading) -> Decision {
     let Reading { new, matches, signals, has_order_id } = *reading;
     let mailing = signals.bulk.is_some() && !signals.discussion;
     let buyer = has_order_id || matches.score(Topic::Buyer) > 0.0;
@@ -37,7 +37,9 @@ pub fn decide([meeting, complaint, marketing, _]: PerLabel, reading: &Reading) -
     // A mailing's webinar asks nobody in particular.
     let (meeting, marketing) = if mailing { (0.0, marketing + meeting) } else { (meeting, marketing) };
     let (meeting, complaint) = if signals.automated.is_some() { (0.0, 0.0) } else { (meeting, complaint) };
-    let complaint = weigh(complaint, if buyer { 1.0 } else { complaint_odds(reading) });
+    let odds = if buyer { 1.0 } else { complaint_odds(reading) };
+    // The encoder is less often misled by a grumble.
+    let complaint = weigh(complaint, if stage == Stage::Encoder { odds.sqrt() } else { odds });
     let marketing = weigh(marketing, marketing_odds(reading, mailing)).min(1.0 - complaint);
 
     let troubled = [Topic::Grievance, Topic::Fault].into_iter().any(|topic| matches.score(topic) > 0.0);
@@ -73,10 +75,10 @@ fn complaint_odds(&Reading { new, matches, signals, .. }: &Reading) -> f32 {
     let talk = new.body.len() > LONG_BYTES || new.titled_answer || signals.reply.is_some();
     match (signals.discussion, talk, customer) {
         (false, false, _) => 1.0,
-        (false, true, true) => 0.3,
-        (false, true, false) => 0.06,
-        (true, _, true) => 0.1,
-        (true, _, false) => 0.02,
+        (false, true, true) => 0.2,
+        (false, true, false) => 0.03,
+        (true, _, true) => 0.05,
+        (true, _, false) => 0.015,
     }
 }
 

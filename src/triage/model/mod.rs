@@ -40,7 +40,7 @@ impl Model<'_> {
             Some(vector) => (Stage::Encoder, self.head.logits(by_words, &features, vector)),
             None => (Stage::Model, by_words),
         };
-        let decision = decide::decide(weights::softmax(logits), reading);
+        let decision = decide::decide(weights::softmax(logits), stage, reading);
         Judgement {
             label: decision.label,
             confidence: ((f64::from(decision.confidence) * 100.0).round() / 100.0).min(SUREST),

@@ -22,7 +22,7 @@ fn verdict(headers: &str, body: &str) -> Verdict {
 fn decided(headers: &str, probabilities: PerLabel) -> (Label, bool) {
     let mut decided = None;
     classify_by(&message(headers, &"a problem, ".repeat(30)), &Context::plain(&Owner::sample()), |reading| {
-        decided = Some(decide(probabilities, reading));
+        decided = Some(decide(probabilities, Stage::Model, reading));
         super::Model::BUILT_IN.judge(reading, None)
     });
     decided.map(|decision| (decision.label, decision.archive)).unwrap()
