@@ -4,6 +4,8 @@
 //! strike, the message goes through all that its bytes can steer, and the strike is withdrawn. That involves no
 //! service, so a kill is most unlikely to fall into it several times in a row, while a crash always does.
 
+use std::sync::Once;
+
 use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
@@ -18,9 +20,12 @@ use crate::message::Unreadable;
 use crate::store::{Lease, Queued};
 use crate::triage::{self, Context, meeting};
 
+static WARM: Once = Once::new();
+
 /// Claims a batch. If that is a suspect, it has been tried.
 pub async fn claim(postroom: &Postroom, account: &AccountId) -> Result<Option<Lease<Queued>>> {
     let _alone = postroom.trying_a_suspect.lock().await;
+    WARM.call_once(|| block_in_place(|| warm_up(&postroom.config)));
     let Some(mut lease) = postroom.store.claim_messages(account, Utc::now()).await? else { return Ok(None) };
     if let [suspect @ Queued { unfinished: 1.., crashes: false, .. }] = lease.items.as_mut_slice() {
         suspect.crashes = block_in_place(|| guarded(|| rehearse(suspect, &postroom.config))).is_err();
@@ -31,7 +36,14 @@ pub async fn claim(postroom: &Postroom, account: &AccountId) -> Result<Option<Le
 
 fn rehearse(queued: &Queued, Config { owner, rules, .. }: &Config) -> Result<(), Unreadable> {
     if let Ok(message) = connector::normalise(queued.format, &queued.raw) {
-        let context = Context { owner, rules, standing: Default::default(), flagged: queued.flagged, own_mail: false };
+        let context = Context {
+            owner,
+            rules,
+            standing: Default::default(),
+            flagged: queued.flagged,
+            own_mail: false,
+            vector: None,
+        };
         let (mut verdict, now) = (triage::classify(&message, &context), Utc::now());
         if let Some(asked) = meeting::read(&message, &mut verdict, owner, now) {
             asked.answer(&Ok(Vec::new()), &Standing::Current(Default::default()), owner, now);
@@ -40,4 +52,17 @@ fn rehearse(queued: &Queued, Config { owner, rules, .. }: &Config) -> Result<(),
         }
     }
     Ok(())
+}
+
+/// Triage builds its tables on first use. Inside a try, that would take long enough for kills to fall into it.
+fn warm_up(Config { owner, rules, .. }: &Config) {
+    let context = Context { owner, rules, standing: Default::default(), flagged: false, own_mail: false, vector: None };
+    let samples: [&[u8]; 3] = [
+        include_bytes!("../cli/demo/complaint.eml"),
+        include_bytes!("../cli/demo/promotion.eml"),
+        include_bytes!("../cli/demo/invitation-free.eml"),
+    ];
+    for message in samples.into_iter().filter_map(|raw| crate::mail::parse(raw).ok()) {
+        triage::classify(&message, &context);
+    }
 }

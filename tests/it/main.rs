@@ -61,5 +61,6 @@ mod support;
 mod telegram;
 mod telegram_channel;
 mod timers;
+mod tools;
 mod triage;
 mod unipile;

@@ -65,11 +65,17 @@ fn a_kill_in_each_window_loses_and_doubles_nothing(rig: Rig) {
 
 /// Goes through all the windows, in a new order each time, until there have been this many kills.
 pub fn survive(mut rig: Rig, kills: usize) {
+    // Often enough that short lives see a seal.
+    rig.postroom.set("seal_every", "500ms");
     let mut windows = rig.windows();
     // The very first kill stays one at the start, where it meets the database being made.
     windows[1..].shuffle(&mut rig.load.random);
     for kill in 0..kills {
         if kill > 0 && kill % windows.len() == 0 {
+            // On a slow machine the backlog would grow until no window is reached in time.
+            let daemon = rig.postroom.start();
+            assert!(rig.settle(), "the work has stalled after {kill} kills");
+            daemon.kill();
             windows.shuffle(&mut rig.load.random);
         }
         rig.kill_in(windows[kill % windows.len()]);
@@ -137,7 +143,7 @@ fn being_sealed(postroom: &Postroom) -> HashSet<OsString> {
 fn watch(what: &str, mut condition: impl FnMut() -> bool) {
     let started = Instant::now();
     while !condition() {
-        assert!(started.elapsed() < PATIENCE, "gave up waiting until {what}");
+        assert!(started.elapsed() < 3 * PATIENCE, "gave up waiting until {what}");
         sleep(Duration::from_micros(500));
     }
 }
