@@ -30,6 +30,12 @@ pub fn secrets() -> Vec<Secret> {
     SECRETS.take()
 }
 
+/// For a file that is not TOML, whose relative paths start at `folder`.
+pub fn begin_in(folder: &Path) {
+    FOLDER.set(folder.to_owned());
+    SECRETS.take();
+}
+
 /// The folder of the file that is being read.
 pub fn folder() -> PathBuf {
     FOLDER.with_borrow(Clone::clone)

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::document::Document;
+use super::document::{self, Document};
 use super::environment::variable;
 use super::secret::Secret;
 use super::value::{FilePath, Period, check_secret_url};
@@ -97,8 +97,7 @@ impl ServerConfig {
 
     /// A command runs in the folder of the file that names it.
     fn placed(self, folder: &Path) -> Self {
-        let working_dir = self.working_dir.as_ref().map_or_else(|| folder.into(), |path| folder.join(&path.0));
-        Self { working_dir: Some(FilePath(working_dir)), ..self }
+        Self { working_dir: self.working_dir.or_else(|| Some(FilePath(folder.into()))), ..self }
     }
 
     fn from_json(entry: Value) -> Result<Self, String> {
@@ -154,6 +153,8 @@ impl McpConfig {
             return (Vec::new(), errors);
         }
         if let Some(file) = &self.file {
+            let folder = file.parent().unwrap_or(file);
+            document::begin_in(folder);
             let entries = entries(file).unwrap_or_else(|problem| {
                 errors.insert(FILE_VARIABLE.into(), problem);
                 Map::new()
@@ -163,9 +164,7 @@ impl McpConfig {
                     continue;
                 }
                 match shared_entry(entry) {
-                    Ok(Some(config)) => {
-                        servers.push(Named { name, config: config.placed(file.parent().unwrap_or(file)) })
-                    }
+                    Ok(Some(config)) => servers.push(Named { name, config: config.placed(folder) }),
                     Ok(None) => {}
                     Err(problem) => drop(errors.insert(name, format!("in {}: {problem}", file.display()))),
                 }

@@ -15,8 +15,11 @@ use crate::support::process::{Port, run};
 use crate::support::receiver::Receiver;
 use crate::support::{read_text, wait_until};
 
-const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/test-tools/mcp/bin/python");
 const SCRIPTS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp");
+
+fn python() -> String {
+    std::env::var("POSTROOM_TEST_MCP_PYTHON").expect("tests/run --full installs the SDK")
+}
 
 fn modules() -> String {
     std::env::var("POSTROOM_TEST_NODE_MODULES").expect("tests/run --full installs the packages")
@@ -80,7 +83,7 @@ fn on_all_three_transports(server: [String; 2]) {
 
 #[test]
 fn a_server_on_the_python_sdk_works_on_all_three_transports_and_after_its_restart() {
-    on_all_three_transports([PYTHON.into(), format!("{SCRIPTS}/sdk_server.py")]);
+    on_all_three_transports([python(), format!("{SCRIPTS}/sdk_server.py")]);
 }
 
 #[test]
@@ -142,7 +145,7 @@ fn the_python_sdks_client_lists_and_calls_postrooms_tools_in_both_eras() {
     let calls = json!([["read_message", { "id": 1 }], ["archive_message", { "id": 1 }]]).to_string();
     for server in [vec![url.as_str(), "mcp-secret"], vec![env!("CARGO_BIN_EXE_postroom"), "mcp", "--config", &config]] {
         for (mode, version) in [("auto", "2026-07-28"), ("legacy", "2025-11-25")] {
-            let mut client = Command::new(PYTHON);
+            let mut client = Command::new(python());
             client.arg(format!("{SCRIPTS}/sdk_client.py")).arg(mode).arg(&calls).args(&server);
             let said: Value = serde_json::from_str(&run(client.current_dir(postroom.path("")))).unwrap();
             let (read, archived) = (&said["results"][0], &said["results"][1]);
