@@ -230,7 +230,8 @@ fn start(cli: Cli) -> Result<Exit> {
     if !matches!(command, Command::Demo(_)) {
         cli.overrides.apply(&mut config)?;
     }
-    logging::install(matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
+    let serves = matches!(&command, Command::Demo(args) if args.serve);
+    logging::install(serves || matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
     tls::install_provider();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let exit = runtime.block_on(execute(command, &cli.overrides, config, Output { json: cli.json }));

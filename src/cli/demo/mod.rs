@@ -33,7 +33,7 @@ pub struct Args {
     dir: Option<PathBuf>,
     /// Then keep running, with the console on the demo's data
     #[arg(long)]
-    serve: bool,
+    pub serve: bool,
     /// The console's port [default: 8000, or any that is free]
     #[arg(long, requires = "serve")]
     port: Option<u16>,
