@@ -35,7 +35,7 @@ pub struct AddArgs {
     #[arg(long, group = "when", value_name = "TIME")]
     at: Option<String>,
     /// Once, after a span such as 20m
-    #[arg(long = "in", group = "when", value_name = "SPAN")]
+    #[arg(long = "in", visible_alias = "after", group = "when", value_name = "SPAN")]
     after: Option<String>,
     /// Repeatedly, at an interval such as 2h
     #[arg(long, group = "when", value_name = "SPAN")]

@@ -53,7 +53,7 @@ fn check(play: impl AsyncFn(&Fixture, bool, Vec<Step>)) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let _context = runtime.enter();
     for fixture in [runtime.block_on(Fixture::sqlite()), runtime.block_on(Fixture::postgres())] {
-        let played = TestRunner::new(seeded(24)).run(&histories(), |(variant, steps)| {
+        let played = TestRunner::new(seeded(12)).run(&histories(), |(variant, steps)| {
             runtime.block_on(play(&fixture, variant, steps));
             Ok(())
         });

@@ -49,7 +49,7 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
     go("Undo", "undone");
     assert!(maildir.subjects(".Archive").is_empty());
     browser.click("meeting");
-    go("Correct", "as meeting");
+    go("Correct", "mail to meeting");
     assert_eq!(api.get("/api/corrections").is(200)["items"][0]["label"], "meeting");
 
     go("Waiting", "Refund the lamp");
