@@ -31,6 +31,8 @@ pub struct AgentConfig {
     max_tokens: Option<NonZeroU64>,
     max_result: Option<Bytes>,
     context_tokens: Option<NonZeroU64>,
+    /// Take no answer in plain text from a run that has called no tool.
+    pub require_tool_call: bool,
     pub idle_after: Option<Period>,
     /// As `slack:ID` and `telegram:ID`.
     #[serde(deserialize_with = "one_or_more")]

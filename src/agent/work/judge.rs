@@ -66,15 +66,21 @@ impl Work<'_> {
         let text = answer.text.trim();
         let call_as_text = text.contains("<tool_call>")
             || text.starts_with('{') && text.contains("\"name\"") && text.contains("\"arguments\"");
+        // A model that cannot call tools still talks, so one that has talked nonsense has to show that it can.
+        let must_call = self.progress.corrections > 0 || self.postroom.config.agent.require_tool_call;
         if answer.cut_off {
             Err("it was cut off at the limit of tokens")
         } else if text.is_empty() {
             Err("it is empty")
         } else if call_as_text {
             Err("it writes a call as text instead of making it")
+        } else if text.contains("<status>") && text.contains(" of at most ") {
+            Err("it only repeats the prompt")
         } else if self.run.handoff.is_some() {
             let report = prompt::json_in::<Report>(text).and_then(|report| serde_json::to_string(&report).ok());
             report.ok_or("it is not the JSON object with `status` and `result`")
+        } else if must_call && self.progress.metrics.tool_calls_count == 0 {
+            Err("it must come through the tool final_answer")
         } else {
             Ok(text.into())
         }

@@ -109,6 +109,21 @@ fn a_model_that_is_busy_is_asked_again_and_one_that_is_of_no_use_fails_cleanly()
 }
 
 #[test]
+fn a_model_in_doubt_has_to_show_that_it_can_call_a_tool() {
+    let scene = Scene::new();
+    scene.model.answer_with(|asked| match asked.mentions("cannot be used") {
+        false => Answer::text(asked.user_texts().concat()),
+        true => Answer::text("It is 7."),
+    });
+    assert_eq!(scene.ask("Work it out", 1)["ending"], "unusable");
+    assert!(scene.last_request().mentions("only repeats the prompt"));
+
+    let scene = Scene::new().with(json!({ "require_tool_call": true }));
+    scene.model.queue([Answer::text("It is 7."), call("final_answer", json!({ "answer": "It is 8." }))]);
+    assert_eq!(scene.ask("Work it out", 0)["final_answer"], "It is 8.");
+}
+
+#[test]
 fn reflection_goes_on_until_the_least_score_and_then_gives_up() {
     let scene = Scene::new().with(json!({ "min_score": 8 }));
     let grade =
