@@ -68,7 +68,7 @@ mod tests {
             ("[x]\r\nmode = 'act'\r\n", "mode = \"shadow\"\r\n[x]\r\nmode = 'act'\r\n"),
             ("#:schema s.json\n[x]", "#:schema s.json\nmode = \"shadow\"\n[x]"),
         ] {
-            let saves: [&dyn Fn(&str) -> Vec<u8>; 3] = [&|it| it.into(), &|it| format!("\u{feff}{it}").into(), &utf16];
+            let saves: [&dyn Fn(&str) -> _; 3] = [&|it| Vec::from(it), &|it| format!("\u{feff}{it}").into(), &utf16];
             for save in saves {
                 assert_eq!(with_mode(&save(before), Mode::Shadow), Some(save(after)), "{before}");
             }

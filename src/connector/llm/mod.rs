@@ -153,7 +153,6 @@ impl Llm {
     }
 
     /// Another model of the same provider.
-    #[allow(dead_code, reason = "triage asks one model; this is for agents")]
     pub fn with_model(&self, model: &str) -> Self {
         Self::new(&self.config.with_model(model))
     }

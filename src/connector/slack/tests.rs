@@ -69,7 +69,8 @@ fn a_reply_shares_its_parents_thread_and_is_answered_there() {
         "type": "message", "subtype": "file_share", "channel": "C1", "ts": "18.000200", "thread_ts": "17.000100",
         "files": [{ "name": "box.jpg" }],
     }));
-    assert_eq!((&parent.thread, &parent.chat), (&reply.thread, &reply.chat));
+    let place = |message: &Message| (message.thread.clone(), message.chat.clone().unwrap().conversation);
+    assert_eq!(place(&parent), place(&reply));
     assert_eq!(parent.from.unwrap().address, "slack:U1");
     assert_eq!(parent.link.unwrap(), "https://slack.com/archives/C1/p17000100");
     assert_eq!(reply.link.unwrap(), "https://slack.com/archives/C1/p18000200?thread_ts=17.000100&cid=C1");
