@@ -153,7 +153,8 @@ fn payloads() {
     ];
     run(&samples.map(|sample| sample.to_string()), JSON_WORDS, |raw| {
         let formats = [Format::Github, Format::Slack, Format::Telegram, Format::Unipile, Format::Event];
-        let read: Vec<_> = formats.into_iter().flat_map(|format| normalise(format, raw)).map(|it| handle(&it)).collect();
+        let read: Vec<_> =
+            formats.into_iter().flat_map(|format| normalise(format, raw)).map(|it| handle(&it)).collect();
         !read.is_empty()
     });
 }

@@ -9,6 +9,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::error::{Error, Result};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+/// Room for this much is made at once, uncharged.
+const USUAL: u64 = 32 << 10;
 
 /// `budget` counts bytes. They are charged as they arrive, so merely announcing a large body takes none from others.
 pub async fn read(mut body: Body, limit: usize, budget: &Semaphore) -> Result<(Vec<u8>, SemaphorePermit<'_>)> {
@@ -17,7 +19,7 @@ pub async fn read(mut body: Body, limit: usize, budget: &Semaphore) -> Result<(V
     }
     let charge = |bytes: usize| budget.try_acquire_many(bytes as u32).map_err(|_| Error::Busy);
     let reading = async {
-        let (mut bytes, mut held) = (Vec::new(), charge(0)?);
+        let (mut bytes, mut held) = (Vec::with_capacity(USUAL.min(body.size_hint().lower()) as usize), charge(0)?);
         while let Some(frame) = body.frame().await {
             let Ok(chunk) = frame.map_err(|_| Error::malformed("the body broke off"))?.into_data() else { continue };
             if bytes.len() + chunk.len() > limit {

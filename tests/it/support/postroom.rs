@@ -62,7 +62,8 @@ impl Postroom {
             config["database"] = super::postgres::create_database().into();
         }
         let folder = TempDir::with_prefix("postroom-").unwrap();
-        let program = env!("CARGO_BIN_EXE_postroom").into();
+        // The variable lets the same tests try a release build.
+        let program = std::env::var_os("POSTROOM_TEST_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_postroom").into()).into();
         Self {
             folder,
             config,

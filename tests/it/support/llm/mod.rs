@@ -2,6 +2,7 @@
 //! as it is scripted, and records each request.
 
 // The library's own tests include this module too, and each side uses only a part.
+#![allow(dead_code)]
 
 mod rules;
 mod wire;
