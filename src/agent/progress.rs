@@ -29,6 +29,8 @@ pub struct Progress {
     pub in_doubt: Vec<(String, Value)>,
     pub counts: BTreeMap<String, u64>,
     pub answer: Option<Proposal>,
+    /// As the latest `Step::Thought` says.
+    pub blind: bool,
     pub thinking: bool,
     pub waiting: bool,
     /// The model's failures since it last answered.
@@ -58,7 +60,8 @@ impl Progress {
         (self.thinking, self.waiting) = (matches!(step, Step::Thinking { .. }), matches!(step, Step::Waiting { .. }));
         match step.clone() {
             Step::Started { remembered, marked } => (self.remembered, self.marked) = (Some(remembered), marked),
-            Step::Thought { iteration, text, tool_calls, echo, cut_off, usage, millis } => {
+            Step::Thought { iteration, text, tool_calls, echo, cut_off, blind, usage, millis } => {
+                self.blind = blind;
                 self.spend(usage, millis);
                 self.metrics.iterations = iteration;
                 self.answer = tool_calls.is_empty().then(|| Proposal { text: text.clone(), cut_off, passed: false });

@@ -230,6 +230,8 @@ pub enum Step {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         echo: Option<Echo>,
         cut_off: bool,
+        /// By the provider's count of tokens, the model was not shown its tools.
+        blind: bool,
         usage: Usage,
         millis: u64,
     },

@@ -161,7 +161,8 @@ impl<'a> Work<'a> {
         let tools: Vec<_> = tools
             .map(|spec| ToolSpec { name: spec.name, description: spec.description, parameters: spec.parameters })
             .collect();
-        let fixed = prompt::tokens(&system) + prompt::tokens(&serde_json::to_string(&tools)?);
+        let tool_tokens = prompt::tokens(&serde_json::to_string(&tools)?);
+        let fixed = prompt::tokens(&system) + tool_tokens;
         let mut turns = self.turns(self.limits.context_tokens.saturating_sub(fixed)).await?;
         let overview = store.overview(&config.source_names(), Utc::now()).await?;
         let status = prompt::status(&self.progress, &self.limits, &overview, &config.owner, Utc::now());
@@ -169,6 +170,7 @@ impl<'a> Work<'a> {
             Some(Turn::User { text }) => *text += &format!("\n\n{status}"),
             _ => turns.push(Turn::user(status)),
         }
+        let text_tokens = prompt::tokens(&system) + prompt::tokens(&prompt::transcript(&turns));
         let request = Request { system, turns, tools, ..Request::default() };
         Ok(self
             .consult(profile, &request, |completion, millis| {
@@ -178,7 +180,10 @@ impl<'a> Work<'a> {
                 }
                 tool_calls.truncate(MAX_CALLS_PER_TURN);
                 let (iteration, cut_off) = (self.progress.metrics.iterations + 1, stop == Stop::Length);
-                Ok(Step::Thought { iteration, text, tool_calls, echo, cut_off, usage, millis })
+                // A local server drops the tools in silence when the model's template has no place for them.
+                let blind =
+                    tool_tokens > 2 * text_tokens && (text_tokens / 2..=text_tokens * 3 / 2).contains(&usage.input);
+                Ok(Step::Thought { iteration, text, tool_calls, echo, cut_off, blind, usage, millis })
             })
             .await)
     }

@@ -66,8 +66,9 @@ impl Work<'_> {
         let text = answer.text.trim();
         let call_as_text = text.contains("<tool_call>")
             || text.starts_with('{') && text.contains("\"name\"") && text.contains("\"arguments\"");
-        // A model that cannot call tools still talks, so one that has talked nonsense has to show that it can.
-        let must_call = self.progress.corrections > 0 || self.postroom.config.agent.require_tool_call;
+        // A model that cannot call tools still talks, so one that is in doubt has to show that it can.
+        let in_doubt = self.progress.corrections > 0 || self.progress.blind;
+        let must_call = in_doubt || self.postroom.config.agent.require_tool_call;
         if answer.cut_off {
             Err("it was cut off at the limit of tokens")
         } else if text.is_empty() {

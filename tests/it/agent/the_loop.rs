@@ -118,6 +118,14 @@ fn a_model_in_doubt_has_to_show_that_it_can_call_a_tool() {
     assert_eq!(scene.ask("Work it out", 1)["ending"], "unusable");
     assert!(scene.last_request().mentions("only repeats the prompt"));
 
+    // This server drops the tools, and so counts only the messages.
+    scene.model.answer_with(|asked| {
+        let usage = json!({ "prompt_tokens": asked.body["messages"].to_string().len() / 4, "completion_tokens": 5 });
+        let choice = json!({ "message": { "role": "assistant", "content": "It is 7." }, "finish_reason": "stop" });
+        Answer::Raw(200, json!({ "choices": [choice], "usage": usage }).to_string())
+    });
+    assert_eq!(scene.ask("Work it out", 1)["ending"], "unusable");
+
     let scene = Scene::new().with(json!({ "require_tool_call": true }));
     scene.model.queue([Answer::text("It is 7."), call("final_answer", json!({ "answer": "It is 8." }))]);
     assert_eq!(scene.ask("Work it out", 0)["final_answer"], "It is 8.");
