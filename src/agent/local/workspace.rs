@@ -203,7 +203,7 @@ fn explain(error: Errno) -> anyhow::Error {
     match error {
         Errno::EXDEV => anyhow!("the path leads out of the workspace; give one inside it, such as notes/today.md"),
         Errno::ENOENT => anyhow!("there is no such file in the workspace; read_file lists a folder, such as `.`"),
-        Errno::ENOSYS => anyhow!("the workspace needs Linux 5.6 or later"),
+        Errno::ENOSYS => anyhow!("the workspace needs Linux 5.6 or later, and no RestrictSUIDSGID under systemd"),
         other => anyhow!("cannot open it: {}", other.desc()),
     }
 }

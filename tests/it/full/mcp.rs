@@ -50,8 +50,8 @@ impl Drop for Listening {
 }
 
 fn assert_divides(postroom: &Postroom) {
-    let tools = postroom.tools("sdk_");
-    assert_eq!((tools.len(), &tools[0]["parameters"]["required"]), (1, &json!(["a", "b"])));
+    let tools = postroom.json(&["tools", "list"]).exits(0).says("sdk_divide").lines();
+    assert_eq!(tools.last().unwrap()["parameters"]["required"], json!(["a", "b"]));
     assert_eq!(postroom.tool("sdk_divide", json!({ "a": 42, "b": 6 })), "商 7");
     postroom.tool_fails("sdk_divide", json!({ "a": 1, "b": 0 }), "Nothing divides by zero.");
 }
