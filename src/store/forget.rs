@@ -7,7 +7,7 @@ use aho_corasick::AhoCorasick;
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 
-use super::sql::{self, json, params};
+use super::sql::{self, Row, json, params};
 use super::{Store, Transaction};
 use crate::action::{Action, ActionState, Skip};
 use crate::case::Actor;
@@ -72,6 +72,10 @@ impl Store {
                 .await?;
         }
         tx.run("DELETE FROM corrections WHERE from_address = $1", params![person.as_str()]).await?;
+        // A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
+        let sql = "UPDATE approvals SET question = $2, answer = NULL
+            WHERE message IS NULL AND state <> 'pending' AND replace(lower(question), $1, '') <> lower(question)";
+        tx.run(sql, params![person.as_str(), ERASED]).await?;
         tx.erase_notifications(&person).await?;
         tx.commit().await?;
         self.overwrite_free_space().await
@@ -101,7 +105,7 @@ impl Store {
         }
         for root in &touched {
             let sql = "SELECT id FROM runs WHERE root = $1 OR root IN (SELECT root FROM runs
-                WHERE conversation IN (SELECT conversation FROM runs WHERE id = $1))";
+                WHERE conversation IN (SELECT conversation FROM runs WHERE root = $1))";
             for row in self.read(sql, params![root]).await? {
                 let run: RunId = row.parse("id")?;
                 self.cancel_run(&run, Actor::Operator, now).await?;
@@ -111,6 +115,11 @@ impl Store {
                 tx.run(sql, params![&run, ERASED]).await?;
                 let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
                 tx.run(sql, params![&run, ERASED]).await?;
+                // Its answer is filed under the operator's message, and need not name the person.
+                let sql = r#"SELECT id, action FROM actions WHERE message = (SELECT message FROM runs WHERE id = $1)
+                    AND (kind = 'reply' OR action LIKE '%"kind":"answer"%')"#;
+                let answers = tx.run(sql, params![&run]).await?;
+                tx.erase_words(answers).await?;
                 tx.commit().await?;
             }
         }
@@ -161,12 +170,20 @@ impl Transaction<'_> {
     /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
     async fn erase_notifications(&mut self, person: &str) -> Result<()> {
         let sql = r#"SELECT id, action FROM actions WHERE (message IS NULL OR action LIKE '%"kind":"answer"%')
-            AND (state = 'done' OR replace(lower(action), $1, '') <> lower(action))"#;
-        for row in self.run(sql, params![person]).await? {
-            let mut action = row.json("action")?;
+            AND (state IN ('done', 'skipped', 'shadow') OR replace(lower(action), $1, '') <> lower(action))"#;
+        let rows = self.run(sql, params![person]).await?;
+        self.erase_words(rows).await
+    }
+
+    /// Each row has an action's `id` and `action`.
+    async fn erase_words(&mut self, rows: Vec<Row>) -> Result<()> {
+        for row in rows {
+            let mut action: Action = row.json("action")?;
             if let Action::Alert { notification } | Action::Notify { notification } = &mut action {
                 (notification.subject, notification.summary) = (ERASED.into(), ERASED.into());
                 (notification.from, notification.mail) = (None, None);
+            } else if let Action::Reply { text, .. } = &mut action {
+                *text = ERASED.into();
             }
             self.run("UPDATE actions SET action = $2 WHERE id = $1", params![row.get::<String>("id")?, json(&action)?])
                 .await?;
