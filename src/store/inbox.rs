@@ -181,7 +181,7 @@ impl Store {
 }
 
 /// A damaged copy may claim any length, so that is checked before room is made for it.
-fn unpack(lz4: &[u8], size: u64) -> Option<Vec<u8>> {
+pub(super) fn unpack(lz4: &[u8], size: u64) -> Option<Vec<u8>> {
     let (length, block) = lz4_flex::block::uncompressed_size(lz4).ok().filter(|(length, _)| *length as u64 <= size)?;
     lz4_flex::decompress(block, length).ok()
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 
+use super::inbox::unpack;
 use super::sql::params;
 use super::{MessageState, MessageView, Store};
 use crate::action::{Action, ActionKind, Place};
@@ -87,9 +88,10 @@ impl Store {
 
     /// None once its bytes are no longer kept, or are damaged.
     pub async fn original(&self, id: &MessageId) -> Result<Option<Original>> {
-        let sql = "SELECT m.place, b.format, b.lz4 FROM messages m JOIN bodies b ON b.seq = m.seq WHERE m.id = $1";
+        let sql =
+            "SELECT m.place, m.size, b.format, b.lz4 FROM messages m JOIN bodies b ON b.seq = m.seq WHERE m.id = $1";
         let Some(row) = self.read(sql, params![id]).await?.pop() else { return Ok(None) };
-        let Ok(raw) = lz4_flex::decompress_size_prepended(&row.get::<Vec<u8>>("lz4")?) else { return Ok(None) };
+        let Some(raw) = unpack(&row.get::<Vec<u8>>("lz4")?, row.count("size")?) else { return Ok(None) };
         Ok(Some(Original { format: row.parse("format")?, raw, place: row.maybe_json("place")? }))
     }
 
