@@ -1,8 +1,8 @@
 //! Finding the message that crashes the process, without blaming one that was only in hand at a kill.
 //!
 //! A message whose claim was never finished is a suspect. Suspects are tried one at a time: the claim records a
-//! strike, the message goes through all that its bytes can steer, and the strike is withdrawn. That involves no
-//! service, so a kill is most unlikely to fall into it several times in a row, while a crash always does.
+//! strike, the message goes through all that its bytes can steer, and the strike is withdrawn. That takes a commit
+//! and a turn at the writer, but no service, so kills seldom fall into it several times in a row. A crash always does.
 
 use std::sync::Once;
 
