@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use chrono::Utc;
 use sd_notify::NotifyState;
+use secrecy::ExposeSecret;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -66,9 +67,11 @@ pub async fn run(mut config: Config, reload: impl Fn() -> Result<Config>) -> Res
 
 /// Whatever would stop a start is found while the old configuration still runs.
 async fn check(new: Config, old: &Config) -> Result<Config> {
-    let same_store = new.data_dir == old.data_dir && new.database.is_some() == old.database.is_some();
+    let (was, is) = (database(old).await?, database(&new).await?);
+    let [old_url, new_url] = [&was, &is].map(|database| database.url.as_ref().map(ExposeSecret::expose_secret));
+    let same_store = was.data_dir == is.data_dir && old_url == new_url;
     ensure!(same_store && new.http.listen == old.http.listen, "`data_dir`, `database` and `listen` need a restart");
-    let keys = keys(&database(&new).await?)?;
+    let keys = keys(&is)?;
     http::check(&new, &Connectors::new(&new, &keys)?).await?;
     Ok(new)
 }

@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 
 use super::sql::{self, Row, json, params};
 use super::{Store, Transaction};
-use crate::action::{Action, ActionState, Skip};
+use crate::action::{Action, ActionState, Notification, Skip};
 use crate::case::Actor;
 use crate::evidence::entry::Fact;
 use crate::id::{MessageId, RunId};
@@ -51,7 +51,7 @@ impl Store {
         {
             let id = row.parse("id")?;
             let raw = self.original(&id).await?.map(|original| original.raw.to_ascii_lowercase()).unwrap_or_default();
-            found.extend(memchr::memmem::find(&raw, person.as_bytes()).map(|_| id));
+            found.extend(names(&raw, &person).then_some(id));
         }
         Ok(found)
     }
@@ -159,9 +159,18 @@ impl Transaction<'_> {
         for table in ["approvals", "corrections", "meetings"] {
             self.run(&format!("DELETE FROM {table} WHERE message = $1"), params![id]).await?;
         }
-        let sql = "DELETE FROM cases WHERE notification LIKE $1 RETURNING id";
-        for case in self.run(sql, params![format!(r#"%"message":"{id}"%"#)]).await? {
-            self.run("DELETE FROM ties WHERE case_id = $1", params![case.get::<String>("id")?]).await?;
+        let sql = "SELECT id, notification, messages FROM cases WHERE notification LIKE $1";
+        for row in self.lock(sql, params![format!(r#"%"message":"{id}"%"#)]).await? {
+            let case: String = row.get("id")?;
+            if row.count("messages")? == 1 {
+                self.run("DELETE FROM cases WHERE id = $1", params![case.as_str()]).await?;
+                self.run("DELETE FROM ties WHERE case_id = $1", params![case]).await?;
+                continue;
+            }
+            // Somebody else may have written in it, and still be waiting.
+            let mut notification: Notification = row.json("notification")?;
+            blank(&mut notification);
+            self.run("UPDATE cases SET notification = $2 WHERE id = $1", params![case, json(&notification)?]).await?;
         }
         self.facts.push(Fact::Erased { message: id.clone() });
         Ok(())
@@ -170,7 +179,7 @@ impl Transaction<'_> {
     /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
     async fn erase_notifications(&mut self, person: &str) -> Result<()> {
         let sql = r#"SELECT id, action FROM actions WHERE (message IS NULL OR action LIKE '%"kind":"answer"%')
-            AND (state IN ('done', 'skipped', 'shadow') OR replace(lower(action), $1, '') <> lower(action))"#;
+            AND (state IN ('done', 'skipped', 'shadow') OR action LIKE '%"kind":"digest"%' OR replace(lower(action), $1, '') <> lower(action))"#;
         let rows = self.run(sql, params![person]).await?;
         self.erase_words(rows).await
     }
@@ -180,8 +189,7 @@ impl Transaction<'_> {
         for row in rows {
             let mut action: Action = row.json("action")?;
             if let Action::Alert { notification } | Action::Notify { notification } = &mut action {
-                (notification.subject, notification.summary) = (ERASED.into(), ERASED.into());
-                (notification.from, notification.mail) = (None, None);
+                blank(notification);
             } else if let Action::Reply { text, .. } = &mut action {
                 *text = ERASED.into();
             }
@@ -190,4 +198,18 @@ impl Transaction<'_> {
         }
         Ok(())
     }
+}
+
+fn blank(notification: &mut Notification) {
+    (notification.subject, notification.summary) = (ERASED.into(), ERASED.into());
+    (notification.from, notification.link, notification.mail) = (None, None, None);
+    notification.order_ids.clear();
+}
+
+/// As a whole address, so that kim@example.net is not found in joakim@example.net.
+fn names(raw: &[u8], person: &str) -> bool {
+    let joins = |at: Option<usize>| {
+        at.and_then(|at| raw.get(at)).is_some_and(|b| b.is_ascii_alphanumeric() || b"._+-".contains(b))
+    };
+    memchr::memmem::find_iter(raw, person).any(|at| !joins(at.checked_sub(1)) && !joins(Some(at + person.len())))
 }
