@@ -105,8 +105,7 @@ pub fn describe(report: &Report, zone: Tz) -> String {
     lines.extend(escalate.iter().take(SHOWN).map(row).chain(more(escalate.len(), SHOWN)));
 
     if answered + flagged == 0 {
-        lines
-            .push(format!("\n{}", doubtful("You answered or flagged none of this mail, so only you can judge these.")));
+        lines.push(format!("\n{}", doubtful("None of this mail is answered or flagged, so judge the lists yourself.")));
     } else if mistakes.is_empty() {
         lines.push(format!("\n{}", good("It would have archived nothing that you answered or flagged.")));
     } else {

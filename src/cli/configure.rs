@@ -55,7 +55,10 @@ pub fn mode(args: ModeArgs, config: Config, out: Output) -> Result<Exit> {
     }
     out.print(&json!({ "mode": mode, "changed": changed, "file": config.file }), |_| describe(mode))?;
     if changed {
-        out.say(format!("A daemon that is running stays in {} mode until you restart or reload it (`systemctl reload postroom`).", config.mode))?;
+        out.say(format!(
+            "A daemon that is running stays in {} mode until you restart or reload it (`systemctl reload postroom`).",
+            config.mode
+        ))?;
     }
     if changed && mode == Mode::Act {
         out.say("What shadow mode planned is not performed: only new mail is acted on.")?;

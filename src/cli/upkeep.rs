@@ -114,8 +114,9 @@ pub async fn erase(EraseArgs { person, dry_run }: EraseArgs, config: Config, out
         }
     }
     let verb = if dry_run { "Would erase" } else { "Erased" };
-    let words =
-        format!("{verb} {}. The mailbox itself, and backups, are not touched.", count(messages.len(), "message"));
+    let hint = if messages.is_empty() { " Give the sender as `postroom why` shows it." } else { "" };
+    let erased = count(messages.len(), "message");
+    let words = format!("{verb} {erased}.{hint} The mailbox itself, and backups, are not touched.");
     let words = left.iter().fold(words, |words, left| format!("{words}\nLeft: {left}."));
     done(out, json!({ "messages": messages.len(), "dry_run": dry_run, "left": left }), words)
 }

@@ -242,7 +242,7 @@ fn next_steps(exit: Exit, to_sign_in: Option<String>, named: Option<&Path>, trie
     steps.extend([
         ("run".into(), "watch new mail, in shadow mode"),
         ("log".into(), "see what it would have done"),
-        ("mode act".into(), "let it act; then start `run` again"),
+        ("mode act".into(), "let it act; then stop `run` and start it again"),
     ]);
     let lines: String = steps.iter().map(|(command, does)| format!("\n  postroom {command:<18} {does}")).collect();
     let place = named.map_or("in this folder".into(), |file| format!("with --config {}", file.display()));
