@@ -20,7 +20,7 @@ use crate::verdict::Verdict;
 const BATCH_MESSAGES: usize = 256;
 const BATCH_BYTES: u64 = 8 << 20;
 /// A suspect that has ended the process this often in a row, all by itself, is not tried again.
-const MAX_STRIKES: u64 = 4;
+const MAX_STRIKES: u64 = 6;
 /// Nor is one whose claim has been left unfinished this often, for whatever reason: it holds up its account.
 const MAX_UNFINISHED: u64 = 50;
 
@@ -181,7 +181,7 @@ impl Store {
 }
 
 /// A damaged copy may claim any length, so that is checked before room is made for it.
-fn unpack(lz4: &[u8], size: u64) -> Option<Vec<u8>> {
+pub(super) fn unpack(lz4: &[u8], size: u64) -> Option<Vec<u8>> {
     let (length, block) = lz4_flex::block::uncompressed_size(lz4).ok().filter(|(length, _)| *length as u64 <= size)?;
     lz4_flex::decompress(block, length).ok()
 }
