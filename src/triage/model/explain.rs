@@ -52,7 +52,9 @@ fn telling_words(features: &Features, shares: impl Iterator<Item = f32>) -> Stri
         features.grams.iter().zip(shares).filter(|(gram, share)| !gram.is_piece() && *share > 0.0).collect();
     ranked.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
     let mut spans: Vec<Range<usize>> = Vec::new();
-    for span in ranked.iter().map(|(gram, _)| gram.span()) {
+    let has_letter =
+        |span: &Range<usize>| features.text.get(span.clone()).is_some_and(|it| it.contains(char::is_alphabetic));
+    for span in ranked.iter().map(|(gram, _)| gram.span()).filter(has_letter) {
         if spans.len() < MAX_WORDS && spans.iter().all(|taken| span.end <= taken.start || taken.end <= span.start) {
             spans.push(span);
         }
