@@ -31,7 +31,8 @@ impl Store {
             let Some(last) = old.last().map(|row| row.count("seq")).transpose()? else { return Ok(pruned) };
             let mut tx = self.begin(now).await?;
             let sql = "DELETE FROM bodies WHERE seq IN (SELECT seq FROM messages m WHERE seq > $1 AND seq <= $2
-                AND state = 'done' AND NOT EXISTS (SELECT 1 FROM ledger WHERE message = m.id AND n > $3)) RETURNING seq";
+                AND state = 'done' AND NOT EXISTS (SELECT 1 FROM ledger WHERE message = m.id AND received IS NULL AND n > $3))
+                RETURNING seq";
             let bodies = tx.run(sql, params![after, last, sealed]).await?.len() as u64;
             tx.facts.extend((bodies > 0).then_some(Fact::Pruned { bodies, bundles: 0 }));
             tx.commit().await?;

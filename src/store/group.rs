@@ -75,8 +75,10 @@ impl Store {
             !std::mem::replace(&mut state.committing, true)
         };
         if idle {
-            // A task of its own, since a client that hangs up drops this future, and others are waiting.
-            tokio::spawn(self.clone().commit_groups());
+            // Apart from this future, which a client that hangs up drops. And on a thread of its own, where no
+            // statement waits behind the requests that are coming in.
+            let (store, runtime) = (self.clone(), tokio::runtime::Handle::current());
+            tokio::task::spawn_blocking(move || runtime.block_on(store.commit_groups()));
         }
         stored.await.context("the commit was cut off")?
     }

@@ -34,10 +34,11 @@ impl Transaction<'_> {
         let mut rows = Vec::with_capacity(self.facts.len());
         for fact in std::mem::take(&mut self.facts) {
             let message = fact.message().cloned();
+            let received = if let Fact::Received { seq, .. } = fact { Some(seq) } else { None };
             let record = head.append(self.now, fact)?;
-            rows.push(params![record.n, self.now, message.as_ref(), record.link.to_string(), record.entry]);
+            rows.push(params![record.n, self.now, message.as_ref(), record.link.to_string(), record.entry, received]);
         }
-        self.run_rows("INSERT INTO ledger (n, at, message, link, entry) VALUES {rows}", rows).await?;
+        self.run_rows("INSERT INTO ledger (n, at, message, link, entry, received) VALUES {rows}", rows).await?;
         self.run("UPDATE ledger_head SET n = $1, link = $2", params![head.n, head.link.to_string()]).await?;
         Ok(())
     }
@@ -69,7 +70,8 @@ impl Store {
 
     /// The first entries about one message.
     pub async fn history(&self, message: &MessageId) -> Result<Vec<Entry>> {
-        let sql = "SELECT entry FROM ledger WHERE message = $1 ORDER BY n LIMIT $2";
+        let sql = "SELECT n, entry FROM ledger WHERE received = (SELECT seq FROM messages WHERE id = $1)
+            UNION ALL SELECT n, entry FROM ledger WHERE message = $1 AND received IS NULL ORDER BY n LIMIT $2";
         self.read(sql, params![message, PAGE]).await?.iter().map(|row| row.json("entry")).collect()
     }
 

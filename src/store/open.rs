@@ -111,7 +111,7 @@ impl Database {
         } else {
             // Rarer checkpoints write a page that changes often only once.
             "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-            PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000; PRAGMA cache_size = -8000"
+            PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000"
                 .into()
         };
         let options = AnyPoolOptions::new().test_before_acquire(false);
@@ -175,6 +175,9 @@ impl Store {
             process,
             group: Default::default(),
         };
+        if !postgres {
+            sql::fetch(&store.writer, "PRAGMA cache_size = -8000", params![]).await?;
+        }
         match lock {
             Some(_) => store.migrate().await?,
             None => store.await_migration(database).await?,

@@ -75,8 +75,11 @@ CREATE TABLE health (
     alerted BIGINT NOT NULL DEFAULT 0
 );
 
-CREATE TABLE ledger (n BIGINT PRIMARY KEY, at BIGINT NOT NULL, message TEXT, link TEXT NOT NULL, entry TEXT NOT NULL);
-CREATE INDEX ledger_message ON ledger (message) WHERE message IS NOT NULL;
+CREATE TABLE ledger (n BIGINT PRIMARY KEY, at BIGINT NOT NULL, message TEXT, link TEXT NOT NULL, entry TEXT NOT NULL, received BIGINT);
+-- A message's first entry is found by its seq, in `received`. That index grows at its end, which spares each delivery
+-- the writing of one more page.
+CREATE INDEX ledger_received ON ledger (received) WHERE received IS NOT NULL;
+CREATE INDEX ledger_message ON ledger (message) WHERE message IS NOT NULL AND received IS NULL;
 
 CREATE TABLE ledger_head (n BIGINT NOT NULL, link TEXT NOT NULL);
 INSERT INTO ledger_head VALUES (0, '0000000000000000000000000000000000000000000000000000000000000000');
