@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, Utc};
 use tokio::sync::oneshot;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
 use super::intake::Packed;
@@ -16,6 +17,7 @@ use super::{Batch, Store};
 use crate::id::AccountId;
 
 const BATCHES_PER_COMMIT: usize = 256;
+const BATCHES_PER_CHECKPOINT: usize = 1000;
 /// A delivery whose sender has hung up is still stored, so behind a stalled database they would pile up without end.
 const MAX_WAITING_BYTES: usize = 64 << 20;
 /// This many deliveries to one account in one commit are a rush, which lasts for `RUSH` more.
@@ -30,6 +32,8 @@ struct State {
     waiting: VecDeque<Waiting>,
     waiting_bytes: usize,
     committing: bool,
+    since_checkpoint: usize,
+    checkpoint: Option<JoinHandle<()>>,
     rushed_until: HashMap<AccountId, Instant>,
 }
 
@@ -90,6 +94,7 @@ impl Store {
 
     async fn commit_groups(self) {
         while let Some(group) = self.group.next() {
+            self.checkpoint_aside(group.len());
             let now = group.iter().map(|waiting| waiting.now).max().unwrap_or_default();
             let (batches, answers): (Vec<_>, Vec<_>) =
                 group.into_iter().map(|Waiting { batch, term, done, .. }| ((batch, term), done)).unzip();
@@ -100,6 +105,19 @@ impl Store {
                     Err(error) => Err(anyhow!("{error:#}")),
                 });
             }
+        }
+    }
+
+    /// In a rush, SQLite's log is copied into its file beside the commits, so that the writer need not stop for it.
+    fn checkpoint_aside(&self, batches: usize) {
+        let mut state = self.group.state();
+        state.since_checkpoint += batches;
+        let free = state.checkpoint.as_ref().is_none_or(JoinHandle::is_finished);
+        if !self.postgres && free && state.since_checkpoint > BATCHES_PER_CHECKPOINT {
+            let store = self.clone();
+            // If it fails, the writer does it later.
+            let checkpoint = async move { drop(store.read("PRAGMA wal_checkpoint(PASSIVE)", Vec::new()).await) };
+            (state.since_checkpoint, state.checkpoint) = (0, Some(tokio::spawn(checkpoint)));
         }
     }
 

@@ -113,9 +113,10 @@ pub fn idle() {
     let before = processor_seconds(daemon.pid());
     let waited = seconds(|| thread::sleep(Duration::from_secs(30)));
     println!(
-        "Postroom: ready in {:.0} ms, {:.0} MB and {:.2}% of a core at rest, after one complaint",
+        "Postroom: ready in {:.0} ms, {:.0} MB ({:.0} MB of it private) and {:.2}% of a core at rest, after one complaint",
         1000.0 * median(starts),
         megabytes(daemon.pid(), "VmRSS").unwrap(),
+        megabytes(daemon.pid(), "RssAnon").unwrap(),
         100.0 * (processor_seconds(daemon.pid()) - before) / waited
     );
 }
