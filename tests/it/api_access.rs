@@ -75,8 +75,12 @@ fn a_scoped_token_opens_only_its_scope() {
         let mut open = guarded();
         open.retain(|(method, route)| api.call(method, &route.replace("{id}", "1"), "").status != 403);
         let open: Vec<_> = open.iter().map(|(_, route)| route).collect();
-        let expected = ["/api/messages/{id}", "/event", "/process/register", "/process/unregister"];
-        assert_eq!(open, if scope == "events" { &expected[..] } else { &[] });
+        let expected: &[&str] = match scope {
+            "events" => &["/api/messages/{id}", "/event", "/process/register", "/process/unregister"],
+            "metrics" => &["/metrics"],
+            _ => &[],
+        };
+        assert_eq!(open, expected);
     }
 
     let api = Api::with_token(&daemon, "events-secret");
