@@ -47,6 +47,7 @@ const MAX_HEADER_BYTES: usize = 64 << 10;
 const CONNECTION_AGE: Duration = Duration::from_secs(120);
 /// Enough for the slowest body and the longest wait. It frees the place of a client that never reads its answer.
 const LAST_REQUEST_DEADLINE: Duration = Duration::from_secs(120);
+const FIRST_REQUEST: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(5);
 
 /// What the handlers share.
@@ -152,9 +153,11 @@ async fn serve(stream: TcpStream, router: Router, stop: CancellationToken) -> Re
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(MAX_HEADER_BYTES);
     let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    // Shutting down closes a connection whose request has not come yet, so a new one is given time to send it.
+    let ending = async { tokio::join!(stop.cancelled(), tokio::time::sleep(FIRST_REQUEST)) };
     tokio::select! {
         ended = connection.as_mut() => return Ok(ended?),
-        _ = tokio::time::timeout(CONNECTION_AGE, stop.cancelled()) => connection.as_mut().graceful_shutdown(),
+        _ = tokio::time::timeout(CONNECTION_AGE, ending) => connection.as_mut().graceful_shutdown(),
     }
     Ok(tokio::time::timeout(LAST_REQUEST_DEADLINE, connection).await??)
 }

@@ -50,7 +50,7 @@ fn timers_and_watched_processes() {
     Session::sqlite(&postroom).run(&format!(
         "{numbers} INSERT INTO timers (seq, id, content, channels, schedule, configured, state, due_at, fired)
             SELECT -n, n, '', '[]', '', 0, '', 1 << 50, 0 FROM numbers;
-        {numbers} INSERT INTO processes SELECT -n, '', '{{}}', 1 << 50 FROM numbers"
+        {numbers} INSERT INTO processes (id, name, metadata, deadline) SELECT -n, '', '{{}}', 1 << 50 FROM numbers"
     ));
     holds_up_to(10_000, |n| api.post("/api/timers", json!({ "text": n.to_string(), "after": "1h" })).status < 300);
     holds_up_to(10_000, |n| {
