@@ -17,14 +17,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use axum::http::header::CONNECTION;
+use axum::http::{HeaderValue, Request};
 use axum::{Router, middleware};
+use futures_util::TryFutureExt;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tower::ServiceExt;
 use utoipa_axum::router::OpenApiRouter;
 
 use self::access::Tokens;
@@ -152,12 +157,22 @@ async fn serve(stream: TcpStream, router: Router, stop: CancellationToken) -> Re
     let _ = stream.set_nodelay(true);
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEADER_DEADLINE).max_buf_size(MAX_HEADER_BYTES);
-    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)));
+    let retires = tokio::time::Instant::now() + CONNECTION_AGE;
+    // The client is told in an answer, since closing between two requests could cut the second off.
+    let answer = service_fn(move |request: Request<Incoming>| {
+        router.clone().oneshot(request).map_ok(move |mut response| {
+            if tokio::time::Instant::now() > retires {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            response
+        })
+    });
+    let mut connection = pin!(http.serve_connection(TokioIo::new(stream), answer));
     // Shutting down closes a connection whose request has not come yet, so a new one is given time to send it.
     let ending = async { tokio::join!(stop.cancelled(), tokio::time::sleep(FIRST_REQUEST)) };
     tokio::select! {
         ended = connection.as_mut() => return Ok(ended?),
-        _ = tokio::time::timeout(CONNECTION_AGE, ending) => connection.as_mut().graceful_shutdown(),
+        _ = tokio::time::timeout_at(retires + 2 * HEADER_DEADLINE, ending) => connection.as_mut().graceful_shutdown(),
     }
     Ok(tokio::time::timeout(LAST_REQUEST_DEADLINE, connection).await??)
 }

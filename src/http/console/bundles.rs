@@ -87,7 +87,7 @@ async fn check(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result 
         } @else {
             p.banner.bad role="alert" { b { "It does not verify." } " Do not rely on it." }
         }
-        pre.card { (found) }
+        pre.card { code { (found) } }
     };
     Ok(page::frame(&app, "Bundles", "Verification", content))
 }
