@@ -105,9 +105,12 @@ pub struct Conversation {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 pub struct PullRequest {
     /// As `owner/name`.
+    #[schema(required = false)]
     pub repository: String,
+    #[schema(required = false)]
     pub number: u64,
     /// GitHub's word, such as `opened` or `review_requested`.
+    #[schema(required = false)]
     pub action: String,
     /// The text reviews or describes a change, or repeats earlier text, so it is no customer's complaint.
     #[serde(skip)]

@@ -140,7 +140,12 @@ pub type Seconds = Count<31_536_000>;
 
 impl<'de, const MAX: u64> Deserialize<'de> for Count<MAX> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let count = u64::deserialize(deserializer)?;
-        if (1..=MAX).contains(&count) { Ok(Self(count)) } else { Err(D::Error::custom(format!("expected 1 to {MAX}"))) }
+        // To JSON Schema, 5.0 is an integer too.
+        let count = f64::deserialize(deserializer)?;
+        if count.fract() == 0.0 && (1..=MAX).contains(&(count as u64)) {
+            Ok(Self(count as u64))
+        } else {
+            Err(D::Error::custom(format!("expected 1 to {MAX}")))
+        }
     }
 }

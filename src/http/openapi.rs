@@ -1,12 +1,14 @@
 //! The OpenAPI document, made from the routes themselves, and Swagger UI.
 
 use axum::Router;
+use utoipa::PartialSchema;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, ResponseBuilder};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::access::Access;
+use crate::id::{ApprovalId, CaseId};
 
 const SCHEME: &str = "token";
 
@@ -17,7 +19,10 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
     document.info =
         InfoBuilder::new().title("Postroom").version(env!("CARGO_PKG_VERSION")).description(Some(about)).build();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    document.components.get_or_insert_default().add_security_scheme(SCHEME, bearer);
+    let components = document.components.get_or_insert_default();
+    components.add_security_scheme(SCHEME, bearer);
+    // Only paths name these, and utoipa collects only what bodies name.
+    components.schemas.extend([("ApprovalId".into(), ApprovalId::schema()), ("CaseId".into(), CaseId::schema())]);
     for (route, item) in &mut document.paths.paths {
         for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
             add_common(route, operation);

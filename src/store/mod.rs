@@ -109,8 +109,12 @@ impl Store {
 
     /// Closes the connections, so that SQLite folds its write-ahead log into the database file.
     pub async fn close(&self) {
-        self.reader.close().await;
-        self.writer.close().await;
+        let closing = async {
+            self.reader.close().await;
+            self.writer.close().await;
+        };
+        // A connection that has gone mute would never say goodbye.
+        let _ = tokio::time::timeout(Duration::from_secs(if self.postgres { 5 } else { 60 }), closing).await;
     }
 
     async fn read(&self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {

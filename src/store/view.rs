@@ -36,6 +36,7 @@ pub struct MessageView {
     /// Where a person can open the original.
     pub link: Option<String>,
     #[serde(flatten)]
+    #[schema(value_type = PullRequest)]
     pub pull_request: Option<PullRequest>,
     pub label: Option<Label>,
     pub state: MessageState,

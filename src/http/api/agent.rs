@@ -122,7 +122,7 @@ struct Forgotten {
 }
 
 /// Make one conversation, or all, begin anew
-#[utoipa::path(post, path = "/agent/reset", tag = "agent", request_body = Option<Session>,
+#[utoipa::path(post, path = "/agent/reset", tag = "agent", request_body = Session,
     responses((status = 200, description = "It is forgotten", body = Forgotten)),
 )]
 async fn reset_agent(State(app): State<Arc<App>>, Object(session): Object<Session>) -> Result<Json<Forgotten>> {

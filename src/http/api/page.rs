@@ -31,7 +31,7 @@ impl Limit {
 #[into_params(parameter_in = Query)]
 pub struct After {
     /// The `next` of the page before.
-    #[serde(default)]
+    #[serde(default, deserialize_with = "seq")]
     pub after: u64,
 }
 
@@ -46,4 +46,9 @@ impl<T> Page<T> {
     pub fn new(mut items: Vec<T>, limit: &Limit, seq: fn(&T) -> u64) -> Self {
         Self { next: limit.cut(&mut items).map(seq), items }
     }
+}
+
+/// The document says `int64`, as the store does.
+fn seq<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    i64::deserialize(deserializer)?.try_into().map_err(serde::de::Error::custom)
 }
