@@ -4,10 +4,11 @@ use axum::Router;
 use utoipa::PartialSchema;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::access::Access;
+use super::api::actions::Actions;
 use crate::id::{ApprovalId, CaseId};
 
 const SCHEME: &str = "token";
@@ -21,7 +22,8 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     let components = document.components.get_or_insert_default();
     components.add_security_scheme(SCHEME, bearer);
-    // Only paths name these, and utoipa collects only what bodies name.
+    // utoipa does not collect what only a path or an enum of answers names.
+    components.schemas.insert("Actions".into(), Actions::schema());
     components.schemas.extend([("ApprovalId".into(), ApprovalId::schema()), ("CaseId".into(), CaseId::schema())]);
     for (route, item) in &mut document.paths.paths {
         for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
@@ -33,6 +35,10 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
 
 fn add_common(route: &str, operation: &mut Operation) {
     let (guarded, has_body) = (Access::to(route) != Access::Open, operation.request_body.is_some());
+    let may_be_empty = route == "/agent/reset" || route.starts_with("/api/approvals/");
+    if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| may_be_empty) {
+        body.required = Some(Required::False);
+    }
     if guarded {
         operation.security = Some(vec![SecurityRequirement::new(SCHEME, [""; 0])]);
     }

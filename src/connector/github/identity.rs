@@ -30,10 +30,6 @@ fn shared_name(payload: &Payload) -> Option<String> {
     let what = match (update.topic, payload.action.as_str()) {
         (Topic::Pull, action @ ("opened" | "closed" | "reopened" | "review_requested")) => action,
         (Topic::Review, "submitted") => "submitted",
-        // A list shows no edit that leaves the time as it was.
-        (Topic::Comment | Topic::ReviewComment, "edited") if update.post.updated_at == update.post.created_at => {
-            return None;
-        }
         // A list does not say whether a comment was edited, only what it reads now and since when.
         (Topic::Comment | Topic::ReviewComment, "created" | "edited") => "written",
         _ => return None,

@@ -28,7 +28,7 @@ pub fn routes() -> Routes {
 }
 
 #[derive(Serialize, ToSchema)]
-struct Actions {
+pub struct Actions {
     /// Each one's `state` says how it went.
     actions: Vec<ActionView>,
 }

@@ -1,6 +1,6 @@
 //! The routes that need a token: one file for each resource, with its handlers and wire types.
 
-mod actions;
+pub mod actions;
 mod agent;
 mod approvals;
 pub mod bundles;

@@ -37,7 +37,10 @@ fn every_published_payload_gets_200_and_each_about_a_pull_request_is_a_message()
                 expected += 1;
                 let text = |value: &Value| value.as_str().unwrap().to_owned();
                 let start = format!("{}#{} ", text(&payload["repository"]["full_name"]), pull["number"]);
-                wanted.insert((start, text(&pull["title"]), name, text(&payload["action"])));
+                // The example of an edited comment has the same words and time as its creation, so they are one event.
+                let action = text(&payload["action"]);
+                let action = if name.ends_with("comment") { action.replace("edited", "created") } else { action };
+                wanted.insert((start, text(&pull["title"]), name, action));
             }
         }
         wait_until("nothing is queued", || postroom.status()["messages"]["queued"] == 0);
