@@ -152,7 +152,7 @@ async fn a_quarantined_message_keeps_its_bytes_and_reason_and_can_be_retried(fix
 }
 
 async fn only_strikes_in_a_row_or_very_many_claims_condemn_a_message(fixture: &Fixture) {
-    for (name, outlived, claims) in [("crashing", false, 5), ("killed", true, 50)] {
+    for (name, outlived, claims) in [("crashing", false, 7), ("killed", true, 50)] {
         fixture.take_in(name, &["one"]).await;
         for number in 1..=claims + 1 {
             let queued = claim(fixture, name, 0).await.unwrap().items.remove(0);
@@ -166,15 +166,19 @@ async fn only_strikes_in_a_row_or_very_many_claims_condemn_a_message(fixture: &F
 }
 
 async fn deliveries_behind_a_stalled_database_are_refused_beyond_a_bound_and_the_rest_stored(fixture: &Fixture) {
-    // Nothing is awaited here, so on this one thread no commit can begin. Each sender hangs up at once.
+    let mut stall = fixture.store.begin(at(0)).await.unwrap();
+    stall.reserve("messages", 0).await.unwrap();
+    // Each sender hangs up at once.
     let noise: Vec<u8> = std::iter::repeat_with(rand::random).take(128 << 10).collect();
     let deliver = |n: usize| {
         let mut batch = batch("a", &[&n.to_string()]);
         batch.arrivals[0].raw = noise.clone();
         fixture.store.take_in(batch, at(0)).now_or_never()
     };
-    let taken = (0..600).take_while(|&n| deliver(n).is_none()).count();
-    assert!((400..=512).contains(&taken), "{taken} deliveries of 128 KiB were let wait");
+    let taken = (0..900).take_while(|&n| deliver(n).is_none()).count();
+    // Beside those that wait, one commit's worth may be in hand.
+    assert!((400..=512 + 256).contains(&taken), "{taken} deliveries of 128 KiB were let wait");
+    stall.commit().await.unwrap();
 
     let polled = Batch { cursor: Some(json!(1)), ..batch("b", &["mail"]) };
     fixture.store.take_in(polled, at(0)).await.unwrap();
