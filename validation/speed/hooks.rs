@@ -53,7 +53,8 @@ pub fn on_nodes() {
     let deliveries = Deliveries::real(1..COUNT / 2 + 1);
     for count in 1..=3 {
         let (database, dovecot, channel) = (Postgres::start(), Dovecot::start(), Receiver::start());
-        let mut postroom = Postroom::watching(dovecot.source());
+        // The first node keeps the source that comes first by name.
+        let mut postroom = Postroom::watching(dovecot.source().with("name", "desk"));
         postroom.add("source", hook_source()).add("notify", channel.channel()).set("database", database.url());
         let mut nodes: Vec<_> = (0..count).map(|_| postroom.start()).collect();
         let rate = deliveries.send(&nodes.iter().map(|node| node.address.as_str()).collect::<Vec<_>>());
@@ -62,8 +63,7 @@ pub fn on_nodes() {
         assert_eq!(postroom.status()["messages"]["done"], COUNT / 2);
         println!("{count} nodes: {rate:.0} a second, the nodes using {share:.2} cores; drained in {drained:.1} s");
         if count > 1 {
-            let ours =
-                "SELECT n.seat IS NOT NULL FROM duties d JOIN nodes n USING (term) WHERE name = 'source support'";
+            let ours = "SELECT n.seat IS NOT NULL FROM duties d JOIN nodes n USING (term) WHERE name = 'source desk'";
             assert_eq!(crate::support::postgres::query(&database.url(), ours), "t", "the first node has the mailbox");
             nodes.remove(0).kill();
             let resumed = seconds(|| {
