@@ -25,7 +25,7 @@ enum Condition {
     Ok,
     /// A source has stopped. The answer is still 200, since hooks are still taken.
     Degraded,
-    /// The store does not answer.
+    /// The store does not answer, or its last write failed.
     Down,
 }
 
@@ -36,16 +36,18 @@ pub fn routes() -> Routes {
 /// Check that the daemon is up
 #[utoipa::path(get, path = "/health", tag = "status", responses(
     (status = 200, description = "It takes messages", body = Health),
-    (status = 503, description = "The store does not answer", body = Health),
+    (status = 503, description = "The store does not answer, or its last write failed", body = Health),
 ))]
 async fn get_health(State(app): State<Arc<App>>) -> (StatusCode, Json<Health>) {
     let names = app.config.source_names();
     let sources = app.store.source_health(&names, Utc::now()).await;
     let healthy_sources = sources.iter().flatten().filter(|source| source.healthy).count();
-    let (code, status) = match sources {
-        Ok(_) if healthy_sources == names.len() => (StatusCode::OK, Condition::Ok),
-        Ok(_) => (StatusCode::OK, Condition::Degraded),
-        Err(_) => (StatusCode::SERVICE_UNAVAILABLE, Condition::Down),
+    let (code, status) = if sources.is_err() || app.store.refuses_writes() {
+        (StatusCode::SERVICE_UNAVAILABLE, Condition::Down)
+    } else if healthy_sources == names.len() {
+        (StatusCode::OK, Condition::Ok)
+    } else {
+        (StatusCode::OK, Condition::Degraded)
     };
     (code, Json(Health { status, sources: names.len(), healthy_sources }))
 }

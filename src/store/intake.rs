@@ -124,9 +124,10 @@ impl Transaction<'_> {
 
     /// Returns how many messages of each batch were new.
     pub(super) async fn take_in_packed(&mut self, batches: Vec<Packed>) -> Result<Vec<usize>> {
-        let ids = batches.iter().flat_map(|batch| &batch.rest.arrivals).map(|arrival| params![&arrival.id]).collect();
+        let arrivals = batches.iter().flat_map(|batch| &batch.rest.arrivals);
+        let ids: Vec<_> = arrivals.map(|arrival| params![&arrival.id]).collect();
         // Holding the counter first keeps two writers from both finding a message new.
-        let first_seq = self.reserve("messages", 0).await?;
+        let (first_seq, reserved) = (self.reserve("messages", ids.len()).await?, ids.len());
         let known = self.run_rows("SELECT id FROM messages WHERE id IN (VALUES {rows})", ids).await?;
         let mut known: HashSet<MessageId> = known.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
 
@@ -162,7 +163,9 @@ impl Transaction<'_> {
             all_marks.extend(marks.into_iter().map(|(item, value)| ((account.clone(), item), value)));
         }
 
-        self.reserve("messages", messages.len()).await?;
+        if let unused @ 1.. = reserved - messages.len() {
+            self.run("UPDATE counters SET value = value - $1 WHERE name = 'messages'", params![unused]).await?;
+        }
         let sql = "INSERT INTO messages
             (seq, id, account, source, event_type, received_at, size, place, delivery, flagged, state) VALUES {rows}";
         self.run_rows(sql, messages).await?;

@@ -42,6 +42,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 pub use self::advice::Advice;
 pub use self::approvals::ApprovalView;
@@ -71,6 +72,9 @@ use crate::evidence::keys::Keys;
 
 /// Longer than any batch may take. A crash need not wait for it, since taking the lock voids all leases.
 pub const LEASE: Duration = Duration::from_secs(15 * 60);
+/// A node that is called down gets no deliveries, so it might never make the write that shows it to be up.
+const FAILED_WRITE_COUNTS: Duration = Duration::from_secs(90);
+const UNWRITABLE: &str = "cannot write to the database";
 
 #[derive(Clone)]
 pub struct Store {
@@ -80,6 +84,7 @@ pub struct Store {
     postgres: bool,
     keys: Arc<Keys>,
     commits: watch::Sender<()>,
+    failed_write: watch::Sender<Option<Instant>>,
     term: watch::Sender<Arc<term::Term>>,
     /// What PostgreSQL knows this process by.
     process: Arc<str>,
@@ -129,21 +134,36 @@ impl Store {
     }
 
     async fn begin(&self, now: DateTime<Utc>) -> Result<Transaction<'_>> {
+        self.begin_by(|statement| self.writer.begin_with(statement), now).await
+    }
+
+    async fn begin_by<'s, F: Future<Output = sqlx::Result<sqlx::Transaction<'s, Any>>>>(
+        &'s self,
+        begin: impl FnOnce(&'static str) -> F,
+        now: DateTime<Utc>,
+    ) -> Result<Transaction<'s>> {
         // A deferred SQLite transaction that reads and then writes can fail at once, without waiting.
         let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
-        let db = sql::answer(self.writer.begin_with(statement), "cannot write to the database").await?;
+        let db = self.watch_write(sql::answer(begin(statement), UNWRITABLE).await)?;
         Ok(Transaction { store: self, db, now, facts: Vec::new() })
+    }
+
+    fn watch_write<T>(&self, written: Result<T>) -> Result<T> {
+        written.inspect_err(|_| _ = self.failed_write.send_replace(Some(Instant::now())))
+    }
+
+    /// Whether a write has lately failed, and nothing was recorded since. A full disk still answers each read.
+    pub fn refuses_writes(&self) -> bool {
+        self.failed_write.borrow().is_some_and(|at| at.elapsed() < FAILED_WRITE_COUNTS)
     }
 }
 
 /// Finished work is worth waiting for a database that is briefly full, locked or away.
 async fn persist<T, F: Future<Output = Result<T>>>(finish: impl Fn() -> F) -> Result<T> {
-    let deadline = tokio::time::Instant::now() + Duration::from_secs(60);
+    let deadline = Instant::now() + Duration::from_secs(60);
     loop {
         match finish().await {
-            Err(error)
-                if !error.is::<LeaseLost>() && !error.is::<Damaged>() && tokio::time::Instant::now() < deadline =>
-            {
+            Err(error) if !error.is::<LeaseLost>() && !error.is::<Damaged>() && Instant::now() < deadline => {
                 tracing::warn!("cannot record finished work yet: {error:#}");
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
@@ -155,18 +175,18 @@ async fn persist<T, F: Future<Output = Result<T>>>(finish: impl Fn() -> F) -> Re
 /// A change together with the facts that the ledger will hold about it.
 struct Transaction<'s> {
     store: &'s Store,
-    db: sqlx::Transaction<'static, Any>,
+    db: sqlx::Transaction<'s, Any>,
     now: DateTime<Utc>,
     facts: Vec<Fact>,
 }
 
 impl Transaction<'_> {
     async fn run(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
-        sql::fetch(&mut *self.db, sql, params).await
+        self.store.watch_write(sql::fetch(&mut *self.db, sql, params).await)
     }
 
     async fn run_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
-        sql::fetch_rows(&mut self.db, sql, rows).await
+        self.store.watch_write(sql::fetch_rows(&mut self.db, sql, rows).await)
     }
 
     async fn one(&mut self, sql: &str, params: Vec<Value>) -> Result<Row> {
@@ -197,8 +217,9 @@ impl Transaction<'_> {
             }
             self.append_facts().await?;
         }
-        sql::answer(self.db.commit(), "the database could not commit").await?;
+        self.store.watch_write(sql::answer(self.db.commit(), "the database could not commit").await)?;
         if recorded {
+            self.store.failed_write.send_replace(None);
             self.store.commits.send_replace(());
         }
         Ok(())

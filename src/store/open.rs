@@ -171,6 +171,7 @@ impl Store {
             postgres,
             keys,
             commits: Default::default(),
+            failed_write: Default::default(),
             term: tokio::sync::watch::Sender::new(Arc::new(Term::new(None))),
             process,
             group: Default::default(),

@@ -9,12 +9,11 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
-use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row as _};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row as _, Sqlite};
 
 use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, RunId};
 
-/// SQLite finds each `$n` by a linear search, so a longer statement is slower, not faster.
-const ROWS_PER_STATEMENT: usize = 32;
+const ROWS_PER_STATEMENT: usize = 64;
 /// Longer than the database's own timeouts, which cannot help when the connection has gone mute.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(70);
 
@@ -96,7 +95,8 @@ pub async fn answer<T>(call: impl Future<Output = sqlx::Result<T>>, failed: &'st
 ///
 /// Both databases name the columns of a `VALUES` list `column1`, `column2` and so on.
 pub async fn fetch_rows(db: &mut AnyConnection, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
-    let mut found = Vec::new();
+    // SQLite finds each `$n` by a linear search, and `?` by counting.
+    let (mut found, numbered) = (Vec::new(), db.backend_name() != <Sqlite as sqlx::Database>::NAME);
     let mut rows = rows.into_iter().peekable();
     while rows.peek().is_some() {
         let (mut list, mut params) = (String::new(), Vec::new());
@@ -104,7 +104,8 @@ pub async fn fetch_rows(db: &mut AnyConnection, sql: &str, rows: Vec<Vec<Value>>
             list.push_str(if params.is_empty() { "(" } else { ",(" });
             for (column, value) in row.into_iter().enumerate() {
                 params.push(value);
-                write!(list, "{}${}", if column == 0 { "" } else { "," }, params.len())?;
+                list.push_str(if column == 0 { "" } else { "," });
+                if numbered { write!(list, "${}", params.len())? } else { list.push('?') }
             }
             list.push(')');
         }

@@ -43,9 +43,9 @@ fn shared_name(payload: &Payload) -> Option<String> {
     )
 }
 
-/// That an event was taken, in terms that no later edit changes. It holds only keyed hashes and a time.
+/// That an event was taken, in terms that no later edit changes. It holds only keyed hashes, a number and a time.
 pub struct Sighting {
-    /// `seen <pull request> <event> `
+    /// `seen <repository> <number> <event> `
     name: String,
     time: DateTime<Utc>,
 }
@@ -68,8 +68,10 @@ pub fn sighting(account: &Account, payload: &Payload) -> Option<Sighting> {
     })
 }
 
+/// A repository's recent pull requests sort together, so a commit of many marks writes few pages of their index.
 fn prefix(account: &Account, thread: &str) -> String {
-    format!("seen {} ", account.message_id(thread))
+    let (repository, number) = thread.rsplit_once('#').unwrap_or_default();
+    format!("seen {} {number:0>9} ", account.message_id(repository))
 }
 
 impl Sighting {

@@ -98,8 +98,11 @@ fn a_disk_that_takes_no_byte_loses_nothing(mut rig: Rig) {
         assert!(rig.settle());
     } else {
         (0..20).for_each(|_| assert_eq!(rig.load.deliveries.send_one(PATIENCE), Some(503)));
+        assert_eq!(daemon.get("/health").0, 503);
     }
     daemon.limit("--fsize=unlimited:");
+    assert_eq!(rig.load.deliveries.send_one(PATIENCE), Some(200));
+    assert_eq!(daemon.get("/health").0, 200);
     rig.audit(daemon);
 }
 
