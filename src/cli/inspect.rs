@@ -166,7 +166,9 @@ pub fn local(time: DateTime<Utc>, zone: Tz) -> String {
 
 #[derive(Serialize)]
 struct Status {
+    /// That of the running daemon, or else the configured one.
     mode: Mode,
+    running: bool,
     #[serde(flatten)]
     overview: Overview,
     /// The oldest actions whose last attempt failed.
@@ -175,20 +177,29 @@ struct Status {
 
 pub async fn status(config: Config, out: Output) -> Result<Exit> {
     let names = config.source_names();
-    let (overview, troubles) = match open(&config).await? {
-        Some(Postroom { store, .. }) => {
-            (store.overview(&names, Utc::now()).await?, store.troubled_actions(TROUBLES_SHOWN).await?)
-        }
-        None => (Overview::empty(&names), Vec::new()),
+    let (running, overview, troubles) = match open(&config).await? {
+        Some(Postroom { store, database, .. }) => (
+            store.running_mode(&database).await?,
+            store.overview(&names, Utc::now()).await?,
+            store.troubled_actions(TROUBLES_SHOWN).await?,
+        ),
+        None => (None, Overview::empty(&names), Vec::new()),
     };
-    out.print(&Status { mode: config.mode, overview, troubles }, |status| describe(status, config.owner.timezone))?;
+    let status = Status { mode: running.unwrap_or(config.mode), running: running.is_some(), overview, troubles };
+    out.print(&status, |status| describe(status, config.mode, config.owner.timezone))?;
     Ok(Exit::Done)
 }
 
-fn describe(status: &Status, zone: Tz) -> String {
+fn describe(status: &Status, configured: Mode, zone: Tz) -> String {
     let Overview { messages, actions, cases, approvals, sources } = &status.overview;
-    let mut lines = Vec::new();
-    if status.mode == Mode::Shadow {
+    let mut lines =
+        vec![format!("Daemon    {}", if status.running { good("running") } else { doubtful("not running") })];
+    if status.mode != configured {
+        let mode = doubtful(status.mode);
+        lines.push(format!(
+            "Mode      {mode}, though the configuration says {configured}; reload or restart the daemon"
+        ));
+    } else if status.mode == Mode::Shadow {
         lines.push(format!(
             "Mode      {}: Postroom decides and records, and does not act until `postroom mode act`",
             doubtful("shadow")
@@ -198,7 +209,7 @@ fn describe(status: &Status, zone: Tz) -> String {
         let health = match (&source.error, source.healthy, source.last_sync) {
             (Some(error), ..) => format!("{}: {error}", bad("stopped")),
             (None, true, _) => good("healthy").to_string(),
-            (None, false, Some(_)) => format!("{}: is the daemon running?", doubtful("overdue")),
+            (None, false, Some(_)) => doubtful("overdue").to_string(),
             (None, false, None) => doubtful("never synced").to_string(),
         };
         let synced = source.last_sync.map(|time| format!("; last sync {}", local(time, zone))).unwrap_or_default();

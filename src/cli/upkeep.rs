@@ -103,6 +103,13 @@ pub async fn erase(EraseArgs { person, dry_run }: EraseArgs, config: Config, out
             count(queued, "queued message")
         ));
     }
+    if let marked @ 1.. = store.timers(0, usize::MAX).await?.iter().filter(|timer| timer.marked).count() {
+        let timers = count(marked, "timer");
+        left.push(format!("{timers} that the agent set after reading outside text; see `postroom timer list`"));
+    }
+    if std::fs::read_dir(config.workspace_dir()).is_ok_and(|mut files| files.next().is_some()) {
+        left.push(format!("the agent's files in {}; look through them", config.workspace_dir().display()));
+    }
     for name in
         std::fs::read_dir(&config.data_dir)?.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned())
     {

@@ -8,14 +8,11 @@ use chrono::{TimeDelta, Utc};
 
 use super::Postroom;
 use crate::action::{Destination, Mode};
-use crate::agent::grant::Wake;
 use crate::case::{ladder, patience};
-use crate::connector::event::Event;
 use crate::connector::{Mailbox, Source};
 use crate::evidence::receipt::Receipts;
 use crate::id::AccountId;
-use crate::message::EventType;
-use crate::store::{ApprovalView, Batch, Raise, Store};
+use crate::store::{Raise, Store};
 
 const TICK: Duration = Duration::from_millis(500);
 /// A colleague may have answered before Postroom saw the complaint.
@@ -33,7 +30,7 @@ pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
 pub async fn what_is_due(postroom: &Postroom) -> Result<()> {
     let Postroom { config, store, .. } = postroom;
     let now = Utc::now();
-    while store.expire_approvals(|approval| unanswered(store, approval), now).await? > 0 {}
+    while store.expire_approvals(now).await? > 0 {}
 
     if config.mode == Mode::Act && config.owner.is_at_work(now) {
         let all = config.notified();
@@ -44,22 +41,6 @@ pub async fn what_is_due(postroom: &Postroom) -> Result<()> {
         while store.raise_cases(next, now).await? > 0 {}
     }
     Ok(())
-}
-
-fn unanswered(store: &Store, approval: &ApprovalView) -> Result<Batch> {
-    let mut event = Event::new(EventType::UserTimeout, format!("Nobody answered in time: {}", approval.question));
-    event.wake = Some(Wake::default());
-    event.metadata.insert("approval".into(), approval.id.as_str().into());
-    let account = Event::account(store.keys(), "approvals");
-    let arrivals = vec![event.arrival(&account, approval.id.as_str())?];
-    Ok(Batch {
-        account: account.id,
-        source: "approvals".into(),
-        arrivals,
-        cursor: None,
-        marks: Vec::new(),
-        receipts: Vec::new(),
-    })
 }
 
 /// Looks for answers in Sent and for drafts that were dealt with by hand. Returns whether it found any.

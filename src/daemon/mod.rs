@@ -36,7 +36,6 @@ use crate::config::Config;
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
 use crate::encoder::Encoder;
-use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 use crate::evidence::manifest::{BundleKind, Status};
 use crate::http;
@@ -137,8 +136,7 @@ impl Postroom {
 
     async fn announce(self) -> Result<Arc<Self>> {
         let postroom = Arc::new(self);
-        let started = Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode: postroom.config.mode };
-        postroom.store.record(vec![started], Utc::now()).await?;
+        postroom.store.record_start(postroom.config.mode, Utc::now()).await?;
         postroom.store.configure_timers(&postroom.config.timers, Utc::now()).await?;
         if postroom.config.mode == Mode::Shadow {
             tracing::warn!("shadow mode: Postroom decides and records, and performs no action");

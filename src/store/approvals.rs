@@ -10,15 +10,19 @@ use super::{Batch, Store, Transaction};
 use crate::action::{
     Action, ActionKind, ActionState, Destination, Intent, Notification, NotificationKind, Reply, Skip,
 };
+use crate::agent::grant::Wake;
 use crate::button::Choice;
 use crate::case::{Actor, ApprovalState, Offer};
+use crate::connector::event::Event;
 use crate::evidence::entry::Fact;
 use crate::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};
+use crate::message::EventType;
 use crate::text;
 use crate::triage::plan::Proposal;
 
 const MAX_TEXT_BYTES: usize = 4000;
 const EXPIRED_AT_ONCE: usize = 100;
+const SOURCE: &str = "approvals";
 
 #[derive(Debug, Clone, Serialize, ToSchema)]
 pub struct ApprovalView {
@@ -242,12 +246,8 @@ impl Store {
         Ok(decided)
     }
 
-    /// Records the deadlines that have passed. `timeout` makes the event that an unanswered question raises.
-    pub async fn expire_approvals(
-        &self,
-        timeout: impl Fn(&ApprovalView) -> Result<Batch>,
-        now: DateTime<Utc>,
-    ) -> Result<usize> {
+    /// Records the deadlines that have passed. An unanswered question raises an event.
+    pub async fn expire_approvals(&self, now: DateTime<Utc>) -> Result<usize> {
         let sql = "SELECT id FROM approvals WHERE state = 'pending' AND deadline <= $1 ORDER BY deadline LIMIT $2";
         let overdue = self.read(sql, params![now, EXPIRED_AT_ONCE]).await?;
         for row in &overdue {
@@ -258,7 +258,12 @@ impl Store {
                 // A caller of tools is told by its tool, and an event would only wake the agent to ask again.
                 && tx.run("SELECT approval FROM requests WHERE approval = $1", params![&view.id]).await?.is_empty()
             {
-                tx.take_in(vec![timeout(&view)?]).await?;
+                let event = Event::new(EventType::UserTimeout, format!("Nobody answered in time: {}", view.question))
+                    .waking(Wake::default())
+                    .with("approval", view.id.as_str());
+                let account = Event::account(&self.keys, SOURCE);
+                tx.take_in(vec![Batch::of(&account.id, SOURCE, vec![event.arrival(&account, view.id.as_str())?])])
+                    .await?;
             }
             tx.commit().await?;
         }

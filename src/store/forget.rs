@@ -40,6 +40,20 @@ impl Store {
         }
     }
 
+    /// Removes the steps of the runs that ended before `before`, since they quote the bodies. Task and answer stay.
+    pub async fn prune_steps(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        let sql = "DELETE FROM steps WHERE seq IN (SELECT s.seq FROM steps s JOIN runs r ON r.id = s.run
+            WHERE r.ending IS NOT NULL AND r.updated_at < $1 LIMIT $2) RETURNING seq";
+        loop {
+            let mut tx = self.begin(now).await?;
+            let pruned = tx.run(sql, params![before, AT_ONCE]).await?.len();
+            tx.commit().await?;
+            if pruned < AT_ONCE {
+                return Ok(());
+            }
+        }
+    }
+
     /// A mail address, or a chat's id for a person as `log` shows it.
     pub async fn messages_from(&self, person: &str) -> Result<Vec<MessageId>> {
         let person = person.to_lowercase();
@@ -59,7 +73,14 @@ impl Store {
 
     /// Removes all that is stored of these messages and of the person who sent them.
     pub async fn erase(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
-        self.erase_runs(&person.to_lowercase(), messages, now).await?;
+        let person = person.to_lowercase();
+        let traces = AhoCorasick::new(messages.iter().map(MessageId::as_str).chain([person.as_str()]))?;
+        self.erase_runs(&traces, now).await?;
+        for timer in self.timers(0, usize::MAX).await?.into_iter().filter(|timer| !timer.configured) {
+            if timer.name.iter().chain([&timer.text]).any(|text| traces.is_match(&text.to_lowercase())) {
+                self.cancel_timer(timer.id.as_str(), now).await?;
+            }
+        }
         for messages in messages.chunks(AT_ONCE) {
             let mut tx = self.begin(now).await?;
             for message in messages {
@@ -67,7 +88,7 @@ impl Store {
             }
             tx.commit().await?;
         }
-        let (person, mut tx) = (person.to_lowercase(), self.begin(now).await?);
+        let mut tx = self.begin(now).await?;
         for table in ["pseudonyms", "written_to"] {
             tx.run(&format!("DELETE FROM {table} WHERE person = $1"), params![&self.keys.hash("person", &person)])
                 .await?;
@@ -84,8 +105,7 @@ impl Store {
 
     /// A run that has met the person or one of their messages loses all its words. So do the runs that it has
     /// started, and those of its conversation, since any of them may repeat what it read.
-    async fn erase_runs(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
-        let traces = AhoCorasick::new(messages.iter().map(MessageId::as_str).chain([person]))?;
+    async fn erase_runs(&self, traces: &AhoCorasick, now: DateTime<Utc>) -> Result<()> {
         let (mut after, mut touched) = (0, HashSet::new());
         while let page @ [.., last] = self.runs_after(after, AT_ONCE).await?.as_slice() {
             for run in page {
@@ -143,9 +163,12 @@ impl Store {
 impl Transaction<'_> {
     async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
         let row = self.one("SELECT seq, verdict FROM messages WHERE id = $1", params![id]).await?;
+        let old: Option<Verdict> = row.maybe_json("verdict")?;
+        for order in old.iter().flat_map(|old| &old.order_ids) {
+            self.erase_merged_order(order).await?;
+        }
         let reasons = vec![Reason::new(Signal::Nothing, ERASED)];
-        let verdict =
-            row.maybe_json("verdict")?.map(|old| Verdict { order_ids: Vec::new(), meeting: None, reasons, ..old });
+        let verdict = old.map(|old| Verdict { order_ids: Vec::new(), meeting: None, reasons, ..old });
         let sql =
             "UPDATE messages SET state = 'done', lease = NULL, sender = NULL, from_address = NULL, subject = NULL,
             details = NULL, place = NULL, error = NULL, advice = NULL, verdict = $2 WHERE id = $1";
@@ -174,6 +197,18 @@ impl Transaction<'_> {
             self.run("UPDATE cases SET notification = $2 WHERE id = $1", params![case, json(&notification)?]).await?;
         }
         self.facts.push(Fact::Erased { message: id.clone() });
+        Ok(())
+    }
+
+    /// A case carries its first order ids into the notifications about its later messages, which may be another's.
+    async fn erase_merged_order(&mut self, order: &str) -> Result<()> {
+        for (table, column, which) in
+            [("cases", "notification", "messages > 1"), ("actions", "action", "kind = 'escalate'")]
+        {
+            let erased = format!(r#"replace({column}, $1, '"erased"')"#);
+            let sql = format!("UPDATE {table} SET {column} = {erased} WHERE {which} AND {erased} <> {column}");
+            self.run(&sql, params![json(&order)?]).await?;
+        }
         Ok(())
     }
 

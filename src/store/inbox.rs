@@ -173,7 +173,7 @@ impl Store {
             let mut tx = self.begin(now).await?;
             tx.conclude(&lease, &conclusions).await?;
             tx.plan_for(&lease.items, conclusions.clone(), setting).await?;
-            tx.doubt_if_restored(&lease.items).await?;
+            tx.doubt_if_restored(&lease.items, setting.mode).await?;
             tx.commit().await
         })
         .await

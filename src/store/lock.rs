@@ -4,13 +4,17 @@ use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context, Result};
+use chrono::{DateTime, Utc};
 use sqlx::AnyConnection;
 
-use super::sql::{self, params};
-use super::{Database, nodes};
+use super::sql::{self, json, params};
+use super::{Database, Store, nodes};
+use crate::action::Mode;
+use crate::evidence::entry::Fact;
 
 /// "postroom" in ASCII.
 const ADVISORY_LOCK: i64 = 0x706f_7374_726f_6f6d;
+const LOCK_FILE: &str = "lock";
 
 /// Held by one process, while no node runs.
 pub struct Lock {
@@ -27,6 +31,25 @@ impl Seat {
     pub fn name(&self) -> Option<String> {
         let (boot, file) = (fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?, self.0.metadata().ok()?);
         Some(format!("{} {} {}", boot.trim(), file.dev(), file.ino()))
+    }
+}
+
+impl Store {
+    pub async fn record_start(&self, mode: Mode, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        let sql = "INSERT INTO settings VALUES ('mode', $1) ON CONFLICT (name) DO UPDATE SET value = $1";
+        tx.run(sql, params![json(&mode)?]).await?;
+        tx.facts.push(Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode });
+        tx.commit().await
+    }
+
+    /// The mode of the process that started last, while any is running. The file may have changed since.
+    pub async fn running_mode(&self, database: &Database) -> Result<Option<Mode>> {
+        if !(database.seat_is_taken() || self.postgres && self.living_nodes().await? > 0) {
+            return Ok(None);
+        }
+        let rows = self.read("SELECT value FROM settings WHERE name = 'mode'", params![]).await?;
+        rows.first().map(|row| row.json("value")).transpose()
     }
 }
 
@@ -55,9 +78,15 @@ impl Database {
         Ok(won.then_some(session))
     }
 
+    /// The lock is taken as a shared one, so that two who only look do not see each other.
+    fn seat_is_taken(&self) -> bool {
+        let tried = File::open(self.data_dir.join(LOCK_FILE)).map(|file| file.try_lock_shared());
+        matches!(tried, Ok(Err(TryLockError::WouldBlock)))
+    }
+
     pub(super) fn try_seat(&self) -> Result<Option<Seat>> {
         self.create_data_dir()?;
-        let path = self.data_dir.join("lock");
+        let path = self.data_dir.join(LOCK_FILE);
         let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
         match file.try_lock() {
             Ok(()) => Ok(Some(Seat(file))),

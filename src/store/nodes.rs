@@ -116,14 +116,17 @@ impl Store {
         Ok(())
     }
 
+    pub(super) async fn living_nodes(&self) -> Result<usize> {
+        Ok(self.read(&format!("SELECT term FROM nodes WHERE NOT {DEAD}"), params![]).await?.len())
+    }
+
     /// Takes or gives up duties until this process has its share of `duties`, and returns those that it holds.
     pub async fn share_duties(&self, duties: &[String]) -> Result<HashSet<String>> {
         let term = self.term();
         if !term.is_a_nodes() {
             return Ok(duties.iter().cloned().collect());
         }
-        let nodes = self.read(&format!("SELECT term FROM nodes WHERE NOT {DEAD}"), params![]).await?.len();
-        let share = duties.len().div_ceil(nodes.max(1));
+        let share = duties.len().div_ceil(self.living_nodes().await?.max(1));
         let (mut held, mut free) = (Vec::new(), duties.to_vec());
         for row in self.read("SELECT name, term FROM duties ORDER BY name", params![]).await? {
             let (name, holder): (String, String) = (row.get("name")?, row.get("term")?);

@@ -97,19 +97,16 @@ impl Transaction<'_> {
         let sql = "UPDATE actions SET state = 'unknown', lease = NULL, note = $2, updated_at = $3
             WHERE state = 'ready' AND lease IS NOT NULL AND due_at <= $1 AND kind IN ('send', 'reply') RETURNING id, message, kind";
         let note = "Postroom stopped while sending it; see whether it arrived, and retry if not";
-        for row in self.run(sql, params![until, note, self.now]).await? {
+        let doubted = self.run(sql, params![until, note, self.now]).await?;
+        self.note_unknown(doubted, Some(FailureKind::Unknown))
+    }
+
+    /// Each row has the `id`, `message` and `kind` of an action that has become unknown.
+    pub(super) fn note_unknown(&mut self, rows: Vec<Row>, failure: Option<FailureKind>) -> Result<()> {
+        for row in rows {
             let (action, message, kind) = (row.parse("id")?, row.maybe_parse("message")?, row.parse("kind")?);
-            let (state, failure) = (ActionState::Unknown, Some(FailureKind::Unknown));
-            self.facts.push(Fact::Settled {
-                action,
-                message,
-                kind,
-                state,
-                failure,
-                skip: None,
-                read_back: None,
-                undid: None,
-            });
+            let (state, skip, read_back, undid) = (ActionState::Unknown, None, None, None);
+            self.facts.push(Fact::Settled { action, message, kind, state, failure, skip, read_back, undid });
         }
         Ok(())
     }

@@ -8,34 +8,51 @@ use chrono::{DateTime, Utc};
 
 use super::sql::{Value, params};
 use super::{Queued, Store, Transaction};
-use crate::action::ActionState;
+use crate::action::Mode;
 use crate::case::Actor;
 use crate::evidence::entry::Fact;
 
 const NOTE: &str = "it may have gone out after the backup was made; see whether it arrived, and retry if not";
+const RUN_NOTE: &str = "it may have run after the backup was made, so it was not run again; ask again if it did not";
 
 impl Store {
-    /// Doubts what is waiting, and whatever each source brings until it has caught up.
+    /// Doubts what is waiting or has come due, and whatever each source brings until it has caught up.
     pub async fn record_restore(&self, backup_at: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        self.record(vec![Fact::Restored { backup_at }], now).await?;
         // A run cannot tell what it did after the backup.
         for row in self.read("SELECT id FROM runs WHERE ending IS NULL", params![]).await? {
             self.cancel_run(&row.parse("id")?, Actor::Operator, now).await?;
         }
+        while self.fire_timers(now).await? + self.time_out_processes(now).await? + self.expire_approvals(now).await? > 0
+        {
+        }
         let mut tx = self.begin(now).await?;
-        tx.facts.push(Fact::Restored { backup_at });
-        tx.run("UPDATE health SET doubted_through = $1", params![i64::MAX]).await?;
+        // Timers and the API never sync, so only what they have queued by now is in doubt.
+        let sql = "UPDATE health SET doubted_through = $1 WHERE last_sync IS NOT NULL OR error IS NOT NULL";
+        tx.run(sql, params![i64::MAX]).await?;
+        let sql = "INSERT INTO health (source, doubted_through)
+            SELECT source, max(seq) FROM messages WHERE state = 'queued' GROUP BY source
+            ON CONFLICT (source) DO UPDATE SET doubted_through = excluded.doubted_through
+            WHERE health.doubted_through < excluded.doubted_through";
+        tx.run(sql, params![]).await?;
         tx.doubt("TRUE", params![]).await?;
         tx.commit().await
     }
 }
 
 impl Transaction<'_> {
-    pub(super) async fn doubt_if_restored(&mut self, messages: &[Queued]) -> Result<()> {
+    pub(super) async fn doubt_if_restored(&mut self, messages: &[Queued], mode: Mode) -> Result<()> {
         let sql = "SELECT source, doubted_through FROM health WHERE doubted_through >= $1";
         let rows = self.run(sql, params![messages.first().map(|first| first.seq)]).await?;
         let through = rows.iter().map(|row| Ok((row.get("source")?, row.count("doubted_through")?)));
         let through: HashMap<String, u64> = through.collect::<Result<_>>()?;
         for message in messages.iter().filter(|one| through.get(&one.source).is_some_and(|&seq| one.seq <= seq)) {
+            for row in
+                self.run("SELECT * FROM runs WHERE ending IS NULL AND message = $1", params![&message.id]).await?
+            {
+                let run = self.cut_short(&row, RUN_NOTE).await?;
+                self.deliver(&run, mode).await?;
+            }
             self.doubt("message = $1", params![&message.id]).await?;
         }
         Ok(())
@@ -49,18 +66,7 @@ impl Transaction<'_> {
             r#"UPDATE actions SET state = 'unknown', lease = NULL, note = '{NOTE}'
             WHERE {which} AND destination NOT LIKE '{{"mailbox"%' AND destination <> '"log"' RETURNING id, message, kind"#
         );
-        for row in self.run(&sql, params).await? {
-            self.facts.push(Fact::Settled {
-                action: row.parse("id")?,
-                message: row.maybe_parse("message")?,
-                kind: row.parse("kind")?,
-                state: ActionState::Unknown,
-                failure: None,
-                skip: None,
-                read_back: None,
-                undid: None,
-            });
-        }
-        Ok(())
+        let doubted = self.run(&sql, params).await?;
+        self.note_unknown(doubted, None)
     }
 }

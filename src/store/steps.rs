@@ -56,12 +56,7 @@ impl Store {
             SELECT * FROM runs WHERE ending IS NULL AND id IN (SELECT id FROM family) ORDER BY seq";
         let unfinished = tx.run(sql, params![id]).await?;
         for row in &unfinished {
-            let Run { id, metrics, marked, todo_items: todo, .. } = run(row)?;
-            let (ending, error) = (RunEnding::Cancelled, Some("it was cancelled".to_owned()));
-            let step = Step::Ended { ending, answer: None, error, marked, metrics };
-            let (number, receipts) = (row.count("steps")? + 1, Vec::new());
-            tx.append_step(&id, Taken { number, step: &step, metrics, marked, todo: &todo, receipts, mode: Mode::Act })
-                .await?;
+            let id = tx.cut_short(row, "it was cancelled").await?.id;
             for request in tx.run("SELECT approval FROM requests WHERE run = $1", params![&id]).await? {
                 tx.decide(&request.parse("approval")?, ApprovalState::Cancelled, None, &actor).await?;
             }
@@ -85,12 +80,20 @@ impl Store {
     }
 
     pub async fn last_step(&self) -> Result<u64> {
-        let rows = self.read("SELECT value FROM counters WHERE name = 'steps'", params![]).await?;
-        rows.first().map_or(Ok(0), |row| row.count("value"))
+        self.counter("steps").await
     }
 }
 
 impl Transaction<'_> {
+    /// Ends the run in this row as cancelled.
+    pub(super) async fn cut_short(&mut self, row: &Row, why: &str) -> Result<Run> {
+        let Run { id, metrics, marked, todo_items: todo, .. } = run(row)?;
+        let step = Step::Ended { ending: RunEnding::Cancelled, answer: None, error: Some(why.into()), marked, metrics };
+        let (number, receipts) = (row.count("steps")? + 1, Vec::new());
+        self.append_step(&id, Taken { number, step: &step, metrics, marked, todo: &todo, receipts, mode: Mode::Act })
+            .await
+    }
+
     async fn append_step(&mut self, id: &RunId, taken: Taken<'_>) -> Result<Run> {
         let Taken { number, step, metrics, marked, todo, receipts, .. } = taken;
         let seq = self.reserve("steps", 1).await? + 1;
@@ -119,7 +122,7 @@ impl Transaction<'_> {
         Ok(run)
     }
 
-    async fn deliver(&mut self, run: &Run, mode: Mode) -> Result<()> {
+    pub(super) async fn deliver(&mut self, run: &Run, mode: Mode) -> Result<()> {
         let Some(message) = &run.message else { return Ok(()) };
         if run.brief.answers_in_chat {
             self.reply(message, &run.result(), run.id.as_str()).await?;

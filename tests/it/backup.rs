@@ -6,11 +6,13 @@ use chrono::Weekday;
 
 use crate::support::calendar::{Event, calendar, next};
 use crate::support::dovecot::Dovecot;
+use crate::support::llm::{Answer, Model};
 use crate::support::mail::{Mail, Morning};
 use crate::support::maildir::Maildir;
 use crate::support::postgres;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
+use crate::support::wait_until;
 
 fn restores_elsewhere(on_postgres: [bool; 2]) {
     let (dovecot, channel) = (Dovecot::start(), Receiver::start());
@@ -55,6 +57,34 @@ fn a_backup_restored_elsewhere_carries_on_with_nothing_doubled() {
 #[test]
 fn so_does_one_from_and_to_postgresql() {
     restores_elsewhere([true, true]);
+}
+
+#[test]
+fn a_timer_and_a_task_that_were_waiting_at_the_backup_are_not_done_again() {
+    let (model, channel, mut postroom) = (Model::start("kimi"), Receiver::start(), Postroom::unconfigured());
+    model.always(Answer::text("Done."));
+    postroom.set("llm", model.table()).add("notify", channel.channel()).once();
+    postroom.run(&["send", "Tidy up"]).exits(0);
+    postroom.run(&["timer", "add", "--after", "1s", "--agent", "none", "--notify", "oncall", "Call Kim"]).exits(0);
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    wait_until("the timer has fired", || {
+        postroom.once();
+        postroom.log().len() == 2
+    });
+    let done = || (model.requests().len(), channel.requests().len());
+    let before = done();
+    assert!(before.0 > 0 && before.1 > 0, "{before:?}");
+
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    postroom.run(&["run", "--once"]);
+    assert_eq!(done(), before);
+    assert_eq!(postroom.logged("Call Kim").actions(), ["notify unknown"]);
+    let run = postroom.json(&["runs"]).exits(0).lines().remove(0);
+    assert!(run["state"] == "cancelled" && run["error"].as_str().unwrap().contains("backup"), "{run}");
+
+    postroom.run(&["send", "Tidy up again"]).exits(0);
+    postroom.verify(&postroom.once());
+    assert!(done().0 > before.0, "what comes after the restore is not doubted");
 }
 
 #[test]

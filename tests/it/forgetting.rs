@@ -7,6 +7,7 @@ use serde_json::json;
 use sqlx::{Connection, Row, SqliteConnection};
 
 use crate::support::calendar::{Event, ORGANIZER, calendar, next};
+use crate::support::llm::{Answer, Model};
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
@@ -38,9 +39,14 @@ fn after_erase_nothing_of_the_person_is_in_the_data_folder_and_the_ledger_verifi
         Mail::invitation(&Event::at(MARKER, next(Weekday::Tue, 10))),
         Mail::promotion(MARKER).with("From", ORGANIZER).with("Reply-To", "desk@example.org"),
     ];
-    maildir.deliver(theirs.iter().chain([&Mail::complaint("Somebody else's")]));
+    maildir.deliver(&theirs);
     let mut postroom = Postroom::watching(maildir.source());
     postroom.calendar(&calendar(&[])).add("notify", channel.channel()).once();
+    // It joins their case, and so inherits their order id.
+    maildir.deliver([&Mail::complaint("Somebody else's").with("In-Reply-To", theirs[0].header("Message-ID"))]);
+    postroom.once();
+    assert_eq!(postroom.json(&["case", "list"]).lines()[0]["messages"], 2);
+    postroom.run(&["timer", "add", "--after", "1h", &format!("Ask {ORGANIZER} about the {MARKER}")]).exits(0);
     postroom.run(&["correct", &postroom.logged(MARKER).id, "marketing"]).exits(0);
     let compressed: Vec<_> = bodies(&postroom).into_iter().filter(|(_, text)| text.contains(MARKER)).collect();
     let mut traces = vec![MARKER.as_bytes(), ORGANIZER.as_bytes(), b"5550199"];
@@ -60,6 +66,23 @@ fn after_erase_nothing_of_the_person_is_in_the_data_folder_and_the_ledger_verifi
     postroom.once();
     assert_eq!((postroom.log().len(), channel.requests().len()), (4, 2), "its identity is still known");
     postroom.verify(&postroom.json(&["bundle", "export"]).ends(0, "completed"));
+}
+
+#[test]
+fn retention_removes_what_the_agent_has_read_and_keeps_its_answer() {
+    let (model, mut postroom) = (Model::start("kimi"), Postroom::unconfigured());
+    model.always(Answer::text("Nothing is open."));
+    postroom.set("llm", model.table()).run(&["ask", "What is open?"]).exits(0);
+    let id = postroom.json(&["runs"]).exits(0).object()["id"].take();
+    let shown = |postroom: &Postroom| postroom.json(&["runs", "show", id.as_str().unwrap()]).exits(0).object();
+    postroom.set("retention", json!({ "bodies": "30 days" })).once();
+    assert_ne!(shown(&postroom)["steps"], json!([]));
+    postroom.set("retention", json!({ "bodies": "1s" }));
+    wait_until("its steps are gone", || {
+        postroom.once();
+        shown(&postroom)["steps"] == json!([])
+    });
+    assert_eq!(shown(&postroom)["final_answer"], "Nothing is open.");
 }
 
 #[test]

@@ -18,7 +18,7 @@ fn a_reload_takes_a_good_configuration_refuses_no_delivery_and_keeps_the_old_one
     let daemon = postroom.add("source", hook_source()).set("mode", "shadow").start();
     let mode = |postroom: &Postroom| Api::operator(postroom, &daemon).get("/api/status").is(200)["mode"].take();
 
-    postroom.set("mode", "act");
+    postroom.set("mode", "act").run(&["status"]).exits(0).says("shadow, though the configuration says act");
     daemon.signal("HUP");
     (0..20).for_each(|number| deliver(&daemon, &repository.open(&format!("Change {number}"), "")));
     wait_until("it acts", || mode(&postroom) == "act");
@@ -32,8 +32,11 @@ fn a_reload_takes_a_good_configuration_refuses_no_delivery_and_keeps_the_old_one
     wait_until("it names the mistake", || daemon.logged().matches("keeping the old configuration").count() == 2);
     maildir.deliver([&Mail::promotion("Sale")]);
     wait_until("the old sources still work", || maildir.subjects(".Archive").len() == 1);
+    let running = |status: Value| (status["running"].clone(), status["mode"].clone());
+    assert_eq!(running(postroom.set("mode", "shadow").status()), (json!(true), json!("act")));
     daemon.stop();
-    assert_eq!(postroom.set("mode", "act").log().len(), 21);
+    assert_eq!(running(postroom.status()), (json!(false), json!("shadow")));
+    assert_eq!(postroom.log().len(), 21);
 }
 
 #[test]
