@@ -25,6 +25,7 @@ mod evidence;
 mod failure;
 #[cfg(test)]
 mod fuzz;
+mod grant;
 mod http;
 mod id;
 mod mail;

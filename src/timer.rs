@@ -12,10 +12,10 @@ use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use serde::{Deserialize, Serialize};
 
-use crate::agent::grant::Wake;
 use crate::calendar;
 use crate::config::Config;
 use crate::config::value::{Period, one_or_more, optional_scalar};
+use crate::grant::Wake;
 use crate::text::one_line;
 
 /// The source of an event whose timer has no name.

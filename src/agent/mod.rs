@@ -3,11 +3,11 @@
 pub mod builder;
 pub mod event;
 pub mod follow;
-pub mod grant;
 mod handoff;
 pub mod local;
 pub mod mcp;
 mod own;
+mod policy;
 mod progress;
 mod prompt;
 mod request;

@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::grant::Grant;
 use super::todo::TodoItem;
 use crate::action::Destination;
 use crate::connector::llm::{Echo, ToolCall, Usage};
 use crate::evidence::keys::Keys;
+use crate::grant::Grant;
 use crate::id::{ApprovalId, CallId, KeyedHash, MessageId, RunId};
 
 pub const MAX_TASK_BYTES: usize = 64 << 10;

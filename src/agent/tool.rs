@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::grant::Grant;
+use crate::grant::Grant;
 use crate::id::{ApprovalId, CallId, RunId};
 
 #[async_trait]

@@ -7,8 +7,8 @@ use anyhow::Result;
 use chrono::Utc;
 use serde_json::Value;
 
-use super::grant::{self, Grant};
 use super::mcp::Servers;
+use super::policy;
 use super::run::ToolOutcome;
 use super::tool::{Call, Caller, Permission, Spec, Tool, ToolError, Wait, Who};
 use super::{own, request, todo};
@@ -16,6 +16,7 @@ use crate::action::Mode;
 use crate::case::ApprovalState;
 use crate::daemon::Postroom;
 use crate::evidence::deed::{Deed, ToolName};
+use crate::grant::{self, Grant};
 use crate::id::{self, ApprovalId, CallId};
 use crate::scrub::scrub;
 use crate::text;
@@ -60,7 +61,7 @@ impl Toolbox {
     }
 
     fn permission(&self, spec: &Spec) -> Permission {
-        grant::permission(&self.postroom.config.agent.permissions, spec)
+        policy::permission(&self.postroom.config.agent.permissions, spec)
     }
 
     /// Every tool, the denied ones too, each with the permission that holds for it.

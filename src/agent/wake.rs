@@ -3,11 +3,11 @@
 use anyhow::Result;
 use chrono::Utc;
 
-use super::grant::Wake;
 use super::run::{Brief, NewRun, session_conversation};
 use crate::config::agent::NONE;
 use crate::connector::event::Event;
 use crate::daemon::Postroom;
+use crate::grant::Wake;
 use crate::id::{MessageId, RunId};
 use crate::message::{EventType, Format, Message};
 use crate::store::{Batch, Queued};

@@ -10,7 +10,6 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::time::Instant;
 
-use super::grant::Grant;
 use super::progress::Progress;
 use super::prompt;
 use super::run::{Run, RunEnding, Step};
@@ -20,6 +19,7 @@ use crate::connector::llm::{Completion, Request, Stop, ToolSpec, Turn};
 use crate::daemon::Postroom;
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
+use crate::grant::Grant;
 use crate::id::RunId;
 use crate::scrub::scrub;
 use crate::store::Taken;

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::intake::Account;
-use crate::agent::grant::Wake;
 use crate::evidence::keys::Keys;
 use crate::failure::Failure;
+use crate::grant::Wake;
 use crate::message::{Defect, EventType, Format, Message, Person, Unreadable};
 use crate::store::Arrival;
 use crate::text;

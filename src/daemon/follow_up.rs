@@ -8,11 +8,11 @@ use chrono::{TimeDelta, Utc};
 
 use super::Postroom;
 use crate::action::{Destination, Mode};
-use crate::agent::grant::Wake;
 use crate::case::{ladder, patience};
 use crate::connector::event::Event;
 use crate::connector::{Mailbox, Source};
 use crate::evidence::receipt::Receipts;
+use crate::grant::Wake;
 use crate::id::AccountId;
 use crate::message::EventType;
 use crate::store::{ApprovalView, Batch, Raise, Store};

@@ -6,8 +6,8 @@ use serde_json::{Map, Value};
 
 use super::sql::{json, params};
 use super::{Batch, Store};
-use crate::agent::grant::Wake;
 use crate::connector::event::Event;
+use crate::grant::Wake;
 use crate::id;
 use crate::message::EventType;
 

@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::sql::{Row, json, params};
 use super::{Batch, Store, Transaction};
-use crate::agent::grant::Wake;
 use crate::connector::event::Event;
 use crate::evidence::entry::Fact;
+use crate::grant::Wake;
 use crate::id::{self, TimerId};
 use crate::message::EventType;
 use crate::timer::{Invalid, Schedule, Timer, UNNAMED};

@@ -11,9 +11,9 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::server::Server;
-use crate::agent::grant::matches;
 use crate::agent::local::Workspace;
 use crate::agent::tool::{Call, Permission, Spec, Tool, ToolError};
+use crate::grant::matches;
 use crate::text;
 
 /// What the providers of models allow.

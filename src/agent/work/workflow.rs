@@ -4,10 +4,10 @@ use anyhow::Result;
 use chrono::Utc;
 
 use super::Work;
-use crate::agent::grant::Grant;
 use crate::agent::prompt::quote;
 use crate::agent::run::{Brief, NewRun, Run, RunEnding, Step};
 use crate::config::agent::{Stage, Workflow};
+use crate::grant::Grant;
 use crate::id::RunId;
 
 impl Work<'_> {

@@ -11,12 +11,12 @@ use super::Files;
 use super::hints::Hints;
 use super::scan::{File, Listing};
 use super::scope::Scope;
-use crate::agent::grant::Wake;
 use crate::config::value::{Period, Start};
 use crate::config::workspace::real;
 use crate::connector::event::Event;
 use crate::connector::{Intake, Poller};
 use crate::failure::Failure;
+use crate::grant::Wake;
 use crate::message::EventType;
 use crate::store::{Arrival, Marks};
 
