@@ -34,6 +34,7 @@ mod message;
 mod owner;
 mod route;
 mod rule;
+mod run;
 mod scrub;
 mod store;
 mod text;

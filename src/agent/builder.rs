@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::event::Event;
 use super::follow::{Follower, Halt};
 use super::mcp::Servers;
-use super::run::{MAX_TASK_BYTES, NewRun};
+use super::run::MAX_TASK_BYTES;
 use super::tool::{self, Permission, Spec, ToolError};
 use super::toolbox::Toolbox;
 use crate::case::Actor;
@@ -21,6 +21,7 @@ use crate::config::Config;
 use crate::config::llm::Choice;
 use crate::connector::net::tls;
 use crate::daemon::{self, Postroom};
+use crate::run::NewRun;
 use crate::scrub::scrub;
 
 type Confirm = Box<dyn Fn(String) -> BoxFuture<'static, bool> + Send + Sync>;

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::progress::Progress;
 use super::prompt::{self, quote};
-use super::run::{Handoff, Run, Strategy};
+use super::run::Run;
 use super::tool::ToolError;
 use crate::config::agent::Profile;
 use crate::connector::llm::{Request, Turn};
 use crate::daemon::Postroom;
 use crate::evidence::deed::Deed;
 use crate::evidence::receipt::Receipts;
+use crate::run::{Handoff, Strategy};
 use crate::scrub::scrub;
 use crate::text;
 

@@ -3,13 +3,14 @@
 use anyhow::Result;
 use chrono::Utc;
 
-use super::run::{Brief, NewRun, session_conversation};
+use super::run::session_conversation;
 use crate::config::agent::NONE;
 use crate::connector::event::Event;
 use crate::daemon::Postroom;
 use crate::grant::Wake;
 use crate::id::{MessageId, RunId};
 use crate::message::{EventType, Format, Message};
+use crate::run::{Brief, NewRun};
 use crate::store::{Batch, Queued};
 use crate::text;
 use crate::triage::plan::Plan;

@@ -7,9 +7,10 @@ use utoipa::ToSchema;
 
 use super::sql::{Row, Value, json, params};
 use super::{Store, Transaction};
-use crate::agent::run::{Brief, Metrics, NewRun, Run};
+use crate::agent::run::{Metrics, Run};
 use crate::evidence::deed::Deed;
 use crate::id::{KeyedHash, RunId};
+use crate::run::{Brief, NewRun};
 
 /// Of one conversation, or of all runs.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]

@@ -7,13 +7,13 @@ use chrono::{DateTime, Utc};
 use super::meeting::{ChatReply, Outcome, Response};
 use super::new_text::NewText;
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Place};
-use crate::agent::run::NewRun;
 use crate::button::Choice;
 use crate::case::{Concern, Offer, Ties};
 use crate::id::{AccountId, MessageId, NotificationId};
 use crate::message::Message;
 use crate::owner::Owner;
 use crate::route::{self, Route};
+use crate::run::NewRun;
 use crate::text;
 use crate::verdict::{Label, Signal, Verdict};
 

@@ -5,10 +5,11 @@ use chrono::Utc;
 
 use super::Work;
 use crate::agent::prompt::quote;
-use crate::agent::run::{Brief, NewRun, Run, RunEnding, Step};
+use crate::agent::run::{Run, RunEnding, Step};
 use crate::config::agent::{Stage, Workflow};
 use crate::grant::Grant;
 use crate::id::RunId;
+use crate::run::{Brief, NewRun};
 
 impl Work<'_> {
     pub(super) async fn lead(&self, workflow: &Workflow) -> Result<Step> {

@@ -15,13 +15,14 @@ use super::Routes;
 use super::page::{self, Result, button, pill};
 use crate::agent::NO_MODEL;
 use crate::agent::event::Event;
-use crate::agent::run::{NewRun, Run, RunState};
+use crate::agent::run::{Run, RunState};
 use crate::agent::tool::{Caller, Permission, Who};
 use crate::case::Actor;
 use crate::http::App;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named, Query};
 use crate::id::{self, RunId};
+use crate::run::NewRun;
 use crate::text::{count, one_line};
 
 const PATH: &str = "/console/agent";
