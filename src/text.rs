@@ -16,6 +16,24 @@ pub fn cut(text: &str, max_bytes: usize) -> &str {
     text.get(..text.floor_char_boundary(max_bytes)).unwrap_or_default()
 }
 
+/// The length as chat services count it.
+pub fn utf16_units(text: &str) -> usize {
+    text.encode_utf16().count()
+}
+
+/// At most `max_units` UTF-16 units, with an ellipsis where it was cut.
+pub fn cut_utf16(text: &str, max_units: usize) -> String {
+    if utf16_units(text) <= max_units {
+        return text.into();
+    }
+    let mut units = 0;
+    let fits = |c: &char| {
+        units += c.len_utf16();
+        units < max_units
+    };
+    text.chars().take_while(fits).chain((max_units > 0).then_some('…')).collect()
+}
+
 /// `text` on one line of at most `max_chars` characters, with an ellipsis where it was cut.
 ///
 /// Control and direction codes become spaces, since they could forge a header or drive a terminal.
@@ -63,5 +81,10 @@ mod tests {
     #[test]
     fn a_line_holds_no_control_codes() {
         assert_eq!(one_line(" a\r\nBcc: x\u{1b}[2J\u{202e}b ", 80), "a Bcc: x [2J b");
+    }
+
+    #[test]
+    fn an_emoji_counts_twice_and_is_never_split() {
+        assert_eq!([0, 2, 3, 5, 6].map(|units| cut_utf16("😀😀😀", units)), ["", "…", "😀…", "😀😀…", "😀😀😀"]);
     }
 }

@@ -14,7 +14,7 @@ use crate::config::value::Period;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::ActionId;
-use crate::text;
+use crate::text::{self, cut_utf16, utf16_units};
 
 /// Counted here in UTF-16 units, which is safe whichever way Discord counts.
 const MAX_CONTENT: usize = 2000;
@@ -78,35 +78,20 @@ fn accepted(response: &Response) -> Result<(), Failure> {
 /// A code block, in which Discord shows markup, mentions and masked links as they were typed. The link follows it.
 fn content(notification: &Notification) -> String {
     let link = notification.link.as_deref().and_then(|link| url::Url::parse(link).ok());
-    let link = link.map(|link| format!("\n<{link}>")).filter(|link| units(link) < MAX_CONTENT / 2).unwrap_or_default();
-    let room = MAX_CONTENT - units(&link) - "```\n\n```".len();
+    let link =
+        link.map(|link| format!("\n<{link}>")).filter(|link| utf16_units(link) < MAX_CONTENT / 2).unwrap_or_default();
+    let room = MAX_CONTENT - utf16_units(&link) - "```\n\n```".len();
     let subject = text::one_line(&notification.subject, MAX_SUBJECT_CHARS);
     let block = |summary| {
         let shown = Notification { subject: subject.clone(), summary, link: None, mail: None, ..notification.clone() };
         unfenced(&format!("{}\n{}", shown.headline(), shown.details()))
     };
     // The summary gives way first, since the lines after it say what to do.
-    let summary = fit(&unfenced(&notification.summary), room.saturating_sub(units(&block(String::new()))));
-    format!("```\n{}\n```{link}", fit(&block(summary), room))
+    let summary = cut_utf16(&unfenced(&notification.summary), room.saturating_sub(utf16_units(&block(String::new()))));
+    format!("```\n{}\n```{link}", cut_utf16(&block(summary), room))
 }
 
 /// Parts each run of backticks with zero-width spaces, so that none can end the block.
 fn unfenced(text: &str) -> String {
     text.replace("``", "`\u{200b}`").replace("``", "`\u{200b}`")
-}
-
-fn units(text: &str) -> usize {
-    text.encode_utf16().count()
-}
-
-fn fit(text: &str, max_units: usize) -> String {
-    if units(text) <= max_units {
-        return text.into();
-    }
-    let mut used = 0;
-    let kept = text.chars().take_while(|c| {
-        used += c.len_utf16();
-        used < max_units
-    });
-    kept.chain((max_units > 0).then_some('…')).collect()
 }

@@ -18,6 +18,7 @@ use crate::connector::{Channel, Checks};
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::ActionId;
+use crate::text::{cut_utf16, utf16_units};
 
 const MAX_HEADLINE_UNITS: usize = 500;
 const BUTTONS_IN_A_ROW: usize = 3;
@@ -84,11 +85,11 @@ impl Channel for TelegramChannel {
 
 /// The summary gives way first, so that the lines which say what to do are kept.
 fn render(notification: &Notification) -> String {
-    let headline = cut(&defuse(&notification.headline()), MAX_HEADLINE_UNITS);
+    let headline = cut_utf16(&defuse(&notification.headline()), MAX_HEADLINE_UNITS);
     let with =
         |summary| format!("{headline}\n\n{}", defuse(&Notification { summary, ..notification.clone() }.details()));
-    let room = MAX_TEXT_UNITS.saturating_sub(with(String::new()).encode_utf16().count());
-    cut(&with(cut(&defuse(&notification.summary), room)), MAX_TEXT_UNITS)
+    let room = MAX_TEXT_UNITS.saturating_sub(utf16_units(&with(String::new())));
+    cut_utf16(&with(cut_utf16(&defuse(&notification.summary), room)), MAX_TEXT_UNITS)
 }
 
 /// Telegram makes links of `@name` and `/command` even in plain text. An invisible character after the sign stops it.
@@ -107,19 +108,6 @@ fn defuse(text: &str) -> String {
         before = c;
     }
     safe
-}
-
-/// At most `max_units` UTF-16 units, with an ellipsis where it was cut.
-fn cut(text: &str, max_units: usize) -> String {
-    if text.encode_utf16().count() <= max_units {
-        return text.into();
-    }
-    let mut units = 0;
-    let fits = |c: &char| {
-        units += c.len_utf16();
-        units < max_units
-    };
-    text.chars().take_while(fits).chain((max_units > 0).then_some('…')).collect()
 }
 
 #[cfg(test)]
@@ -142,10 +130,5 @@ mod tests {
         let text = render(&Notification::new(id, NotificationKind::Complaint, "desk", long.clone(), long));
         assert!((4090..=4096).contains(&text.encode_utf16().count()));
         assert!(text.ends_with("…\n\nSource: desk") && !text.contains("@a"));
-    }
-
-    #[test]
-    fn an_emoji_counts_twice_and_is_never_split() {
-        assert_eq!([0, 2, 3, 5, 6].map(|units| cut("😀😀😀", units)), ["", "…", "😀…", "😀😀…", "😀😀😀"]);
     }
 }

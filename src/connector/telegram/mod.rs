@@ -235,7 +235,7 @@ impl Hook for Telegram {
 impl Chat for Telegram {
     async fn post(&self, conversation: &Conversation, text: &str, receipts: &Receipts) -> Result<(), Failure> {
         // Half an answer could say the opposite of the whole.
-        if text.encode_utf16().count() > MAX_TEXT_UNITS {
+        if text::utf16_units(text) > MAX_TEXT_UNITS {
             return Err(Failure::permanent(format!(
                 "Telegram takes {MAX_TEXT_UNITS} characters; send a shorter reply"
             )));
