@@ -18,6 +18,7 @@ use crate::config::value::Period;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::ActionId;
+use crate::mail::ACTION_HEADER;
 use crate::mail::notice::{Notice, Parties};
 use crate::owner::Owner;
 use crate::text;
@@ -88,7 +89,7 @@ fn body(action: &ActionId, notice: Notice) -> Value {
     let lists = [("to", to), ("cc", cc), ("bcc", bcc)].into_iter().filter(|(_, list)| !list.is_empty());
     let recipients: Map<_, _> =
         lists.map(|(role, list)| (role.to_owned(), list.iter().map(person).collect())).collect();
-    let marks = [("X-Postroom-Action", action.as_str())];
+    let marks = [(ACTION_HEADER, action.as_str())];
     let headers: Map<_, _> =
         notice.headers.iter().chain(&marks).map(|&(name, value)| (name.to_owned(), value.into())).collect();
     let mut body = json!({

@@ -16,15 +16,12 @@ pub mod saved;
 mod tests;
 
 pub use fingerprint::{Fingerprint, fingerprint};
-pub use origin::sent;
+pub use origin::{answered, sent};
 pub use parse::{parse, subject};
 
-use chrono::{DateTime, Utc};
-
-use crate::message::Answered;
-
-/// What a sent mail answers, if a person wrote it. Its header is enough.
-pub fn answered(raw: &[u8], at: DateTime<Utc>) -> Option<Answered> {
-    let mut mail = parse(raw).ok()?.mail.filter(|mail| mail.automation.is_none() && mail.claimed_action.is_none())?;
-    Some(Answered { parent: mail.in_reply_to.pop()?, at })
-}
+/// Names the action that wrote a mail.
+pub const ACTION_HEADER: &str = "X-Postroom-Action";
+/// Follows the action's id in the Message-ID, for the providers that drop the header.
+const OWN_ID_SUFFIX: &str = "@postroom.invalid";
+/// What mail programs put before the colon in a reply's subject, in lower case.
+pub const REPLY_PREFIXES: [&str; 7] = ["re", "aw", "sv", "回复", "答复", "回覆", "答覆"];

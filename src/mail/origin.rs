@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::headers::Headers;
 use super::{parse, parts};
-use crate::message::Sent;
+use crate::message::{Answered, Sent};
 
 /// RFC 2919: the id is what stands between the angle brackets.
 pub fn list_id(headers: &Headers) -> Option<String> {
@@ -39,4 +39,10 @@ pub fn sent(raw: &[u8], at: DateTime<Utc>) -> Option<Sent> {
     let recipients = mail.recipients.into_iter().chain(headers.people("Bcc"));
     let recipients = recipients.map(|person| person.address.to_lowercase()).filter(|to| Some(to) != from.as_ref());
     Some(Sent { at, recipients: recipients.collect(), in_reply_to: mail.in_reply_to, thread: None })
+}
+
+/// What a sent mail answers, if a person wrote it. Its header is enough.
+pub fn answered(raw: &[u8], at: DateTime<Utc>) -> Option<Answered> {
+    let mut mail = parse(raw).ok()?.mail.filter(|mail| mail.automation.is_none() && mail.claimed_action.is_none())?;
+    Some(Answered { parent: mail.in_reply_to.pop()?, at })
 }

@@ -2,7 +2,7 @@
 
 use super::headers::Headers;
 use super::parts::{self, Part};
-use super::{charset, html, origin};
+use super::{ACTION_HEADER, OWN_ID_SUFFIX, charset, html, origin};
 use crate::id::ActionId;
 use crate::message::{Automation, EventType, Mail, Message, Unreadable};
 use crate::text;
@@ -66,8 +66,8 @@ pub fn subject(raw: &[u8]) -> String {
 }
 
 fn claimed_action(headers: &Headers, message_id: Option<&str>) -> Option<ActionId> {
-    let from_header = headers.keyword("X-Postroom-Action").and_then(|word| ActionId::parse(&word));
-    from_header.or_else(|| ActionId::parse(message_id?.strip_suffix("@postroom.invalid")?))
+    let from_header = headers.keyword(ACTION_HEADER).and_then(|word| ActionId::parse(&word));
+    from_header.or_else(|| ActionId::parse(message_id?.strip_suffix(OWN_ID_SUFFIX)?))
 }
 
 fn bulk_headers(headers: &Headers) -> Vec<&'static str> {

@@ -8,6 +8,7 @@ use lettre::Address;
 use lettre::message::header::{Header, HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MessageBuilder, MultiPart, SinglePart};
 
+use super::{ACTION_HEADER, OWN_ID_SUFFIX, REPLY_PREFIXES};
 use crate::action::Reply;
 use crate::calendar::{Decision, Invitation};
 use crate::failure::Failure;
@@ -22,7 +23,6 @@ const MAX_NAME_CHARS: usize = 80;
 const MAX_ADDRESS_BYTES: usize = 254;
 const MAX_ID_BYTES: usize = 250;
 const MAX_REFERENCES: usize = 20;
-const REPLY_PREFIXES: [&str; 6] = ["re", "aw", "sv", "回复", "回覆", "答复"];
 
 /// `None` when there is nobody to write to, or nobody to write as.
 pub fn to_request(
@@ -171,15 +171,10 @@ fn bracketed(ids: &[String]) -> Option<String> {
     (!ids.is_empty()).then(|| ids.join(" "))
 }
 
-/// The Message-ID of the mail that `action` writes, without angle brackets.
-pub fn message_id(action: &ActionId) -> String {
-    format!("{action}@postroom.invalid")
-}
-
 /// A mail that Postroom will know as its own if it comes back.
 pub fn own_mail(action: &ActionId) -> MessageBuilder {
-    let mark = HeaderValue::new(HeaderName::new_from_ascii_str("X-Postroom-Action"), action.to_string());
-    MessageBuilder::new().message_id(Some(format!("<{}>", message_id(action)))).raw_header(mark)
+    let mark = HeaderValue::new(HeaderName::new_from_ascii_str(ACTION_HEADER), action.to_string());
+    MessageBuilder::new().message_id(Some(format!("<{action}{OWN_ID_SUFFIX}>"))).raw_header(mark)
 }
 
 /// The content type of RFC 6047 §2.4, spelled exactly so. Outlook ignores a reply without `method`.

@@ -1,5 +1,6 @@
 //! What the sender wrote now, apart from what they quote.
 
+use crate::mail::REPLY_PREFIXES;
 use crate::message::Message;
 use crate::text;
 
@@ -7,7 +8,6 @@ use crate::text;
 const MAX_BODY_BYTES: usize = 4000;
 const MAX_FOOTER_BYTES: usize = 6000;
 
-const REPLY_PREFIXES: [&str; 7] = ["re", "aw", "sv", "回复", "答复", "回覆", "答覆"];
 const FORWARD_PREFIXES: [&str; 5] = ["fw", "fwd", "wg", "转发", "轉寄"];
 const QUOTE_RULES: [&str; 6] =
     ["original message", "forwarded message", "forwarded by", "原始邮件", "转发的邮件", "原邮件"];

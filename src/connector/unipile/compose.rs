@@ -58,7 +58,7 @@ impl<'a> Composition<'a> {
         let mut to = Map::from_iter([("identifier".into(), json!(self.to.address))]);
         to.extend(self.to.name.as_ref().map(|name| ("display_name".into(), json!(name))));
         let headers =
-            self.action.map(|action| ("X-Postroom-Action", action.as_str())).into_iter().chain(self.unsubscribe);
+            self.action.map(|action| (mail::ACTION_HEADER, action.as_str())).into_iter().chain(self.unsubscribe);
         let headers: Vec<_> = headers.map(|(name, value)| json!({ "name": name, "value": value })).collect();
         let fields = [
             ("account_id", json!(self.account_id)),

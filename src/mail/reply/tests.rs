@@ -99,6 +99,13 @@ fn only_a_chinese_invitation_is_answered_in_chinese() {
 }
 
 #[test]
+fn no_reply_prefix_is_repeated() {
+    for prefix in REPLY_PREFIXES {
+        assert_eq!(subject(&message(&format!("{prefix}: Planning")), "Meeting"), "Re: Planning");
+    }
+}
+
+#[test]
 fn a_long_thread_keeps_its_root_and_its_latest_ids() {
     let mail = Mail { references: (0..500).map(|n| format!("{n}@example.org")).collect(), ..Mail::default() };
     let ids = references(&mail);
