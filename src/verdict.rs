@@ -51,6 +51,10 @@ impl Verdict {
         self.reasons.iter().any(|reason| reason.signal == signal)
     }
 
+    pub fn has_any(&self, signals: &[Signal]) -> bool {
+        signals.iter().any(|&signal| self.has(signal))
+    }
+
     /// Whether a language model may take the message up. The owner's word and hard facts are never in doubt.
     pub fn is_unsure(&self) -> bool {
         matches!(self.stage, Stage::Model | Stage::Encoder) && self.confidence < Self::SURE

@@ -60,16 +60,7 @@ fn now() -> DateTime<Utc> {
 fn handle(message: &Message) -> bool {
     assert!(!message.subject.contains(char::is_control), "the subject could forge a header or drive a terminal");
     let owner = Owner::sample();
-    let rules = Default::default();
-    let context = Context {
-        owner: &owner,
-        rules: &rules,
-        standing: Default::default(),
-        flagged: false,
-        own_mail: false,
-        vector: None,
-    };
-    let mut verdict = triage::classify(message, &context);
+    let mut verdict = triage::classify(message, &Context::plain(&owner));
     assert!((0.0..=1.0).contains(&verdict.confidence));
     let Some(asked) = meeting::read(message, &mut verdict, &owner, now()) else { return false };
     assert!(asked.request.window(now()).is_none_or(|window| window.start <= window.end));

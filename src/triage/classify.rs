@@ -6,7 +6,6 @@ use super::model::features::Features;
 use super::new_text::NewText;
 use super::order_ids;
 use super::owner_word;
-use super::phrases::Matches;
 use super::signals::Signals;
 use crate::calendar;
 use crate::message::Message;
@@ -64,7 +63,7 @@ pub fn classify_by(message: &Message, context: &Context, judge: impl FnOnce(&Rea
         return by_fact(Label::Other, Reason::new(Signal::ShopTalk, "It is part of the work on a pull request."));
     }
     let new = NewText::of(message);
-    let matches = Matches::find(&[&new.subject, &new.body]).with_footer(&new.footer);
+    let matches = new.matches();
     let signals = Signals::of(message, &new, &matches);
     if let Some(verdict) = by_structure(message, &signals, context.owner) {
         return verdict;

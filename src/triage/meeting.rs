@@ -3,7 +3,6 @@
 use chrono::{DateTime, Utc};
 
 use super::new_text::NewText;
-use super::phrases::Matches;
 use super::signals::Signals;
 use crate::action::Reply;
 use crate::calendar::{self, Busy, Decision, Invitation, Origin, Span, Wish};
@@ -138,7 +137,7 @@ fn wish(message: &Message, subject: &str, body: &str, owner: &Owner, now: DateTi
 /// A label can be wrong or talked into being, so these facts are checked whoever chose it.
 fn unanswerable(message: &Message, new: &NewText, owner: &Owner) -> Option<Reason> {
     let mail = message.mail.as_ref()?;
-    let signals = Signals::of(message, new, &Matches::find(&[&new.subject, &new.body]).with_footer(&new.footer));
+    let signals = Signals::of(message, new, &new.matches());
     let is_addressed = mail.recipients.iter().any(|person| owner.has_address(&person.address));
     if signals.response.is_some() || signals.automated.is_some() {
         Some(Reason::new(Signal::Automated, "A program sent it, so it gets no reply."))
@@ -259,7 +258,7 @@ impl Asked<'_> {
 
 /// What the message claims, if it cancels a meeting.
 pub fn cancellation(message: &Message, id: &MessageId, verdict: &Verdict, owner: &Owner) -> Option<Claim> {
-    let is_returned = verdict.reasons.iter().any(|reason| matches!(reason.signal, Signal::Bounce | Signal::OwnMail));
+    let is_returned = verdict.has_any(&[Signal::Bounce, Signal::OwnMail]);
     let cancel = calendar::cancellation(&message.mail.as_ref().filter(|_| !is_returned)?.calendars, owner)?;
     Some(Claim { start: None, ends: None, ..claim(&cancel, message, id) })
 }

@@ -1,5 +1,6 @@
 //! What the sender wrote now, apart from what they quote.
 
+use super::phrases::Matches;
 use crate::mail::REPLY_PREFIXES;
 use crate::message::Message;
 use crate::text;
@@ -57,6 +58,10 @@ impl NewText {
             titled_answer: titled_reply || titled_forward,
             unsubscribe_link,
         }
+    }
+
+    pub fn matches(&self) -> Matches<'_> {
+        Matches::find(&[&self.subject, &self.body]).with_footer(&self.footer)
     }
 }
 

@@ -98,7 +98,7 @@ pub fn plan(stored: &Stored<'_>, verdict: &Verdict, meeting: Outcome, policy: &P
     // These have no inbox to wait in.
     let unseen = !message.event_type.is_correspondence() || message.chat.as_ref().is_some_and(|chat| chat.private);
     let channels = match routed {
-        _ if verdict.escalate || has(verdict, &[Signal::OwnMail]) => Vec::new(),
+        _ if verdict.escalate || verdict.has(Signal::OwnMail) => Vec::new(),
         Some(routed) => routed,
         None if unseen => policy.channels.to_vec(),
         None => Vec::new(),
@@ -137,10 +137,6 @@ fn proposal(stored: &Stored<'_>, reply: ChatReply, policy: &Policy<'_>) -> Propo
     }
 }
 
-fn has(verdict: &Verdict, signals: &[Signal]) -> bool {
-    verdict.reasons.iter().any(|reason| signals.contains(&reason.signal))
-}
-
 /// A complaint joins a case by its thread or its order. What is no complaint in itself, such as "any news?", joins
 /// only if a customer wrote it: in the thread it must be the same person, and colleagues' talk of an order is not.
 fn ties(stored: &Stored<'_>, verdict: &Verdict, owner: &Owner) -> Option<Ties> {
@@ -152,7 +148,7 @@ fn ties(stored: &Stored<'_>, verdict: &Verdict, owner: &Owner) -> Option<Ties> {
     let filed: Vec<_> = thread.into_iter().chain(own_thread.clone()).chain(orders.clone()).collect();
 
     let by_machine =
-        has(verdict, &[Signal::OwnMail, Signal::Bounce, Signal::AutomaticReply, Signal::Automated, Signal::Bulk]);
+        verdict.has_any(&[Signal::OwnMail, Signal::Bounce, Signal::AutomaticReply, Signal::Automated, Signal::Bulk]);
     let by_person = message.event_type.is_correspondence() && !by_machine && !owner.has_address(&sender);
     let in_public = message.pull_request.is_some() || message.chat.as_ref().is_some_and(|chat| !chat.private);
     let sought = match verdict.label {
@@ -160,7 +156,7 @@ fn ties(stored: &Stored<'_>, verdict: &Verdict, owner: &Owner) -> Option<Ties> {
         Label::Other | Label::Meeting
             if by_person && !message.pull_request.as_ref().is_some_and(|pull| pull.shop_talk) =>
         {
-            own_thread.into_iter().chain(orders.filter(|_| !in_public && !has(verdict, &[Signal::Notice]))).collect()
+            own_thread.into_iter().chain(orders.filter(|_| !in_public && !verdict.has(Signal::Notice))).collect()
         }
         _ => return None,
     };

@@ -23,10 +23,6 @@ fn judge(headers: &str, subject: &str, body: &str) -> Verdict {
     judge_as(headers, subject, body, false, false)
 }
 
-fn has(verdict: &Verdict, signal: Signal) -> bool {
-    verdict.reasons.iter().any(|reason| reason.signal == signal)
-}
-
 #[track_caller]
 fn assert_left_alone(verdict: &Verdict) {
     assert!(verdict.label == Label::Other && !verdict.archive && !verdict.escalate, "{verdict:?}");
@@ -133,7 +129,7 @@ fn a_bug_report_on_a_list_is_no_complaint() {
 fn a_relayed_complaint_is_still_a_complaint() {
     let form = format!("{NO_REPLY}Auto-Submitted: auto-generated\nReply-To: kim@example.org\n");
     let verdict = judge(&form, "New message", &format!("From: Kim\nDate: today\n{GRIEVANCE}"));
-    assert!(verdict.escalate && has(&verdict, Signal::Relayed));
+    assert!(verdict.escalate && verdict.has(Signal::Relayed));
     assert_eq!(verdict.order_ids, ["48213"]);
     assert!(judge(GROUP, "Help", GRIEVANCE).escalate);
     assert!(judge(NO_REPLY, "Contact form submission", GRIEVANCE).escalate);
@@ -167,7 +163,7 @@ fn only_the_promotions_among_notices_are_archived() {
     ] {
         let verdict = judge(NO_REPLY, subject, &format!("{body}\n\n{OFFER}"));
         assert_left_alone(&verdict);
-        assert!(has(&verdict, Signal::Notice), "{subject}");
+        assert!(verdict.has(Signal::Notice), "{subject}");
     }
 }
 
@@ -183,14 +179,14 @@ fn marketing_needs_both_promotional_content_and_a_bulk_sign() {
 #[test]
 fn a_flag_keeps_a_promotion_and_leaves_its_label() {
     let verdict = judge_as(SHOP, "Jackets", OFFER, true, false);
-    assert!(verdict.label == Label::Marketing && !verdict.archive && has(&verdict, Signal::Flagged));
+    assert!(verdict.label == Label::Marketing && !verdict.archive && verdict.has(Signal::Flagged));
 }
 
 #[test]
 fn a_marketing_senders_answer_stays() {
     for header in ["In-Reply-To", "References"] {
         let verdict = judge(&format!("{SHOP}{header}: <1@example.com>\n"), "Jackets", OFFER);
-        assert!(!verdict.archive && has(&verdict, Signal::Reply));
+        assert!(!verdict.archive && verdict.has(Signal::Reply));
     }
 }
 
@@ -209,14 +205,14 @@ fn bounces_notices_and_automatic_replies_cause_no_action() {
     ] {
         let verdict = judge(headers, subject, &format!("{GRIEVANCE} Could we meet on Thursday at 9?"));
         assert_left_alone(&verdict);
-        assert!(has(&verdict, signal), "{verdict:?}");
+        assert!(verdict.has(signal), "{verdict:?}");
     }
 }
 
 #[test]
 fn our_own_escalation_coming_back_causes_no_action() {
     let headers = format!("From: sam@example.com\nAuto-Submitted: auto-generated\n{ACTION}");
-    assert!(has(&judge_as(&headers, "Complaint", GRIEVANCE, false, true), Signal::OwnMail));
+    assert!(judge_as(&headers, "Complaint", GRIEVANCE, false, true).has(Signal::OwnMail));
     assert_left_alone(&judge_as(PERSON, "Complaint", GRIEVANCE, false, true));
     assert_left_alone(&judge(&headers, "Complaint: contact form", GRIEVANCE));
 }

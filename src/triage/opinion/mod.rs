@@ -14,7 +14,6 @@ use strum::VariantNames;
 
 use super::new_text::NewText;
 use super::order_ids::MAX_ORDER_IDS;
-use super::phrases::Matches;
 use super::signals::Signals;
 use crate::message::Message;
 use crate::text::cut;
@@ -134,7 +133,7 @@ impl Opinion {
         let time = quote::holds(&self.time, &[&new.subject, &new.body]).then(|| self.time.clone());
 
         let said = format!("The language model {model} labels it {}", self.label);
-        let signals = Signals::of(message, &new, &Matches::find(&[&new.subject, &new.body]).with_footer(&new.footer));
+        let signals = Signals::of(message, &new, &new.matches());
         let objection = if open.label { self.objection(verdict, &signals, time.is_some()) } else { None };
         if let Some(objection) = objection {
             verdict.reasons.push(Reason::new(Signal::LlmOverruled, format!("{said}, but {objection}.")));
