@@ -10,7 +10,7 @@ use url::Url;
 
 use super::Calendar;
 use super::net::http::{self, Http};
-use super::net::rest::Rest;
+use super::net::silence::Silence;
 use crate::calendar::{self, Busy, Span};
 use crate::config::calendar::IcsConfig;
 use crate::config::value::Period;
@@ -24,14 +24,14 @@ const MAX_REDIRECTS: usize = 5;
 pub struct Ics {
     config: IcsConfig,
     http: Http,
-    rest: Rest,
+    silence: Silence,
 }
 
 impl Ics {
     pub fn new(config: &IcsConfig) -> Self {
         let http =
             Http { service: "ics", timeout: Period::or_seconds(config.timeout, 15), max_response_bytes: MAX_BYTES };
-        Self { config: config.clone(), http, rest: Rest::default() }
+        Self { config: config.clone(), http, silence: Silence::default() }
     }
 
     async fn read_file(&self, path: &Path, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
@@ -74,7 +74,7 @@ impl Calendar for Ics {
             (Some(path), _) => self.read_file(&path.0, receipts).await?,
             (_, Some(url)) => {
                 let url = self.http.secret_url(url, self.config.allow_plaintext, receipts).await?;
-                self.rest.unless_silent(self.http.timeout, self.follow(url, receipts)).await?
+                self.silence.unless_silent(self.http.timeout, self.follow(url, receipts)).await?
             }
             (None, None) => return Err(Failure::permanent("the calendar has neither `path` nor `url`")),
         };

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use self::client::Client;
 use self::discovery::{Collection, discover, last_segment, names};
 use super::net::http::Http;
-use super::net::rest::Rest;
+use super::net::silence::Silence;
 use super::{Calendar, Checks};
 use crate::calendar::{self, Busy, CalendarError, Span};
 use crate::config::calendar::CalDavConfig;
@@ -36,7 +36,7 @@ pub struct CalDav {
     config: CalDavConfig,
     http: Http,
     known: Mutex<Option<(Instant, Vec<Collection>)>>,
-    rest: Rest,
+    silence: Silence,
 }
 
 /// The events of all calendars as one file, so that they share one limit on work.
@@ -51,7 +51,7 @@ impl CalDav {
     pub fn new(config: &CalDavConfig) -> Self {
         let timeout = Period::or_seconds(config.timeout, 15);
         let http = Http { service: "caldav", timeout, max_response_bytes: MAX_BYTES };
-        Self { config: config.clone(), http, known: Mutex::new(None), rest: Rest::default() }
+        Self { config: config.clone(), http, known: Mutex::new(None), silence: Silence::default() }
     }
 
     async fn client<'a>(&'a self, receipts: &'a Receipts) -> Result<Client<'a>, Failure> {
@@ -142,7 +142,7 @@ impl Events {
 #[async_trait]
 impl Calendar for CalDav {
     async fn busy(&self, window: Span, owner: &Owner, receipts: &Receipts) -> Result<Vec<Busy>, Failure> {
-        let events = self.rest.unless_silent(self.http.timeout, self.in_time(self.read(window, receipts))).await?;
+        let events = self.silence.unless_silent(self.http.timeout, self.in_time(self.read(window, receipts))).await?;
         let owner = owner.clone();
         let busy = tokio::task::spawn_blocking(move || events.busy(window, &owner)).await;
         busy.unwrap_or_else(|_| Err(Failure::transient("the CalDAV server's events could not be parsed")))

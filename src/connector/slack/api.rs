@@ -48,25 +48,25 @@ pub struct Api {
     pub http: Http,
 }
 
-pub struct ApiError {
+pub struct Refusal {
     /// Slack's code, where it is a known one.
     pub code: Option<&'static str>,
     pub failure: Failure,
 }
 
-impl From<Failure> for ApiError {
+impl From<Failure> for Refusal {
     fn from(failure: Failure) -> Self {
         Self { code: None, failure }
     }
 }
 
-impl From<ApiError> for Failure {
-    fn from(error: ApiError) -> Self {
+impl From<Refusal> for Failure {
+    fn from(error: Refusal) -> Self {
         error.failure
     }
 }
 
-impl ApiError {
+impl Refusal {
     pub fn in_channel(self, channel: &str) -> Failure {
         Failure { text: format!("channel {channel}: {}", self.failure.text), ..self.failure }
     }
@@ -121,8 +121,7 @@ impl Api {
     }
 
     pub async fn identify(&self, token: &Secret, receipts: &Receipts) -> Result<Bot, Failure> {
-        let response =
-            self.call(Method::POST, "auth.test", token, |r| r, receipts).await.map_err(ApiError::harmless)?;
+        let response = self.call(Method::POST, "auth.test", token, |r| r, receipts).await.map_err(Refusal::harmless)?;
         Ok(Bot { scopes: response.header("x-oauth-scopes").map(str::to_owned), ..parse(&response)? })
     }
 
@@ -133,7 +132,7 @@ impl Api {
             url: Url,
         }
         let response = self.call(Method::POST, "apps.connections.open", token, |r| r, receipts).await;
-        Ok(parse::<Opened>(&response.map_err(ApiError::harmless)?)?.url)
+        Ok(parse::<Opened>(&response.map_err(Refusal::harmless)?)?.url)
     }
 
     pub async fn get<T: DeserializeOwned>(
@@ -142,9 +141,9 @@ impl Api {
         token: &Secret,
         arguments: &[(&str, &str)],
         receipts: &Receipts,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T, Refusal> {
         let response = self.call(Method::GET, method, token, |request| request.query(arguments), receipts).await;
-        Ok(parse(&response.map_err(ApiError::harmless)?)?)
+        Ok(parse(&response.map_err(Refusal::harmless)?)?)
     }
 
     pub async fn post(
@@ -169,7 +168,7 @@ impl Api {
         token: &Secret,
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
         receipts: &Receipts,
-    ) -> Result<Response, ApiError> {
+    ) -> Result<Response, Refusal> {
         #[derive(Deserialize)]
         struct Status {
             ok: bool,
@@ -183,7 +182,7 @@ impl Api {
             (200..=299, Ok(Status { ok: true, .. })) => return Ok(response),
             (429, _) => {
                 response.call.receipt.code = Some("ratelimited".into());
-                return Err(ApiError { code: Some("ratelimited"), failure: response.failure("Slack") });
+                return Err(Refusal { code: Some("ratelimited"), failure: response.failure("Slack") });
             }
             (_, Ok(Status { error: Some(code), needed, .. })) => {
                 return Err(refusal(&mut response, method, &code, needed.as_deref()));
@@ -203,7 +202,7 @@ pub fn is_known(code: &str) -> bool {
 }
 
 /// What an error code means. A known one is noted in the receipt.
-pub fn refusal(response: &mut Response, what: &str, code: &str, needed: Option<&str>) -> ApiError {
+pub fn refusal(response: &mut Response, what: &str, code: &str, needed: Option<&str>) -> Refusal {
     let known = ERRORS
         .iter()
         .find_map(|(codes, kind, advice)| Some((Some(*codes.iter().find(|known| **known == code)?), *kind, *advice)));
@@ -213,7 +212,7 @@ pub fn refusal(response: &mut Response, what: &str, code: &str, needed: Option<&
     response.call.receipt.code = known.map(Into::into);
     let needed = needed.map(|scope| format!(" ({scope})")).unwrap_or_default();
     let failure = Failure::new(kind, format!("Slack refused {what}: {code}{needed}{advice}"));
-    ApiError { code: known, failure: failure.retry_after(response.retry_after()) }
+    Refusal { code: known, failure: failure.retry_after(response.retry_after()) }
 }
 
 /// serde's own error could quote the answer, and with it a secret URL.

@@ -9,7 +9,7 @@ use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::Slack;
-use super::api::{ApiError, Bot};
+use super::api::{Bot, Refusal};
 use super::payload::{Payload, Ts};
 use crate::connector::Intake;
 use crate::failure::Failure;
@@ -123,7 +123,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    async fn catch_up(&self, mut position: Position) -> Result<(), ApiError> {
+    async fn catch_up(&self, mut position: Position) -> Result<(), Refusal> {
         loop {
             let before = position.clone();
             let (messages, complete) = self.pass(&mut position).await?;
@@ -138,7 +138,7 @@ impl Reader<'_> {
     }
 
     /// Moves `position` past the messages that it returns, and says whether they are all.
-    async fn pass(&self, position: &mut Position) -> Result<(BTreeMap<Ts, Box<RawValue>>, bool), ApiError> {
+    async fn pass(&self, position: &mut Position) -> Result<(BTreeMap<Ts, Box<RawValue>>, bool), Refusal> {
         let (mut held, mut parents) = (Held::default(), BTreeMap::new());
         let oldest = position.newest.min(Ts::at(Utc::now() - THREAD_WINDOW));
         self.read(None, oldest, |ts, latest_reply, message| {
@@ -187,7 +187,7 @@ impl Reader<'_> {
         thread: Option<Ts>,
         oldest: Ts,
         mut visit: impl FnMut(Ts, Option<Ts>, Box<RawValue>),
-    ) -> Result<(), ApiError> {
+    ) -> Result<(), Refusal> {
         let method = if thread.is_some() { "conversations.replies" } else { "conversations.history" };
         let (oldest, parent) = (oldest.to_string(), thread.map(|parent| parent.to_string()).unwrap_or_default());
         let (latest, mut cursor) = (Ts::at(Utc::now() + SKEW).to_string(), String::new());
@@ -217,7 +217,7 @@ impl Reader<'_> {
     }
 
     /// Waits out a rate limit here. Some apps get one page a minute, and would never finish if they began again.
-    async fn page(&self, method: &'static str, arguments: &[(&str, &str)]) -> Result<Page, ApiError> {
+    async fn page(&self, method: &'static str, arguments: &[(&str, &str)]) -> Result<Page, Refusal> {
         let (token, mut limited) = (self.slack.bot_token()?, 0);
         loop {
             let error = match self.slack.api.get(method, token, arguments, &self.intake.receipts).await {

@@ -159,7 +159,7 @@ impl Source for Telegram {
     }
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
-        if self.config.webhook_secret.is_some() { None } else { Some(Box::new(poll::Polling::new(self))) }
+        if self.config.webhook_secret.is_some() { None } else { Some(Box::new(poll::TelegramPoller::new(self))) }
     }
 
     fn chat(&self) -> Option<&dyn Chat> {

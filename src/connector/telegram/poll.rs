@@ -45,7 +45,7 @@ impl Cursor {
     }
 }
 
-pub struct Polling {
+pub struct TelegramPoller {
     source: Arc<Telegram>,
     /// Where the last sync ended.
     rest: Option<(Session, Cursor)>,
@@ -54,7 +54,7 @@ pub struct Polling {
     conflicts: u32,
 }
 
-impl Polling {
+impl TelegramPoller {
     pub fn new(source: Arc<Telegram>) -> Self {
         Self { source, rest: None, fetched: None, conflicts: 0 }
     }
@@ -67,7 +67,7 @@ impl Polling {
 }
 
 #[async_trait]
-impl Poller for Polling {
+impl Poller for TelegramPoller {
     async fn sync(&mut self, intake: &Intake) -> Result<(), Failure> {
         let fetched = self.fetched.take();
         let session = self.source.api.session(&intake.receipts).await?;

@@ -7,12 +7,12 @@ use tokio::time::Instant;
 
 use crate::failure::Failure;
 
-const REST: Duration = Duration::from_secs(10);
+const REMEMBERED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
-pub struct Rest(Mutex<Option<(Instant, Failure)>>);
+pub struct Silence(Mutex<Option<(Instant, Failure)>>);
 
-impl Rest {
+impl Silence {
     /// Runs `read`, unless one has just failed after waiting for `timeout`. Then it repeats that failure.
     pub async fn unless_silent<T>(
         &self,
@@ -20,7 +20,7 @@ impl Rest {
         read: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let mut silent = self.0.lock().await;
-        if let Some((_, failure)) = silent.as_ref().filter(|(since, _)| since.elapsed() < REST) {
+        if let Some((_, failure)) = silent.as_ref().filter(|(since, _)| since.elapsed() < REMEMBERED_FOR) {
             return Err(failure.clone());
         }
         let started = Instant::now();
