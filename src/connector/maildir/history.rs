@@ -7,7 +7,7 @@ use std::path::Path;
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-use super::folder::{File, Folder};
+use super::folder::File;
 use super::{Folders, HEADER_BYTES, Maildir};
 use crate::connector::history::{self, Found, History, MAX_PAST_BYTES, MAX_SENT, Past, See, SentPage};
 use crate::evidence::receipt::Receipts;
@@ -15,7 +15,6 @@ use crate::failure::Failure;
 use crate::mail;
 
 const PAST_PAGE: usize = 50;
-const SENT_NAMES: [&str; 3] = [".Sent", ".Sent Items", ".Sent Messages"];
 /// How far a file system's clock may lag behind ours, in seconds.
 const CLOCK_SLACK: i64 = 5;
 
@@ -28,7 +27,7 @@ impl History for Maildir {
             let began = Utc::now().timestamp() - CLOCK_SLACK;
             let changed = |path: &Path| path.metadata().is_ok_and(|metadata| metadata.ctime() >= since);
             let mut files = Vec::new();
-            for folder in SENT_NAMES.map(|name| Folder(folders.inbox.0.join(name))) {
+            for folder in &folders.sent {
                 if ["new", "cur"].iter().any(|subfolder| changed(&folder.0.join(subfolder))) {
                     files.extend(folder.list()?.into_values().filter(|file| changed(&file.path)));
                 }

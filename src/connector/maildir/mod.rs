@@ -31,6 +31,7 @@ use crate::text;
 const DEADLINE: Duration = Duration::from_secs(120);
 const HEADER_BYTES: u64 = 32 << 10;
 const MAX_DRAFT_BYTES: u64 = 1 << 20;
+const SENT_NAMES: [&str; 3] = [".Sent", ".Sent Items", ".Sent Messages"];
 
 pub struct Maildir {
     config: MaildirConfig,
@@ -41,7 +42,7 @@ struct Folders {
     inbox: Folder,
     archive: Folder,
     drafts: Folder,
-    sent: Folder,
+    sent: [Folder; SENT_NAMES.len()],
 }
 
 impl Maildir {
@@ -60,7 +61,7 @@ impl Maildir {
         let folders = Folders {
             inbox: Folder(root.clone()),
             archive: Folder(root.join(".Archive")),
-            sent: Folder(root.join(".Sent")),
+            sent: SENT_NAMES.map(|name| Folder(root.join(name))),
             drafts: Folder(root.join(".Drafts")),
         };
         let mut call = receipts.begin("maildir", route);
@@ -201,7 +202,8 @@ impl Mailbox for Maildir {
         };
         // A Maildir need not have a Sent folder.
         let reading = move |folders: Folders| {
-            Ok(folders.sent.list().unwrap_or_default().into_values().filter_map(answer).collect())
+            let files = folders.sent.iter().flat_map(|folder| folder.list().unwrap_or_default().into_values());
+            Ok(files.filter_map(answer).collect())
         };
         self.on_disk("read sent mail", receipts, reading).await
     }
