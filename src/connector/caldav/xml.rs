@@ -58,18 +58,42 @@ pub fn multistatus(body: &[u8]) -> Option<Vec<Resource>> {
     Some(children(root, DAV, "response").map(resource).collect())
 }
 
+/// It must tell tags from text just as the parser does, or a tag that it overlooks could overflow the stack.
 fn is_too_deep(text: &str) -> bool {
-    let mut depth = 0_usize;
     // An event's text may hold HTML, whose tags need not close.
-    let markup = text.split("<![CDATA[").map(|part| part.split_once("]]>").map_or(part, |(_, after)| after));
-    markup.flat_map(|part| part.split('<').skip(1)).any(|tag| {
+    const NO_TAGS: [(&str, &str); 3] = [("![CDATA[", "]]>"), ("!--", "-->"), ("?", "?>")];
+    let (mut depth, mut rest) = (0_usize, text);
+    while let Some((_, markup)) = rest.split_once('<') {
+        if let Some((inside, end)) = NO_TAGS.iter().find_map(|&(start, end)| Some((markup.strip_prefix(start)?, end))) {
+            rest = inside.split_once(end).map_or("", |(_, after)| after);
+            continue;
+        }
+        let (tag, after) = split_tag(markup);
         if tag.starts_with('/') {
             depth = depth.saturating_sub(1);
-        } else if !tag.starts_with(['?', '!']) && !tag.split('>').next().is_some_and(|tag| tag.ends_with('/')) {
+        } else if !tag.ends_with('/') {
             depth += 1;
         }
-        depth > MAX_DEPTH
-    })
+        if depth > MAX_DEPTH {
+            return true;
+        }
+        rest = after;
+    }
+    false
+}
+
+/// What stands before and after the `>` that ends a tag. One in an attribute's value does not.
+fn split_tag(markup: &str) -> (&str, &str) {
+    let mut quote = None;
+    let ends_tag = |c: char| {
+        match quote {
+            None if matches!(c, '"' | '\'') => quote = Some(c),
+            Some(open) if open == c => quote = None,
+            _ => {}
+        }
+        c == '>' && quote.is_none()
+    };
+    markup.split_once(ends_tag).unwrap_or((markup, ""))
 }
 
 fn resource(response: Node) -> Resource {
@@ -135,5 +159,14 @@ mod tests {
     fn a_page_or_endless_nesting_is_no_answer() {
         assert_eq!(multistatus(b"<html><body>Sign in</body></html>"), None);
         assert_eq!(multistatus(format!("<multistatus xmlns='DAV:'>{}", "<a>".repeat(200_000)).as_bytes()), None);
+    }
+
+    #[test]
+    fn nesting_cannot_hide_behind_attributes_or_comments() {
+        for level in ["<a b='/>'>", "<a b=\"'/>\">", "<a><!-- </a> -->", "<a><?b </a> ?>"] {
+            assert!(is_too_deep(&level.repeat(MAX_DEPTH + 1)), "{level}");
+        }
+        assert!(is_too_deep(&format!("<!-- <![CDATA[ -->{}<!-- ]]> -->", "<a>".repeat(MAX_DEPTH + 1))));
+        assert!(!is_too_deep(&"<a b='>'/><c><![CDATA[<br>]]><!-- <d> --></c>".repeat(MAX_DEPTH + 1)));
     }
 }
