@@ -158,6 +158,21 @@ fn a_colleagues_answer_in_sent_acknowledges_the_case_and_an_absence_reply_does_n
 }
 
 #[test]
+fn an_answer_counts_whatever_a_maildirs_sent_folder_is_called() {
+    let (maildir, complaint) = (Maildir::create(), Mail::complaint("Broken"));
+    let postroom = Postroom::watching(maildir.source());
+    maildir.deliver([&complaint]);
+    postroom.once();
+    assert_eq!(only_case(&postroom)["state"], "open");
+
+    let sent = maildir.path().join(".Sent Items/cur");
+    std::fs::create_dir_all(&sent).unwrap();
+    std::fs::write(sent.join("1.host:2,S"), answering(&complaint, OWNER, "A new one is on its way.").bytes()).unwrap();
+    postroom.once();
+    assert_eq!(only_case(&postroom)["state"], "acknowledged");
+}
+
+#[test]
 fn a_flood_is_summed_up_for_people_and_every_case_is_named() {
     let (maildir, slack, program) = (Maildir::create(), Slack::start(), Receiver::start());
     maildir.deliver(&(0..30).map(about_order).collect::<Vec<_>>());
