@@ -25,6 +25,7 @@ mod evidence;
 mod failure;
 #[cfg(test)]
 mod fuzz;
+mod grant;
 mod http;
 mod id;
 mod mail;
@@ -33,6 +34,7 @@ mod message;
 mod owner;
 mod route;
 mod rule;
+mod run;
 mod scrub;
 mod store;
 mod text;

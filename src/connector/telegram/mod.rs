@@ -159,7 +159,7 @@ impl Source for Telegram {
     }
 
     fn poller(self: Arc<Self>) -> Option<Box<dyn Poller>> {
-        if self.config.webhook_secret.is_some() { None } else { Some(Box::new(poll::Polling::new(self))) }
+        if self.config.webhook_secret.is_some() { None } else { Some(Box::new(poll::TelegramPoller::new(self))) }
     }
 
     fn chat(&self) -> Option<&dyn Chat> {
@@ -235,7 +235,7 @@ impl Hook for Telegram {
 impl Chat for Telegram {
     async fn post(&self, conversation: &Conversation, text: &str, receipts: &Receipts) -> Result<(), Failure> {
         // Half an answer could say the opposite of the whole.
-        if text.encode_utf16().count() > MAX_TEXT_UNITS {
+        if text::utf16_units(text) > MAX_TEXT_UNITS {
             return Err(Failure::permanent(format!(
                 "Telegram takes {MAX_TEXT_UNITS} characters; send a shorter reply"
             )));
