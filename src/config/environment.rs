@@ -31,8 +31,8 @@ fn github() -> Option<Table> {
     Some(Table::from_iter([("kind".into(), "github".into()), ("webhook_secret".into(), secret)]))
 }
 
-/// A variable's value, unless it is unset or blank.
-pub(super) fn variable(name: &str) -> Option<String> {
+/// A variable's value, trimmed, unless it is unset or blank.
+pub fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::environment::variable;
 use super::secret::Secret;
 use super::{ConfigError, value};
 
@@ -99,11 +100,7 @@ fn or_variable<T>(
     parse: impl Fn(&str) -> Result<T, &'static str>,
 ) -> Result<Option<T>, ConfigError> {
     match (flag, variable(name)) {
-        (None, Some(text)) => parse(text.trim()).map(Some).map_err(|problem| ConfigError(format!("{name}: {problem}"))),
+        (None, Some(text)) => parse(&text).map(Some).map_err(|problem| ConfigError(format!("{name}: {problem}"))),
         (flag, _) => Ok(flag),
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|text| !text.trim().is_empty())
 }

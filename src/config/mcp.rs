@@ -125,13 +125,13 @@ impl McpConfig {
 
     /// Adds what the flags and the environment say.
     pub fn apply(&mut self, flags: &Flags) -> Result<(), ConfigError> {
-        let switched_off = match variable("ENABLE_MCP_TOOLS").map(|text| text.trim().to_lowercase()).as_deref() {
+        let switched_off = match variable("ENABLE_MCP_TOOLS").map(|text| text.to_lowercase()).as_deref() {
             None | Some("true" | "1" | "yes" | "on") => false,
             Some("false" | "0" | "no" | "off") => true,
             Some(_) => return Err(ConfigError("ENABLE_MCP_TOOLS: expected true or false".into())),
         };
         self.off = flags.no_mcp || (switched_off && flags.mcp.is_empty());
-        self.file = variable(FILE_VARIABLE).and_then(|path| std::path::absolute(path.trim()).ok());
+        self.file = variable(FILE_VARIABLE).and_then(|path| std::path::absolute(path).ok());
         for (at, flag) in flags.mcp.iter().enumerate() {
             let (name, url) = match flag.split_once('=') {
                 Some((name, url)) if !name.contains(':') => (name.to_owned(), url),

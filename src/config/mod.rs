@@ -45,6 +45,7 @@ use self::agent::AgentConfig;
 use self::calendar::CalendarConfig;
 use self::document::Document;
 pub use self::document::Named;
+pub use self::environment::variable;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
 use self::llm::{LlmConfig, LlmTable};

@@ -1,6 +1,5 @@
 //! How people are reached: `[[route]]`, `[cases]` and `[approvals]`.
 
-use std::env;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::document::Table;
+use super::environment::variable;
 use super::notify::ChannelConfig;
 use super::value::{Period, one_or_more};
 use super::{ConfigError, Named};
@@ -88,8 +88,4 @@ impl ApprovalsConfig {
         };
         Ok(channels.iter().filter(asked).map(|channel| Destination::Channel(channel.name.clone())).collect())
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }

@@ -12,6 +12,7 @@ use serde::de::{self, MapAccess, Visitor};
 use tokio::io::AsyncReadExt;
 use tokio::sync::OnceCell;
 
+use super::environment::variable;
 use super::value::FilePath;
 use super::{document, locate};
 use crate::failure::Failure;
@@ -54,7 +55,7 @@ impl Secret {
     pub fn at_hand(&self) -> Option<SecretString> {
         match self {
             Self::Literal(text) => Some(text.expose_secret().trim().into()),
-            Self::Env(name) => std::env::var(name).ok().filter(|v| !v.trim().is_empty()).map(|v| v.trim().into()),
+            Self::Env(name) => variable(name).map(|value| value.as_str().into()),
             Self::File(_) | Self::Command { .. } => None,
         }
     }

@@ -6,6 +6,7 @@ use std::fmt::Display;
 use anyhow::Result;
 
 use super::ask::Asker;
+use crate::config::{self, ConfigError};
 
 const HEAD: &str = r#"# Postroom's configuration. Its secrets are in .env beside it. After an edit, run `postroom config check`.
 
@@ -46,11 +47,11 @@ impl Draft {
         (key, variable, question): (&str, &'static str, &str),
         check: impl Fn(&str) -> Result<(), String>,
     ) -> Result<()> {
-        let given = match std::env::var(variable).ok().filter(|value| !value.trim().is_empty()) {
+        let given = match config::variable(variable) {
             Some(value) => {
                 asker.explain(&format!("Using {variable} from the environment."));
-                check(value.trim()).map_err(|problem| crate::config::ConfigError(format!("{variable}: {problem}")))?;
-                Some(value.trim().to_owned())
+                check(&value).map_err(|problem| ConfigError(format!("{variable}: {problem}")))?;
+                Some(value)
             }
             None if asker.asks => asker.secret(question, self.secrets.contains_key(variable), check)?,
             None => None,
