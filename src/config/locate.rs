@@ -30,7 +30,7 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
     let folder = file.as_deref().and_then(Path::parent);
 
     if search == Search::NotWorkingFolder && folder != Some(&working) {
-        for name in [FILE_NAME, ".env"].into_iter().filter(|name| working.join(name).exists()) {
+        for name in [FILE_NAME, dotenv::FILE_NAME].into_iter().filter(|name| working.join(name).exists()) {
             eprintln!("postroom: ignoring {name} in the working folder; name a file with --config to use it");
         }
     }

@@ -6,10 +6,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Config;
 use super::secret::Secret;
 use super::source::SourceConfig;
 use super::value::{Bytes, FilePath, Period};
+use super::{Config, dotenv};
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -51,8 +51,9 @@ impl Config {
     pub fn private_paths(&self) -> Vec<PathBuf> {
         let mut paths = vec![self.data_dir.clone()];
         paths.extend(self.file.iter().chain(&self.mcp.file).cloned());
-        let dotenvs = self.file.iter().map(|file| file.with_file_name(".env")).chain([".env".into()]);
-        paths.extend(dotenvs.filter(|dotenv| dotenv.exists()));
+        let dotenvs =
+            self.file.iter().map(|file| file.with_file_name(dotenv::FILE_NAME)).chain([dotenv::FILE_NAME.into()]);
+        paths.extend(dotenvs.filter(|file| file.exists()));
         for secret in &self.secrets {
             if let Secret::File(path) = secret {
                 paths.push(path.clone());

@@ -1,6 +1,5 @@
 //! The channels that the usual variables imply.
 
-use std::net::IpAddr;
 use std::path::Path;
 
 use toml::{Table, Value};
@@ -8,6 +7,7 @@ use toml::{Table, Value};
 use super::{secret, variable};
 use crate::config::document::Document;
 use crate::config::notify::ChannelConfig;
+use crate::config::value::Host;
 use crate::config::{ConfigError, Named};
 
 /// A `[[notify]]` entry, or what its variables lack.
@@ -63,8 +63,7 @@ fn email() -> Entry {
     let port = port.map_err(|_| "SMTP_PORT is not a port, such as 587")?;
     entry.extend(port.map(|port| ("port".into(), i64::from(port).into())));
     // A relay on this machine seldom has a certificate that could be verified.
-    let local = host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback());
-    if local && port != Some(465) {
+    if Host(host.to_ascii_lowercase()).is_loopback() && port != Some(465) {
         entry.insert("tls".into(), "none".into());
     }
     entry.insert("host".into(), host.into());
