@@ -169,8 +169,9 @@ pub struct MaildirConfig {
 }
 
 impl MaildirConfig {
+    /// The same before and after the folder is made.
     pub fn account(&self) -> String {
-        let path = || self.path.0.canonicalize().unwrap_or_else(|_| self.path.0.clone()).display().to_string();
+        let path = || super::workspace::real(&self.path.0).display().to_string();
         format!("maildir {}", self.account.clone().unwrap_or_else(path))
     }
 }

@@ -60,6 +60,18 @@ fn two_sources_cannot_read_one_mailbox() {
 }
 
 #[test]
+fn a_maildir_behind_a_link_keeps_its_account_when_it_is_made() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::create_dir(folder.path().join("disk")).unwrap();
+    std::os::unix::fs::symlink("disk", folder.path().join("link")).unwrap();
+    let config = Config::parse("[[source]]\nkind = 'maildir'\npath = 'link/mail'", None, folder.path()).unwrap();
+    let SourceConfig::Maildir(maildir) = &config.sources[0].config else { panic!("not a Maildir") };
+    let before = maildir.account();
+    std::fs::create_dir(folder.path().join("disk/mail")).unwrap();
+    assert_eq!(maildir.account(), before);
+}
+
+#[test]
 fn spans_sizes_and_dates_are_read_as_people_type_them() {
     for text in ["\"90s\"", "\"90 Seconds\"", "90", "\"1m 30s\""] {
         assert_eq!(parse(&format!("seal_every = {text}")).unwrap().seal_every, Duration::from_secs(90));
