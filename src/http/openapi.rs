@@ -1,10 +1,13 @@
 //! The OpenAPI document, made from the routes themselves, and Swagger UI.
 
+use std::collections::BTreeMap;
+
 use axum::Router;
 use utoipa::PartialSchema;
 use utoipa::openapi::path::Operation;
+use utoipa::openapi::request_body::RequestBody;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, RefOr, Required, ResponseBuilder};
+use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, RefOr, Required, ResponseBuilder, Schema};
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::access::Access;
@@ -12,6 +15,8 @@ use super::api::actions::Actions;
 use crate::id::{ApprovalId, CaseId};
 
 const SCHEME: &str = "token";
+
+type Schemas = BTreeMap<String, RefOr<Schema>>;
 
 /// Adds to the handlers' own descriptions what the guard and the extractors can answer.
 pub fn complete(mut document: OpenApi) -> OpenApi {
@@ -27,16 +32,17 @@ pub fn complete(mut document: OpenApi) -> OpenApi {
     components.schemas.extend([("ApprovalId".into(), ApprovalId::schema()), ("CaseId".into(), CaseId::schema())]);
     for (route, item) in &mut document.paths.paths {
         for operation in [&mut item.get, &mut item.post, &mut item.delete].into_iter().flatten() {
-            add_common(route, operation);
+            add_common(route, operation, &components.schemas);
         }
     }
     document
 }
 
-fn add_common(route: &str, operation: &mut Operation) {
+fn add_common(route: &str, operation: &mut Operation, schemas: &Schemas) {
     let (guarded, has_body) = (Access::to(route) != Access::Open, operation.request_body.is_some());
-    let may_be_empty = route == "/agent/reset" || route.starts_with("/api/approvals/");
-    if let Some(RefOr::T(body)) = operation.request_body.as_mut().filter(|_| may_be_empty) {
+    if let Some(RefOr::T(body)) = &mut operation.request_body
+        && may_be_left_out(body, schemas)
+    {
         body.required = Some(Required::False);
     }
     if guarded {
@@ -57,6 +63,14 @@ fn add_common(route: &str, operation: &mut Operation) {
             operation.responses.responses.entry(status.into()).or_insert(response.build().into());
         }
     }
+}
+
+/// `extract::Object` reads no body as `{}`, which will do where the handler's type requires no field.
+fn may_be_left_out(body: &RequestBody, schemas: &Schemas) -> bool {
+    let Some(RefOr::T(content)) = body.content.get("application/json") else { return false };
+    let Some(RefOr::Ref(reference)) = &content.schema else { return false };
+    let schema = reference.ref_location.rsplit('/').next().and_then(|name| schemas.get(name));
+    matches!(schema, Some(RefOr::T(Schema::Object(object))) if object.required.is_empty())
 }
 
 /// Serves `/openapi.json` and `/docs`.
