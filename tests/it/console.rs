@@ -69,6 +69,13 @@ fn a_form_from_another_site_changes_nothing() {
 }
 
 #[test]
+fn a_blank_task_is_refused() {
+    let (_maildir, _postroom, daemon) = serving(&[]);
+    let answer = logged_in(&daemon).header("Sec-Fetch-Site", "same-origin").call("POST", "/console/agent", "text=+");
+    assert_eq!(answer.status, 400, "{answer:?}");
+}
+
+#[test]
 fn search_filters_and_pages_find_each_message_once() {
     let mut mails: Vec<_> = (0..60).map(|number| Mail::personal(&format!("Photos {number:02}"))).collect();
     mails.extend([Mail::complaint("100%_Broken"), Mail::promotion("Sale")]);

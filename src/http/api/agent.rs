@@ -153,6 +153,17 @@ async fn start_run(
     Idempotency { key }: Idempotency,
     Object(NewTask { text, session_id, agent }): Object<NewTask>,
 ) -> Result<(StatusCode, Json<Run>)> {
+    let session = session_id.map(|session| session.0);
+    Ok((StatusCode::ACCEPTED, Json(start(&app, key, text, session, agent).await?)))
+}
+
+pub(in crate::http) async fn start(
+    app: &App,
+    key: Option<String>,
+    text: String,
+    session: Option<String>,
+    agent: Option<String>,
+) -> Result<Run> {
     if text.trim().is_empty() || text.len() > MAX_TASK_BYTES {
         return Err(Error::field("text", format!("give 1 to {MAX_TASK_BYTES} bytes")));
     }
@@ -160,10 +171,9 @@ async fn start_run(
     if !app.config.has_agent() {
         return Err(Error::Conflict(NO_MODEL.into()));
     }
-    let (key, session) = (key.unwrap_or_else(id::random), session_id.map(|session| session.0));
+    let key = key.unwrap_or_else(id::random);
     let new = NewRun::asked(app.store.keys(), &key, text, session.as_deref(), agent);
-    let run = app.store.start_runs(vec![new], Utc::now()).await?.pop().ok_or(Error::NotFound("run"))?;
-    Ok((StatusCode::ACCEPTED, Json(run)))
+    app.store.start_runs(vec![new], Utc::now()).await?.pop().ok_or(Error::NotFound("run"))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -1,11 +1,11 @@
 //! The routes that need a token: one file for each resource, with its handlers and wire types.
 
 pub mod actions;
-mod agent;
-mod approvals;
+pub mod agent;
+pub mod approvals;
 pub mod bundles;
 mod cases;
-mod corrections;
+pub mod corrections;
 pub mod event;
 mod mcp;
 mod messages;

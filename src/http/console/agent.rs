@@ -15,13 +15,14 @@ use super::Routes;
 use super::page::{self, Result, button, pill};
 use crate::agent::NO_MODEL;
 use crate::agent::event::Event;
-use crate::agent::run::{NewRun, Run, RunState};
+use crate::agent::run::{Run, RunState};
 use crate::agent::tool::{Caller, Permission, Who};
 use crate::case::Actor;
 use crate::http::App;
+use crate::http::api::agent;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named, Query};
-use crate::id::{self, RunId};
+use crate::id::RunId;
 use crate::text::{count, one_line};
 
 const PATH: &str = "/console/agent";
@@ -101,13 +102,8 @@ struct Task {
 }
 
 async fn ask(State(app): State<Arc<App>>, Form(Task { text }): Form<Task>) -> Result<Redirect> {
-    if !app.config.has_agent() {
-        return Err(Error::Conflict(NO_MODEL.into()).into());
-    }
-    let run = NewRun::asked(app.store.keys(), &id::random(), text, None, None);
-    let path = format!("/console/runs/{}", run.id);
-    app.store.start_runs(vec![run], Utc::now()).await?;
-    Ok(Redirect::to(&path))
+    let run = agent::start(&app, None, text, None, None).await?;
+    Ok(Redirect::to(&format!("/console/runs/{}", run.id)))
 }
 
 async fn watch(State(app): State<Arc<App>>, Named(id): Named<RunId>) -> Result<impl IntoResponse> {
