@@ -10,6 +10,7 @@ use axum::routing::{get, post};
 use chrono::Utc;
 use maud::{Markup, html};
 use serde::Deserialize;
+use serde_json::Value;
 
 use super::Routes;
 use super::page::{self, Result, button, pill};
@@ -137,22 +138,33 @@ struct Trial {
     arguments: String,
 }
 
+/// A tool's result, or why there is none.
+type Outcome = std::result::Result<String, String>;
+
 async fn describe(State(app): State<Arc<App>>, Named(name): Named<String>) -> Result {
     tool_page(&app, &name, "{}", None)
 }
 
 async fn try_tool(State(app): State<Arc<App>>, Named(name): Named<String>, Form(trial): Form<Trial>) -> Result {
-    let calling = async {
-        let arguments =
-            serde_json::from_str(&trial.arguments).map_err(|e| format!("The arguments are not JSON: {e}"))?;
-        app.toolbox.call(&Caller::new(Who::Operator, false), &name, arguments).await.map_err(|error| error.to_string())
+    let outcome = match serde_json::from_str::<Value>(&trial.arguments) {
+        Ok(arguments) => call(&app, name.clone(), arguments).await,
+        Err(error) => Err(format!("The arguments are not JSON: {error}")),
     };
-    let late = || Err("No answer came in time. It may have taken effect.".into());
-    let outcome = tokio::time::timeout(TOOL_DEADLINE, calling).await.unwrap_or_else(|_| late());
     tool_page(&app, &name, &trial.arguments, Some(outcome))
 }
 
-fn tool_page(app: &App, name: &str, arguments: &str, outcome: Option<std::result::Result<String, String>>) -> Result {
+/// In a task, so that neither the deadline nor a browser that goes away cuts an effect off before it is recorded.
+async fn call(app: &App, name: String, arguments: Value) -> Outcome {
+    let (toolbox, caller) = (app.toolbox.clone(), Caller::new(Who::Operator, false));
+    let calling = tokio::spawn(async move { toolbox.call(&caller, &name, arguments).await });
+    match tokio::time::timeout(TOOL_DEADLINE, calling).await {
+        Ok(Ok(result)) => result.map_err(|error| error.to_string()),
+        Ok(Err(_)) => Err("The tool crashed. It may have taken effect.".into()),
+        Err(_) => Err("No answer came in time. It may have taken effect.".into()),
+    }
+}
+
+fn tool_page(app: &App, name: &str, arguments: &str, outcome: Option<Outcome>) -> Result {
     let spec = app.toolbox.list().into_iter().find(|spec| spec.name == name).ok_or(Error::NotFound("tool"))?;
     let content = html! {
         p { (spec.description) }
