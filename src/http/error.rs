@@ -58,15 +58,7 @@ impl Error {
     pub fn malformed(problem: impl Display) -> Self {
         Self::Malformed { field: None, problem: problem.to_string() }
     }
-}
 
-impl From<anyhow::Error> for Error {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Unavailable(error)
-    }
-}
-
-impl Error {
     pub fn explain(self) -> (StatusCode, String) {
         let (status, text) = match self {
             Self::Malformed { problem, .. } => (StatusCode::BAD_REQUEST, problem),
@@ -85,6 +77,12 @@ impl Error {
             }
         };
         (status, one_line(&text, MAX_CHARS))
+    }
+}
+
+impl From<anyhow::Error> for Error {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Unavailable(error)
     }
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoResponses, ToSchema};
 use utoipa_axum::routes;
 
-use super::wait::{Wait, attempted};
+use super::wait::Wait;
 use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Idempotency, Named, Object, Query, Words};
 use crate::http::{App, Routes};
@@ -148,7 +148,7 @@ async fn find(app: &App, id: &str) -> Result<Id> {
 }
 
 async fn settle(app: &App, ids: &[ActionId], wait: Wait) -> Answer {
-    let (status, actions) = wait.until(app, || app.store.actions(ids), |actions| attempted(actions)).await;
-    let actions = Actions { actions: actions.unwrap_or_default() };
+    let (status, actions) = wait.for_attempts(app, ids).await;
+    let actions = Actions { actions };
     if status == StatusCode::OK { Answer::Attempted(actions) } else { Answer::Waiting(actions) }
 }

@@ -104,7 +104,7 @@ async fn approve(
     Named(id): Named<ApprovalId>,
     Object(decision): Object<Decision>,
 ) -> Result<Json<ApprovalView>> {
-    decide(&app, &id, true, decision).await
+    decide(&app, &id, true, decision.answer.map(|words| words.0)).await.map(Json)
 }
 
 /// Say no
@@ -120,14 +120,18 @@ async fn reject(
     Named(id): Named<ApprovalId>,
     Object(decision): Object<Decision>,
 ) -> Result<Json<ApprovalView>> {
-    decide(&app, &id, false, decision).await
+    decide(&app, &id, false, decision.answer.map(|words| words.0)).await.map(Json)
 }
 
-async fn decide(app: &App, id: &ApprovalId, approve: bool, decision: Decision) -> Result<Json<ApprovalView>> {
-    let answer = decision.answer.map(|words| words.0);
+pub(in crate::http) async fn decide(
+    app: &App,
+    id: &ApprovalId,
+    approve: bool,
+    answer: Option<String>,
+) -> Result<ApprovalView> {
     match app.store.decide(id, approve, answer, Actor::Operator, Utc::now()).await? {
-        Some((true, approval)) => Ok(Json(approval)),
-        Some((false, approval)) => Err(Error::Conflict(format!("it is {} already", approval.state))),
+        Some((true, approval)) => Ok(approval),
+        Some((false, approval)) => Err(Error::Conflict(format!("the request is already {}", approval.state))),
         None => Err(Error::NotFound("approval")),
     }
 }

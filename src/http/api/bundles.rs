@@ -53,6 +53,7 @@ async fn list_bundles(
         Ok(BundlePage { items: folders.into_iter().map(review::listed).collect(), next })
     })
     .await
+    .map(Json)
 }
 
 /// Read a bundle's status, checks, counts and stories
@@ -62,7 +63,7 @@ async fn list_bundles(
 ))]
 async fn get_bundle(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Json<Review>> {
     let damaged = |_| Error::Conflict("the bundle is too damaged to read; verify it to see why".into());
-    with_folders(&app, move |folders| review::show(&find(folders, &id)?).map_err(damaged)).await
+    with_folders(&app, move |folders| review::show(&find(folders, &id)?).map_err(damaged)).await.map(Json)
 }
 
 /// Check a bundle's files, chain and status, and that this installation signed it
@@ -70,18 +71,22 @@ async fn get_bundle(State(app): State<Arc<App>>, Named(id): Named<String>) -> Re
     responses((status = 200, description = "Whether it is `valid`, and if not why", body = Verification)),
 )]
 async fn verify_bundle(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Json<Verification>> {
+    verification(&app, id).await.map(Json)
+}
+
+pub(in crate::http) async fn verification(app: &App, id: String) -> Result<Verification> {
     let keys = app.store.keys().clone();
-    with_folders(&app, move |folders| Ok(verify::verify(&find(folders, &id)?, Some(keys.public_pem()))?)).await
+    with_folders(app, move |folders| Ok(verify::verify(&find(folders, &id)?, Some(keys.public_pem()))?)).await
 }
 
 /// Reading a bundle hashes its files, which would hold up other requests.
 pub(in crate::http) async fn with_folders<T: Send + 'static>(
     app: &App,
     work: impl FnOnce(Vec<PathBuf>) -> Result<T> + Send + 'static,
-) -> Result<Json<T>> {
+) -> Result<T> {
     let parent = app.config.bundles_dir();
     let working = tokio::task::spawn_blocking(move || work(review::folders(&parent)?));
-    working.await.context("cannot read the bundles")?.map(Json)
+    working.await.context("cannot read the bundles")?
 }
 
 /// An id is compared with the names that are there and never joined to a path, so it cannot lead outside.

@@ -11,11 +11,11 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::page::{After, Limit, Page};
-use super::wait::{Wait, attempted};
+use super::wait::Wait;
 use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Named, Object, Query};
 use crate::http::{App, Routes};
-use crate::id::MessageId;
+use crate::id::{ActionId, MessageId};
 use crate::store::{ActionView, CorrectionView};
 use crate::verdict::Label;
 
@@ -57,11 +57,19 @@ async fn correct_message(
     Query(wait): Query<Wait>,
     Object(NewCorrection { label }): Object<NewCorrection>,
 ) -> Result<(StatusCode, Json<Corrected>)> {
+    let (correction, ids) = correct(&app, &id, label).await?;
+    let (status, actions) = wait.for_attempts(&app, &ids).await;
+    Ok((status, Json(Corrected { correction, actions })))
+}
+
+pub(in crate::http) async fn correct(
+    app: &App,
+    id: &MessageId,
+    label: Label,
+) -> Result<(CorrectionView, Vec<ActionId>)> {
     app.store.resolve(id.as_str()).await?.ok_or(Error::NotFound("message"))?;
     let refusal = || Error::Conflict("only a mail that has a verdict and a From address can be corrected".into());
-    let (correction, ids) = app.store.correct(&id, label, Utc::now()).await?.ok_or_else(refusal)?;
-    let (status, actions) = wait.until(&app, || app.store.actions(&ids), |actions| attempted(actions)).await;
-    Ok((status, Json(Corrected { correction, actions: actions.unwrap_or_default() })))
+    app.store.correct(id, label, Utc::now()).await?.ok_or_else(refusal)
 }
 
 /// List the corrections, one for each sender

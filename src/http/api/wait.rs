@@ -10,6 +10,7 @@ use utoipa::IntoParams;
 use crate::action::ActionState;
 use crate::http::App;
 use crate::http::extract::Count;
+use crate::id::ActionId;
 use crate::store::ActionView;
 
 #[derive(Deserialize, IntoParams)]
@@ -50,6 +51,12 @@ impl Wait {
                 return (StatusCode::ACCEPTED, seen);
             }
         }
+    }
+
+    /// Waits until each of these actions has had an attempt.
+    pub async fn for_attempts(&self, app: &App, ids: &[ActionId]) -> (StatusCode, Vec<ActionView>) {
+        let (status, actions) = self.until(app, || app.store.actions(ids), |actions| attempted(actions)).await;
+        (status, actions.unwrap_or_default())
     }
 }
 

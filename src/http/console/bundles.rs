@@ -4,7 +4,6 @@ use std::io::{self, Seek};
 use std::path::Path;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_SECURITY_POLICY, CONTENT_TYPE};
@@ -17,9 +16,9 @@ use tokio_util::io::ReaderStream;
 use super::Routes;
 use super::page::{self, Result, pill};
 use crate::evidence::manifest::Status;
-use crate::evidence::{folder, report, review, verify};
+use crate::evidence::{folder, report, review, wording};
 use crate::http::App;
-use crate::http::api::bundles::{find, name, with_folders};
+use crate::http::api::bundles::{find, name, verification, with_folders};
 use crate::http::error::Error;
 use crate::http::extract::{Named, Query};
 use crate::text::count;
@@ -44,7 +43,7 @@ struct Older {
 }
 
 async fn list(State(app): State<Arc<App>>, Query(Older { before }): Query<Older>) -> Result {
-    let Json((bundles, more)) = with_folders(&app, move |mut folders| {
+    let (bundles, more) = with_folders(&app, move |mut folders| {
         folders.retain(|folder| before.as_ref().is_none_or(|before| name(folder) < *before));
         folders.sort();
         let more = folders.len() > PER_PAGE;
@@ -78,9 +77,7 @@ async fn list(State(app): State<Arc<App>>, Query(Older { before }): Query<Older>
 }
 
 async fn check(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result {
-    let keys = app.store.keys().clone();
-    let Json(found) =
-        with_folders(&app, move |folders| Ok(verify::verify(&find(folders, &id)?, Some(keys.public_pem()))?)).await?;
+    let found = verification(&app, id).await?;
     let content = html! {
         @if found.valid {
             p.banner.good role="status" { b { "It verifies." } " Its files, signature and chain are intact, and its entries support its status." }
@@ -94,7 +91,7 @@ async fn check(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result 
 
 /// Worked out again from the ledger, so that no file in the folder becomes a page of the console.
 async fn read(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Response> {
-    let Json(review) = with_folders(&app, move |folders| {
+    let review = with_folders(&app, move |folders| {
         let review = review::show(&find(folders, &id)?).ok().filter(|review| review.problems.is_empty());
         review.ok_or_else(|| Error::Conflict("the bundle is damaged; verify it to see how".into()))
     })
@@ -103,8 +100,8 @@ async fn read(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<R
 }
 
 async fn download(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Response> {
-    let (scratch, file_name) = (app.config.data_dir.clone(), crate::evidence::wording::id(&id));
-    let Json(file) = with_folders(&app, move |folders| Ok(archive(&find(folders, &id)?, &scratch)?)).await?;
+    let (scratch, file_name) = (app.config.data_dir.clone(), wording::id(&id));
+    let file = with_folders(&app, move |folders| Ok(archive(&find(folders, &id)?, &scratch)?)).await?;
     let disposition = format!("attachment; filename=\"{file_name}.tar\"");
     let body = Body::from_stream(ReaderStream::new(tokio::fs::File::from_std(file)));
     Ok(([(CONTENT_TYPE, "application/x-tar".into()), (CONTENT_DISPOSITION, disposition)], body).into_response())

@@ -17,7 +17,8 @@ use crate::connector;
 use crate::evidence::entry::{Entry, Fact};
 use crate::evidence::story;
 use crate::http::App;
-use crate::http::api::wait::{Wait, attempted};
+use crate::http::api::corrections;
+use crate::http::api::wait::Wait;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named};
 use crate::id::{ActionId, MessageId};
@@ -139,13 +140,12 @@ async fn correct(
     Named(id): Named<MessageId>,
     Form(Correction { label }): Form<Correction>,
 ) -> Result<Redirect> {
-    let refusal = || Error::Conflict("only a mail that has a verdict and a From address can be corrected".into());
-    let (_, actions) = app.store.correct(&id, label, Utc::now()).await?.ok_or_else(refusal)?;
+    let (_, actions) = corrections::correct(&app, &id, label).await?;
     Ok(settle(&app, &actions, Id { message: Some(id), action: None }).await)
 }
 
 /// Waits a moment for the attempts, so that the next page shows how they went.
 async fn settle(app: &App, actions: &[ActionId], about: Id) -> Redirect {
-    Wait::BRIEFLY.until(app, || app.store.actions(actions), |actions| attempted(actions)).await;
+    Wait::BRIEFLY.for_attempts(app, actions).await;
     Redirect::to(&about.message.as_ref().map_or("/console/waiting".into(), page::path_of))
 }

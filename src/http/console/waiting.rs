@@ -13,6 +13,7 @@ use super::page::{self, PER_PAGE, Result, button, pill};
 use super::{Routes, message};
 use crate::case::{Actor, CaseState};
 use crate::http::App;
+use crate::http::api::approvals;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named};
 use crate::id::{ApprovalId, CaseId};
@@ -119,15 +120,8 @@ async fn decide(
     Form(Decision { approve, answer }): Form<Decision>,
 ) -> Result<Redirect> {
     let answer = answer.filter(|answer| !answer.trim().is_empty());
-    match app
-        .store
-        .decide(&id, approve, answer, Actor::Operator, Utc::now())
-        .await?
-        .ok_or(Error::NotFound("approval"))?
-    {
-        (true, _) => Ok(Redirect::to(PATH)),
-        (false, approval) => Err(Error::Conflict(format!("the request is {} already", approval.state)).into()),
-    }
+    approvals::decide(&app, &id, approve, answer).await?;
+    Ok(Redirect::to(PATH))
 }
 
 async fn settle(app: Arc<App>, id: CaseId, state: CaseState) -> Result<Redirect> {
