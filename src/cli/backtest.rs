@@ -7,8 +7,9 @@ use anyhow::{Result, bail};
 use chrono::{TimeDelta, Utc};
 use chrono_tz::Tz;
 
+use super::moment::moment;
 use super::output::{self, Output, bad, column, doubtful, good};
-use super::{Exit, correct, inspect};
+use super::{Exit, inspect};
 use crate::backtest::{self, Judged, Options, Report};
 use crate::config::{Config, ConfigError};
 use crate::connector::Connectors;
@@ -21,7 +22,7 @@ const LIMIT: usize = 10_000;
 const SHOWN: usize = 10;
 const MISTAKES_SHOWN: usize = 50;
 
-#[derive(Default, clap::Args)]
+#[derive(clap::Args)]
 pub struct Args {
     /// A date such as 2027-03-04, or a span such as 6months [default: 90d]
     #[arg(long, value_name = "TIME")]
@@ -40,8 +41,8 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
 }
 
 /// It needs no data folder, and makes none.
-pub async fn report(args: Args, config: &Config) -> Result<Report> {
-    let since = correct::moment("--since", args.since.as_deref(), config.owner.timezone)?;
+async fn report(args: Args, config: &Config) -> Result<Report> {
+    let since = moment("--since", args.since.as_deref(), config.owner.timezone)?;
     let connectors = Connectors::new(config, &Arc::new(Keys::ephemeral()?))?;
     let mailboxes = connectors.sources.iter().filter(|source| source.connector.history().is_some());
     let sources: Vec<_> = mailboxes.filter(|it| args.source.as_ref().is_none_or(|name| *name == it.name)).collect();
@@ -66,7 +67,7 @@ pub async fn report(args: Args, config: &Config) -> Result<Report> {
     backtest::run(config, &sources, &options, &output::progress_bar("connecting")).await
 }
 
-pub fn describe(report: &Report, zone: Tz) -> String {
+fn describe(report: &Report, zone: Tz) -> String {
     let Report { messages, archive, escalate, mistakes, answered, flagged, .. } = report;
     let since = report.since.with_timezone(&zone).format("%Y-%m-%d");
     let mut lines = vec![format!(

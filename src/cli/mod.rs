@@ -14,6 +14,7 @@ mod logging;
 mod login;
 mod manual;
 mod model;
+mod moment;
 mod notify;
 mod operate;
 mod output;
@@ -132,7 +133,7 @@ enum Command {
     /// Explain what was decided and done
     Why(inspect::IdArg),
     /// Bring an archived mail back, or remove an unedited draft
-    Undo(correct::UndoArgs),
+    Undo(operate::UndoArgs),
     /// Teach the right label for a mail's sender
     Correct(correct::Args),
     /// List and withdraw corrections
@@ -242,7 +243,9 @@ fn start(cli: Cli) -> Result<Exit> {
 
 async fn execute(command: Command, overrides: &Overrides, config: Config, out: Output) -> Result<Exit> {
     match command {
-        Command::Init(_) | Command::Completions(_) | Command::Man(_) => bail!("this command takes no configuration"),
+        Command::Init(_) | Command::Completions(_) | Command::Man(_) | Command::Confine(_) => {
+            bail!("this command takes no configuration")
+        }
         Command::Login(args) => login::run(args, config, out).await,
         Command::Mode(args) => configure::mode(args, config, out),
         Command::Config(_) => configure::check(config, out).await,
@@ -257,10 +260,9 @@ async fn execute(command: Command, overrides: &Overrides, config: Config, out: O
         Command::Runs { command } => agent::runs(command, config, out).await,
         Command::Tools(command) => tools::run(command, config, out).await,
         Command::Mcp(args) => tools::serve(args, config).await,
-        Command::Confine(_) => bail!("this command takes no configuration"),
         Command::Log(args) => inspect::log(args, config, out).await,
         Command::Why(args) => inspect::why(&args.id, config, out).await,
-        Command::Undo(args) => correct::undo(args, config, out).await,
+        Command::Undo(args) => operate::undo(args, config, out).await,
         Command::Correct(args) => correct::correct(args, config, out).await,
         Command::Correction(command) => correct::run(command, config, out).await,
         Command::Backtest(args) => backtest::run(args, config, out).await,

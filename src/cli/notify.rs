@@ -58,7 +58,7 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     postroom.store.plan(vec![intent], Utc::now()).await?;
     let tried = tokio::select! {
-        tried = operate::settle(&postroom, std::slice::from_ref(&id)) => tried,
+        tried = daemon::settle(&postroom, std::slice::from_ref(&id)) => tried,
         _ = terminate.recv() => Ok(Vec::new()),
         _ = interrupt.recv() => Ok(Vec::new()),
     };

@@ -1,15 +1,38 @@
 //! `undo` and `retry`: store the request, then wait for the daemon or, with none running, perform just that.
 
-use anyhow::{Result, bail};
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use serde::Serialize;
 
+use super::moment::moment;
 use super::output::{Output, action_line};
 use super::{Exit, inspect};
 use crate::action::{ActionState, Mode, Skip};
 use crate::config::Config;
-pub use crate::daemon::settle;
-use crate::store::ActionView;
+use crate::daemon::settle;
+use crate::store::{ActionView, Archived, Scope};
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
+pub struct UndoArgs {
+    /// A message's id or seq, or an action's id
+    #[arg(group = "what", conflicts_with_all = ["sender", "since", "until"])]
+    id: Option<String>,
+    /// Bring back all archived mail from this address or domain
+    #[arg(long, group = "what", value_name = "ADDRESS|DOMAIN")]
+    sender: Option<String>,
+    /// Bring back what was archived since then: 2h, 2027-03-04 or "2027-03-04 09:00"
+    #[arg(long, group = "what", value_name = "TIME")]
+    since: Option<String>,
+    /// Bring back what was archived before then
+    #[arg(long, group = "what", value_name = "TIME")]
+    until: Option<String>,
+    /// Learn nothing about the senders
+    #[arg(long)]
+    no_correction: bool,
+}
 
 #[derive(Serialize)]
 struct Done {
@@ -17,7 +40,40 @@ struct Done {
     actions: Vec<ActionView>,
 }
 
-pub async fn undo(id: &str, teach: bool, config: Config, out: Output) -> Result<Exit> {
+pub async fn undo(args: UndoArgs, config: Config, out: Output) -> Result<Exit> {
+    const NONE: &str = "no archived mail matches; `postroom log` shows what was archived";
+    if let Some(id) = &args.id {
+        return undo_one(id, !args.no_correction, config, out).await;
+    }
+    let which = Archived {
+        sender: args.sender.map(|sender| sender.trim().trim_start_matches('@').to_lowercase()),
+        since: moment("--since", args.since.as_deref(), config.owner.timezone)?,
+        until: moment("--until", args.until.as_deref(), config.owner.timezone)?,
+    };
+    let postroom = inspect::open(&config).await?.context(NONE)?;
+    let ids = postroom.store.undo_archives(&which, !args.no_correction, Utc::now()).await?;
+    if ids.is_empty() {
+        bail!(NONE);
+    }
+    // In batches, since one by one each would cost a login.
+    if let Some(lock) = postroom.database.try_lock().await? {
+        postroom.store.resume(&lock, Utc::now()).await?;
+        let mailboxes: HashSet<_> = postroom.store.actions(&ids).await?.into_iter().map(|it| it.destination).collect();
+        for mailbox in &mailboxes {
+            // A batch holds one mail of a thread, and a failed one comes due again, so the rounds are counted.
+            for _ in &ids {
+                if !postroom.dispatcher().work(mailbox, &Scope::Restores).await? {
+                    break;
+                }
+            }
+        }
+    }
+    let actions = settle(&postroom, &ids).await?;
+    let worked = is_undone(&actions);
+    report(actions, worked, out)
+}
+
+async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, id).await?;
     let actions = postroom.store.undo_teaching(&id, teach, Utc::now()).await?;
     if actions.is_empty() {

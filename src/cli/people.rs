@@ -9,6 +9,7 @@ use super::{Exit, inspect, operate};
 use crate::action::{ActionKind, ActionState, Mode};
 use crate::case::{Actor, ApprovalState, CaseState};
 use crate::config::{Config, ConfigError};
+use crate::daemon::settle;
 use crate::id::{self, ActionId, ApprovalId, CaseId};
 use crate::store::{ActionView, ApprovalView, CaseView};
 use crate::text::one_line;
@@ -124,7 +125,7 @@ pub async fn decide(args: DecideArgs, approve: bool, config: Config, out: Output
                 || Some(&action.id) == approval.action.as_ref()
         };
         let ids: Vec<ActionId> = planned.filter(ours).map(|action| action.id).collect();
-        actions = operate::settle(&postroom, &ids).await?;
+        actions = settle(&postroom, &ids).await?;
     }
     let sent = actions
         .iter()
@@ -146,7 +147,7 @@ pub async fn reply(args: ReplyArgs, config: Config, out: Output) -> Result<Exit>
     let (postroom, id) = inspect::find(&config, &args.id).await?;
     let not_chat = "only a Slack or Telegram message can be answered this way; answer mail from its mailbox";
     let action = postroom.store.reply(&id.message.context(not_chat)?, &args.text, &id::random(), Utc::now()).await?;
-    let actions = operate::settle(&postroom, &[action.context(not_chat)?]).await?;
+    let actions = settle(&postroom, &[action.context(not_chat)?]).await?;
     let worked = actions.iter().all(|action| action.state == ActionState::Done);
     operate::report(actions, worked, out)
 }
