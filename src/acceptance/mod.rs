@@ -17,7 +17,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use chrono::Utc;
-use tokio::signal::unix::{SignalKind, signal};
 
 pub use self::campaign::CampaignId;
 use self::campaign::Reservation;
@@ -43,18 +42,14 @@ pub struct Options {
 
 /// Runs on a configuration that `setup::narrow` has made, and returns the bundle's folder in `parent`.
 pub async fn run(config: Config, options: &Options, parent: &Path, say: &(dyn Fn(&str) + Sync)) -> Result<PathBuf> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = daemon::stop_on_signal()?;
     let keys = daemon::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
     let reservation = Reservation::take(parent, &options.campaign)?;
     let scratch = tempfile::Builder::new().prefix(".acceptance-").tempdir_in(&config.data_dir);
     let scratch = scratch.with_context(|| format!("cannot write in {}", config.data_dir.display()))?;
     let database = Database { data_dir: scratch.path().to_owned(), url: None };
-    let postroom = Postroom::open(Config { database: None, ..config }, database, None).await?.with_encoder()?;
-    let stop = postroom.stop.clone();
-    tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        stop.cancel();
-    });
+    let mut postroom = Postroom::open(Config { database: None, ..config }, database, None).await?.with_encoder()?;
+    postroom.stop = stop;
 
     let (store, order_id) = (&postroom.store, letters::new_order_id());
     let opened = Fact::CampaignOpened {

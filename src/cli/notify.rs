@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use chrono::Utc;
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::Instant;
 
 use super::output::Output;
@@ -55,19 +54,15 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let database = daemon::database(&config).await?;
     let postroom = Postroom::open(config, database, None).await?;
     let before = postroom.store.ledger_head().await?.n;
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let stop = daemon::stop_on_signal()?;
     postroom.store.plan(vec![intent], Utc::now()).await?;
-    let tried = tokio::select! {
-        tried = daemon::settle(&postroom, std::slice::from_ref(&id)) => tried,
-        _ = terminate.recv() => Ok(Vec::new()),
-        _ = interrupt.recv() => Ok(Vec::new()),
-    };
+    let tried = stop.run_until_cancelled(daemon::settle(&postroom, std::slice::from_ref(&id))).await.transpose();
     let mut action = call_off(&postroom, &id).await?;
     if action.state == ActionState::Done {
         return operate::report(vec![action], true, out);
     }
     // Why it failed says more than that it was then called off.
-    action.note = tried?.pop().and_then(|tried| tried.note).or(action.note);
+    action.note = tried?.unwrap_or_default().pop().and_then(|tried| tried.note).or(action.note);
     operate::report(vec![action], false, out)?;
     let blocked = last_failure(&postroom.store, &id, before).await? == Some(FailureKind::Blocked);
     Ok(if blocked { Exit::Blocked } else { Exit::Failed })
@@ -80,7 +75,7 @@ fn channel<'c>(config: &'c Config, name: &str) -> Result<&'c ChannelConfig> {
     if let Some(incomplete) = config.incomplete_channels.iter().find(|channel| channel.name == name) {
         bail!(Failure::blocked(&incomplete.config));
     }
-    let names: Vec<_> = config.channels.iter().map(|channel| channel.name.as_str()).collect();
+    let names = config.channel_names();
     let advice = if names.is_empty() { "add a [[notify]]".into() } else { format!("there are: {}", names.join(", ")) };
     bail!(ConfigError(format!("no channel is named `{}`; {advice}", text::one_line(name, 64))))
 }
