@@ -62,6 +62,7 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
         return print(&answer, out);
     }
 
+    config.agent.check_choice(event.agent()).map_err(|problem| ConfigError(format!("--metadata: {problem}")))?;
     let lock = database.try_lock().await?;
     let Postroom { store, config, .. } = Postroom::open(config, database, lock.as_ref()).await?;
     drop(lock);

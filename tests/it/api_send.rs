@@ -45,5 +45,6 @@ fn send_refuses_bad_arguments() {
     let postroom = Postroom::unconfigured();
     postroom.run(&["send", "--event-type", "fax", "Hello"]).exits(2).says("system_alert");
     postroom.run(&["send", "--metadata", "[]", "Hello"]).exits(2).says("--metadata");
+    postroom.run(&["send", "--metadata", r#"{"agent": "nobody"}"#, "Hello"]).exits(2).says("`nobody`");
     assert!(!postroom.path("data").exists());
 }

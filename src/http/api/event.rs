@@ -47,7 +47,7 @@ pub struct NewEvent {
 }
 
 impl NewEvent {
-    fn agent(&self) -> Option<&str> {
+    pub fn agent(&self) -> Option<&str> {
         self.metadata.as_ref()?.get("agent")?.as_str()
     }
 
