@@ -14,7 +14,6 @@ use crate::case::{Actor, CaseState};
 use crate::connector;
 use crate::daemon::Postroom;
 use crate::daemon::assess::guarded;
-use crate::evidence::keys::PUBLIC_KEY_FILE;
 use crate::evidence::receipt::Receipts;
 use crate::evidence::{review, story, verify};
 use crate::id::CaseId;
@@ -245,9 +244,7 @@ async fn verify_bundle(postroom: Arc<Postroom>, Bundle { id }: Bundle, _: Call) 
         let folder =
             folders.iter().rfind(|folder| id.as_deref().is_none_or(|id| folder.file_name() == Some(id.as_ref())));
         let folder = folder.ok_or_else(|| ToolError::failed("there is no such bundle"))?;
-        let key =
-            crate::config::read_text(&postroom.config.data_dir.join(PUBLIC_KEY_FILE)).map_err(anyhow::Error::from)?;
-        json(&verify::verify(folder, Some(&key))?)
+        json(&verify::verify(folder, Some(postroom.store.keys().public_pem()))?)
     });
     verifying.await.map_err(anyhow::Error::from)?
 }
