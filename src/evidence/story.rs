@@ -16,8 +16,7 @@ use super::summary::{Calls, Summary};
 use super::wording;
 use crate::action::{ActionKind, ActionState};
 use crate::case::{By, CaseChange};
-use crate::id::ActionId;
-use crate::id::Pseudonym;
+use crate::id::{ActionId, Pseudonym};
 use crate::message::Defect;
 use crate::text::{self, count};
 use crate::verdict::Label;
@@ -269,7 +268,6 @@ pub fn sentence(fact: &Fact) -> Option<String> {
     Some(match fact {
         Fact::Received { bytes, .. } => format!("Received and stored, {}.", count(*bytes, "byte")),
         Fact::Erased { .. } => "Erased at the operator's request.".to_owned(),
-        Fact::Restored { .. } | Fact::Pruned { .. } => return None,
         Fact::Repeated { .. } => "Seen again, and left alone.".to_owned(),
         Fact::Returned { .. } => "The owner moved it back to the inbox, where it stays.".to_owned(),
         Fact::Corrected { label, .. } => format!("The owner corrected its sender's mail to {label}."),
@@ -329,8 +327,11 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
         Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
         Fact::Agent { deed, .. } => return deed.sentence(),
-        Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => return None,
         Fact::Started { .. }
+        | Fact::Restored { .. }
+        | Fact::Pruned { .. }
+        | Fact::TimerAdded { .. }
+        | Fact::TimerCancelled { .. }
         | Fact::CampaignOpened { .. }
         | Fact::CampaignClosed { .. }
         | Fact::Checked { .. }

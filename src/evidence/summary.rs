@@ -212,19 +212,14 @@ impl Tally {
                     None => {}
                 }
             }
-            Fact::Agent { .. } => {}
-            Fact::TimerAdded { .. } | Fact::TimerCancelled { .. } => {}
-            Fact::Restored { .. } | Fact::Pruned { .. } => {}
             Fact::Erased { .. } => bump(&mut counts.messages, "erased", 1),
             Fact::Received { .. } => bump(&mut counts.messages, "received", 1),
             Fact::Repeated { .. } => bump(&mut counts.messages, "repeated", 1),
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),
             Fact::Corrected { .. } => bump(&mut counts.messages, "corrected", 1),
-            Fact::CorrectionWithdrawn { .. } => {}
             Fact::Quarantined { .. } => bump(&mut counts.messages, "quarantined", 1),
             Fact::CaseOpened { .. } => bump(&mut counts.messages, "with_a_case", 1),
             Fact::CaseChanged { change: CaseChange::Joined, .. } => bump(&mut counts.messages, "with_a_case", 1),
-            Fact::CaseChanged { .. } | Fact::Asked { .. } | Fact::Decided { .. } => {}
             Fact::Requeued { action: None, .. } => bump(&mut counts.messages, "requeued", 1),
             Fact::Triaged { label, .. } => {
                 bump(&mut counts.messages, "triaged", 1);
@@ -239,8 +234,20 @@ impl Tally {
                 bump(counts.actions.entry(kind.to_string()).or_default(), event, 1);
                 self.watch(action.as_str(), Some(*kind), *failure);
             }
-            Fact::Fetched { .. } | Fact::Dispatched { .. } | Fact::Requeued { .. } => {}
-            Fact::CampaignOpened { .. } | Fact::CampaignClosed { .. } => {}
+            Fact::Restored { .. }
+            | Fact::Pruned { .. }
+            | Fact::Fetched { .. }
+            | Fact::CorrectionWithdrawn { .. }
+            | Fact::CaseChanged { .. }
+            | Fact::Asked { .. }
+            | Fact::Decided { .. }
+            | Fact::Dispatched { .. }
+            | Fact::TimerAdded { .. }
+            | Fact::TimerCancelled { .. }
+            | Fact::Requeued { .. }
+            | Fact::Agent { .. }
+            | Fact::CampaignOpened { .. }
+            | Fact::CampaignClosed { .. } => {}
         }
     }
 
