@@ -8,10 +8,10 @@ use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::grant::Grant;
+pub use crate::config::agent::Permission;
 use crate::id::{ApprovalId, CallId, RunId};
 
 #[async_trait]
@@ -104,20 +104,6 @@ impl Spec {
     pub fn permission(self, permission: Permission) -> Self {
         Self { permission, ..self }
     }
-}
-
-/// From the strictest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Permission {
-    Deny,
-    /// Each call needs approval.
-    Approve,
-    /// As an effect it needs approval once the caller is marked.
-    Allow,
-    /// No call needs approval.
-    Trust,
 }
 
 /// Its text goes to the model, so it says what to do next.

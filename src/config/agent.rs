@@ -6,10 +6,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::value::{Bytes, Period, one_or_more};
-use crate::agent::tool::Permission;
 use crate::message::EventType;
 use crate::text::one_line;
 
@@ -47,6 +46,20 @@ pub struct AgentConfig {
     pub permissions: BTreeMap<String, Permission>,
     named: Vec<Profile>,
     workflow: Vec<Workflow>,
+}
+
+/// From the strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Permission {
+    Deny,
+    /// Each call needs approval.
+    Approve,
+    /// As an effect it needs approval once the caller is marked.
+    Allow,
+    /// No call needs approval.
+    Trust,
 }
 
 /// One agent.

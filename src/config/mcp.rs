@@ -8,12 +8,12 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
+use super::agent::Permission;
 use super::document::{self, Document};
 use super::environment::variable;
 use super::secret::Secret;
 use super::value::{FilePath, Period, check_secret_url};
 use super::{ConfigError, Named, read_text};
-use crate::agent::tool::Permission;
 
 pub const FILE_VARIABLE: &str = "MCP_CONFIG_PATH";
 
