@@ -14,6 +14,7 @@ use super::{ConfigError, Named};
 use crate::action::Destination;
 use crate::message::EventType;
 use crate::route::Route;
+use crate::timer::check_channels;
 use crate::verdict::Label;
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -51,10 +52,8 @@ fn each_parsed<'de, D: Deserializer<'de>, T: FromStr + strum::VariantNames>(
 }
 
 pub(super) fn check_names(names: &[String], channels: &[Named<ChannelConfig>]) -> Result<(), String> {
-    match names.iter().find(|name| channels.iter().all(|channel| channel.name != **name)) {
-        Some(name) => Err(format!("no [[notify]] is named `{name}`")),
-        None => Ok(()),
-    }
+    let known: Vec<_> = channels.iter().map(|channel| channel.name.as_str()).collect();
+    check_channels(names, &known).map_err(|invalid| invalid.problem)
 }
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
