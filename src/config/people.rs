@@ -1,6 +1,5 @@
 //! How people are reached: `[[route]]`, `[cases]` and `[approvals]`.
 
-use std::env;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -8,12 +7,14 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::document::Table;
+use super::environment::variable;
 use super::notify::ChannelConfig;
 use super::value::{Period, one_or_more};
 use super::{ConfigError, Named};
 use crate::action::Destination;
 use crate::message::EventType;
 use crate::route::Route;
+use crate::timer::check_channels;
 use crate::verdict::Label;
 
 #[derive(Deserialize, schemars::JsonSchema)]
@@ -51,10 +52,8 @@ fn each_parsed<'de, D: Deserializer<'de>, T: FromStr + strum::VariantNames>(
 }
 
 pub(super) fn check_names(names: &[String], channels: &[Named<ChannelConfig>]) -> Result<(), String> {
-    match names.iter().find(|name| channels.iter().all(|channel| channel.name != **name)) {
-        Some(name) => Err(format!("no [[notify]] is named `{name}`")),
-        None => Ok(()),
-    }
+    let known: Vec<_> = channels.iter().map(|channel| channel.name.as_str()).collect();
+    check_channels(names, &known).map_err(|invalid| invalid.problem)
 }
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
@@ -88,8 +87,4 @@ impl ApprovalsConfig {
         };
         Ok(channels.iter().filter(asked).map(|channel| Destination::Channel(channel.name.clone())).collect())
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().map(|text| text.trim().to_owned()).filter(|text| !text.is_empty())
 }
