@@ -34,6 +34,7 @@ type Responder = Box<dyn FnMut(&Request) -> (u16, String) + Send>;
 
 struct State {
     responder: Responder,
+    headers: HeaderMap,
     requests: Vec<Request>,
 }
 
@@ -46,14 +47,15 @@ pub struct Receiver {
 impl Receiver {
     /// Answers 200 until it is told otherwise.
     pub fn start() -> Self {
-        let state = Arc::new(Mutex::new(State { responder: Box::new(|_| (200, String::new())), requests: Vec::new() }));
+        let responder: Responder = Box::new(|_| (200, String::new()));
+        let state = Arc::new(Mutex::new(State { responder, headers: HeaderMap::new(), requests: Vec::new() }));
         let shared = state.clone();
         let router = Router::new().fallback(async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let request = Request { method, uri, headers, body };
             let mut state = shared.lock().unwrap();
             let (status, body) = (state.responder)(&request);
             state.requests.push(request);
-            (StatusCode::from_u16(status).unwrap(), body)
+            (StatusCode::from_u16(status).unwrap(), state.headers.clone(), body)
         });
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(TcpListener::bind((Ipv4Addr::LOCALHOST, 0))).unwrap();
@@ -78,6 +80,11 @@ impl Receiver {
 
     pub fn answer_with(&self, responder: impl FnMut(&Request) -> (u16, String) + Send + 'static) {
         self.state.lock().unwrap().responder = Box::new(responder);
+    }
+
+    /// Every answer carries it from now on. The name is in lower case.
+    pub fn add_header(&self, name: &'static str, value: &str) {
+        self.state.lock().unwrap().headers.insert(name, value.parse().unwrap());
     }
 
     pub fn requests(&self) -> Vec<Request> {

@@ -1,8 +1,7 @@
 //! A strict stand-in for a language model's provider. It refuses what that provider is reported to refuse, answers
 //! as it is scripted, and records each request.
 
-// The library's own tests include this module too, and each side uses only a part.
-#![allow(dead_code)]
+#![allow(dead_code, reason = "src/connector/llm/tests.rs includes this too, and each side uses only a part")]
 
 mod rules;
 mod wire;
