@@ -3,12 +3,16 @@
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use crate::support::api::Api;
 use crate::support::bundle::Bundle;
+use crate::support::llm::{Answer, Model};
 use crate::support::mail::{Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Daemon, Postroom};
 use crate::support::process::run;
+use crate::support::wait_until;
 
 const TOKEN: &str = "operator-secret";
 
@@ -52,6 +56,18 @@ fn a_wrong_login_is_slowed_and_a_login_opens_only_the_console_until_the_token_ch
     daemon.stop();
     let _daemon = postroom.env("POSTROOM_TOKEN", "another-secret").start_with(&["run", "--port", &port]);
     assert_eq!(operator.get("/").status, 401);
+}
+
+#[test]
+fn a_login_lasts_twelve_hours() {
+    let (_maildir, mut postroom, daemon) = serving(&[]);
+    let (operator, port) = (logged_in(&daemon), daemon.address.rsplit(':').next().unwrap().to_owned());
+    daemon.stop();
+    for (later, status) in [("+715m", 200), ("+721m", 401)] {
+        let daemon = postroom.shift_clock(later).start_with(&["run", "--port", &port]);
+        assert_eq!(operator.get("/").status, status, "{later}");
+        daemon.kill();
+    }
 }
 
 #[test]
@@ -103,6 +119,40 @@ fn a_downloaded_bundle_verifies_and_a_changed_one_is_shown_as_damaged() {
     assert!(operator.get(&path("verify")).text.contains("It does not verify"));
     assert_eq!(operator.get(&path("report")).status, 409);
     assert_eq!(operator.get("/console/bundles/..%2F..%2Fdata/download").status, 404);
+}
+
+#[test]
+fn a_runs_page_follows_it_until_it_is_cancelled_or_has_answered() {
+    let (model, mut postroom) = (Model::start("kimi"), Postroom::unconfigured());
+    let calculate = Answer::call("calculator", json!({ "expression": "6 * 7" }));
+    model.queue([Answer::text("Never given").held(), calculate, Answer::text("It is <i>42</i>").held()]);
+    let daemon = postroom.set("llm", model.table()).env("POSTROOM_TOKEN", TOKEN).start();
+    let operator = logged_in(&daemon).header("Origin", &format!("http://{}", daemon.address));
+    let submit = |path: &str, form: &str| {
+        let answer = operator.call("POST", path, form);
+        assert_eq!(answer.status, 303, "{answer:?}");
+        answer.head.split_once("location: ").unwrap().1.lines().next().unwrap().to_owned()
+    };
+    let shows = |path: &str, words: &[&str], is_live: bool| {
+        let page = operator.get(path);
+        assert!(words.iter().all(|words| page.text.contains(*words)), "{words:?} are not all in {page:?}");
+        assert_eq!([page.head.contains("refresh: 2"), page.text.contains(">Cancel<")], [is_live; 2], "{page:?}");
+    };
+
+    let first = submit("/console/agent", "text=Think");
+    wait_until("the model is asked", || model.requests().len() == 1);
+    assert_eq!(submit(&format!("{first}/cancel"), ""), first);
+    shows(&first, &["Think", ">cancelled<"], false);
+
+    let second = submit("/console/agent", "text=%3Cb%3EMultiply");
+    wait_until("the model has the result", || model.requests().len() == 3);
+    shows(&second, &["&lt;b&gt;Multiply", ">running<", "1 tool call", "tool completed: calculator 42"], true);
+    model.release();
+    wait_until("the run has answered", || operator.get(&second).text.contains("<h2>Answer</h2>"));
+    shows(&second, &[">completed<", ">It is &lt;i&gt;42&lt;/i&gt;</pre>"], false);
+
+    shows("/console/agent", &[first.as_str(), second.as_str()], false);
+    assert_eq!(operator.get(&format!("/console/runs/run_{}", "0".repeat(24))).status, 404);
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::browser::Browser;
 use crate::support::api::Api;
+use crate::support::llm::{Answer, Model};
 use crate::support::mail::{Mail, Morning};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
@@ -19,6 +20,11 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
     maildir.deliver(morning.mails().into_iter().chain([&hostile.body("text/plain", markup.repeat(20)), &html]));
     let mut postroom = Postroom::watching(maildir.source());
     postroom.calendar(&morning.calendar).env("POSTROOM_TOKEN", "operator-secret").once();
+    let model = Model::start("kimi");
+    let mut llm = model.table();
+    llm["triage"] = false.into();
+    model.queue([Answer::call("calculator", json!({ "expression": "6 * 7" })), Answer::text("It is 42.")]);
+    postroom.set("llm", llm).run(&["ask", "What is six times seven?"]).exits(0);
     let daemon = postroom.start();
     let api = Api::with_token(&daemon, "operator-secret");
     let question = api.post("/api/approvals", json!({ "question": "Refund the lamp in full?" })).is(201);
@@ -60,6 +66,9 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
 
     go("Agent", "MCP servers");
     browser.look("agent");
+    go("six times seven", "It is 42.");
+    browser.look("run");
+    go("Agent", "MCP servers");
     go("calculator", "Its arguments");
     browser.evaluate("document.querySelector('[name=arguments]').value = ''");
     browser.enter("arguments", r#"{"expression": "6 * 7"}"#);
