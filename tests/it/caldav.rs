@@ -130,13 +130,13 @@ fn the_preflight_names_the_calendars_or_what_to_mend() {
     preflight(Entry::new("caldav").with("url", radicale.url("")).with("password", PASSWORD)).exits(2).says("username");
 }
 
-fn found(href: &str, properties: &str) -> String {
+pub fn found(href: &str, properties: &str) -> String {
     format!(
         "<response><href>{href}</href><propstat><prop>{properties}</prop><status>HTTP/1.1 200 OK</status></propstat></response>"
     )
 }
 
-fn multistatus(responses: &str) -> (u16, String) {
+pub fn multistatus(responses: &str) -> (u16, String) {
     (207, format!(r#"<multistatus xmlns="DAV:" xmlns:x="urn:ietf:params:xml:ns:caldav">{responses}</multistatus>"#))
 }
 

@@ -7,21 +7,26 @@ use chrono::Weekday;
 use serde_json::{Value, json};
 
 use crate::support::PATIENCE;
-use crate::support::api::Api;
+use crate::support::api::{Api, COMPLAINT};
 use crate::support::calendar::{Event, calendar, next};
 use crate::support::github::hook_source;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
+use crate::support::session::Session;
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
 
 pub fn capped() -> Postroom {
     let mut postroom = Postroom::unconfigured();
+    cap(&mut postroom);
+    postroom
+}
+
+pub fn cap(postroom: &mut Postroom) {
     // Each thread's stack counts, so their number must not follow the machine's.
     postroom.env("TOKIO_WORKER_THREADS", "2").memory = 256 << 20;
-    postroom
 }
 
 fn classify(mail: impl AsRef<[u8]>) -> Value {
@@ -75,6 +80,62 @@ fn one_field_and_the_text_that_is_read() {
         |size| format!("multipart/mixed; a={}; boundary=b\n\n--b\nContent-Transfer-Encoding: base64", "a".repeat(size));
     let hidden = |size| classify(format!("Subject: a\nContent-Type: {}\n\nb3JkZXIgIzQ4MjEz\n--b--", parameter(size)));
     assert_eq!([2000, 2 * KIB].map(|size| hidden(size)["order_ids"] == json!(["48213"])), [true, false]);
+}
+
+#[test]
+fn text_parts_and_calendar_parts() {
+    let as_part = |number: usize, kind: &str, content: &str| {
+        let part = |content: &str| format!("--b\nContent-Type: text/{kind}\n\n{content}\n");
+        let (earlier, last) = (part("Hello").repeat(number - 1), part(content));
+        classify(format!("From: lee@example.org\nContent-Type: multipart/mixed; boundary=b\n\n{earlier}{last}--b--\n"))
+    };
+    holds_up_to(8, |number| as_part(number, "plain", COMPLAINT)["order_ids"] == json!(["48213"]));
+    let invitation = Event::at("Review", next(Weekday::Mon, 11)).request();
+    holds_up_to(8, |number| as_part(number, "calendar; method=REQUEST", &invitation)["meeting"]["start"].is_string());
+}
+
+#[test]
+fn an_order_ids_length() {
+    holds_up_to(40, |length| {
+        let id = "7".repeat(length);
+        classify(format!("Subject: a\n\nMy order #{id} is broken. I want a refund."))["order_ids"] == json!([id])
+    });
+}
+
+#[test]
+fn a_cases_order_ids() {
+    let (maildir, mut postroom) = (Maildir::create(), capped());
+    for n in 1..=20 {
+        let text = format!("{COMPLAINT} My order #AB-90{n:04} arrived broken too.");
+        maildir.deliver([&Mail::new("lee@example.org", &format!("Broken {n}"), &text)]);
+    }
+    postroom.add("source", maildir.source()).once();
+    let case = postroom.json(&["case", "list"]).exits(0).object();
+    assert_eq!((&case["messages"], case["order_ids"].as_array().unwrap().len()), (&json!(20), 20));
+}
+
+#[test]
+fn folders_that_classify_descends() {
+    holds_up_to(32, |levels| {
+        let postroom = capped();
+        postroom.write(&format!("mail/{}a.eml", "d/".repeat(levels)), "Subject: a\n\ntext");
+        postroom.json(&["classify", "mail"]).exits(0).lines().len() == 1
+    });
+}
+
+#[test]
+fn what_a_backtest_reads_of_a_mail() {
+    let is_escalated = |attached: usize| {
+        let (maildir, mut postroom) = (Maildir::create(), capped());
+        let mail = format!(
+            "From: lee@example.org\nSubject: Hello\nContent-Type: multipart/mixed; boundary=b\n\n\
+             --b\nContent-Type: image/png\n\n{}\n--b\nContent-Type: text/plain\n\n{COMPLAINT}\n--b--\n",
+            "a".repeat(attached)
+        );
+        maildir.deliver_bytes(mail.as_bytes());
+        postroom.add("source", maildir.source()).json(&["backtest"]).exits(0).object()["escalate"][0].is_object()
+    };
+    assert_eq!([2 * MIB - KIB, 2 * MIB].map(is_escalated), [true, false]);
 }
 
 #[test]
@@ -160,6 +221,37 @@ fn bodies_headers_and_nesting_over_http() {
     let with_header = |size| Api::anonymous(&daemon).header("X", &"a".repeat(size)).get("/health").status;
     assert_eq!([63 * KIB, 129 * KIB].map(with_header), [200, 431]);
     daemon.stop();
+}
+
+#[test]
+fn forms_questions_and_waits_over_http() {
+    let mut postroom = capped();
+    let daemon = postroom.add("source", hook_source()).start();
+    let api = Api::operator(&postroom, &daemon);
+    holds_up_to(64 * KIB, |size| {
+        let form = format!("token={}", "a".repeat(size - 6));
+        Api::anonymous(&daemon).call("POST", "/console/login", &form).status != 413
+    });
+    let is_asked = |question: Value| api.post("/api/approvals", question).status == 201;
+    holds_up_to(4000, |length| is_asked(json!({ "question": "a".repeat(length) })));
+    holds_up_to(365 * 86_400, |seconds| is_asked(json!({ "question": "a", "timeout_seconds": seconds })));
+    holds_up_to(60, |seconds| api.event(&format!("/event?wait=false&timeout={seconds}"), "a").status != 400);
+    daemon.stop();
+}
+
+#[test]
+fn a_searchs_words_and_its_reach() {
+    let mut postroom = capped();
+    let daemon = postroom.add("source", hook_source()).start();
+    let api = Api::operator(&postroom, &daemon);
+    api.post("/event", json!({ "event_type": "web_message", "content": "a", "metadata": { "subject": "Heron" } }))
+        .is(200);
+    let finds = |words: &str| api.get(&format!("/console/messages?q={words}")).text.contains("/console/messages/msg_");
+    holds_up_to(8, |words| !finds(&format!("{}absent", "heron+".repeat(words - 1))));
+    holds_up_to(50_000, |messages| {
+        Session::sqlite(&postroom).run(&format!("UPDATE counters SET value = {messages} WHERE name = 'messages'"));
+        finds("heron")
+    });
 }
 
 #[test]

@@ -37,6 +37,7 @@ mod heartbeat;
 mod init;
 mod intake;
 mod limits;
+mod limits_services;
 mod limits_setup;
 mod llm;
 mod llm_faults;

@@ -11,6 +11,7 @@ from typing import Any
 Json = dict[str, Any]
 
 TOOLS = ["echo", "fail", "hang", "crash", "flood", "picture", "grow", "environment", "dotted.name", "long" * 20]
+TOOLS += [f"spare{n}" for n in range(int(os.environ.get("SPARE_TOOLS", "0")))]
 
 
 def send(message: Json) -> None:

@@ -4,6 +4,7 @@ mod approvals;
 mod conversations;
 mod delegation;
 mod library;
+mod limits;
 mod outside_text;
 mod outside_tools;
 mod own_tools;
