@@ -1,6 +1,6 @@
 //! The limits of docs/limits.md on a run and its tools.
 
-use chrono::{DateTime, TimeDelta, Utc, Weekday};
+use chrono::{DateTime, Utc, Weekday};
 use serde_json::{Value, json};
 
 use super::{Scene, assert_has, report, text};
@@ -99,7 +99,7 @@ fn days_of_free_times_and_the_wait_for_a_person() {
     postroom.tool_fails("request_admin_input", question, "this waits for");
     let request = postroom.json(&["pending"]).exits(0).lines().remove(0);
     let time = |name: &str| text(&request[name]).parse::<DateTime<Utc>>().unwrap();
-    assert_eq!(time("deadline") - time("asked_at"), TimeDelta::days(30));
+    assert_eq!((time("deadline") - time("asked_at")).num_seconds(), 30 * 86_400);
 }
 
 #[test]
