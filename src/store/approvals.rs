@@ -20,7 +20,8 @@ use crate::message::EventType;
 use crate::text;
 use crate::triage::plan::Proposal;
 
-const MAX_TEXT_BYTES: usize = 4000;
+/// Room for the API's 4,000 characters in any script.
+const MAX_TEXT_BYTES: usize = 4 * 4000;
 const EXPIRED_AT_ONCE: usize = 100;
 const SOURCE: &str = "approvals";
 
