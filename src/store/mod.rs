@@ -137,7 +137,7 @@ impl Store {
         self.begin_by(|statement| self.writer.begin_with(statement), now).await
     }
 
-    async fn begin_by<'s, F: Future<Output = sqlx::Result<sqlx::Transaction<'s, Any>>>>(
+    async fn begin_by<'s, 'c: 's, F: Future<Output = sqlx::Result<sqlx::Transaction<'c, Any>>>>(
         &'s self,
         begin: impl FnOnce(&'static str) -> F,
         now: DateTime<Utc>,
