@@ -10,11 +10,11 @@ use super::{Batch, Store, Transaction};
 use crate::action::{
     Action, ActionKind, ActionState, Destination, Intent, Notification, NotificationKind, Reply, Skip,
 };
-use crate::agent::grant::Wake;
 use crate::button::Choice;
 use crate::case::{Actor, ApprovalState, Offer};
 use crate::connector::event::Event;
 use crate::evidence::entry::Fact;
+use crate::grant::Wake;
 use crate::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};
 use crate::message::EventType;
 use crate::text;
