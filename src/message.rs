@@ -1,6 +1,7 @@
 //! What every source is normalised to, by a pure function of the stored bytes.
 
 use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use chrono::{DateTime, FixedOffset, Utc};
 use schemars::JsonSchema;
@@ -247,4 +248,25 @@ pub struct Unreadable {
     pub defect: Defect,
     /// For the operator. It never enters a bundle.
     pub text: String,
+}
+
+impl Unreadable {
+    pub fn crashed() -> Self {
+        Self {
+            defect: Defect::Crashes,
+            text: "handling it crashes Postroom; deal with it by hand, and report the fault".into(),
+        }
+    }
+
+    pub fn too_large(size: u64) -> Self {
+        let text = format!(
+            "at {size} bytes it is over the size limit; deal with it by hand, or raise `max_message_size` for the next"
+        );
+        Self { defect: Defect::TooLarge, text }
+    }
+}
+
+/// A panic on one message, in our code or a library's, must not take the others with it.
+pub fn guarded<T>(work: impl FnOnce() -> Result<T, Unreadable>) -> Result<T, Unreadable> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(Unreadable::crashed()))
 }

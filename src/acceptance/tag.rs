@@ -8,9 +8,8 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use subtle::ConstantTimeEq;
 
-use crate::daemon::assess::guarded;
 use crate::evidence::keys::Keys;
-use crate::message::{EventType, Format, Message};
+use crate::message::{EventType, Format, Message, guarded};
 use crate::store::Arrival;
 use crate::{calendar, connector, id, mail, text};
 

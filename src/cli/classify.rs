@@ -18,7 +18,7 @@ use crate::encoder::{self, Encoder};
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
-use crate::message::Message;
+use crate::message::{Message, Unreadable, guarded};
 use crate::text::one_line;
 use crate::triage::{self, Context};
 use crate::verdict::{Label, Meeting, Stage, Verdict};
@@ -143,12 +143,12 @@ fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (O
     }
     let mut raw = Vec::new();
     reader.take(limit as u64 + 1).read_to_end(&mut raw)?;
-    let raw = if raw.len() > limit { Err(assess::too_large(size).text) } else { Ok(raw) };
+    let raw = if raw.len() > limit { Err(Unreadable::too_large(size).text) } else { Ok(raw) };
     Ok(Box::new(std::iter::once((None, raw))))
 }
 
 fn parse(raw: &[u8]) -> Result<Message, String> {
-    assess::guarded(|| mail::parse(raw)).map_err(|unreadable| unreadable.text)
+    guarded(|| mail::parse(raw)).map_err(|unreadable| unreadable.text)
 }
 
 async fn classify(
@@ -159,8 +159,7 @@ async fn classify(
     adviser: Option<&Adviser>,
 ) -> Result<Classified, String> {
     let (message, owner) = (message?, context.owner);
-    let mut verdict =
-        assess::guarded(|| Ok(triage::classify(&message, &context))).map_err(|unreadable| unreadable.text)?;
+    let mut verdict = guarded(|| Ok(triage::classify(&message, &context))).map_err(|unreadable| unreadable.text)?;
     if let Some(adviser) = adviser {
         let matter = Matter { message: &message, config, stored: None, receipts: &Receipts::default() };
         adviser.advise(matter, &mut verdict, false).await.map_err(|error| error.to_string())?;

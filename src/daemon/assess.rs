@@ -1,6 +1,5 @@
 //! Triage with its I/O: claim a batch, read each message, ask the calendar, and store the plans.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use anyhow::Result;
@@ -17,7 +16,7 @@ use crate::connector;
 use crate::encoder;
 use crate::evidence::receipt::Receipts;
 use crate::id::{AccountId, ActionId};
-use crate::message::{Defect, Message, Unreadable};
+use crate::message::{Defect, Message, Unreadable, guarded};
 use crate::rule::Standing;
 use crate::store::{Conclusion, Queued, Setting, Triaged};
 use crate::triage::meeting::Response;
@@ -53,7 +52,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let classify =
         |queued: &Queued, message: &Result<Message, Unreadable>, standing: Standing, vector: Option<&[f32]>| {
             if let Some(size) = queued.oversize {
-                return Err(too_large(size));
+                return Err(Unreadable::too_large(size));
             }
             let message = message.as_ref().map_err(Clone::clone)?;
             let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
@@ -111,7 +110,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                 })
             }
             (_, verdict) => {
-                let unreadable = verdict.err().unwrap_or_else(crashed);
+                let unreadable = verdict.err().unwrap_or_else(Unreadable::crashed);
                 tracing::warn!(id = %queued.id, "quarantined: {unreadable}");
                 Err(unreadable)
             }
@@ -130,7 +129,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {
     if queued.crashes {
-        return Err(crashed());
+        return Err(Unreadable::crashed());
     }
     if queued.damaged {
         let text = "its stored copy is damaged; deal with it by hand, and check the database's disk".into();
@@ -141,23 +140,4 @@ fn read(queued: &Queued) -> Result<Message, Unreadable> {
 
 fn claimed_action(message: &Message) -> Option<&ActionId> {
     message.mail.as_ref()?.claimed_action.as_ref()
-}
-
-/// A panic on one message, in our code or a library's, must not take the others with it.
-pub fn guarded<T>(work: impl FnOnce() -> Result<T, Unreadable>) -> Result<T, Unreadable> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(crashed()))
-}
-
-fn crashed() -> Unreadable {
-    Unreadable {
-        defect: Defect::Crashes,
-        text: "handling it crashes Postroom; deal with it by hand, and report the fault".into(),
-    }
-}
-
-pub fn too_large(size: u64) -> Unreadable {
-    let text = format!(
-        "at {size} bytes it is over the size limit; deal with it by hand, or raise `max_message_size` for the next"
-    );
-    Unreadable { defect: Defect::TooLarge, text }
 }

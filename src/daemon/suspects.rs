@@ -11,12 +11,11 @@ use chrono::Utc;
 use tokio::task::block_in_place;
 
 use super::Postroom;
-use super::assess::guarded;
 use crate::config::Config;
 use crate::connector;
 use crate::id::AccountId;
 use crate::meeting::hold::Standing;
-use crate::message::Unreadable;
+use crate::message::{Unreadable, guarded};
 use crate::store::{Lease, Queued};
 use crate::triage::{self, Context, meeting};
 
