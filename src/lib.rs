@@ -9,6 +9,7 @@
 
 mod acceptance;
 mod action;
+mod adviser;
 mod agent;
 mod backtest;
 mod backup;
@@ -28,6 +29,7 @@ mod fuzz;
 mod grant;
 mod http;
 mod id;
+mod installation;
 mod mail;
 mod meeting;
 mod message;

@@ -23,11 +23,11 @@ use self::campaign::Reservation;
 use self::search::Search;
 use self::steps::Run;
 use crate::config::Config;
-use crate::daemon::{self, Postroom};
 use crate::evidence::bundle::Writer;
 use crate::evidence::chain::{Head, Record};
 use crate::evidence::entry::{Ending, Fact};
 use crate::evidence::manifest::BundleKind;
+use crate::installation::{self, Postroom};
 use crate::scrub;
 use crate::store::{Database, Store};
 
@@ -42,8 +42,8 @@ pub struct Options {
 
 /// Runs on a configuration that `setup::narrow` has made, and returns the bundle's folder in `parent`.
 pub async fn run(config: Config, options: &Options, parent: &Path, say: &(dyn Fn(&str) + Sync)) -> Result<PathBuf> {
-    let stop = daemon::stop_on_signal()?;
-    let keys = daemon::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
+    let stop = installation::stop_on_signal()?;
+    let keys = installation::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
     let reservation = Reservation::take(parent, &options.campaign)?;
     let scratch = tempfile::Builder::new().prefix(".acceptance-").tempdir_in(&config.data_dir);
     let scratch = scratch.with_context(|| format!("cannot write in {}", config.data_dir.display()))?;

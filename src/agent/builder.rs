@@ -20,7 +20,7 @@ use crate::case::Actor;
 use crate::config::Config;
 use crate::config::llm::Choice;
 use crate::connector::net::tls;
-use crate::daemon::{self, Postroom};
+use crate::installation::{self, Postroom};
 use crate::run::NewRun;
 use crate::scrub::scrub;
 
@@ -171,7 +171,7 @@ impl Agent {
         let settings = json!({ "llm": self.llm, "mcp": self.servers, "agent": { "instructions": self.instructions } });
         let mut config = Config::parse(&toml::to_string(&settings)?, None, folder.path())?;
         config.llm = config.llm_table.resolve(&self.model)?;
-        let database = daemon::database(&config).await?;
+        let database = installation::database(&config).await?;
         let postroom = Arc::new(Postroom::open(config, database, None).await?);
         let store = &postroom.store;
 

@@ -13,8 +13,8 @@ use super::event::Event;
 use super::run::Run;
 use super::toolbox::Toolbox;
 use super::worker;
-use crate::daemon::Postroom;
 use crate::id::{ApprovalId, RunId};
+use crate::installation::Postroom;
 use crate::store::{ApprovalView, Lock, Scope};
 
 const TICK: Duration = Duration::from_millis(50);

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use self::toolbox::Toolbox;
 use crate::config::agent::Profile;
 use crate::connector::llm::Llm;
-use crate::daemon::Postroom;
+use crate::installation::Postroom;
 
 pub const NO_MODEL: &str = "the agent has no model; set `provider` and `model` under [llm], and leave [agent] enabled";
 

@@ -7,8 +7,8 @@ use chrono::Utc;
 use serde_json::Value;
 
 use super::tool::{Caller, Who};
-use crate::daemon::{Postroom, settle};
 use crate::id::ApprovalId;
+use crate::installation::{Postroom, settle};
 use crate::scrub::scrub;
 use crate::store::{ApprovalView, Request};
 use crate::text;

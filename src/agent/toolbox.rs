@@ -14,10 +14,10 @@ use super::tool::{Call, Caller, Permission, Spec, Tool, ToolError, Wait, Who};
 use super::{own, request, todo};
 use crate::action::Mode;
 use crate::case::ApprovalState;
-use crate::daemon::Postroom;
 use crate::evidence::deed::{Deed, ToolName};
 use crate::grant::{self, Grant};
 use crate::id::{self, ApprovalId, CallId};
+use crate::installation::Postroom;
 use crate::scrub::scrub;
 use crate::text;
 

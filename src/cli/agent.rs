@@ -19,8 +19,8 @@ use crate::agent::toolbox::Toolbox;
 use crate::agent::{self, NO_MODEL};
 use crate::case::{Actor, ApprovalState};
 use crate::config::{Config, ConfigError};
-use crate::daemon::{self, Postroom};
 use crate::id::{self, RunId};
+use crate::installation::{self, Postroom};
 use crate::run::NewRun;
 use crate::store::{ApprovalView, RunStats};
 use crate::text::{count, lines, one_line};
@@ -167,7 +167,7 @@ impl Terminal {
             bail!(ConfigError(NO_MODEL.into()));
         }
         args.agent.iter().try_for_each(|name| config.agent.check_name(name)).map_err(ConfigError)?;
-        let database = daemon::database(&config).await?;
+        let database = installation::database(&config).await?;
         let postroom = Arc::new(Postroom::open(config, database, None).await?);
         Ok(Self { postroom, toolbox: OnceLock::new(), args, out })
     }

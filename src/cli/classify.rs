@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use super::Exit;
 use super::output::{self, Output, bad, column};
+use crate::adviser::{Adviser, Matter};
 use crate::config::Config;
 use crate::connector::Connectors;
-use crate::daemon::adviser::{Adviser, Matter};
 use crate::daemon::assess;
 use crate::encoder::{self, Encoder};
 use crate::evidence::keys::Keys;

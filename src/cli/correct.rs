@@ -9,7 +9,7 @@ use strum::VariantNames;
 use super::output::{Output, action_line, column};
 use super::{Exit, inspect, operate};
 use crate::config::Config;
-use crate::daemon::settle;
+use crate::installation::settle;
 use crate::store::{ActionView, CorrectionView};
 use crate::text::one_line;
 use crate::verdict::Label;

@@ -11,9 +11,9 @@ use super::Exit;
 use super::output::{Output, action_line, action_state, bad, column, doubtful, good};
 use crate::action::Mode;
 use crate::config::Config;
-use crate::daemon::{self, Postroom};
 use crate::evidence::entry::Entry;
 use crate::evidence::story;
+use crate::installation::{self, Postroom};
 use crate::store::{ActionView, Id, MessageState, MessageView, Overview};
 use crate::text::one_line;
 use crate::verdict::{Meeting, Stage};
@@ -39,7 +39,7 @@ pub struct IdArg {
 
 /// None before the first run, so that looking creates nothing.
 pub async fn open(config: &Config) -> Result<Option<Postroom>> {
-    let database = daemon::database(config).await?;
+    let database = installation::database(config).await?;
     if !database.exists() {
         return Ok(None);
     }

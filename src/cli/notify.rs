@@ -14,10 +14,10 @@ use super::{Exit, operate};
 use crate::action::{Action, ActionState, Attachment, Destination, Intent, MailExtras, Notification, NotificationKind};
 use crate::config::notify::ChannelConfig;
 use crate::config::{self, Config, ConfigError};
-use crate::daemon::{self, Postroom};
 use crate::evidence::entry::{Entry, Fact};
 use crate::failure::{Failure, FailureKind};
 use crate::id::{self, ActionId, NotificationId};
+use crate::installation::{self, Postroom};
 use crate::mail::notice::{self, MAX_ATTACHED_BYTES, MAX_ATTACHMENTS};
 use crate::store::{ActionView, Id, LEASE, Store};
 use crate::text;
@@ -51,12 +51,12 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let intent = Intent::new(&cause, None, Destination::Channel(args.channel), &cause, Action::Alert { notification });
     let id = intent.id.clone();
 
-    let database = daemon::database(&config).await?;
+    let database = installation::database(&config).await?;
     let postroom = Postroom::open(config, database, None).await?;
     let before = postroom.store.ledger_head().await?.n;
-    let stop = daemon::stop_on_signal()?;
+    let stop = installation::stop_on_signal()?;
     postroom.store.plan(vec![intent], Utc::now()).await?;
-    let tried = stop.run_until_cancelled(daemon::settle(&postroom, std::slice::from_ref(&id))).await.transpose();
+    let tried = stop.run_until_cancelled(installation::settle(&postroom, std::slice::from_ref(&id))).await.transpose();
     let mut action = call_off(&postroom, &id).await?;
     if action.state == ActionState::Done {
         return operate::report(vec![action], true, out);

@@ -11,7 +11,7 @@ use super::output::{Output, action_line};
 use super::{Exit, inspect};
 use crate::action::{ActionState, Mode, Skip};
 use crate::config::Config;
-use crate::daemon::settle;
+use crate::installation::settle;
 use crate::store::{ActionView, Archived, Scope};
 
 #[derive(clap::Args)]

@@ -9,8 +9,8 @@ use super::{Exit, inspect, operate};
 use crate::action::{ActionKind, ActionState, Mode};
 use crate::case::{Actor, ApprovalState, CaseState};
 use crate::config::{Config, ConfigError};
-use crate::daemon::settle;
 use crate::id::{self, ActionId, ApprovalId, CaseId};
+use crate::installation::settle;
 use crate::store::{ActionView, ApprovalView, CaseView};
 use crate::text::one_line;
 

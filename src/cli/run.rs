@@ -11,9 +11,10 @@ use super::output::{self, Output, bad, column, doubtful, good};
 use super::{Exit, Overrides};
 use crate::config::http::Address;
 use crate::config::{self, Config, ConfigError, NO_SOURCE};
-use crate::daemon::{Postroom, preflight, service};
+use crate::daemon::{preflight, service};
 use crate::evidence::entry::CheckOutcome;
 use crate::evidence::manifest::Status;
+use crate::installation::Postroom;
 use crate::store::Store;
 use crate::text;
 

@@ -13,10 +13,10 @@ use super::output::Output;
 use crate::config::http::Address;
 use crate::config::{Config, ConfigError};
 use crate::connector::net::http::{Http, request};
-use crate::daemon::{self, Postroom};
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
 use crate::http::{EventAnswer, Key, NewEvent};
+use crate::installation::{self, Postroom};
 use crate::message::EventType;
 use crate::text::one_line;
 
@@ -51,7 +51,7 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
     let event = NewEvent { event_type, content: text, metadata, event_id };
     address.apply(&mut config.http)?;
     let target = reachable(config.http.listen)?;
-    let database = daemon::database(&config).await?;
+    let database = installation::database(&config).await?;
     // While this installation's daemon is down, whatever has its port must not be given the token.
     let down = database.exists() && database.try_lock().await?.is_some();
     let has_token = config.http.operator_token(&config.data_dir).is_some();

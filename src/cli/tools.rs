@@ -14,7 +14,7 @@ use crate::agent::mcp::serve::Offer;
 use crate::agent::tool::{Caller, ToolError, Wait, Who};
 use crate::agent::toolbox::Toolbox;
 use crate::config::{Config, ConfigError};
-use crate::daemon::{self, Postroom};
+use crate::installation::{self, Postroom};
 use crate::text;
 
 #[derive(clap::Subcommand)]
@@ -38,7 +38,7 @@ pub struct McpArgs {
 }
 
 async fn open(config: Config, for_tool: Option<&str>) -> Result<Arc<Toolbox>> {
-    let database = daemon::database(&config).await?;
+    let database = installation::database(&config).await?;
     let postroom = Arc::new(Postroom::open(config, database, None).await?);
     let config = &postroom.config;
     Ok(Arc::new(Toolbox::new(&postroom, local::tools(config), Servers::start(config, for_tool))))
@@ -53,7 +53,7 @@ pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> 
             Some((name, arguments.ok_or_else(|| ConfigError(advice.into()))?))
         }
     };
-    let stop = daemon::stop_on_signal()?;
+    let stop = installation::stop_on_signal()?;
     let toolbox = open(config, wanted.as_ref().map(|(name, _)| name.as_str())).await?;
     let working = async {
         toolbox.servers.loaded().await;

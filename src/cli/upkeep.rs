@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::output::Output;
 use super::{Exit, inspect};
 use crate::config::{Config, ConfigError};
-use crate::daemon::{self, Postroom};
+use crate::installation::{self, Postroom};
 use crate::store::SQLITE_FILE;
 use crate::text::count;
 use crate::{backup, scrub};
@@ -61,7 +61,7 @@ pub async fn backup(BackupArgs { file }: BackupArgs, config: Config, out: Output
 }
 
 pub async fn restore(RestoreArgs { file, replace }: RestoreArgs, config: Config, out: Output) -> Result<Exit> {
-    let restored = backup::restore(&daemon::database(&config).await?, &file, replace).await?;
+    let restored = backup::restore(&installation::database(&config).await?, &file, replace).await?;
     let replaced = restored.replaced.map(|folder| folder.display().to_string());
     let words = format!(
         "Restored the backup of {}.{}\nWhat may have been sent since then is not sent again. After the first run, `postroom status` lists it.",

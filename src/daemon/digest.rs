@@ -7,9 +7,9 @@ use anyhow::Result;
 use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
-use super::Postroom;
 use crate::action::{Action, ActionKind, Destination, Intent, Mode, Notification, NotificationKind};
 use crate::id::NotificationId;
+use crate::installation::Postroom;
 use crate::store::Overview;
 use crate::text::{count, one_line};
 

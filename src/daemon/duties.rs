@@ -10,9 +10,10 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 
-use super::{Postroom, digest, follow_up, heartbeat, retention, seal, sent, supervise, timers};
+use super::{digest, follow_up, heartbeat, retention, seal, sent, supervise, timers};
 use crate::agent::toolbox::Toolbox;
 use crate::agent::worker;
+use crate::installation::Postroom;
 use crate::store::source_duty;
 
 pub const SEALS: &str = "seals";

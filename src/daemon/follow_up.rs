@@ -6,13 +6,13 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::{TimeDelta, Utc};
 
-use super::Postroom;
 use crate::action::{Destination, Mode};
 use crate::case::{ladder, patience};
 use crate::connector::{Mailbox, Source};
 use crate::evidence::receipt::Receipts;
 use crate::grant::Wake;
 use crate::id::AccountId;
+use crate::installation::Postroom;
 use crate::store::{Raise, Store};
 
 const TICK: Duration = Duration::from_millis(500);

@@ -7,11 +7,11 @@ use anyhow::Result;
 use chrono::{DateTime, SubsecRound, Utc};
 use reqwest::Method;
 
-use super::Postroom;
 use crate::config::heartbeat::HeartbeatConfig;
 use crate::connector::net::http::{self, Http};
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
+use crate::installation::Postroom;
 
 const HTTP: Http = Http { service: "heartbeat", timeout: Duration::from_secs(10), max_response_bytes: 1 << 20 };
 /// How soon a recovery is noticed.

@@ -11,9 +11,10 @@ use tokio::task::{self, JoinSet};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{GRACE, Postroom, assess};
+use super::assess;
 use crate::action::Destination;
 use crate::id::AccountId;
+use crate::installation::{GRACE, Postroom};
 use crate::store::Damaged;
 
 /// How soon a retry that has come due, or another process's request, is noticed.

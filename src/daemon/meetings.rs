@@ -3,11 +3,11 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 
-use super::Postroom;
 use crate::calendar::Busy;
 use crate::connector::{Configured, Connectors, Source};
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
+use crate::installation::Postroom;
 use crate::meeting::Request;
 use crate::meeting::hold::{Current, Standing};
 use crate::message::Message;

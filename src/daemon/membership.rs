@@ -7,7 +7,8 @@ use chrono::Utc;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::{Postroom, WAIT_FOR_LOCK};
+use super::WAIT_FOR_LOCK;
+use crate::installation::Postroom;
 use crate::store::{Database, Node, Store};
 
 const RENEWAL: Duration = Duration::from_secs(1);

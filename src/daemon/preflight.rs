@@ -7,6 +7,7 @@ use chrono::{TimeDelta, Utc};
 use futures_util::future::{BoxFuture, join_all};
 use serde::Serialize;
 
+use crate::adviser;
 use crate::calendar::Span;
 use crate::config::Config;
 use crate::connector::{Calendar, Check, Checks, Configured, Connectors};
@@ -15,6 +16,7 @@ use crate::evidence::bundle;
 use crate::evidence::entry::{CheckOutcome, Component, Fact, Role};
 use crate::evidence::manifest::{BundleKind, Status};
 use crate::failure::Failure;
+use crate::installation;
 use crate::owner::Owner;
 use crate::store::Database;
 use crate::text;
@@ -41,7 +43,7 @@ type Findings = (String, Component, Vec<Check>);
 pub async fn run(config: &Config, parent: &Path) -> Result<Report> {
     // What would keep the daemon from starting must not pass here.
     Encoder::configured(&config.triage.encoder)?;
-    let keys = super::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
+    let keys = installation::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
     let connectors = Connectors::new(config, &keys)?;
     let (checks, facts) = examine(config, &connectors).await;
     let (bundle, status) = bundle::write(parent, BundleKind::Preflight, facts, &keys, Utc::now())?;
@@ -77,7 +79,7 @@ async fn check_all(config: &Config, connectors: &Connectors) -> Vec<Findings> {
     let mut all: Vec<_> = std::iter::once(store).chain(sources).chain(calendars).chain(channels).collect();
     if let Some(llm) = &connectors.llm {
         let (kind, mut checks) = (llm.config().provider.name, Checks::default());
-        let result = super::adviser::preflight::check(llm, &mut checks).await;
+        let result = adviser::preflight::check(llm, &mut checks).await;
         all.push((kind.into(), Component { role: Role::Llm, kind: kind.into(), position: 1 }, checks.finish(result)));
     }
     let absent = |role, conclude: &dyn Fn(&mut Checks)| {
@@ -131,7 +133,7 @@ async fn check_store(config: &Config) -> Findings {
     let kind = if config.database.is_some() { "postgresql" } else { "sqlite" };
     let mut checks = Checks::default();
     checks.begin("open");
-    match async { super::database(config).await?.check().await }.await {
+    match async { installation::database(config).await?.check().await }.await {
         Ok(()) => checks.pass(format!("keys and bundles are in {}", config.data_dir.display())),
         Err(error) => checks.fail(error.downcast().unwrap_or_else(|other| Failure::transient(format!("{other:#}")))),
     }

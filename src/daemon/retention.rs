@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, TimeDelta, Utc};
 use tokio::task::block_in_place;
 
-use super::Postroom;
 use crate::config::value::Period;
 use crate::evidence::entry::Fact;
 use crate::evidence::manifest::Manifest;
 use crate::evidence::{folder, review};
+use crate::installation::Postroom;
 
 const EVERY: Duration = Duration::from_secs(3600);
 

@@ -8,12 +8,12 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use tokio::task::block_in_place;
 
-use super::Postroom;
 use crate::evidence::bundle::{self, Staged, Writer};
 use crate::evidence::chain::Head;
 use crate::evidence::entry::{Entry, Fact};
 use crate::evidence::manifest::{BundleKind, Status};
 use crate::id::{ActionId, MessageId};
+use crate::installation::Postroom;
 use crate::store::{LedgerRow, Seal, Store};
 
 pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Postroom;
 use crate::connector::{Configured, Source};
 use crate::evidence::receipt::Receipts;
+use crate::installation::Postroom;
 
 /// Long enough to keep out of the way of a start.
 const FIRST_PAUSE: Duration = Duration::from_secs(60);

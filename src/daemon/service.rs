@@ -10,10 +10,11 @@ use secrecy::ExposeSecret;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use super::{Postroom, database, keys, membership, stop_on_signal};
+use super::membership;
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::http;
+use crate::installation::{Postroom, database, keys, stop_on_signal};
 
 /// The port outlives a reload, so a delivery that comes meanwhile waits and is not refused.
 #[derive(Default)]

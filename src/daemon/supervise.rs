@@ -9,11 +9,12 @@ use chrono::{SecondsFormat, Utc};
 use futures_util::FutureExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Postroom, follow_up};
+use super::follow_up;
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Priority};
 use crate::connector::{Configured, Intake, Poller, Source};
 use crate::failure::{Failure, FailureKind};
 use crate::id::NotificationId;
+use crate::installation::Postroom;
 use crate::store::{HealthChange, SyncReport};
 
 /// A source that only listens has nothing to sync, and is healthy while the daemon is there to say so.

@@ -10,10 +10,10 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
 
-use super::Postroom;
 use crate::config::Config;
 use crate::connector;
 use crate::id::AccountId;
+use crate::installation::Postroom;
 use crate::meeting::hold::Standing;
 use crate::message::{Unreadable, guarded};
 use crate::store::{Lease, Queued};

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use chrono::Utc;
 
-use super::Postroom;
+use crate::installation::Postroom;
 
 /// How soon a timer is noticed, whichever process added it.
 const TICK: Duration = Duration::from_millis(250);

@@ -10,8 +10,8 @@ use serde_json::json;
 use super::{Answer, Shelf, json, plain};
 use crate::agent::tool::{Call, ToolError};
 use crate::calendar::{self, Span};
-use crate::daemon::Postroom;
 use crate::evidence::receipt::Receipts;
+use crate::installation::Postroom;
 
 const MAX_DAYS: u8 = 31;
 

@@ -12,10 +12,10 @@ use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Place}
 use crate::agent::tool::{Call, Spec, ToolError};
 use crate::case::{Actor, CaseState};
 use crate::connector;
-use crate::daemon::Postroom;
 use crate::evidence::receipt::Receipts;
 use crate::evidence::{review, story, verify};
 use crate::id::CaseId;
+use crate::installation::Postroom;
 use crate::mail::reply;
 use crate::message::{Message, guarded};
 use crate::store::{Id, MessageView, Search};

@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 pub use self::people::RESPOND;
 use super::tool::{self, Call, Spec, Tool, ToolError};
 use crate::action::{ActionState, Intent};
-use crate::daemon::{Postroom, settle};
 use crate::id::ActionId;
+use crate::installation::{Postroom, settle};
 
 type Answer = Result<String, ToolError>;
 

@@ -15,8 +15,8 @@ use crate::agent::tool::{Call, Permission, Spec, ToolError, Wait, Who};
 use crate::case::{Actor, ApprovalState};
 use crate::config::Named;
 use crate::config::notify::ChannelConfig;
-use crate::daemon::Postroom;
 use crate::id::{ApprovalId, NotificationId};
+use crate::installation::Postroom;
 use crate::scrub::scrub;
 use crate::text;
 

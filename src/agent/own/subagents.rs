@@ -13,8 +13,8 @@ use crate::agent::handoff::{self, Slice};
 use crate::agent::run::Run;
 use crate::agent::tool::{Call, ToolError, Wait, Who};
 use crate::case::Actor;
-use crate::daemon::Postroom;
 use crate::id::{KeyedHash, RunId};
+use crate::installation::Postroom;
 use crate::run::{Brief, NewRun, Strategy};
 
 const MAX_DEPTH: u8 = 2;

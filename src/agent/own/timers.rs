@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::{Answer, Shelf, json, plain};
 use crate::agent::tool::{Call, Spec, ToolError};
 use crate::config::value::{one_or_more, optional_scalar};
-use crate::daemon::Postroom;
+use crate::installation::Postroom;
 use crate::store::TimerView;
 use crate::timer;
 
