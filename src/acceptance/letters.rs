@@ -3,8 +3,8 @@
 use chrono::{DateTime, Datelike, TimeDelta, Utc};
 use maud::html;
 
-use super::tag;
 use crate::action::Letter;
+use crate::connector::tag;
 use crate::evidence::gates::MAILS;
 use crate::evidence::keys::Keys;
 use crate::message::Person;

@@ -8,7 +8,6 @@ mod letters;
 mod search;
 pub mod setup;
 mod steps;
-pub mod tag;
 #[cfg(test)]
 mod tests;
 

@@ -9,9 +9,9 @@ use chrono::Utc;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::letters::Script;
-use super::{Options, records, tag};
+use super::{Options, records};
 use crate::action::{Action, Destination, Intent};
-use crate::connector::{Configured, Intake, Poller, Source};
+use crate::connector::{Configured, Intake, Poller, Source, tag};
 use crate::daemon::{assess, preflight};
 use crate::evidence::entry::{CheckOutcome, Ending};
 use crate::evidence::gates::{MAILS, Trial};

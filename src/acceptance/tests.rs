@@ -3,6 +3,7 @@ use chrono::Utc;
 use super::letters::Script;
 use super::*;
 use crate::action::Letter;
+use crate::connector::tag;
 use crate::evidence::keys::Keys;
 use crate::id::ActionId;
 use crate::message::Message;

@@ -9,7 +9,7 @@ use chrono_tz::Tz;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::acceptance::tag;
+use super::tag;
 use crate::action::Place;
 use crate::button::{Press, Pressed};
 use crate::config::Config;

@@ -17,6 +17,7 @@ pub mod net;
 pub mod oauth;
 mod sendgrid;
 mod slack;
+pub mod tag;
 mod telegram;
 mod unipile;
 mod webhook;

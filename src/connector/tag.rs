@@ -11,7 +11,7 @@ use subtle::ConstantTimeEq;
 use crate::evidence::keys::Keys;
 use crate::message::{EventType, Format, Message, guarded};
 use crate::store::Arrival;
-use crate::{calendar, connector, id, mail, text};
+use crate::{calendar, id, mail, text};
 
 const OPENING: &str = "[ref ";
 const RUN_DIGITS: usize = 12;
@@ -47,10 +47,10 @@ pub fn of(keys: &Keys, arrival: &Arrival) -> Option<Tag> {
     if arrival.event_type != EventType::EmailReply || arrival.oversize.is_some() || untagged() {
         return None;
     }
-    guarded(|| Ok(read(keys, &connector::normalise(arrival.format, &arrival.raw)?))).ok().flatten()
+    guarded(|| Ok(read(keys, &super::normalise(arrival.format, &arrival.raw)?))).ok().flatten()
 }
 
-pub(super) fn read(keys: &Keys, message: &Message) -> Option<Tag> {
+pub fn read(keys: &Keys, message: &Message) -> Option<Tag> {
     let (subject, tag) = message.subject.strip_suffix(']')?.rsplit_once(OPENING)?;
     let (run, rest) = tag.split_once('-').filter(|(run, _)| run.len() == RUN_DIGITS)?;
     let (role, claimed) = rest.split_once('-')?;
