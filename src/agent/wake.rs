@@ -5,13 +5,12 @@ use chrono::Utc;
 
 use super::run::session_conversation;
 use crate::config::agent::NONE;
-use crate::connector::event::Event;
 use crate::grant::Wake;
 use crate::id::{MessageId, RunId};
 use crate::installation::Postroom;
 use crate::message::{EventType, Format, Message};
 use crate::run::{Brief, NewRun};
-use crate::store::{Batch, Queued};
+use crate::store::{Batch, Event, Queued};
 use crate::text;
 use crate::triage::plan::Plan;
 

@@ -4,7 +4,7 @@ mod caldav;
 mod checks;
 mod discord;
 mod email;
-pub mod event;
+mod event;
 mod files;
 mod github;
 pub mod history;
@@ -32,7 +32,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::checks::{Check, Checks};
 pub use self::imap::try_token as try_imap_token;
-pub use self::intake::{Account, Intake};
+pub use self::intake::Intake;
 use crate::action::{Effect, Letter, Notification, Place, Reply, Skip};
 use crate::calendar::{Busy, Span};
 use crate::config::calendar::CalendarConfig;

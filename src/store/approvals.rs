@@ -6,13 +6,12 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::sql::{Row, json, params};
-use super::{Batch, Store, Transaction};
+use super::{Batch, Event, Store, Transaction};
 use crate::action::{
     Action, ActionKind, ActionState, Destination, Intent, Notification, NotificationKind, Reply, Skip,
 };
 use crate::button::Choice;
 use crate::case::{Actor, ApprovalState, Offer};
-use crate::connector::event::Event;
 use crate::evidence::entry::Fact;
 use crate::grant::Wake;
 use crate::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};

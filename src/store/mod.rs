@@ -1,10 +1,12 @@
 //! The only SQL. Each public method is one transaction, named for what happens, and is handed the time.
 
+mod account;
 mod advice;
 mod approvals;
 mod cases;
 mod copy;
 mod damage;
+mod event;
 mod forget;
 mod grants;
 mod group;
@@ -44,10 +46,12 @@ use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+pub use self::account::Account;
 pub use self::advice::Advice;
 pub use self::approvals::ApprovalView;
 pub use self::cases::{CaseView, Raise};
 pub use self::damage::Damaged;
+pub use self::event::Event;
 pub use self::health::{HealthChange, SyncReport};
 pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
 pub use self::intake::{Arrival, Batch, Marks};

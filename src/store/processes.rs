@@ -5,8 +5,7 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::{Map, Value};
 
 use super::sql::{json, params};
-use super::{Batch, Store};
-use crate::connector::event::Event;
+use super::{Batch, Event, Store};
 use crate::grant::Wake;
 use crate::id;
 use crate::message::EventType;

@@ -5,8 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::sql::{Row, json, params};
-use super::{Batch, Store, Transaction};
-use crate::connector::event::Event;
+use super::{Batch, Event, Store, Transaction};
 use crate::evidence::entry::Fact;
 use crate::grant::Wake;
 use crate::id::{self, TimerId};

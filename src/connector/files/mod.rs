@@ -15,7 +15,6 @@ use async_trait::async_trait;
 use self::hints::Hints;
 use self::scan::Listing;
 use self::scope::Scope;
-use super::intake::Account;
 use super::{Checks, Poller, Source};
 use crate::config::Config;
 use crate::config::files::FilesConfig;
@@ -23,6 +22,7 @@ use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::AccountId;
+use crate::store::Account;
 use crate::text;
 
 /// A network file system can hang too.

@@ -13,12 +13,11 @@ use super::scan::{File, Listing};
 use super::scope::Scope;
 use crate::config::value::{Period, Start};
 use crate::config::workspace::real;
-use crate::connector::event::Event;
 use crate::connector::{Intake, Poller};
 use crate::failure::Failure;
 use crate::grant::Wake;
 use crate::message::EventType;
-use crate::store::{Arrival, Marks};
+use crate::store::{Arrival, Event, Marks};
 
 const BATCH_EVENTS: usize = 256;
 /// Lets a burst of changes share one scan.

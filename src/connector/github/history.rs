@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 
 use super::identity::{self, Sightings, TOLERANCE};
 use super::payload::{Payload, Post, Topic};
-use crate::connector::Account;
-use crate::store::{Arrival, Marks};
+use crate::store::{Account, Arrival, Marks};
 
 /// A row of the list of pull requests.
 pub struct Pull {

@@ -12,9 +12,10 @@ use tokio::sync::OnceCell;
 use super::payload::Payload;
 use super::{SERVICE, identity};
 use crate::config::secret::Secret;
-use crate::connector::{Account, Hook, Intake, Rejection, net};
+use crate::connector::{Hook, Intake, Rejection, net};
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
+use crate::store::Account;
 
 /// GitHub sends nothing larger.
 const MAX_BODY_BYTES: usize = 25 << 20;

@@ -10,9 +10,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::json;
 
 use super::payload::{Payload, Topic};
-use crate::connector::Account;
 use crate::message::{EventType, Format};
-use crate::store::Arrival;
+use crate::store::{Account, Arrival};
 
 /// How far apart the webhook's and the API's time for one event may lie.
 pub const TOLERANCE: TimeDelta = TimeDelta::seconds(5);

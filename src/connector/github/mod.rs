@@ -14,12 +14,13 @@ use async_trait::async_trait;
 use self::api::Api;
 use self::hook::Deliveries;
 pub use self::payload::normalise;
-use super::{Account, Checks, Hook, Poller, Source};
+use super::{Checks, Hook, Poller, Source};
 use crate::config::github::GitHubConfig;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::AccountId;
+use crate::store::Account;
 
 const SERVICE: &str = "github";
 

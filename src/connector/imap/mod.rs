@@ -21,7 +21,6 @@ use self::folders::Folders;
 use self::session::{Access, Session};
 pub use self::transport::try_token;
 use super::history::History;
-use super::intake::Account;
 use super::net::smtp::Smtp;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, Letter, Reply};
@@ -34,6 +33,7 @@ use crate::id::{AccountId, ActionId, KeyedHash};
 use crate::mail::{letter, reply};
 use crate::message::Answered;
 use crate::owner::Owner;
+use crate::store::Account;
 use crate::text;
 
 pub struct Imap {

@@ -6,11 +6,11 @@ use super::Actor;
 use super::session::{Access, Selected, Session};
 use super::wire::quote;
 use crate::action::{Effect, ImapPlace, Place, Skip};
-use crate::connector::intake::Account;
 use crate::connector::{Direction, Move, Outcome};
 use crate::failure::Failure;
 use crate::id::MessageId;
 use crate::mail;
+use crate::store::Account;
 
 /// How many mails with the same Message-ID or size are read to find one.
 const MAX_CANDIDATES: usize = 50;

@@ -15,7 +15,6 @@ use chrono::{DateTime, Utc};
 
 use self::folder::{File, Folder};
 use super::history::History;
-use super::intake::Account;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, MaildirPlace, Place, Skip};
 use crate::config::source::MaildirConfig;
@@ -25,6 +24,7 @@ use crate::failure::Failure;
 use crate::id::{AccountId, ActionId, KeyedHash};
 use crate::mail::{self, reply};
 use crate::message::Answered;
+use crate::store::Account;
 use crate::text;
 
 /// A network file system can hang too.

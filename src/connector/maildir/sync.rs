@@ -12,10 +12,9 @@ use super::Maildir;
 use super::folder::File;
 use crate::action::{MaildirPlace, Place};
 use crate::config::value::{Period, Start};
-use crate::connector::intake::Account;
 use crate::connector::{Intake, Poller};
 use crate::failure::Failure;
-use crate::store::Arrival;
+use crate::store::{Account, Arrival};
 
 const BATCH_MESSAGES: usize = 256;
 const BATCH_BYTES: u64 = 8 << 20;

@@ -26,7 +26,7 @@ pub use self::channel::SlackChannel;
 use self::payload::Payload;
 pub use self::payload::normalise;
 use self::socket::Connection;
-use super::{Account, Chat, Checks, Hook, Intake, Poller, Source};
+use super::{Chat, Checks, Hook, Intake, Poller, Source};
 use crate::config::ConfigError;
 use crate::config::secret::Secret;
 use crate::config::slack::SlackConfig;
@@ -36,7 +36,7 @@ use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
 use crate::id::AccountId;
 use crate::message::{Conversation, EventType, Format};
-use crate::store::Arrival;
+use crate::store::{Account, Arrival};
 
 /// A message holds 40,000 characters, and its event repeats them as blocks.
 const MAX_PAYLOAD_BYTES: usize = 4 << 20;

@@ -22,14 +22,14 @@ use self::api::Api;
 pub use self::channel::TelegramChannel;
 use self::update::Update;
 pub use self::update::normalise;
-use super::{Account, Chat, Checks, Hook, Intake, Poller, Rejection, Source};
+use super::{Chat, Checks, Hook, Intake, Poller, Rejection, Source};
 use crate::config::telegram::{self, Reading, TelegramConfig};
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
 use crate::id::AccountId;
 use crate::message::{Conversation, EventType, Format};
-use crate::store::{Arrival, Marks};
+use crate::store::{Account, Arrival, Marks};
 use crate::text;
 
 const SECRET_HEADER: &str = "x-telegram-bot-api-secret-token";

@@ -12,11 +12,11 @@ use super::folders::Folders;
 use super::json::{Lenient, timestamp};
 use super::stored::{self, Stored};
 use crate::action::{Place, UnipilePlace};
-use crate::connector::intake::Account;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::id::MessageId;
+use crate::store::Account;
 
 const MAX_CALENDARS: usize = 8;
 const MAX_CALENDAR_BYTES: usize = 1 << 20;

@@ -9,10 +9,9 @@ use serde_json::Value;
 
 use super::json::Lenient;
 use crate::action::{Place, UnipilePlace};
-use crate::connector::intake::Account;
 use crate::mail;
 use crate::message::{Defect, Format, Message, Unreadable};
-use crate::store::Arrival;
+use crate::store::{Account, Arrival};
 
 /// No base64 line can begin with it.
 const BOUNDARY: &str = "=_unipile";

@@ -15,8 +15,7 @@ use super::wait::{Wait, attempted};
 use crate::action::ActionState;
 use crate::agent::run::RunState;
 use crate::config::Config;
-use crate::connector::event::Event;
-use crate::connector::{Account, Intake};
+use crate::connector::Intake;
 use crate::grant::Wake;
 use crate::http::access::Caller;
 use crate::http::error::{Error, Result};
@@ -24,7 +23,7 @@ use crate::http::extract::{Idempotency, Key, Object, Query, Text};
 use crate::http::{App, Routes};
 use crate::id::{self, MessageId};
 use crate::message::EventType;
-use crate::store::{MessageState, Store};
+use crate::store::{Account, Event, MessageState, Store};
 
 const SOURCE: &str = "api";
 

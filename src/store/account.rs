@@ -1,0 +1,44 @@
+//! The identities of an account and of its messages.
+
+use std::sync::Arc;
+
+use super::Arrival;
+use crate::action::Place;
+use crate::evidence::keys::Keys;
+use crate::id::{AccountId, KeyedHash, MessageId};
+use crate::mail::{self, Fingerprint};
+use crate::message::{EventType, Format};
+
+/// An account, which gives its messages their identities.
+#[derive(Debug, Clone)]
+pub struct Account {
+    pub id: AccountId,
+    keys: Arc<Keys>,
+}
+
+impl Account {
+    /// `name` must stay the same for as long as the account does, and differ between services.
+    pub fn new(keys: &Arc<Keys>, name: &str) -> Self {
+        Self { id: AccountId::derive(&[keys.hash("account", name).as_str()]), keys: keys.clone() }
+    }
+
+    /// `content` is whatever is equal for two sightings of one message, and differs for two messages.
+    pub fn message_id(&self, content: impl AsRef<[u8]>) -> MessageId {
+        MessageId::derive(&[self.id.as_str(), self.keys.hash("message", content).as_str()])
+    }
+
+    /// The hash by which a draft is known to be unedited.
+    pub fn draft_content(&self, raw: &[u8]) -> KeyedHash {
+        self.keys.hash("draft", mail::fingerprint(raw).content)
+    }
+
+    /// A mail, given where it lies by its Message-ID.
+    pub fn mail(&self, raw: Vec<u8>, place: impl FnOnce(Option<String>) -> Place) -> Arrival {
+        let Fingerprint { content, delivery, message_id } = mail::fingerprint(&raw);
+        Arrival {
+            place: Some(place(message_id)),
+            delivery: Some(self.keys.hash("delivery", delivery)),
+            ..Arrival::new(self.message_id(content), EventType::EmailReply, Format::Mime, raw)
+        }
+    }
+}
