@@ -30,6 +30,7 @@ mod grant;
 mod http;
 mod id;
 mod installation;
+mod llm;
 mod mail;
 mod meeting;
 mod message;

@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 use super::event::Event;
 use super::follow::{Follower, Halt};
 use super::mcp::Servers;
-use super::run::MAX_TASK_BYTES;
+use super::task::MAX_TASK_BYTES;
 use super::tool::{self, Permission, Spec, ToolError};
 use super::toolbox::Toolbox;
 use crate::case::Actor;

@@ -6,7 +6,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::run::{RunState, Step, StoredStep, ToolOutcome};
+use crate::run::{Metrics, RunState, Step, StoredStep, ToolOutcome};
 use crate::text::one_line;
 
 const SHOWN_CHARS: usize = 160;
@@ -33,7 +33,7 @@ enum Kind {
     ToolFailed { tool: String, outcome: ToolOutcome, error: String },
     Reflection { score: u8, feedback: String, accepted: bool },
     FinalAnswer { answer: String },
-    Metrics(super::run::Metrics),
+    Metrics(Metrics),
     Error { error: String, fatal: bool },
     SessionEnded { success: bool },
 }

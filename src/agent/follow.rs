@@ -10,11 +10,11 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::event::Event;
-use super::run::Run;
 use super::toolbox::Toolbox;
 use super::worker;
 use crate::id::{ApprovalId, RunId};
 use crate::installation::Postroom;
+use crate::run::Run;
 use crate::store::{ApprovalView, Lock, Scope};
 
 const TICK: Duration = Duration::from_millis(50);

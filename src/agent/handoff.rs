@@ -6,14 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::progress::Progress;
 use super::prompt::{self, quote};
-use super::run::Run;
 use super::tool::ToolError;
 use crate::config::agent::Profile;
 use crate::connector::llm::{Request, Turn};
 use crate::evidence::deed::Deed;
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
-use crate::run::{Handoff, Strategy};
+use crate::run::{Handoff, Run, Strategy};
 use crate::scrub::scrub;
 use crate::text;
 

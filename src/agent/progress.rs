@@ -6,10 +6,11 @@ use chrono::{DateTime, SecondsFormat, Utc};
 use serde_json::Value;
 
 use super::prompt::quote;
-use super::run::{Metrics, Step, StoredStep, ToolOutcome};
-use super::todo::{FINAL_ANSWER, TodoItem};
-use crate::connector::llm::{ToolCall, Turn, Usage};
+use super::todo::FINAL_ANSWER;
+use crate::connector::llm::Turn;
 use crate::id::RunId;
+use crate::llm::{ToolCall, Usage};
+use crate::run::{Metrics, Step, StoredStep, TodoItem, ToolOutcome};
 
 #[derive(Debug, Default)]
 pub struct Progress {

@@ -6,11 +6,11 @@ use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
 
 use super::progress::Progress;
-use super::run::Run;
 use super::todo;
 use crate::config::agent::{Limits, Profile};
 use crate::connector::llm::Turn;
 use crate::owner::Owner;
+use crate::run::Run;
 use crate::store::Overview;
 use crate::text;
 

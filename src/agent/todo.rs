@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value;
-use utoipa::ToSchema;
 
 use super::tool::{self, Spec, Tool, ToolError};
+use crate::run::{TodoItem, TodoStatus};
 use crate::text::one_line;
 
 pub const FINAL_ANSWER: &str = "final_answer";
@@ -16,23 +16,6 @@ const UPDATE: &str = "update_todo_status";
 pub const NAMES: [&str; 3] = [REWRITE, UPDATE, FINAL_ANSWER];
 const MAX_ITEMS: usize = 50;
 const MAX_ITEM_CHARS: usize = 300;
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-pub struct TodoItem {
-    pub id: usize,
-    pub content: String,
-    pub status: TodoStatus,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, ToSchema, strum::Display)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum TodoStatus {
-    Pending,
-    InProgress,
-    Completed,
-    Cancelled,
-}
 
 #[derive(Deserialize, JsonSchema)]
 struct Rewrite {

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::mcp::Servers;
 use super::policy;
-use super::run::ToolOutcome;
 use super::tool::{Call, Caller, Permission, Spec, Tool, ToolError, Wait, Who};
 use super::{own, request, todo};
 use crate::action::Mode;
@@ -18,6 +17,7 @@ use crate::evidence::deed::{Deed, ToolName};
 use crate::grant::{self, Grant};
 use crate::id::{self, ApprovalId, CallId};
 use crate::installation::Postroom;
+use crate::run::ToolOutcome;
 use crate::scrub::scrub;
 use crate::text;
 

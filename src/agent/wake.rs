@@ -3,7 +3,7 @@
 use anyhow::Result;
 use chrono::Utc;
 
-use super::run::session_conversation;
+use super::task::session_conversation;
 use crate::config::agent::NONE;
 use crate::grant::Wake;
 use crate::id::{MessageId, RunId};

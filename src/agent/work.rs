@@ -12,7 +12,6 @@ use tokio::time::Instant;
 
 use super::progress::Progress;
 use super::prompt;
-use super::run::{Run, RunEnding, Step};
 use super::toolbox::Toolbox;
 use crate::config::agent::{Limits, Profile};
 use crate::connector::llm::{Completion, Request, Stop, ToolSpec, Turn};
@@ -21,6 +20,7 @@ use crate::failure::{Failure, FailureKind};
 use crate::grant::Grant;
 use crate::id::RunId;
 use crate::installation::Postroom;
+use crate::run::{Run, RunEnding, Step};
 use crate::scrub::scrub;
 use crate::store::Taken;
 use crate::text::{self, count};

@@ -8,11 +8,11 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 
-use super::run::RunState;
 use super::toolbox::Toolbox;
 use super::{wake, work};
 use crate::id::RunId;
 use crate::installation::GRACE;
+use crate::run::RunState;
 use crate::store::LeaseLost;
 
 /// How soon a retry that has come due, or another process's request, is noticed.

@@ -14,14 +14,14 @@ use super::output::{Output, column};
 use super::{Exit, inspect};
 use crate::agent::event::Event;
 use crate::agent::follow::{Follower, Halt};
-use crate::agent::run::{MAX_TASK_BYTES, Run, RunEnding, RunState, Trajectory, session_conversation};
+use crate::agent::task::{MAX_TASK_BYTES, session_conversation};
 use crate::agent::toolbox::Toolbox;
 use crate::agent::{self, NO_MODEL};
 use crate::case::{Actor, ApprovalState};
 use crate::config::{Config, ConfigError};
 use crate::id::{self, RunId};
 use crate::installation::{self, Postroom};
-use crate::run::NewRun;
+use crate::run::{NewRun, Run, RunEnding, RunState, Trajectory};
 use crate::store::{ApprovalView, RunStats};
 use crate::text::{count, lines, one_line};
 

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::entry::Fact;
 use super::keys::Keys;
 use super::receipt::Receipt;
-use crate::agent::run::{Run, RunEnding, Step, ToolOutcome};
-use crate::connector::llm::Usage;
 use crate::id::{ApprovalId, CallId, KeyedHash, RunId, Term};
+use crate::llm::Usage;
+use crate::run::{Run, RunEnding, Step, ToolOutcome};
 
 /// Any other tool's name is the operator's text or a server's.
 const BUILT_IN: &str = "read_file write_file execute_command code_interpreter calculator current_time \

@@ -7,10 +7,9 @@ use utoipa::ToSchema;
 
 use super::sql::{Row, Value, json, params};
 use super::{Store, Transaction};
-use crate::agent::run::{Metrics, Run};
 use crate::evidence::deed::Deed;
 use crate::id::{KeyedHash, RunId};
-use crate::run::{Brief, NewRun};
+use crate::run::{Brief, Metrics, NewRun, Run};
 
 /// Of one conversation, or of all runs.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]

@@ -7,12 +7,11 @@ use super::runs::run;
 use super::sql::{Row, json, params};
 use super::{LeaseLost, Store, Transaction, persist};
 use crate::action::{Action, ActionState, Destination, Intent, Mode, Notification, NotificationKind};
-use crate::agent::run::{Metrics, Run, RunEnding, RunState, Step, StoredStep};
-use crate::agent::todo::TodoItem;
 use crate::case::{Actor, ApprovalState};
 use crate::evidence::deed::Deed;
 use crate::evidence::receipt::Receipt;
 use crate::id::{NotificationId, RunId};
+use crate::run::{Metrics, Run, RunEnding, RunState, Step, StoredStep, TodoItem};
 use crate::text;
 
 const MAX_NOTIFIED_BYTES: usize = 16 << 10;

@@ -10,12 +10,11 @@ use serde_json::{Value, json};
 use super::{Answer, Shelf, json, plain, planned};
 use crate::agent::NO_MODEL;
 use crate::agent::handoff::{self, Slice};
-use crate::agent::run::Run;
 use crate::agent::tool::{Call, ToolError, Wait, Who};
 use crate::case::Actor;
 use crate::id::{KeyedHash, RunId};
 use crate::installation::Postroom;
-use crate::run::{Brief, NewRun, Strategy};
+use crate::run::{Brief, NewRun, Run, Strategy};
 
 const MAX_DEPTH: u8 = 2;
 const MAX_FAMILY: usize = 32;

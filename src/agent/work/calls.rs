@@ -5,13 +5,13 @@ use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::{Work, millis_since};
-use crate::agent::run::{Step, ToolOutcome};
-use crate::agent::todo::{self, TodoItem};
+use crate::agent::todo;
 use crate::agent::tool::{Call, Caller, ToolError, Wait, Who};
 use crate::agent::toolbox::{Gate, as_object, invoke};
 use crate::config::agent::Profile;
-use crate::connector::llm::ToolCall;
 use crate::id::CallId;
+use crate::llm::ToolCall;
+use crate::run::{Step, TodoItem, ToolOutcome};
 use crate::text::one_line;
 
 const CUT_OFF: &str = "the call was cut off, and may have taken effect; check that before you repeat it";

@@ -7,10 +7,10 @@ use super::Work;
 use crate::agent::handoff::Report;
 use crate::agent::progress::Proposal;
 use crate::agent::prompt;
-use crate::agent::run::{RunEnding, Step};
 use crate::config::agent::{Profile, TOP_SCORE};
 use crate::connector::llm::{Request, Turn};
 use crate::failure::Failure;
+use crate::run::{RunEnding, Step};
 use crate::text::one_line;
 
 const MAX_CORRECTIONS: u32 = 2;

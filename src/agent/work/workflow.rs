@@ -5,11 +5,10 @@ use chrono::Utc;
 
 use super::Work;
 use crate::agent::prompt::quote;
-use crate::agent::run::{Run, RunEnding, Step};
 use crate::config::agent::{Stage, Workflow};
 use crate::grant::Grant;
 use crate::id::RunId;
-use crate::run::{Brief, NewRun};
+use crate::run::{Brief, NewRun, Run, RunEnding, Step};
 
 impl Work<'_> {
     pub(super) async fn lead(&self, workflow: &Workflow) -> Result<Step> {

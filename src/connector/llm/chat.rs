@@ -4,8 +4,9 @@ use serde_json::{Map, Value, json};
 
 use super::dialect::Dialect;
 use super::reply::{count_at, text_at};
-use super::{Completion, Echo, Request, Stop, ToolCall, Turn, Usage};
+use super::{Completion, Request, Stop, Turn};
 use crate::config::llm::{JsonMode, LlmConfig, Provider};
+use crate::llm::{Echo, ToolCall, Usage};
 
 pub fn body(request: &Request, config: &LlmConfig, dialect: Dialect) -> Map<String, Value> {
     let instructions = request.instructions();
@@ -51,7 +52,7 @@ fn message(turn: &Turn, provider: &Provider) -> Value {
         Turn::User { text } => json!({ "role": "user", "content": text }),
         Turn::ToolResult { call_id, text, .. } => json!({ "role": "tool", "tool_call_id": call_id, "content": text }),
         Turn::Assistant { text, tool_calls, echo } => {
-            let echoed = echo.as_ref().and_then(|echo| echo.data_for(provider)?.as_object());
+            let echoed = echo.as_ref().and_then(|echo| echo.data_for(provider.name)?.as_object());
             let mut message = echoed.cloned().unwrap_or_default();
             message.insert("role".into(), "assistant".into());
             let says_nothing = text.is_empty() && tool_calls.is_empty();
@@ -91,7 +92,7 @@ pub fn read(answer: &Value, provider: &Provider) -> Option<Completion> {
             output: count_at(answer, "/usage/completion_tokens"),
         },
         stop,
-        echo: (!echoed.is_empty()).then(|| Echo::new(provider, echoed.into())),
+        echo: (!echoed.is_empty()).then(|| Echo::new(provider.name, echoed.into())),
     })
 }
 

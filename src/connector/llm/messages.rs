@@ -3,8 +3,9 @@
 use serde_json::{Map, Value, json};
 
 use super::reply::{count_at, text_at};
-use super::{Completion, Echo, Request, Stop, ToolCall, ToolSpec, Turn, Usage};
+use super::{Completion, Request, Stop, ToolSpec, Turn};
 use crate::config::llm::{LlmConfig, Provider};
+use crate::llm::{Echo, ToolCall, Usage};
 
 pub const VERSION: &str = "2023-06-01";
 
@@ -45,7 +46,8 @@ fn blocks(turn: &Turn, provider: &Provider) -> (&'static str, Vec<Value>) {
             ("user", vec![json!({ "type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error })])
         }
         Turn::Assistant { text, tool_calls, echo } => {
-            let thoughts = echo.as_ref().and_then(|echo| echo.data_for(provider)?.as_array()).into_iter().flatten();
+            let thoughts =
+                echo.as_ref().and_then(|echo| echo.data_for(provider.name)?.as_array()).into_iter().flatten();
             let calls = tool_calls.iter().map(|call| {
                 let input = call.object().unwrap_or_default();
                 json!({ "type": "tool_use", "id": plain_id(&call.id), "name": call.name, "input": input })
@@ -82,6 +84,6 @@ pub fn read(answer: &Value, provider: &Provider) -> Option<Completion> {
             "refusal" => Stop::Filtered,
             _ => Stop::Done,
         },
-        echo: (!thoughts.is_empty()).then(|| Echo::new(provider, thoughts.into())),
+        echo: (!thoughts.is_empty()).then(|| Echo::new(provider.name, thoughts.into())),
     })
 }

@@ -19,9 +19,10 @@ use self::dialect::Dialect;
 use self::refusal::Refusal;
 use super::net;
 use super::net::http::{self, Http};
-use crate::config::llm::{LlmConfig, Provider};
+use crate::config::llm::LlmConfig;
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
+use crate::llm::{Echo, ToolCall, Usage};
 
 const MAX_RESPONSE_BYTES: usize = 4 << 20;
 
@@ -64,23 +65,6 @@ impl Turn {
     }
 }
 
-/// Reasoning that a provider wants back in later requests. It goes to no other, and may quote what the model read.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Echo {
-    provider: String,
-    data: Value,
-}
-
-impl Echo {
-    fn new(provider: &Provider, data: Value) -> Self {
-        Self { provider: provider.name.into(), data }
-    }
-
-    fn data_for(&self, provider: &Provider) -> Option<&Value> {
-        (self.provider == provider.name).then_some(&self.data)
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolSpec {
     /// At most 64 of `A-Za-z0-9_-`.
@@ -88,15 +72,6 @@ pub struct ToolSpec {
     pub description: String,
     /// The JSON Schema of an object.
     pub parameters: Value,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ToolCall {
-    /// Never empty, and unique within its turn only.
-    pub id: String,
-    pub name: String,
-    /// JSON as the model wrote it, so it may be empty or broken.
-    pub arguments: String,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -112,19 +87,6 @@ pub struct Completion {
 impl From<Completion> for Turn {
     fn from(Completion { text, tool_calls, echo, .. }: Completion) -> Self {
         Self::Assistant { text, tool_calls, echo }
-    }
-}
-
-/// In tokens. Where a provider reports none, they are estimated from the bytes, so that a budget still holds.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Usage {
-    pub input: u64,
-    pub output: u64,
-}
-
-impl Usage {
-    pub fn total(self) -> u64 {
-        self.input.saturating_add(self.output)
     }
 }
 

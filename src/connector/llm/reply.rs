@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use serde_json::{Map, Value};
 
-use super::{Completion, Request, Stop, ToolCall, Usage};
+use super::{Completion, Request, Stop};
+use crate::llm::{ToolCall, Usage};
 
 /// On the low side, so that an estimate errs towards ending a budget early.
 const BYTES_A_TOKEN: u64 = 3;

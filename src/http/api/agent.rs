@@ -17,8 +17,7 @@ use utoipa_axum::routes;
 
 use super::page::{After, Limit, Page};
 use crate::agent::event::Event;
-use crate::agent::run::{MAX_TASK_BYTES, Run, RunState, StoredStep, Trajectory, session_conversation};
-use crate::agent::todo::TodoItem;
+use crate::agent::task::{MAX_TASK_BYTES, session_conversation};
 use crate::agent::{NO_MODEL, wake};
 use crate::case::Actor;
 use crate::config::Config;
@@ -26,7 +25,7 @@ use crate::http::error::{Error, Result};
 use crate::http::extract::{Idempotency, Key, Named, Object, Query};
 use crate::http::{App, Routes};
 use crate::id::{self, MessageId, RunId};
-use crate::run::NewRun;
+use crate::run::{NewRun, Run, RunState, StoredStep, TodoItem, Trajectory};
 use crate::store::{RunStats, Store};
 
 /// Less than the server gives a connection's last request. A client reconnects, and loses nothing.

@@ -13,7 +13,6 @@ use utoipa_axum::routes;
 use super::messages::Outcome;
 use super::wait::{Wait, attempted};
 use crate::action::ActionState;
-use crate::agent::run::RunState;
 use crate::config::Config;
 use crate::connector::Intake;
 use crate::grant::Wake;
@@ -23,6 +22,7 @@ use crate::http::extract::{Idempotency, Key, Object, Query, Text};
 use crate::http::{App, Routes};
 use crate::id::{self, MessageId};
 use crate::message::EventType;
+use crate::run::RunState;
 use crate::store::{Account, Event, MessageState, Store};
 
 const SOURCE: &str = "api";

@@ -16,7 +16,6 @@ use super::Routes;
 use super::page::{self, Result, button, pill};
 use crate::agent::NO_MODEL;
 use crate::agent::event::Event;
-use crate::agent::run::{Run, RunState};
 use crate::agent::tool::{Caller, Permission, Who};
 use crate::case::Actor;
 use crate::http::App;
@@ -24,6 +23,7 @@ use crate::http::api::agent;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named, Query};
 use crate::id::RunId;
+use crate::run::{Run, RunState};
 use crate::text::{count, one_line};
 
 const PATH: &str = "/console/agent";
