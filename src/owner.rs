@@ -5,7 +5,8 @@ use std::time::Duration;
 use chrono::{DateTime, Datelike, NaiveTime, TimeDelta, Utc, Weekday};
 use chrono_tz::Tz;
 
-use crate::meeting::Preferences;
+use crate::language::templates::Templates;
+use crate::local_time::to_utc;
 
 const HORIZON_DAYS: usize = 366;
 
@@ -46,7 +47,7 @@ impl Owner {
         let WorkingHours { days, start, end } = &self.working_hours;
         let dates = from.with_timezone(&self.timezone).date_naive().iter_days().take(HORIZON_DAYS);
         let shifts = dates.filter(|date| days.contains(&date.weekday())).filter_map(|date| {
-            let at = |time: &NaiveTime| crate::calendar::to_utc(date.and_time(*time), self.timezone);
+            let at = |time: &NaiveTime| to_utc(date.and_time(*time), self.timezone);
             at(start).zip(at(end))
         });
         shifts.filter(move |(_, end)| *end > from)
@@ -72,6 +73,28 @@ impl Default for WorkingHours {
         use Weekday::{Fri, Mon, Thu, Tue, Wed};
         let hour = |hour| NaiveTime::MIN + TimeDelta::hours(hour);
         Self { days: vec![Mon, Tue, Wed, Thu, Fri], start: hour(9), end: hour(17) }
+    }
+}
+
+/// The owner's `[meetings]`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Preferences {
+    /// Kept free before and after each busy time.
+    pub gap: TimeDelta,
+    /// Of a meeting for which the request gives none.
+    pub length: TimeDelta,
+    pub declines_outside_hours: bool,
+    pub templates: Templates,
+}
+
+impl Default for Preferences {
+    fn default() -> Self {
+        Self {
+            gap: TimeDelta::zero(),
+            length: TimeDelta::minutes(30),
+            declines_outside_hours: false,
+            templates: Templates::default(),
+        }
     }
 }
 

@@ -12,10 +12,10 @@ use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use serde::{Deserialize, Serialize};
 
-use crate::calendar;
 use crate::config::Config;
 use crate::config::value::{Period, one_or_more, optional_scalar};
 use crate::grant::Wake;
+use crate::local_time::to_utc;
 use crate::text::one_line;
 
 /// The source of an event whose timer has no name.
@@ -178,7 +178,7 @@ pub fn instant(text: &str, zone: Tz) -> Result<DateTime<Utc>, String> {
     let joined = text.to_uppercase().replacen(' ', "T", 1);
     let read = |format: &str| match DateTime::parse_from_str(&joined, &format!("{format}%#z")) {
         Ok(zoned) => Some(zoned.to_utc()),
-        Err(_) => calendar::to_utc(NaiveDateTime::parse_from_str(&joined, format).ok()?, zone),
+        Err(_) => to_utc(NaiveDateTime::parse_from_str(&joined, format).ok()?, zone),
     };
     let time = ["%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M"].into_iter().find_map(read);
     time.filter(|time| YEARS.contains(&time.year())).ok_or_else(|| {

@@ -2,8 +2,8 @@
 
 use chrono::{DateTime, Datelike, DurationRound, NaiveDateTime, TimeDelta, Utc};
 
-use super::rule::MAX_OFFSET;
-use super::{Busy, Invitation, Span, Wish, to_utc};
+use super::{Busy, Invitation, Span, Wish};
+use crate::local_time::{MAX_OFFSET, to_utc};
 use crate::owner::Owner;
 use crate::verdict::Answer;
 

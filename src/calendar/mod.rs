@@ -22,7 +22,7 @@ pub use decision::{Decision, decide, decide_wish};
 pub use invitation::{Invitation, invitation};
 pub use revision::{Revision, cancellation};
 pub use words::{Origin, Wall, Wish, wish};
-pub use zone::{to_utc, zone};
+pub use zone::zone;
 
 /// A stretch of time. `end` is exclusive.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

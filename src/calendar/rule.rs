@@ -10,9 +10,8 @@ use rrule::{Frequency, RRule, Unvalidated};
 
 use super::Problem;
 use super::value::{Form, Written};
+use crate::local_time::MAX_OFFSET;
 
-/// No zone is further than this from UTC.
-pub const MAX_OFFSET: TimeDelta = TimeDelta::hours(24);
 const MAX_RULE_BYTES: usize = 512;
 /// rrule holds up to a year of times in memory at once.
 const MAX_TIMES_A_DAY: usize = 96;

@@ -6,10 +6,11 @@ use chrono::{DateTime, NaiveDate, NaiveDateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
 use super::ics::{Component, Property};
-use super::rule::{Budget, MAX_OFFSET, Rule};
+use super::rule::{Budget, Rule};
 use super::value::{Form, Length, Written};
 use super::zone::Zone;
 use super::{CalendarError, Problem, Span};
+use crate::local_time::MAX_OFFSET;
 
 const MAX_TZID_BYTES: usize = 256;
 

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use calcard::common::timezone::Tz as KnownZone;
-use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone, Utc};
+use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, TimeDelta, Utc};
 use chrono_tz::{TZ_VARIANTS, Tz};
 
 use super::ics::Component;
-use super::rule::{Budget, MAX_OFFSET, Rule};
+use super::rule::{Budget, Rule};
 use super::value::{Written, offset};
+use crate::local_time::to_utc;
 
 /// A VTIMEZONE's rules are followed until this year begins.
 const LAST_YEAR: i32 = 2100;
@@ -22,17 +23,6 @@ pub fn zone(name: &str) -> Option<Tz> {
         Ok(KnownZone::Tz(zone)) if !name.starts_with('(') => Some(zone),
         _ => TZ_VARIANTS.iter().copied().find(|zone| zone.name().eq_ignore_ascii_case(name)),
     }
-}
-
-/// A repeated local time means the first, and a skipped one takes the offset before the gap (RFC 5545 §3.3.5).
-///
-/// `None` only at the very ends of chrono's range.
-pub fn to_utc(local: NaiveDateTime, zone: Tz) -> Option<DateTime<Utc>> {
-    if let Some(time) = zone.from_local_datetime(&local).earliest() {
-        return Some(time.to_utc());
-    }
-    let before = zone.offset_from_utc_datetime(&local.checked_sub_signed(MAX_OFFSET)?).fix();
-    Some(local.checked_sub_offset(before)?.and_utc())
 }
 
 #[derive(Debug, Clone)]

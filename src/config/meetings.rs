@@ -6,7 +6,8 @@ use chrono::TimeDelta;
 use serde::Deserialize;
 
 use super::value::{Period, deserialize_by_parsing};
-use crate::meeting::{Preferences, Templates};
+use crate::language::templates::Templates;
+use crate::owner::Preferences;
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]

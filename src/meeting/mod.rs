@@ -1,41 +1,16 @@
 //! A request to meet, by invitation or in words: what earlier requests mean for it, and the words of its reply. Pure.
 
 pub mod hold;
-mod language;
-mod templates;
 mod text;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
-pub use self::templates::Templates;
 pub use self::text::Writer;
 use crate::calendar::{self, Busy, Decision, Invitation, Span, Wish};
 use crate::owner::Owner;
 
 /// A request that names no day is not answered after this long.
 const OPEN_FOR: TimeDelta = TimeDelta::days(14);
-
-/// The owner's `[meetings]`.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Preferences {
-    /// Kept free before and after each busy time.
-    pub gap: TimeDelta,
-    /// Of a meeting for which the request gives none.
-    pub length: TimeDelta,
-    pub declines_outside_hours: bool,
-    pub templates: Templates,
-}
-
-impl Default for Preferences {
-    fn default() -> Self {
-        Self {
-            gap: TimeDelta::zero(),
-            length: TimeDelta::minutes(30),
-            declines_outside_hours: false,
-            templates: Templates::default(),
-        }
-    }
-}
 
 #[derive(Debug, Clone)]
 pub enum Request {

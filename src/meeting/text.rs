@@ -3,9 +3,10 @@
 use chrono::{DateTime, Datelike, NaiveDateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
-use super::templates::Phrasebook;
-use super::{Request, language};
+use super::Request;
 use crate::calendar::{Decision, Span, Wall};
+use crate::language;
+use crate::language::templates::Phrasebook;
 use crate::message::Message;
 use crate::owner::Owner;
 use crate::verdict::Answer;

@@ -9,9 +9,10 @@ use serde_json::json;
 
 use super::{Answer, Shelf, json, plain};
 use crate::agent::tool::{Call, ToolError};
-use crate::calendar::{self, Span};
+use crate::calendar::Span;
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
+use crate::local_time::to_utc;
 
 const MAX_DAYS: u8 = 31;
 
@@ -34,7 +35,7 @@ async fn free_times(postroom: Arc<Postroom>, Search { from, days, minutes }: Sea
     let (connectors, owner, now) = (&postroom.connectors, &postroom.config.owner, Utc::now().trunc_subsecs(0));
     let today = now.with_timezone(&owner.timezone).date_naive();
     let day = Some(from.unwrap_or(today)).filter(|day| (*day - today).num_days().abs() <= 3660);
-    let midnight = day.and_then(|day| calendar::to_utc(day.and_time(NaiveTime::MIN), owner.timezone));
+    let midnight = day.and_then(|day| to_utc(day.and_time(NaiveTime::MIN), owner.timezone));
     let midnight = midnight.ok_or_else(|| ToolError::failed("`from` must be within ten years"))?;
     let window =
         Span { start: midnight.max(now), end: midnight + TimeDelta::days(days.unwrap_or(7).min(MAX_DAYS).into()) };

@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::local_time::to_utc;
 
 const HOUR: &str = "DTSTART:20270916T110000Z|DURATION:PT1H";
 

@@ -4,6 +4,7 @@ use chrono::{Datelike, NaiveDate, TimeDelta};
 use proptest::prelude::*;
 
 use super::*;
+use crate::local_time::to_utc;
 
 const FRIDAYS: &str = "DTSTART;TZID=Europe/Berlin:20270903T120000|DURATION:PT1H|RRULE:FREQ=WEEKLY";
 

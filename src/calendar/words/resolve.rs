@@ -8,7 +8,8 @@ use chrono_tz::{TZ_VARIANTS, Tz};
 use super::mention::Mention;
 use super::piece::{Clock, Day, Dial, Part, Side};
 use super::zones::Zone;
-use crate::calendar::{Span, to_utc};
+use crate::calendar::Span;
+use crate::local_time::to_utc;
 
 /// A date without a year that would lie further ahead than this is one in the recent past.
 const YEARLESS_WITHIN: TimeDelta = TimeDelta::days(300);

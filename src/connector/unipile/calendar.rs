@@ -11,10 +11,11 @@ use super::Unipile;
 use super::account::Provider;
 use super::api::{MAX_PAGES, PAGE_ITEMS, Query, Route, endless, unreadable};
 use super::json::Lenient;
-use crate::calendar::{Busy, Span, to_utc, zone};
+use crate::calendar::{Busy, Span, zone};
 use crate::connector::Calendar;
 use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
+use crate::local_time::to_utc;
 use crate::owner::Owner;
 
 /// `start` and `end` may match only the events that lie wholly between them, and a long leave must be among those.

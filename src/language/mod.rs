@@ -1,4 +1,6 @@
-//! The language that a message is written in, as far as a reply needs to know.
+//! The language that a message is written in, as far as a reply needs to know, and the words of replies.
+
+pub mod templates;
 
 use crate::text::cut;
 

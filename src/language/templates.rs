@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::language::{ENGLISH, LANGUAGES};
+use super::{ENGLISH, LANGUAGES};
 
 const MAX_TEMPLATE_BYTES: usize = 4000;
 const BUILT_IN: [(&str, &str); 5] = [
