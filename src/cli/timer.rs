@@ -6,11 +6,12 @@ use chrono_tz::Tz;
 
 use super::output::{Output, column};
 use super::{Exit, inspect};
+use crate::config::timer::Spec;
 use crate::config::{Config, ConfigError};
 use crate::installation::{self, Postroom};
 use crate::store::TimerView;
 use crate::text::one_line;
-use crate::timer::{Invalid, Spec};
+use crate::timer::Invalid;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

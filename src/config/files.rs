@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::source::SourceConfig;
+use super::timer::check_channels;
 use super::value::{FilePath, Period, Start, one_or_more};
 use super::{ConfigError, Named};
-use crate::timer::check_channels;
 
 /// A sync waits this long for a file, and must end well before its source counts as stopped.
 const LONGEST_SETTLE: Duration = Duration::from_secs(5 * 60);

@@ -29,7 +29,7 @@ pub mod source;
 pub mod telegram;
 #[cfg(test)]
 mod tests;
-mod timer;
+pub mod timer;
 pub mod triage;
 mod typing;
 pub mod unipile;

@@ -9,12 +9,12 @@ use serde::{Deserialize, Deserializer};
 use super::document::Table;
 use super::environment::variable;
 use super::notify::ChannelConfig;
+use super::timer::check_channels;
 use super::value::{Period, one_or_more};
 use super::{ConfigError, Named};
 use crate::action::Destination;
 use crate::message::EventType;
 use crate::route::Route;
-use crate::timer::check_channels;
 use crate::verdict::Label;
 
 #[derive(Deserialize, schemars::JsonSchema)]

@@ -61,7 +61,7 @@ const ENTRIES: &[(&str, &str, &[Part])] = &[
     ("route", "", &[people::RouteConfig::json_schema]),
     ("rule", "", &[rule::RuleConfig::json_schema]),
     ("mcp", "", &[Name::json_schema, mcp::ServerConfig::json_schema]),
-    ("timer", "", &[crate::timer::Spec::json_schema]),
+    ("timer", "", &[super::timer::Spec::json_schema]),
 ];
 
 pub fn generate() -> Value {

@@ -8,13 +8,13 @@ use serde_json::json;
 use super::run;
 use crate::calendar::{self, Span};
 use crate::config::Config;
+use crate::config::timer::Spec;
 use crate::connector::normalise;
 use crate::id::ActionId;
 use crate::mail::{self, mbox, reply};
 use crate::meeting::hold::Standing;
 use crate::message::{Format, Message};
 use crate::owner::Owner;
-use crate::timer::Spec;
 use crate::triage::meeting::{self, Response};
 use crate::triage::{self, Context};
 

@@ -8,10 +8,10 @@ use serde::Deserialize;
 
 use super::{Answer, Shelf, json, plain};
 use crate::agent::tool::{Call, Spec, ToolError};
+use crate::config::timer;
 use crate::config::value::{one_or_more, optional_scalar};
 use crate::installation::Postroom;
 use crate::store::TimerView;
-use crate::timer;
 
 const PAGE: usize = 50;
 

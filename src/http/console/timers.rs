@@ -11,12 +11,12 @@ use serde::Deserialize;
 
 use super::Routes;
 use super::page::{self, PER_PAGE, Result, button, pill};
+use crate::config::timer::Spec;
 use crate::http::App;
 use crate::http::api::timers;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named, Query};
 use crate::text::one_line;
-use crate::timer::Spec;
 
 const PATH: &str = "/console/timers";
 
