@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::connector;
 use crate::id::AccountId;
 use crate::installation::Postroom;
+use crate::mail::{self, samples};
 use crate::meeting::hold::Standing;
 use crate::message::{Unreadable, guarded};
 use crate::store::{Lease, Queued};
@@ -56,12 +57,8 @@ fn rehearse(queued: &Queued, Config { owner, rules, .. }: &Config) -> Result<(),
 /// Triage builds its tables on first use. Inside a try, that would take long enough for kills to fall into it.
 fn warm_up(Config { owner, rules, .. }: &Config) {
     let context = Context { owner, rules, standing: Default::default(), flagged: false, own_mail: false, vector: None };
-    let samples: [&[u8]; 3] = [
-        include_bytes!("../cli/demo/complaint.eml"),
-        include_bytes!("../cli/demo/promotion.eml"),
-        include_bytes!("../cli/demo/invitation-free.eml"),
-    ];
-    for message in samples.into_iter().filter_map(|raw| crate::mail::parse(raw).ok()) {
+    let mails = [samples::COMPLAINT, samples::PROMOTION, samples::INVITATION_FREE];
+    for message in mails.into_iter().filter_map(|raw| mail::parse(raw.as_bytes()).ok()) {
         triage::classify(&message, &context);
     }
 }

@@ -11,7 +11,7 @@ use crate::config::Config;
 use crate::config::timer::Spec;
 use crate::connector::normalise;
 use crate::id::ActionId;
-use crate::mail::{self, mbox, reply};
+use crate::mail::{self, mbox, reply, samples};
 use crate::meeting::hold::Standing;
 use crate::message::{Format, Message};
 use crate::owner::Owner;
@@ -27,9 +27,9 @@ const CALENDAR_WORDS: &str = "BEGIN:VEVENT\r\n|END:VEVENT\r\n|;COUNT=2|;INTERVAL
 const JSON_WORDS: &str = "null|true|[]|{}|[|{\"a\":|\\u0000|\\ud800|\\n|\\r|<@U1>|<http://a|&lt;|&amp";
 
 const MAILS: [&str; 4] = [
-    include_str!("../cli/demo/complaint.eml"),
-    include_str!("../cli/demo/promotion.eml"),
-    include_str!("../cli/demo/invitation-free.eml"),
+    samples::COMPLAINT,
+    samples::PROMOTION,
+    samples::INVITATION_FREE,
     "From: =?utf-8?b?546L?= <wang@example.net>\r\nTo: a: sam@example.com, \"B, C\" <c@example.com>;\r\n\
     Subject: =?gb2312?q?=CD=B6=CB=DF?=\r\n now\r\nDate: Thu, 4 Mar 2027 09:00:00 +0800\r\nMessage-ID: <1@example.net>\r\n\
     References: <0@example.net>\r\nContent-Type: multipart/mixed; boundary=b\r\n\r\n\

@@ -11,6 +11,7 @@ mod origin;
 mod parse;
 mod parts;
 pub mod reply;
+pub mod samples;
 pub mod saved;
 #[cfg(test)]
 mod tests;

@@ -14,16 +14,17 @@ use crate::config::{self, Config, ConfigError};
 use crate::daemon::service;
 use crate::evidence::keys::PUBLIC_KEY_FILE;
 use crate::evidence::verify;
+use crate::mail::samples;
 
 const CONFIG: &str = include_str!("postroom.toml");
 const CALENDAR: &str = include_str!("calendar.ics");
 const MAIL: [&str; 6] = [
-    include_str!("invitation-free.eml"),
-    include_str!("invitation-clash.eml"),
-    include_str!("complaint.eml"),
-    include_str!("promotion.eml"),
-    include_str!("receipt.eml"),
-    include_str!("personal.eml"),
+    samples::INVITATION_FREE,
+    samples::INVITATION_CLASH,
+    samples::COMPLAINT,
+    samples::PROMOTION,
+    samples::RECEIPT,
+    samples::PERSONAL,
 ];
 
 #[derive(clap::Args)]
