@@ -36,6 +36,7 @@ mod harness;
 mod heartbeat;
 mod init;
 mod intake;
+mod layers;
 mod limits;
 mod limits_setup;
 mod llm;
