@@ -10,7 +10,6 @@ use crate::action::{Destination, Mode};
 use crate::case::{ladder, patience};
 use crate::connector::{Mailbox, Source};
 use crate::evidence::receipt::Receipts;
-use crate::grant::Wake;
 use crate::id::AccountId;
 use crate::installation::Postroom;
 use crate::store::{Raise, Store};
