@@ -11,8 +11,8 @@ mod policy;
 mod progress;
 mod prompt;
 mod request;
-pub mod run;
-pub mod todo;
+pub mod task;
+mod todo;
 pub mod tool;
 pub mod toolbox;
 pub mod wake;
@@ -24,7 +24,7 @@ use std::sync::Arc;
 use self::toolbox::Toolbox;
 use crate::config::agent::Profile;
 use crate::connector::llm::Llm;
-use crate::daemon::Postroom;
+use crate::installation::Postroom;
 
 pub const NO_MODEL: &str = "the agent has no model; set `provider` and `model` under [llm], and leave [agent] enabled";
 

@@ -12,13 +12,12 @@ use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Place}
 use crate::agent::tool::{Call, Spec, ToolError};
 use crate::case::{Actor, CaseState};
 use crate::connector;
-use crate::daemon::Postroom;
-use crate::daemon::assess::guarded;
 use crate::evidence::receipt::Receipts;
 use crate::evidence::{review, story, verify};
 use crate::id::CaseId;
+use crate::installation::Postroom;
 use crate::mail::reply;
-use crate::message::Message;
+use crate::message::{Message, guarded};
 use crate::store::{Id, MessageView, Search};
 use crate::text;
 use crate::verdict::Label;
