@@ -173,6 +173,24 @@ impl McpConfig {
         servers.retain(|server| server.config.is_enabled());
         (servers, errors)
     }
+
+    /// The secrets' files that the JSON file names now, also for servers that are off or wrongly given.
+    pub(super) fn secret_files(&self) -> Vec<PathBuf> {
+        let Some(file) = &self.file else { return Vec::new() };
+        document::begin_in(file.parent().unwrap_or(file));
+        let path_of = |secret: &Value| -> Option<PathBuf> {
+            let mut path = secret.get("file")?.clone();
+            expand(&mut path).ok()?;
+            Some(path.as_str()?.parse::<FilePath>().ok()?.0)
+        };
+        let (entries, mut paths) = (entries(file).unwrap_or_default(), Vec::new());
+        for field in entries.values().filter_map(Value::as_object).flat_map(|entry| entry.values()) {
+            // `env` and `headers` hold theirs one level down.
+            let inner = field.as_object().into_iter().flat_map(|secrets| secrets.values());
+            paths.extend(inner.chain([field]).filter_map(path_of));
+        }
+        paths
+    }
 }
 
 fn entries(file: &Path) -> Result<Map<String, Value>, String> {

@@ -59,6 +59,7 @@ impl Config {
                 paths.push(path.clone());
             }
         }
+        paths.extend(self.mcp.secret_files());
         for source in &self.sources {
             if let SourceConfig::Maildir(maildir) = &source.config {
                 paths.push(maildir.path.0.clone());

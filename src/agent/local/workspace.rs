@@ -28,7 +28,8 @@ const DEADLINE: Duration = Duration::from_secs(30);
 
 pub struct Workspace {
     folder: PathBuf,
-    private: Vec<PathBuf>,
+    /// Asked at each check, since the MCP file can name new secrets while Postroom runs.
+    config: Config,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -75,7 +76,7 @@ pub(super) fn tools(workspace: &Arc<Workspace>) -> [Arc<dyn Tool>; 2] {
 
 impl Workspace {
     pub fn new(config: &Config) -> Self {
-        Self { folder: config.workspace_dir(), private: config.private_paths() }
+        Self { folder: config.workspace_dir(), config: config.clone() }
     }
 
     pub async fn blocking<T: Send + 'static>(
@@ -102,7 +103,8 @@ impl Workspace {
         let within = |path: &&PathBuf| {
             path.ancestors().filter(|at| *at != Path::new("")).any(|at| real(at).starts_with(&folder))
         };
-        match self.private.iter().find(within) {
+        let private = self.config.private_paths();
+        match private.iter().find(within) {
             Some(private) => bail!(
                 "refused: {} holds {}, which no tool may reach; the operator must move it, or change [workspace]",
                 folder.display(),
@@ -205,5 +207,30 @@ fn explain(error: Errno) -> anyhow::Error {
         Errno::ENOENT => anyhow!("there is no such file in the workspace; read_file lists a folder, such as `.`"),
         Errno::ENOSYS => anyhow!("the workspace needs Linux 5.6 or later, and no RestrictSUIDSGID under systemd"),
         other => anyhow!("cannot open it: {}", other.desc()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_that_the_mcp_file_comes_to_name_shuts_the_workspace() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut config = Config::parse("[workspace]\npath = 'work'", None, folder.path()).unwrap();
+        let file = folder.path().join("mcp.json");
+        config.mcp.file = Some(file.clone());
+        let workspace = Workspace::new(&config);
+        for (entry, refused) in [
+            (json!({ "command": "shop", "env": { "KEY": { "file": "key" } } }), false),
+            (json!({ "command": "shop", "env": { "KEY": { "file": "work/key" } } }), true),
+            (json!({ "url": { "file": "${POSTROOM_NEVER_SET:-work}/key" }, "disabled": true }), true),
+        ] {
+            fs::write(&file, json!({ "mcpServers": { "shop": entry } }).to_string()).unwrap();
+            let said = workspace.root().err().map(|error| error.to_string()).unwrap_or_default();
+            assert_eq!(said.contains("work/key, which no tool may reach"), refused, "{entry}: {said}");
+        }
     }
 }
