@@ -15,6 +15,11 @@ const MAX_PROCESSES: u64 = 10_000;
 const TIMEOUTS_PER_COMMIT: usize = 32;
 const SOURCE: &str = "process";
 
+/// What a stored id begins with, so that a scoped token cannot name a process of the operator's.
+fn prefix(marked: bool) -> &'static str {
+    if marked { "scoped " } else { "operator " }
+}
+
 impl Store {
     /// Registering an id again renews it.
     pub async fn register_process(
@@ -26,19 +31,23 @@ impl Store {
         deadline: DateTime<Utc>,
         now: DateTime<Utc>,
     ) -> Result<()> {
+        let key = [prefix(marked), id].concat();
+        let id = key.as_str();
         let mut tx = self.begin(now).await?;
         let others = tx.one("SELECT count(*) AS n FROM processes WHERE id <> $1", params![id]).await?.count("n")?;
         ensure!(others < MAX_PROCESSES, "{MAX_PROCESSES} processes are registered already; unregister some");
         let sql = "INSERT INTO processes VALUES ($1, $2, $3, $4, $5)
-            ON CONFLICT (id) DO UPDATE SET name = $2, metadata = $3, deadline = $4, marked = $5";
+            ON CONFLICT (id) DO UPDATE SET name = $2, metadata = $3, deadline = $4";
         tx.run(sql, params![id, name, json(metadata)?, deadline, marked]).await?;
         tx.commit().await
     }
 
     /// False when it is not registered, or has timed out.
-    pub async fn unregister_process(&self, id: &str, now: DateTime<Utc>) -> Result<bool> {
+    pub async fn unregister_process(&self, id: &str, marked: bool, now: DateTime<Utc>) -> Result<bool> {
+        let key = [prefix(marked), id].concat();
         let mut tx = self.begin(now).await?;
-        let found = !tx.run("DELETE FROM processes WHERE id = $1 RETURNING id", params![id]).await?.is_empty();
+        let found =
+            !tx.run("DELETE FROM processes WHERE id = $1 RETURNING id", params![key.as_str()]).await?.is_empty();
         tx.commit().await?;
         Ok(found)
     }
@@ -53,12 +62,14 @@ impl Store {
         let mut tx = self.begin(now).await?;
         let mut arrivals = Vec::new();
         for row in tx.lock(OVERDUE, params![now, TIMEOUTS_PER_COMMIT]).await? {
-            let (id, name): (String, String) = (row.get("id")?, row.get("name")?);
-            tx.run("DELETE FROM processes WHERE id = $1", params![id.as_str()]).await?;
+            let (key, name): (String, String) = (row.get("id")?, row.get("name")?);
+            tx.run("DELETE FROM processes WHERE id = $1", params![key.as_str()]).await?;
+            let marked = row.flag("marked")?;
+            let id = key.strip_prefix(prefix(marked)).unwrap_or(&key);
             let deadline = row.time("deadline")?.to_rfc3339_opts(SecondsFormat::Secs, true);
             let event =
                 Event::new(EventType::ProcessTimeout, format!("Process {name} ({id}) did not end by {deadline}"))
-                    .waking(Wake::new(row.flag("marked")?))
+                    .waking(Wake::new(marked))
                     .with("process_id", id)
                     .with("process_name", name)
                     .with("deadline", deadline)
@@ -91,11 +102,11 @@ mod tests {
         for (id, deadline) in [("late", 10), ("renewed", 10), ("ended", 10), ("renewed", 30)] {
             store.register_process(id, "Backup", &Map::new(), false, minute(deadline), minute(0)).await.unwrap();
         }
-        assert!(store.unregister_process("ended", minute(1)).await.unwrap());
+        assert!(store.unregister_process("ended", false, minute(1)).await.unwrap());
         for (now, overdue) in [(9, 0), (10, 1), (29, 0)] {
             assert_eq!(store.time_out_processes(minute(now)).await.unwrap(), overdue);
         }
-        assert!(!store.unregister_process("late", minute(29)).await.unwrap());
+        assert!(!store.unregister_process("late", false, minute(29)).await.unwrap());
 
         let lease = store.claim_messages(&Event::account(store.keys(), SOURCE).id, minute(29)).await.unwrap().unwrap();
         let [queued] = &lease.items[..] else { panic!("not one event") };

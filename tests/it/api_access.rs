@@ -92,6 +92,25 @@ fn a_scoped_token_opens_only_its_scope() {
 }
 
 #[test]
+fn a_token_for_events_cannot_touch_the_operators_event_ids_or_processes() {
+    let mut postroom = Postroom::unconfigured();
+    let tokens = json!([{ "token": "form-secret", "scope": "events" }]);
+    let daemon = postroom.set("http", json!({ "listen": "127.0.0.1:0", "tokens": tokens })).start();
+    let (form, operator) = (Api::with_token(&daemon, "form-secret"), Api::operator(&postroom, &daemon));
+    for (api, content) in [(&form, "Early"), (&operator, "Mine"), (&form, "Repeat"), (&operator, "Repeat")] {
+        api.post("/event", json!({ "event_type": "web_message", "content": content, "event_id": "1" })).is(200);
+    }
+    assert_eq!(postroom.subjects(), ["Early", "Mine"]);
+
+    let process = json!({ "process_id": "p", "process_name": "Backup" });
+    let unregister = |api: &Api| api.post("/process/unregister", process.clone()).is(200)["success"] == true;
+    operator.post("/process/register", process.clone()).is(200);
+    assert!(!unregister(&form));
+    form.post("/process/register", process.clone()).is(200);
+    assert_eq!([&form, &operator].map(unregister), [true, true]);
+}
+
+#[test]
 fn a_generated_token_is_private_and_lasts() {
     let mut postroom = Postroom::unconfigured();
     let log = postroom.set("mode", "act").start().stop().text();

@@ -65,7 +65,10 @@ impl NewEvent {
         let account = account(store);
         let (wake, metadata) = (by_operator.then(|| self.wake()), self.metadata.unwrap_or_default());
         let event = Event { metadata, wake, ..Event::new(self.event_type, self.content) };
-        let arrival = event.arrival(&account, &self.event_id.map_or_else(id::random, |key| key.0))?;
+        let key = self.event_id.map_or_else(id::random, |key| key.0);
+        // A scoped token must not be able to take an id before the operator uses it.
+        let key = if by_operator { key } else { store.keys().hash("scoped event", key).as_str().to_owned() };
+        let arrival = event.arrival(&account, &key)?;
         // Parsed JSON can be a hundred times its text, and the store may keep it waiting.
         drop(event);
         let id = arrival.id.clone();

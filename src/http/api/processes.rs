@@ -81,8 +81,9 @@ struct Unregistered {
 )]
 async fn unregister_process(
     State(app): State<Arc<App>>,
+    Extension(caller): Extension<Caller>,
     Object(Unregistration { process_id }): Object<Unregistration>,
 ) -> Result<Json<Unregistered>> {
-    let success = app.store.unregister_process(&process_id.0, Utc::now()).await?;
+    let success = app.store.unregister_process(&process_id.0, caller != Caller::Operator, Utc::now()).await?;
     Ok(Json(Unregistered { success, process_id: process_id.0 }))
 }

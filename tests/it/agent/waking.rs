@@ -45,7 +45,9 @@ fn a_token_for_events_wakes_nothing_reads_no_answer_and_its_process_is_outside_t
     for _ in 0..2 {
         assert_eq!(operator.post("/event", event.clone()).is(200)["result"]["final_answer"], "For the operator");
     }
-    assert_eq!(form.post("/event", event).is(200)["result"]["final_answer"], Value::Null);
+    let outcome = format!("/api/messages/{}", text(&operator.post("/event", event).is(200)["event_id"]));
+    assert_eq!(operator.get(&outcome).is(200)["final_answer"], "For the operator");
+    assert_eq!(form.get(&outcome).is(200)["final_answer"], Value::Null);
     assert_eq!(scene.model.requests().len(), 1);
 
     for (number, api, marked) in [(1, form, true), (2, operator, false)] {
