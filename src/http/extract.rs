@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 use tokio::sync::Semaphore;
 use utoipa::IntoParams;
 
+use super::access::Caller;
 use super::body;
 use super::error::{Error, Result};
 
@@ -17,8 +18,10 @@ const MAX_BODY_BYTES: usize = 1 << 20;
 /// Apart from the hooks' budget, which strangers can use up.
 static BUDGET: Semaphore = Semaphore::const_new(64 * MAX_BODY_BYTES);
 const MAX_FORM_BYTES: usize = 64 << 10;
-/// Apart again, since anybody may post the login's form.
+/// Apart again, so that no scoped token can stop the console.
 static FORM_BUDGET: Semaphore = Semaphore::const_new(64 * MAX_FORM_BYTES);
+/// For the login's form, which anybody may post.
+static LOGIN_BUDGET: Semaphore = Semaphore::const_new(64 * MAX_FORM_BYTES);
 
 /// A JSON object, whatever the Content-Type says, since `curl -d` says another. No body is an empty object.
 pub struct Object<T>(pub T);
@@ -47,7 +50,8 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Form<T> {
     type Rejection = Error;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        let (bytes, _memory) = body::read(request.into_body(), MAX_FORM_BYTES, &FORM_BUDGET).await?;
+        let budget = if request.extensions().get::<Caller>().is_some() { &FORM_BUDGET } else { &LOGIN_BUDGET };
+        let (bytes, _memory) = body::read(request.into_body(), MAX_FORM_BYTES, budget).await?;
         let pairs = serde_urlencoded::Deserializer::new(url::form_urlencoded::parse(&bytes));
         serde_path_to_error::deserialize(pairs).map(Self).map_err(misfit)
     }
@@ -147,5 +151,25 @@ impl<'de, const MAX: u64> Deserialize<'de> for Count<MAX> {
         } else {
             Err(D::Error::custom(format!("expected 1 to {MAX}")))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+
+    use axum::body::Body;
+
+    use super::*;
+
+    type Fields = Form<HashMap<String, String>>;
+
+    #[tokio::test]
+    async fn strangers_forms_leave_room_for_the_operators() {
+        let _held = LOGIN_BUDGET.try_acquire_many(LOGIN_BUDGET.available_permits() as u32).unwrap();
+        let [strangers, mut operators] = [(); 2].map(|()| Request::new(Body::from("text=Hello")));
+        operators.extensions_mut().insert(Caller::Operator);
+        assert!(matches!(Fields::from_request(strangers, &()).await, Err(Error::Busy)));
+        assert!(Fields::from_request(operators, &()).await.is_ok());
     }
 }
