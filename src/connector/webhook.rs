@@ -59,7 +59,7 @@ impl Channel for Webhook {
         if let Some(key) = self.key(receipts).await? {
             request = request.header("webhook-signature", signature(key, id, timestamp, &body));
         }
-        let response = self.http.send("POST {url}", request.body(body), receipts).await?;
+        let response = self.http.send_for_status("POST {url}", request.body(body), receipts).await?;
         if response.status.is_success() { Ok(()) } else { Err(response.failure("the webhook")) }
     }
 

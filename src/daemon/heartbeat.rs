@@ -48,6 +48,6 @@ pub async fn beat(config: &HeartbeatConfig) {
 async fn call(config: &HeartbeatConfig) -> Result<(), Failure> {
     let receipts = Receipts::default();
     let url = HTTP.secret_url(&config.url, config.allow_plaintext, &receipts).await?;
-    let response = HTTP.send("GET {url}", http::request(Method::GET, url)?, &receipts).await?;
+    let response = HTTP.send_for_status("GET {url}", http::request(Method::GET, url)?, &receipts).await?;
     if response.status.is_success() { Ok(()) } else { Err(response.failure("the monitor")) }
 }

@@ -66,6 +66,19 @@ fn a_channel_that_is_down_gets_the_same_notification_later_and_holds_up_no_other
 }
 
 #[test]
+fn a_webhooks_status_counts_however_long_its_answer_is() {
+    let ((_maildir, mut postroom), channel) = (with_a_complaint(), Receiver::start());
+    let page = "a".repeat(2 << 20);
+    channel.answer(503, &page);
+    postroom.add("notify", channel.channel()).once_failing();
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate ready"]);
+
+    channel.answer(200, &page);
+    postroom.verify(&postroom.once());
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate done"]);
+}
+
+#[test]
 fn the_daemon_retries_a_channel_by_itself() {
     let ((_maildir, mut postroom), channel) = (with_a_complaint(), Receiver::start());
     let mut statuses = [503].into_iter();

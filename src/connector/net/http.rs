@@ -90,6 +90,21 @@ impl Http {
         call.answered(status.is_success() || status == StatusCode::NOT_MODIFIED);
         Ok(Response { status, headers, body, call })
     }
+
+    /// As `send`, for a caller that needs no body: one over the limit does not turn the status into 413.
+    pub async fn send_for_status(
+        &self,
+        route: &'static str,
+        request: RequestBuilder,
+        receipts: &Receipts,
+    ) -> Result<Response, Failure> {
+        let mut response = self.send(route, request, receipts).await?;
+        if let Some(status) = response.call.receipt.status.and_then(|code| StatusCode::from_u16(code).ok()) {
+            response.status = status;
+            response.call.answered(status.is_success());
+        }
+        Ok(response)
+    }
 }
 
 impl Response {
