@@ -119,6 +119,36 @@ fn a_refused_fetch_is_not_taken_for_an_empty_mailbox() {
 }
 
 #[test]
+fn a_mail_whose_size_is_understated_is_still_held_to_the_limit() {
+    let dovecot = Dovecot::start();
+    let proxy = Proxy::start(&dovecot);
+    proxy.inject(Fault::UnderstateSizes);
+    dovecot.mailbox().deliver([&Mail::promotion("Huge").body("text/plain", "40% off!\r\n".repeat(30_000))]);
+    let mut postroom = Postroom::watching(proxy.source());
+    postroom.set("max_message_size", "100KB").once();
+    assert_eq!(postroom.log()[0].state, "quarantined");
+}
+
+#[test]
+fn a_drag_back_is_noticed_though_the_connection_is_lost_later_in_its_batch() {
+    let dovecot = Dovecot::start();
+    let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
+    mailbox.deliver([&Mail::promotion("Sale")]);
+    let postroom = Postroom::watching(proxy.source());
+    postroom.once();
+    mailbox.drag(mailbox.archive, "Sale", INBOX);
+    mailbox.deliver([&Mail::personal("Photos")]);
+    proxy.inject(Fault::CutAtBody(3));
+
+    postroom.once_failing();
+    assert!(proxy.is_sound());
+    postroom.once();
+
+    assert_eq!(postroom.logged("Sale").actions(), ["archive undone"]);
+    assert_eq!(postroom.subjects(), ["Sale", "Photos"]);
+}
+
+#[test]
 fn a_server_that_demands_id_is_sent_it() {
     let dovecot = Dovecot::start();
     let proxy = Proxy::start(&dovecot);

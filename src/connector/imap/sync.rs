@@ -32,7 +32,7 @@ struct Cursor {
     uid_validity: u32,
     /// Every UID up to this one is stored, or from before the start, or in `withheld`.
     last_uid: u32,
-    /// UIDs that the server lists and will not hand over. They are asked for again at each sync.
+    /// UIDs that the server will not hand over, or that a lost connection left in doubt. Each sync asks for them again.
     withheld: BTreeSet<u32>,
     /// The UID at which the connection last dropped. A second drop there counts it as withheld.
     dropped_at: Option<u32>,
@@ -252,6 +252,14 @@ impl Round<'_> {
             }
             if fetched.is_ok() {
                 self.mark_returned(&mut arrivals, cursor).await?;
+            } else {
+                // Only the archive can tell whether these were dragged back, so they wait for a connection.
+                let archived = self.intake.archived(&arrivals).await?;
+                for arrival in arrivals.extract_if(.., |arrival| archived.contains_key(&arrival.id)) {
+                    if let Some(Place::Imap(place)) = &arrival.place {
+                        cursor.withheld.insert(place.uid);
+                    }
+                }
             }
             self.commit(arrivals, cursor).await?;
             fetched?;
@@ -284,8 +292,14 @@ impl Round<'_> {
         let (size, flagged) = (mail.size.unwrap_or(0), mail.has("\\Flagged"));
         let (folder, uid_validity) = (self.inbox.clone(), cursor.uid_validity);
         let place = |message_id| Place::Imap(ImapPlace { folder, uid_validity, uid, message_id, size });
-        let oversize = (size as usize > self.intake.max_message_size).then_some(size.into());
-        Arrival { flagged, oversize, ..self.imap.account.mail(mail.body.unwrap_or_default(), place) }
+        let mut body = mail.body.unwrap_or_default();
+        // Exchange only estimates sizes.
+        let bytes = body.len().max(size as usize);
+        let oversize = (bytes > self.intake.max_message_size).then_some(bytes as u64);
+        if oversize.is_some() {
+            body.truncate(OVERSIZE_BYTES as usize);
+        }
+        Arrival { flagged, oversize, ..self.imap.account.mail(body, place) }
     }
 
     /// An archived mail that shows up again was dragged back if the archive no longer holds it.

@@ -18,6 +18,10 @@ pub enum Fault {
     MuteAfter(&'static str),
     /// Once: performs the command, then closes the connection instead of answering.
     CutAfter(&'static str),
+    /// Once: closes the connection instead of handing over this UID's body.
+    CutAtBody(u32),
+    /// Gives every mail's size as 1,000 bytes.
+    UnderstateSizes,
     /// Answers NO, and does not perform it.
     Refuse(&'static str),
     /// Leaves out this UID's body, and ends the FETCH with this status.
@@ -236,6 +240,17 @@ impl State {
             Fault::CutAfter(after) if after == verb && is_last => {
                 session.close();
                 false
+            }
+            Fault::CutAtBody(uid) if response.number("UID") == Some(uid) && response.text.contains("BODY[]") => {
+                session.close();
+                false
+            }
+            Fault::UnderstateSizes => {
+                if let Some(size) = response.number("RFC822.SIZE") {
+                    let text = response.text.replace(&format!("RFC822.SIZE {size}"), "RFC822.SIZE 1000");
+                    bytes = format!("{text}\r\n").into_bytes();
+                }
+                true
             }
             Fault::WithholdBody { uid, status } if response.number("UID") == Some(uid) => {
                 if response.text.contains("BODY[]") {
