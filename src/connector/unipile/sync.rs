@@ -30,7 +30,7 @@ const SHORT_OVERLAP: TimeDelta = TimeDelta::hours(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
 /// Fetched side by side, and stored in one commit.
 const BATCH_MAILS: usize = 8;
-/// How long a mail that a webhook announced is asked for, while Unipile denies having it.
+/// How long a mail that a webhook announced is asked for, while Unipile neither lists it nor hands it over.
 const ANNOUNCEMENT_LIFE: TimeDelta = TimeDelta::hours(1);
 
 /// The prefix of a mark that a webhook set. Its value is the time.
@@ -225,13 +225,14 @@ impl Round<'_> {
             let fetched = join_all(batch.iter().map(|mail| self.fetch(mail))).await;
             let (mut arrivals, mut marks, mut outage) = (Vec::new(), Marks::new(), None);
             for (mail, fetched) in batch.iter().zip(fetched) {
+                let expired = mail.heading.is_none() && Utc::now() - mail.date >= ANNOUNCEMENT_LIFE;
                 match fetched {
                     Ok(Fetched::Mail(arrival, date)) => {
                         let taken = Some((arrival.id.clone(), arrival.delivery.clone()));
                         marks.push(Seen { date, taken }.mark(&mail.id));
                         arrivals.push(*arrival);
                     }
-                    Ok(Fetched::NotFound) if mail.heading.is_some() || Utc::now() - mail.date < ANNOUNCEMENT_LIFE => {
+                    Ok(Fetched::NotFound) if !expired => {
                         all_found &= mail.heading.is_none();
                         continue;
                     }
@@ -240,6 +241,10 @@ impl Round<'_> {
                     Err(refusal) if refusal.is_outage() => {
                         outage = Some(refusal.failure);
                         break;
+                    }
+                    // If it is in the inbox after all, the listing will bring it.
+                    Err(refusal) if expired => {
+                        tracing::warn!("gave up on a mail that only a webhook told of: {}", refusal.failure);
                     }
                     Err(refusal) => {
                         unread = Some(refusal.failure);

@@ -7,8 +7,9 @@ use crate::support::api::Api;
 use crate::support::mail::Mail;
 use crate::support::postroom::{Daemon, Postroom};
 use crate::support::receiver::Receiver;
+use crate::support::session::Session;
 use crate::support::unipile::{Fault, Unipile, WEBHOOK_SECRET};
-use crate::support::wait_until;
+use crate::support::{postgres, wait_until};
 
 const HOOK: &str = "/hooks/desk";
 
@@ -140,4 +141,25 @@ fn a_delivery_for_a_disconnected_account_gets_200_and_is_fetched_after_reconnect
     postroom.wait_for("Teapot", &["escalate done"]);
     wait_until("the recovery is told", || receiver.notifications("alert").len() > 1);
     assert_eq!(receiver.notifications("alert")[1]["subject"], "Source desk has recovered");
+}
+
+#[test]
+fn an_announced_mail_that_is_neither_listed_nor_handed_over_is_given_up_in_time() {
+    let unipile = gmail();
+    let ((mut postroom, _receiver), database) = (hooked(&unipile, "1h"), postgres::create_database());
+    let daemon = synced(postroom.set("database", &database));
+    unipile.fail("GET /emails/{id}", usize::MAX, Fault::Error(422, "invalid_resource_identifier"));
+    announce(&daemon, &unlisted(&unipile, &Mail::complaint("Teapot")));
+    daemon.stop();
+    postroom.once_failing();
+
+    Session::open(&database).run("UPDATE marks SET value = '2020-01-01T00:00:00Z' WHERE item LIKE 'announced %'");
+    postroom.json(&["run", "--once"]).says("only a webhook told of").ends(0, "completed");
+    unipile.heal();
+    postroom.once();
+    assert_eq!(postroom.log(), []);
+
+    unipile.own(|account| account.email("Teapot").unlisted = false);
+    postroom.once();
+    assert_eq!(postroom.subjects(), ["Teapot"]);
 }
