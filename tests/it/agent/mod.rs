@@ -7,6 +7,8 @@ mod library;
 mod outside_text;
 mod outside_tools;
 mod own_tools;
+mod providers;
+mod sending;
 mod the_loop;
 mod waking;
 
