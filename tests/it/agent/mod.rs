@@ -8,6 +8,8 @@ mod limits;
 mod outside_text;
 mod outside_tools;
 mod own_tools;
+mod providers;
+mod sending;
 mod the_loop;
 mod waking;
 
