@@ -60,7 +60,16 @@ impl Intake {
     }
 
     pub async fn marks(&self, account: &AccountId) -> Result<HashMap<String, String>, Failure> {
-        self.store.marks(account).await.map_err(unstored)
+        self.marks_under(account, "").await
+    }
+
+    pub async fn marks_under(&self, account: &AccountId, prefix: &str) -> Result<HashMap<String, String>, Failure> {
+        self.store.marks(account, prefix).await.map_err(unstored)
+    }
+
+    /// One that cannot be read as a `T` counts as not set.
+    pub async fn mark<T: DeserializeOwned>(&self, account: &AccountId, item: &str) -> Result<Option<T>, Failure> {
+        Ok(self.store.mark(account, item).await.map_err(unstored)?.and_then(|text| serde_json::from_str(&text).ok()))
     }
 
     /// Where Postroom put those of `arrivals` that it has archived. If one is no longer there, it has `returned`.

@@ -11,7 +11,7 @@ use tokio::task::{self, JoinSet};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::assess;
+use super::{assess, memory};
 use crate::action::Destination;
 use crate::id::AccountId;
 use crate::installation::{GRACE, Postroom};
@@ -25,6 +25,8 @@ const OUTBOX_WORKERS: usize = 32;
 /// A sender waits for its 200 and may not try again, while the queue can wait. So in a rush, that account gets one
 /// batch of triage in this time.
 const GIVE_WAY: Duration = Duration::from_secs(1);
+/// Nor is the database searched for work after each of a rush's commits, but only this often.
+const RUSH_TICK: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Lane {
@@ -44,6 +46,8 @@ struct Lanes {
     failed: HashSet<Lane>,
     last_turn: HashMap<Lane, u64>,
     turn: u64,
+    /// The `turn` after which memory was last given back.
+    tidied: Option<u64>,
 }
 
 /// Works until the stop or, once `finish` is cancelled, until nothing is ready.
@@ -54,6 +58,9 @@ pub async fn work(postroom: Arc<Postroom>, finish: Option<CancellationToken>) ->
     tick.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let (once, finish) = (finish.is_some(), finish.unwrap_or_default());
     loop {
+        if postroom.store.is_rushed(|_| true) {
+            tokio::time::sleep(RUSH_TICK).await;
+        }
         let finishing = finish.is_cancelled();
         if commits.has_changed()? {
             commits.mark_unchanged();
@@ -68,7 +75,7 @@ pub async fn work(postroom: Arc<Postroom>, finish: Option<CancellationToken>) ->
                 () = postroom.stop.cancelled() => break,
                 Some(ended) = lanes.workers.join_next_with_id() => result = lanes.end(ended),
                 _ = commits.changed() => lanes.hear_news(),
-                _ = tick.tick() => lanes.hear_news(),
+                _ = tick.tick() => lanes.tick(),
                 () = finish.cancelled(), if !finishing => {}
             }
         }
@@ -95,6 +102,13 @@ impl Lanes {
     fn hear_news(&mut self) {
         self.news += 1;
         self.resting.clear();
+    }
+
+    fn tick(&mut self) {
+        self.hear_news();
+        if self.workers.is_empty() && self.tidied.replace(self.turn) != Some(self.turn) {
+            memory::give_back();
+        }
     }
 
     async fn start(&mut self, postroom: &Arc<Postroom>) -> Result<()> {
@@ -141,8 +155,8 @@ async fn work_one_batch(postroom: Arc<Postroom>, lane: Lane) -> Result<bool> {
         match &lane {
             Lane::Inbox(account) => {
                 let give_way_until = Instant::now() + GIVE_WAY;
-                while postroom.store.is_rushed(account) && Instant::now() < give_way_until {
-                    tokio::time::sleep(GIVE_WAY / 20).await;
+                while postroom.store.is_rushed(|rushed| rushed == account) && Instant::now() < give_way_until {
+                    tokio::time::sleep(RUSH_TICK).await;
                 }
                 assess::work(&postroom, account).await
             }

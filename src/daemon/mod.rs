@@ -8,6 +8,7 @@ mod heartbeat;
 mod lanes;
 mod meetings;
 mod membership;
+mod memory;
 pub mod preflight;
 mod retention;
 pub mod seal;

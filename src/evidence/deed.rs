@@ -118,13 +118,13 @@ mod tests {
 
     use super::BUILT_IN;
     use crate::config::Config;
-    use crate::daemon::{self, Postroom};
+    use crate::installation::{self, Postroom};
 
     #[tokio::test]
     async fn the_built_in_names_are_exactly_the_agents_tools() {
         let folder = tempfile::tempdir().unwrap();
         let config = Config::parse("", None, folder.path()).unwrap();
-        let database = daemon::database(&config).await.unwrap();
+        let database = installation::database(&config).await.unwrap();
         let postroom = Arc::new(Postroom::open(config, database, None).await.unwrap());
         let specs = crate::agent::toolbox(&postroom).list();
         let tools: BTreeSet<_> = specs.iter().map(|spec| spec.name.as_str()).collect();

@@ -4,11 +4,13 @@ mod access;
 mod api;
 mod body;
 mod console;
+mod docs;
 mod error;
 mod extract;
 mod health;
 mod hooks;
 mod metrics;
+#[cfg(test)]
 mod openapi;
 
 use std::net::SocketAddr;
@@ -113,11 +115,10 @@ impl Server {
             toolbox,
             stopping: stopping.clone(),
         });
-        let (router, document) = routes().split_for_parts();
-        let router = router
+        let router = Router::from(routes())
             .merge(console::routes())
             .with_state(app.clone())
-            .merge(openapi::pages(openapi::complete(document)))
+            .merge(docs::routes())
             .fallback(async || Error::NotFound("path"))
             .method_not_allowed_fallback(async || Error::WrongMethod)
             .layer(middleware::from_fn_with_state(app, access::guard));

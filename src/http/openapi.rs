@@ -1,14 +1,13 @@
-//! The OpenAPI document, made from the routes themselves, and Swagger UI.
+//! Makes `protocol/openapi.json` from the routes themselves, and fails when the committed one has drifted.
 
 use std::collections::BTreeMap;
+use std::fs;
 
-use axum::Router;
 use utoipa::PartialSchema;
 use utoipa::openapi::path::Operation;
 use utoipa::openapi::request_body::RequestBody;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, RefOr, Required, ResponseBuilder, Schema};
-use utoipa_swagger_ui::{Config, SwaggerUi};
 
 use super::access::Access;
 use super::api::actions::Actions;
@@ -19,7 +18,7 @@ const SCHEME: &str = "token";
 type Schemas = BTreeMap<String, RefOr<Schema>>;
 
 /// Adds to the handlers' own descriptions what the guard and the extractors can answer.
-pub fn complete(mut document: OpenApi) -> OpenApi {
+fn complete(mut document: OpenApi) -> OpenApi {
     let about = "Send events to Postroom, and read and settle what it holds. \
         Later releases may add fields and enum values, so a reader should expect them.";
     document.info =
@@ -73,27 +72,13 @@ fn may_be_left_out(body: &RequestBody, schemas: &Schemas) -> bool {
     matches!(schema, Some(RefOr::T(Schema::Object(object))) if object.required.is_empty())
 }
 
-/// Serves `/openapi.json` and `/docs`.
-pub fn pages(document: OpenApi) -> Router {
-    // By default the page would tell an outside validator this server's address.
-    let config = Config::new(["/openapi.json"]).validator_url("none").use_base_layout();
-    SwaggerUi::new("/docs").url("/openapi.json", document).config(config).into()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::fs;
-
-    use super::*;
-
-    #[test]
-    fn the_committed_schemas_of_the_api_match_the_routes() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/protocol/openapi.json");
-        let document = complete(crate::http::routes().into_openapi()).to_pretty_json().unwrap() + "\n";
-        if std::env::var("UPDATE_PROTOCOL").is_ok_and(|value| value == "1") {
-            fs::write(path, &document).unwrap();
-        }
-        let stale = fs::read_to_string(path).unwrap() != document;
-        assert!(!stale, "openapi.json is stale; run `UPDATE_PROTOCOL=1 cargo test --lib committed_schemas`");
+#[test]
+fn the_committed_schemas_of_the_api_match_the_routes() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/protocol/openapi.json");
+    let document = complete(crate::http::routes().into_openapi()).to_pretty_json().unwrap() + "\n";
+    if std::env::var("UPDATE_PROTOCOL").is_ok_and(|value| value == "1") {
+        fs::write(path, &document).unwrap();
     }
+    let stale = fs::read_to_string(path).unwrap() != document;
+    assert!(!stale, "openapi.json is stale; run `UPDATE_PROTOCOL=1 cargo test --lib committed_schemas`");
 }

@@ -92,9 +92,9 @@ impl Store {
         stored.await.context("the commit was cut off")?
     }
 
-    /// Whether deliveries to this account are coming as fast as they can be stored.
-    pub fn is_rushed(&self, account: &AccountId) -> bool {
-        self.group.state().rushed_until.get(account).is_some_and(|until| Instant::now() < *until)
+    /// Whether deliveries to one of these accounts are coming as fast as they can be stored.
+    pub fn is_rushed(&self, which: impl Fn(&AccountId) -> bool) -> bool {
+        self.group.state().rushed_until.iter().any(|(account, until)| which(account) && Instant::now() < *until)
     }
 
     async fn commit_groups(self) {

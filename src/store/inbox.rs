@@ -18,7 +18,7 @@ use crate::triage::plan::Plan;
 use crate::verdict::Verdict;
 
 const BATCH_MESSAGES: usize = 256;
-const BATCH_BYTES: u64 = 8 << 20;
+const BATCH_BYTES: u64 = 2 << 20;
 /// A suspect that has ended the process this often in a row, all by itself, is not tried again.
 const MAX_STRIKES: u64 = 6;
 /// Nor is one whose claim has been left unfinished this often, for whatever reason: it holds up its account.

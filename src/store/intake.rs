@@ -100,8 +100,18 @@ impl Store {
         rows.first().map(|row| row.json("position")).transpose()
     }
 
-    pub async fn marks(&self, account: &AccountId) -> Result<HashMap<String, String>> {
-        let rows = self.read("SELECT item, value FROM marks WHERE account = $1", params![account]).await?;
+    pub async fn mark(&self, account: &AccountId, item: &str) -> Result<Option<String>> {
+        let rows =
+            self.read("SELECT value FROM marks WHERE account = $1 AND item = $2", params![account, item]).await?;
+        rows.first().map(|row| row.get("value")).transpose()
+    }
+
+    /// Those whose item begins with `prefix`.
+    pub async fn marks(&self, account: &AccountId, prefix: &str) -> Result<HashMap<String, String>> {
+        // PostgreSQL sorts by its locale, in which a prefix is no range.
+        let under = if self.postgres { "starts_with(item, $2)" } else { "item >= $2 AND item < $2 || char(1114111)" };
+        let sql = format!("SELECT item, value FROM marks WHERE account = $1 AND {under}");
+        let rows = self.read(&sql, params![account, prefix]).await?;
         rows.iter().map(|row| Ok((row.get("item")?, row.get("value")?))).collect()
     }
 

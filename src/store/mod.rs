@@ -1,4 +1,5 @@
-//! The only SQL. Each public method is one transaction, named for what happens, and is handed the time.
+//! The only SQL. Each public method is named for what happens, and is handed the time. It is one transaction, unless
+//! it works through any number of rows, as erasing and pruning do.
 
 mod account;
 mod advice;

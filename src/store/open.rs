@@ -100,7 +100,8 @@ impl Database {
         }
     }
 
-    async fn pool(&self, connections: u32, process: &str) -> Result<AnyPool> {
+    /// `cache` is for each connection to SQLite, in KiB.
+    async fn pool(&self, connections: u32, cache: u32, process: &str) -> Result<AnyPool> {
         let setup: Arc<str> = if self.url.is_some() {
             // The name lets the nodes end the transactions of one that is frozen.
             format!(
@@ -110,9 +111,11 @@ impl Database {
             .into()
         } else {
             // Rarer checkpoints write a page that changes often only once.
-            "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-            PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000"
-                .into()
+            format!(
+                "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
+            PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000; PRAGMA cache_size = -{cache}"
+            )
+            .into()
         };
         let options = AnyPoolOptions::new().test_before_acquire(false);
         let options = if self.url.is_some() { options.before_acquire(ping).after_release(ping) } else { options };
@@ -166,8 +169,8 @@ impl Store {
         let postgres = database.url.is_some();
         let process: Arc<str> = format!("postroom {}", crate::id::random()).into();
         let store = Self {
-            writer: database.pool(if postgres { 4 } else { 1 }, &process).await?,
-            reader: database.pool(2, &process).await?,
+            writer: database.pool(if postgres { 4 } else { 1 }, 8000, &process).await?,
+            reader: database.pool(2, 2000, &process).await?,
             postgres,
             keys,
             commits: Default::default(),
@@ -176,9 +179,6 @@ impl Store {
             process,
             group: Default::default(),
         };
-        if !postgres {
-            sql::fetch(&store.writer, "PRAGMA cache_size = -8000", params![]).await?;
-        }
         match lock {
             Some(_) => store.migrate().await?,
             None => store.await_migration(database).await?,

@@ -66,26 +66,25 @@ const FILES: [(Topic, &str); 13] = [
 
 #[derive(Clone, Copy)]
 struct Rule {
-    /// Tells the lines of all files apart.
-    id: usize,
+    /// The number of patterns up to the end of its line, which also tells the lines of all files apart.
+    end: usize,
     topic: Topic,
     weight: f64,
 }
 
-/// The automaton, and the rule behind each of its patterns.
+/// The automaton, and the rules in the order of its patterns.
 #[expect(clippy::expect_used, reason = "the files are constants, and every triage test loads them")]
 static TABLE: LazyLock<(AhoCorasick, Vec<Rule>)> = LazyLock::new(|| {
     let lines = FILES.iter().flat_map(|(topic, file)| file.lines().map(|line| (*topic, line)));
     let (mut patterns, mut rules) = (Vec::new(), Vec::new());
-    for (id, (topic, line)) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')).enumerate() {
+    for (topic, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         let (weight, pattern) = line.split_once(' ').expect("a weight and a pattern");
-        let rule = Rule { id, topic, weight: weight.parse().expect("a weight") };
         for phrase in expand(&mut pattern.chars()) {
             let mut words = Words::new();
             words.push(&phrase);
             patterns.push(words.text);
-            rules.push(rule);
         }
+        rules.push(Rule { end: patterns.len(), topic, weight: weight.parse().expect("a weight") });
     }
     (AhoCorasick::new(patterns).expect("an automaton of modest size"), rules)
 });
@@ -180,10 +179,11 @@ impl<'a> Matches<'a> {
             words.push(source);
             words.text.push_str(". ");
             for found in automaton.find_overlapping_iter(&words.text) {
-                let Some(&rule) = rules.get(found.pattern().as_usize()) else { continue };
+                let line = rules.partition_point(|rule| rule.end <= found.pattern().as_usize());
+                let Some(&rule) = rules.get(line) else { continue };
                 let before = words.text.get(..found.start()).unwrap_or_default();
                 let negatable = matches!(rule.topic, Topic::Grievance | Topic::Meeting | Topic::Praise | Topic::Fault);
-                if matches.iter().any(|(known, _)| known.id == rule.id)
+                if matches.iter().any(|(known, _)| known.end == rule.end)
                     || negatable && NEGATIONS.iter().any(|negation| before.ends_with(negation))
                 {
                     continue;
@@ -199,7 +199,8 @@ impl<'a> Matches<'a> {
     pub fn with_footer(mut self, footer: &'a str) -> Self {
         let mut found = Self::find(&[footer]).0;
         found.retain(|(rule, _)| {
-            matches!(rule.topic, Topic::Bulk | Topic::Promotion) && self.0.iter().all(|(known, _)| known.id != rule.id)
+            matches!(rule.topic, Topic::Bulk | Topic::Promotion)
+                && self.0.iter().all(|(known, _)| known.end != rule.end)
         });
         self.0.append(&mut found);
         self

@@ -4,12 +4,14 @@
 //! bytes. The poller sees things later, perhaps with an edited title or a time that is a second off, so each path also
 //! leaves a mark, a sighting, by which the poller passes over what has been taken already.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::json;
 
 use super::payload::{Payload, Topic};
+use crate::connector::Intake;
+use crate::failure::Failure;
 use crate::message::{EventType, Format};
 use crate::store::{Account, Arrival};
 
@@ -83,11 +85,10 @@ impl Sighting {
 pub struct Sightings(Vec<(String, DateTime<Utc>)>);
 
 impl Sightings {
-    pub fn of(account: &Account, thread: &str, marks: &BTreeMap<String, String>) -> Self {
-        let prefix = prefix(account, thread);
-        let items = marks.range(prefix.clone()..).map(|(item, _)| item).take_while(|item| item.starts_with(&prefix));
+    pub async fn of(account: &Account, thread: &str, intake: &Intake) -> Result<Self, Failure> {
+        let items: BTreeSet<_> = intake.marks_under(&account.id, &prefix(account, thread)).await?.into_keys().collect();
         let time = |item: &str| DateTime::from_timestamp(item.rsplit_once(' ')?.1.parse().ok()?, 0);
-        Self(items.filter_map(|item| Some((item.clone(), time(item)?))).collect())
+        Ok(Self(items.iter().filter_map(|item| Some((item.clone(), time(item)?))).collect()))
     }
 
     /// Whether the event was ever sighted, whatever its time.

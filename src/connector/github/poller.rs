@@ -62,11 +62,11 @@ impl GitHubPoller {
     async fn sync_all(&self, intake: &Intake) -> Result<(), Refusal> {
         let GitHub { config, account, .. } = &*self.github;
         let base = config.api_url().map_err(Failure::permanent)?;
-        let (marks, mut begun, mut repositories) = (intake.marks(&account.id).await?, Marks::new(), Vec::new());
+        let (mut begun, mut repositories) = (Marks::new(), Vec::new());
         for name in &config.repos {
             let place = format!("{} {}", base.host_str().unwrap_or_default(), name.to_lowercase());
             let item = format!("repository {}", account.message_id(place));
-            let position = marks.get(&item).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_else(|| {
+            let position = intake.mark(&account.id, &item).await?.unwrap_or_else(|| {
                 let floor = intake.since(config.start).map(|time| time.trunc_subsecs(0));
                 let position = Position { floor, ..Position::default() };
                 begun.push(mark(&item, &position));
@@ -122,11 +122,10 @@ impl Repository<'_> {
         }
 
         // Each pull request has its own commit, so a rate limit loses no progress. The last one carries the ETag.
-        let known: BTreeMap<_, _> = self.intake.marks(&account.id).await?.into_iter().collect();
         let mut marks = Marks::new();
         for pull in pulls {
             let item = format!("{} {}", self.item, pull.number);
-            let last: Option<Read> = known.get(&item).and_then(|text| serde_json::from_str(text).ok());
+            let last: Option<Read> = self.intake.mark(&account.id, &item).await?;
             let read = Read { updated_at: pull.updated_at, closed_at: pull.closed_at };
             if last.as_ref() == Some(&read) {
                 continue;
@@ -142,7 +141,7 @@ impl Repository<'_> {
                 comments: list(List::Comments).await?,
                 review_comments: list(List::ReviewComments).await?,
             };
-            let sightings = Sightings::of(account, &pull.thread().unwrap_or_default(), &known);
+            let sightings = Sightings::of(account, &pull.thread().unwrap_or_default(), self.intake).await?;
             let stale: Marks = sightings.before(pull.updated_at - OVERLAP).map(|item| (item.clone(), None)).collect();
             (arrivals, marks) = pull.news(lists, since, sightings, account, self.intake.max_message_size);
             marks.extend(stale);

@@ -113,7 +113,7 @@ impl Telegram {
         if chats.is_empty() || chats.contains(&chat.0) || unsaved.iter().any(|(new, _)| *new == item) {
             return Ok(true);
         }
-        let former = intake.marks(&account.id).await?.get(&item).and_then(|id| id.parse().ok());
+        let former = intake.mark(&account.id, &item).await?;
         Ok(former.is_some_and(|id| chats.contains(&id)))
     }
 
