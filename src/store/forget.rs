@@ -6,8 +6,10 @@ use std::collections::HashSet;
 use aho_corasick::AhoCorasick;
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::sql::{self, Row, json, params};
+use super::sql::{self, Row, Value, json, params};
 use super::{Store, Transaction};
 use crate::action::{Action, ActionState, Notification, Skip};
 use crate::case::Actor;
@@ -16,7 +18,22 @@ use crate::id::{MessageId, RunId};
 use crate::verdict::{Reason, Signal, Verdict};
 
 const AT_ONCE: usize = 500;
+/// Deliveries wait for the writer, so a transaction changes only this many things.
+const PER_COMMIT: usize = 64;
 const ERASED: &str = "Erased at the operator's request.";
+
+/// What shows that a text concerns a person: their address, or the id of one of their messages.
+struct Traces<'a> {
+    person: &'a str,
+    messages: AhoCorasick,
+}
+
+impl Traces<'_> {
+    fn are_in(&self, text: &str) -> bool {
+        let text = text.to_lowercase();
+        self.messages.is_match(&text) || names(text.as_bytes(), self.person)
+    }
+}
 
 impl Store {
     /// Removes the bodies of the messages that came before `before`, are done, and whose entries are all sealed.
@@ -74,10 +91,10 @@ impl Store {
     /// Removes all that is stored of these messages and of the person who sent them.
     pub async fn erase(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
         let person = person.to_lowercase();
-        let traces = AhoCorasick::new(messages.iter().map(MessageId::as_str).chain([person.as_str()]))?;
+        let traces = Traces { person: &person, messages: AhoCorasick::new(messages.iter().map(MessageId::as_str))? };
         self.erase_runs(&traces, now).await?;
         for timer in self.timers(0, usize::MAX).await?.into_iter().filter(|timer| !timer.configured) {
-            if timer.name.iter().chain([&timer.text]).any(|text| traces.is_match(&text.to_lowercase())) {
+            if timer.name.iter().chain([&timer.text]).any(|text| traces.are_in(text)) {
                 self.cancel_timer(timer.id.as_str(), now).await?;
             }
         }
@@ -94,31 +111,22 @@ impl Store {
                 .await?;
         }
         tx.run("DELETE FROM corrections WHERE from_address = $1", params![person.as_str()]).await?;
-        // A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
-        let sql = "UPDATE approvals SET question = $2, answer = NULL
-            WHERE message IS NULL AND state <> 'pending' AND replace(lower(question), $1, '') <> lower(question)";
-        tx.run(sql, params![person.as_str(), ERASED]).await?;
-        tx.erase_notifications(&person).await?;
         tx.commit().await?;
+        self.erase_questions(&traces, now).await?;
+        self.erase_notifications(&traces, now).await?;
         self.overwrite_free_space().await
     }
 
     /// A run that has met the person or one of their messages loses all its words. So do the runs that it has
     /// started, and those of its conversation, since any of them may repeat what it read.
-    async fn erase_runs(&self, traces: &AhoCorasick, now: DateTime<Utc>) -> Result<()> {
+    async fn erase_runs(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
         let (mut after, mut touched) = (0, HashSet::new());
         while let page @ [.., last] = self.runs_after(after, AT_ONCE).await?.as_slice() {
             for run in page {
                 let steps = self.read("SELECT content FROM steps WHERE run = $1", params![&run.id]).await?;
                 let steps = steps.iter().map(|step| step.get::<String>("content")).collect::<Result<Vec<_>>>()?;
                 let cause = run.message.iter().map(MessageId::as_str);
-                if steps
-                    .iter()
-                    .chain([&run.task])
-                    .map(String::as_str)
-                    .chain(cause)
-                    .any(|text| traces.is_match(&text.to_lowercase()))
-                {
+                if steps.iter().chain([&run.task]).map(String::as_str).chain(cause).any(|text| traces.are_in(text)) {
                     touched.insert(run.root.clone());
                 }
             }
@@ -130,19 +138,97 @@ impl Store {
             for row in self.read(sql, params![root]).await? {
                 let run: RunId = row.parse("id")?;
                 self.cancel_run(&run, Actor::Operator, now).await?;
+                // Its answer is filed under the operator's message, and need not name the person.
+                let sql = r#"SELECT id FROM actions WHERE message = (SELECT message FROM runs WHERE id = $1)
+                    AND (kind = 'reply' OR action LIKE '%"kind":"answer"%')"#;
+                let answers = self.read(sql, params![&run]).await?;
+                let answers: Vec<String> = answers.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
+                self.rewrite("actions", "action", &answers, erase_words, now).await?;
                 let mut tx = self.begin(now).await?;
                 tx.run("DELETE FROM steps WHERE run = $1", params![&run]).await?;
                 let sql = "UPDATE runs SET task = $2, answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
                 tx.run(sql, params![&run, ERASED]).await?;
                 let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
                 tx.run(sql, params![&run, ERASED]).await?;
-                // Its answer is filed under the operator's message, and need not name the person.
-                let sql = r#"SELECT id, action FROM actions WHERE message = (SELECT message FROM runs WHERE id = $1)
-                    AND (kind = 'reply' OR action LIKE '%"kind":"answer"%')"#;
-                let answers = tx.run(sql, params![&run]).await?;
-                tx.erase_words(answers).await?;
                 tx.commit().await?;
             }
+        }
+        Ok(())
+    }
+
+    /// A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
+    async fn erase_questions(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
+        let theirs = |row: &Row| Ok(traces.are_in(&row.get::<String>("question")?));
+        let found = self.find("approvals", "message IS NULL AND state <> 'pending'", params![], theirs).await?;
+        for ids in found.chunks(PER_COMMIT) {
+            let mut tx = self.begin(now).await?;
+            for id in ids {
+                let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id = $1";
+                tx.run(sql, params![id.as_str(), ERASED]).await?;
+            }
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
+    async fn erase_notifications(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
+        let suspect = |row: &Row| {
+            let (state, action): (ActionState, String) = (row.parse("state")?, row.get("action")?);
+            let finished = matches!(state, ActionState::Done | ActionState::Skipped | ActionState::Shadow);
+            Ok(finished || action.contains(r#""kind":"digest""#) || traces.are_in(&action))
+        };
+        let which = r#"message IS NULL OR action LIKE '%"kind":"answer"%'"#;
+        let found = self.find("actions", which, params![], suspect).await?;
+        self.rewrite("actions", "action", &found, erase_words, now).await
+    }
+
+    /// The ids of the rows that meet `which` and are `wanted`. It reads, so its scan holds up no writer.
+    ///
+    /// `params` count from `$3`.
+    async fn find(
+        &self,
+        table: &str,
+        which: &str,
+        params: Vec<Value>,
+        wanted: impl Fn(&Row) -> Result<bool>,
+    ) -> Result<Vec<String>> {
+        let sql = format!("SELECT * FROM {table} WHERE seq > $1 AND ({which}) ORDER BY seq LIMIT $2");
+        let (mut after, mut found) = (0_u64, Vec::<String>::new());
+        loop {
+            let page = self.read(&sql, [params![after, AT_ONCE], params.clone()].concat()).await?;
+            for row in &page {
+                if wanted(row)? {
+                    found.push(row.get("id")?);
+                }
+                after = row.count("seq")?;
+            }
+            if page.len() < AT_ONCE {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Changes the JSON in one column of these rows, as it stands by then.
+    async fn rewrite<T: Serialize + DeserializeOwned>(
+        &self,
+        table: &str,
+        column: &str,
+        ids: &[String],
+        change: impl Fn(&mut T),
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        let select = format!("SELECT {column} FROM {table} WHERE id = $1");
+        let update = format!("UPDATE {table} SET {column} = $2 WHERE id = $1");
+        for ids in ids.chunks(PER_COMMIT) {
+            let mut tx = self.begin(now).await?;
+            for id in ids {
+                let Some(row) = tx.lock(&select, params![id.as_str()]).await?.pop() else { continue };
+                let mut value: T = row.json(column)?;
+                change(&mut value);
+                tx.run(&update, params![id.as_str(), json(&value)?]).await?;
+            }
+            tx.commit().await?;
         }
         Ok(())
     }
@@ -211,28 +297,13 @@ impl Transaction<'_> {
         }
         Ok(())
     }
+}
 
-    /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
-    async fn erase_notifications(&mut self, person: &str) -> Result<()> {
-        let sql = r#"SELECT id, action FROM actions WHERE (message IS NULL OR action LIKE '%"kind":"answer"%')
-            AND (state IN ('done', 'skipped', 'shadow') OR action LIKE '%"kind":"digest"%' OR replace(lower(action), $1, '') <> lower(action))"#;
-        let rows = self.run(sql, params![person]).await?;
-        self.erase_words(rows).await
-    }
-
-    /// Each row has an action's `id` and `action`.
-    async fn erase_words(&mut self, rows: Vec<Row>) -> Result<()> {
-        for row in rows {
-            let mut action: Action = row.json("action")?;
-            if let Action::Alert { notification } | Action::Notify { notification } = &mut action {
-                blank(notification);
-            } else if let Action::Reply { text, .. } = &mut action {
-                *text = ERASED.into();
-            }
-            self.run("UPDATE actions SET action = $2 WHERE id = $1", params![row.get::<String>("id")?, json(&action)?])
-                .await?;
-        }
-        Ok(())
+fn erase_words(action: &mut Action) {
+    match action {
+        Action::Alert { notification } | Action::Notify { notification } => blank(notification),
+        Action::Reply { text, .. } => *text = ERASED.into(),
+        _ => {}
     }
 }
 
@@ -243,9 +314,17 @@ fn blank(notification: &mut Notification) {
 }
 
 /// As a whole address, so that kim@example.net is not found in joakim@example.net.
-fn names(raw: &[u8], person: &str) -> bool {
-    let joins = |at: Option<usize>| {
-        at.and_then(|at| raw.get(at)).is_some_and(|b| b.is_ascii_alphanumeric() || b"._+-".contains(b))
-    };
-    memchr::memmem::find_iter(raw, person).any(|at| !joins(at.checked_sub(1)) && !joins(Some(at + person.len())))
+fn names(text: &[u8], person: &str) -> bool {
+    memchr::memmem::find_iter(text, person).any(|at| {
+        let (before, after) = (text.get(..at).unwrap_or_default(), text.get(at + person.len()..).unwrap_or_default());
+        // Punctuation is part of an address only where more of it lies beyond: a full stop may end a sentence.
+        let before = if let [rest @ .., b'.' | b'_' | b'+' | b'-'] = before { rest } else { before };
+        let after = if let [b'.' | b'_' | b'+' | b'-', rest @ ..] = after { rest } else { after };
+        let begins = match before {
+            // JSON's escapes end in a letter or a digit.
+            [] | [.., b'\\', b'b' | b'f' | b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] => true,
+            [.., last] => !last.is_ascii_alphanumeric(),
+        };
+        begins && !after.first().is_some_and(u8::is_ascii_alphanumeric)
+    })
 }

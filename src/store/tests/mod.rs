@@ -17,6 +17,7 @@ macro_rules! on_both_databases {
     )+};
 }
 
+mod forget;
 mod inbox;
 mod model;
 mod nodes;

@@ -1,0 +1,51 @@
+//! Erasure and retention.
+
+use super::{Fixture, at};
+use crate::action::{Action, Destination, Intent, Notification, NotificationKind};
+use crate::case::Actor;
+use crate::grant::Wake;
+use crate::id::{MessageId, NotificationId, RunId};
+use crate::run::{Brief, NewRun};
+use crate::timer::{Schedule, Timer};
+
+on_both_databases!(erase_knows_an_address_from_a_longer_one);
+
+fn notice(text: &str, message: Option<&MessageId>) -> Intent {
+    let id = NotificationId::derive(&[text]);
+    let notification = Notification::new(id, NotificationKind::Message, "source", String::new(), text.into());
+    Intent::new(text, message, Destination::Log, text, Action::Notify { notification })
+}
+
+async fn erase_knows_an_address_from_a_longer_one(fixture: &Fixture) {
+    let store = &fixture.store;
+    for (text, theirs) in [
+        ("Ask Kim@example.net.", true),
+        ("Ask\nkim@example.net", true),
+        ("Ask\u{1b}kim@example.net", true),
+        ("_github:kim_", true),
+        ("Ask joakim@example.net", false),
+        ("Ask jo.kim@example.net", false),
+        ("Ask kim@example.net.au", false),
+        ("Ask github:kimberly or github:kim-lee", false),
+    ] {
+        let (intent, run) = (notice(text, None), RunId::derive(&[text]));
+        store.plan(vec![intent.clone()], at(0)).await.unwrap();
+        store.start_runs(vec![NewRun::new(run.clone(), text.into(), Brief::default())], at(0)).await.unwrap();
+        let approval = store.ask(text, false, at(60), &[], at(0)).await.unwrap().id;
+        store.decide(&approval, true, None, Actor::Operator, at(0)).await.unwrap();
+        let schedule = Schedule::At { time: at(60) };
+        let timer = Timer { name: None, text: text.into(), schedule, notify: Vec::new(), wake: Wake::default() };
+        let timer = store.add_timer(&timer, at(0)).await.unwrap().id;
+
+        for person in ["kim@example.net", "github:kim"] {
+            store.erase(person, &[], at(1)).await.unwrap();
+        }
+        let erased = [
+            store.action(&intent.id).await.unwrap().unwrap() != intent.action,
+            store.run(&run).await.unwrap().unwrap().task != text,
+            store.approval(&approval).await.unwrap().unwrap().question != text,
+            store.timer(timer.as_str()).await.unwrap().is_none(),
+        ];
+        assert_eq!(erased, [theirs; 4], "{text:?}");
+    }
+}
