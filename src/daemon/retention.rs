@@ -35,7 +35,7 @@ pub async fn prune(Postroom { config, store, .. }: &Postroom) -> Result<()> {
     let before = |period: Option<Period>| now.checked_sub_signed(TimeDelta::from_std(period?.0).ok()?);
     if let Some(before) = before(config.retention.bodies) {
         store.prune_bodies(before, now).await?;
-        store.prune_steps(before, now).await?;
+        store.prune_runs(before, now).await?;
     }
     if let Some(before) = before(config.retention.bundles) {
         // The next seal names the last one.

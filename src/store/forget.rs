@@ -21,6 +21,7 @@ const AT_ONCE: usize = 500;
 /// Deliveries wait for the writer, so a transaction changes only this many things.
 const PER_COMMIT: usize = 64;
 const ERASED: &str = "Erased at the operator's request.";
+const PRUNED: &str = "Removed by retention.";
 
 /// What shows that a text concerns a person: their address, or the id of one of their messages.
 struct Traces<'a> {
@@ -57,18 +58,22 @@ impl Store {
         }
     }
 
-    /// Removes the steps of the runs that ended before `before`, since they quote the bodies. Task and answer stay.
-    pub async fn prune_steps(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
-        let sql = "DELETE FROM steps WHERE seq IN (SELECT s.seq FROM steps s JOIN runs r ON r.id = s.run
-            WHERE r.ending IS NOT NULL AND r.updated_at < $1 LIMIT $2) RETURNING seq";
-        loop {
+    /// Removes what the runs that ended before `before` have read and said. Without the steps, `erase` could not tell
+    /// whom an answer is about.
+    pub async fn prune_runs(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        // The runs of one root go together, since each may need another's answer.
+        let sql = "SELECT id FROM runs r WHERE updated_at < $1 AND EXISTS (SELECT 1 FROM steps s WHERE s.run = r.id)
+            AND NOT EXISTS (SELECT 1 FROM runs o WHERE o.root = r.root AND (o.ending IS NULL OR o.updated_at >= $1))";
+        let old = self.read(sql, params![before]).await?;
+        for rows in old.chunks(PER_COMMIT) {
             let mut tx = self.begin(now).await?;
-            let pruned = tx.run(sql, params![before, AT_ONCE]).await?.len();
-            tx.commit().await?;
-            if pruned < AT_ONCE {
-                return Ok(());
+            for row in rows {
+                let run: RunId = row.parse("id")?;
+                tx.forget_run(&run, PRUNED).await?;
             }
+            tx.commit().await?;
         }
+        Ok(())
     }
 
     /// A mail address, or a chat's id for a person as `log` shows it.
@@ -145,11 +150,8 @@ impl Store {
                 let answers: Vec<String> = answers.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
                 self.rewrite("actions", "action", &answers, erase_words, now).await?;
                 let mut tx = self.begin(now).await?;
-                tx.run("DELETE FROM steps WHERE run = $1", params![&run]).await?;
-                let sql = "UPDATE runs SET task = $2, answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
-                tx.run(sql, params![&run, ERASED]).await?;
-                let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
-                tx.run(sql, params![&run, ERASED]).await?;
+                tx.forget_run(&run, ERASED).await?;
+                tx.run("UPDATE runs SET task = $2 WHERE id = $1", params![&run, ERASED]).await?;
                 tx.commit().await?;
             }
         }
@@ -247,6 +249,18 @@ impl Store {
 }
 
 impl Transaction<'_> {
+    /// Leaves only the task, unless another run wrote that. `note` stands in for a text that must be there.
+    async fn forget_run(&mut self, run: &RunId, note: &str) -> Result<()> {
+        self.reserve("steps", 0).await?;
+        self.run("DELETE FROM steps WHERE run = $1", params![run]).await?;
+        let sql = "UPDATE runs SET task = CASE WHEN parent IS NULL THEN task ELSE $2 END,
+            answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
+        self.run(sql, params![run, note]).await?;
+        let sql = "UPDATE approvals SET question = $2, answer = NULL
+            WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
+        self.run(sql, params![run, note]).await.map(drop)
+    }
+
     async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
         let row = self.one("SELECT seq, verdict FROM messages WHERE id = $1", params![id]).await?;
         let old: Option<Verdict> = row.maybe_json("verdict")?;

@@ -69,7 +69,7 @@ fn after_erase_nothing_of_the_person_is_in_the_data_folder_and_the_ledger_verifi
 }
 
 #[test]
-fn retention_removes_what_the_agent_has_read_and_keeps_its_answer() {
+fn retention_removes_what_the_agent_has_read_and_said() {
     let (model, mut postroom) = (Model::start("kimi"), Postroom::unconfigured());
     model.always(Answer::text("Nothing is open."));
     postroom.set("llm", model.table()).run(&["ask", "What is open?"]).exits(0);
@@ -77,12 +77,14 @@ fn retention_removes_what_the_agent_has_read_and_keeps_its_answer() {
     let shown = |postroom: &Postroom| postroom.json(&["runs", "show", id.as_str().unwrap()]).exits(0).object();
     postroom.set("retention", json!({ "bodies": "30 days" })).once();
     assert_ne!(shown(&postroom)["steps"], json!([]));
+    assert_eq!(shown(&postroom)["final_answer"], "Nothing is open.");
     postroom.set("retention", json!({ "bodies": "1s" }));
     wait_until("its steps are gone", || {
         postroom.once();
         shown(&postroom)["steps"] == json!([])
     });
-    assert_eq!(shown(&postroom)["final_answer"], "Nothing is open.");
+    let run = shown(&postroom);
+    assert!(run["final_answer"].is_null() && run["task"] == "What is open?", "{run}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use crate::id::{MessageId, NotificationId, RunId};
 use crate::run::{Brief, NewRun};
 use crate::timer::{Schedule, Timer};
 
-on_both_databases!(erase_knows_an_address_from_a_longer_one);
+on_both_databases!(erase_knows_an_address_from_a_longer_one, a_sub_agent_is_pruned_only_with_its_parent);
 
 fn notice(text: &str, message: Option<&MessageId>) -> Intent {
     let id = NotificationId::derive(&[text]);
@@ -47,5 +47,23 @@ async fn erase_knows_an_address_from_a_longer_one(fixture: &Fixture) {
             store.timer(timer.as_str()).await.unwrap().is_none(),
         ];
         assert_eq!(erased, [theirs; 4], "{text:?}");
+    }
+}
+
+async fn a_sub_agent_is_pruned_only_with_its_parent(fixture: &Fixture) {
+    let store = &fixture.store;
+    let [parent, child] = ["parent", "child"].map(|name| RunId::derive(&[name]));
+    let new = |id: &RunId| NewRun::new(id.clone(), "Task".into(), Brief::default());
+    store.start_runs(vec![new(&parent), NewRun { parent: Some(parent.clone()), ..new(&child) }], at(0)).await.unwrap();
+    store.cancel_run(&child, Actor::Operator, at(0)).await.unwrap();
+    store.prune_runs(at(10), at(10)).await.unwrap();
+    assert!(store.run(&child).await.unwrap().unwrap().error.is_some(), "its parent may yet ask how it ended");
+
+    store.cancel_run(&parent, Actor::Operator, at(20)).await.unwrap();
+    store.prune_runs(at(30), at(30)).await.unwrap();
+    for (id, keeps_task) in [(&parent, true), (&child, false)] {
+        let run = store.run(id).await.unwrap().unwrap();
+        assert_eq!((run.error, run.task == "Task"), (None, keeps_task));
+        assert!(store.steps(id).await.unwrap().is_empty());
     }
 }
