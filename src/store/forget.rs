@@ -103,10 +103,16 @@ impl Store {
                 self.cancel_timer(timer.id.as_str(), now).await?;
             }
         }
-        for messages in messages.chunks(AT_ONCE) {
+        // Before the messages, whose verdicts hold the order ids: an erasure that is cut off can be run again.
+        self.erase_cases(messages, now).await?;
+        for messages in messages.chunks(PER_COMMIT) {
             let mut tx = self.begin(now).await?;
             for message in messages {
                 tx.erase_message(message).await?;
+            }
+            for table in ["approvals", "corrections", "meetings"] {
+                let sql = format!("DELETE FROM {table} WHERE message IN (VALUES {{rows}})");
+                tx.run_rows(&sql, messages.iter().map(|id| params![id]).collect()).await?;
             }
             tx.commit().await?;
         }
@@ -156,6 +162,55 @@ impl Store {
             }
         }
         Ok(())
+    }
+
+    /// A case of one message goes. Any other stays, since somebody else may have written in it, and still be waiting.
+    async fn erase_cases(&self, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
+        let (ids, mut orders) = (messages.iter().map(|id| params![id]).collect(), HashSet::<String>::new());
+        for row in self.read_rows("SELECT verdict FROM messages WHERE id IN (VALUES {rows})", ids).await? {
+            orders.extend(row.maybe_json::<Verdict>("verdict")?.into_iter().flat_map(|verdict| verdict.order_ids));
+        }
+        let messages: HashSet<&MessageId> = messages.iter().collect();
+        let is_theirs = |about: &Notification| about.message.as_ref().is_some_and(|id| messages.contains(&id));
+        // A case carries its first order ids into the notifications about its later messages, which may be another's.
+        let has_order = |about: &Notification| about.order_ids.iter().any(|order| orders.contains(order));
+        let erase_orders = |about: &mut Notification| {
+            for order in about.order_ids.iter_mut().filter(|order| orders.contains(order.as_str())) {
+                *order = "erased".into();
+            }
+        };
+
+        let concerned = |row: &Row| {
+            let about: Notification = row.json("notification")?;
+            Ok(is_theirs(&about) || (row.count("messages")? > 1 && has_order(&about)))
+        };
+        let cases = self.find("cases", "TRUE", params![], concerned).await?;
+        for cases in cases.chunks(PER_COMMIT) {
+            let ids: Vec<_> = cases.iter().map(|id| params![id.as_str()]).collect();
+            let ties = self.read_rows("SELECT tie FROM ties WHERE case_id IN (VALUES {rows})", ids.clone()).await?;
+            let ties = ties.iter().map(|row| Ok(params![row.get::<String>("tie")?])).collect::<Result<Vec<_>>>()?;
+            let mut tx = self.begin(now).await?;
+            tx.run_rows("DELETE FROM cases WHERE messages = 1 AND id IN (VALUES {rows})", ids).await?;
+            let sql = "DELETE FROM ties WHERE tie IN (VALUES {rows})
+                AND NOT EXISTS (SELECT 1 FROM cases c WHERE c.id = ties.case_id)";
+            tx.run_rows(sql, ties).await?;
+            tx.commit().await?;
+        }
+        let erase_case = |about: &mut Notification| if is_theirs(about) { blank(about) } else { erase_orders(about) };
+        self.rewrite("cases", "notification", &cases, erase_case, now).await?;
+
+        // After the cases, which can then pass no order id on to a new escalation.
+        let inherits = |row: &Row| {
+            let action: Action = row.json("action")?;
+            Ok(action.notification().is_some_and(|about| has_order(about) && !is_theirs(about)))
+        };
+        let escalations = self.find("actions", "kind = 'escalate'", params![], inherits).await?;
+        let erase_escalation = |action: &mut Action| {
+            if let Action::Escalate { notification } = action {
+                erase_orders(notification);
+            }
+        };
+        self.rewrite("actions", "action", &escalations, erase_escalation, now).await
     }
 
     /// A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
@@ -264,9 +319,6 @@ impl Transaction<'_> {
     async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
         let row = self.one("SELECT seq, verdict FROM messages WHERE id = $1", params![id]).await?;
         let old: Option<Verdict> = row.maybe_json("verdict")?;
-        for order in old.iter().flat_map(|old| &old.order_ids) {
-            self.erase_merged_order(order).await?;
-        }
         let reasons = vec![Reason::new(Signal::Nothing, ERASED)];
         let verdict = old.map(|old| Verdict { order_ids: Vec::new(), meeting: None, reasons, ..old });
         let sql =
@@ -280,35 +332,7 @@ impl Transaction<'_> {
                 self.skip(action.parse("id")?, action.parse("kind")?, Some(id.clone()), Skip::Cancelled).await?;
             }
         }
-        for table in ["approvals", "corrections", "meetings"] {
-            self.run(&format!("DELETE FROM {table} WHERE message = $1"), params![id]).await?;
-        }
-        let sql = "SELECT id, notification, messages FROM cases WHERE notification LIKE $1";
-        for row in self.lock(sql, params![format!(r#"%"message":"{id}"%"#)]).await? {
-            let case: String = row.get("id")?;
-            if row.count("messages")? == 1 {
-                self.run("DELETE FROM cases WHERE id = $1", params![case.as_str()]).await?;
-                self.run("DELETE FROM ties WHERE case_id = $1", params![case]).await?;
-                continue;
-            }
-            // Somebody else may have written in it, and still be waiting.
-            let mut notification: Notification = row.json("notification")?;
-            blank(&mut notification);
-            self.run("UPDATE cases SET notification = $2 WHERE id = $1", params![case, json(&notification)?]).await?;
-        }
         self.facts.push(Fact::Erased { message: id.clone() });
-        Ok(())
-    }
-
-    /// A case carries its first order ids into the notifications about its later messages, which may be another's.
-    async fn erase_merged_order(&mut self, order: &str) -> Result<()> {
-        for (table, column, which) in
-            [("cases", "notification", "messages > 1"), ("actions", "action", "kind = 'escalate'")]
-        {
-            let erased = format!(r#"replace({column}, $1, '"erased"')"#);
-            let sql = format!("UPDATE {table} SET {column} = {erased} WHERE {which} AND {erased} <> {column}");
-            self.run(&sql, params![json(&order)?]).await?;
-        }
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use sqlx::{Connection, Row, SqliteConnection};
 
 use crate::support::calendar::{Event, ORGANIZER, calendar, next};
 use crate::support::llm::{Answer, Model};
-use crate::support::mail::Mail;
+use crate::support::mail::{Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
@@ -66,6 +66,26 @@ fn after_erase_nothing_of_the_person_is_in_the_data_folder_and_the_ledger_verifi
     postroom.once();
     assert_eq!((postroom.log().len(), channel.requests().len()), (4, 2), "its identity is still known");
     postroom.verify(&postroom.json(&["bundle", "export"]).ends(0, "completed"));
+}
+
+#[test]
+fn erase_reaches_more_cases_than_one_commit_takes() {
+    let complaint = |n| {
+        let text =
+            format!("My order #ZQ-55501{n} of a teapot arrived broken. This is unacceptable, and I want a refund.");
+        Mail::new(ORGANIZER, &format!("Broken teapot {n}"), &text)
+    };
+    let (maildir, theirs) = (Maildir::create(), Vec::from_iter((10..80).map(complaint)));
+    maildir.deliver(theirs.iter().chain([&Mail::complaint("Somebody else's")]));
+    let postroom = Postroom::watching(maildir.source());
+    let cases = || postroom.json(&["case", "list"]).exits(0).lines();
+    postroom.once();
+    assert_eq!(cases().len(), 71);
+
+    postroom.run(&["erase", ORGANIZER]).exits(0).says("Erased 70 messages");
+    let [case] = &cases()[..] else { panic!("not one case is left") };
+    assert_eq!(case["order_ids"], json!([ORDER_ID]));
+    assert!(!on_disk(&postroom, b"ZQ-55501"));
 }
 
 #[test]
