@@ -317,6 +317,12 @@ impl Transaction<'_> {
     }
 
     async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
+        // The actions first, in the order in which a dispatcher locks them and their message.
+        for action in self.run("DELETE FROM actions WHERE message = $1 RETURNING id, kind, state", params![id]).await? {
+            if matches!(action.parse("state")?, ActionState::Ready | ActionState::AwaitingApproval) {
+                self.skip(action.parse("id")?, action.parse("kind")?, Some(id.clone()), Skip::Cancelled).await?;
+            }
+        }
         let row = self.one("SELECT seq, verdict FROM messages WHERE id = $1", params![id]).await?;
         let old: Option<Verdict> = row.maybe_json("verdict")?;
         let reasons = vec![Reason::new(Signal::Nothing, ERASED)];
@@ -326,12 +332,6 @@ impl Transaction<'_> {
             details = NULL, place = NULL, error = NULL, advice = NULL, verdict = $2 WHERE id = $1";
         self.run(sql, params![id, verdict.as_ref().map(json).transpose()?]).await?;
         self.run("DELETE FROM bodies WHERE seq = $1", params![row.count("seq")?]).await?;
-
-        for action in self.run("DELETE FROM actions WHERE message = $1 RETURNING id, kind, state", params![id]).await? {
-            if matches!(action.parse("state")?, ActionState::Ready | ActionState::AwaitingApproval) {
-                self.skip(action.parse("id")?, action.parse("kind")?, Some(id.clone()), Skip::Cancelled).await?;
-            }
-        }
         self.facts.push(Fact::Erased { message: id.clone() });
         Ok(())
     }

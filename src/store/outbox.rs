@@ -246,7 +246,7 @@ impl Store {
                 let skip = if let Some(Effect::Skipped(skip)) = effect { Some(*skip) } else { None };
                 let read_back = match effect {
                     Some(Effect::Moved(place)) => {
-                        places.push(params![message.as_ref(), json(place)?]);
+                        places.push((id.clone(), params![message.as_ref(), json(place)?]));
                         Some(self.keys.hash("place", json(place)?))
                     }
                     Some(Effect::Drafted(content)) => Some(content.clone()),
@@ -278,14 +278,21 @@ impl Store {
 
         let sql = "UPDATE actions SET lease = NULL, state = v.column3, failures = v.column4, due_at = v.column5,
                 not_before = v.column6, read_back = v.column7, note = v.column8, updated_at = v.column9
-            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING seq";
-        let settled = tx.run_rows(sql, rows).await?.len();
+            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING id";
+        let settled = tx.run_rows(sql, rows).await?;
         let sql = "UPDATE actions SET lease = NULL, due_at = 0, attempts = attempts - 1
-            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING seq";
-        let released = tx.run_rows(sql, untried.into_iter().map(|id| params![id, token]).collect()).await?.len();
-        if settled + released != lease.items.len() {
+            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING id";
+        let released = tx.run_rows(sql, untried.into_iter().map(|id| params![id, token]).collect()).await?;
+        let held: HashSet<ActionId> =
+            settled.iter().chain(&released).map(|row| row.parse("id")).collect::<Result<_>>()?;
+        // An action that is gone was erased. Its batch-mates must not be done again for that, and nothing follows it.
+        let lost: Vec<_> =
+            lease.items.iter().filter(|one| !held.contains(&one.id)).map(|one| params![&one.id]).collect();
+        if !tx.run_rows("SELECT seq FROM actions WHERE id IN (VALUES {rows})", lost).await?.is_empty() {
             bail!(LeaseLost);
         }
+        followed.retain(|(claimed, _)| held.contains(&claimed.id));
+        let places: Vec<_> = places.into_iter().filter(|(id, _)| held.contains(id)).map(|(_, row)| row).collect();
         let sql = "UPDATE messages SET place = v.column2 FROM (VALUES {rows}) AS v WHERE messages.id = v.column1";
         tx.run_rows(sql, places).await?;
         let sql = "UPDATE actions SET state = 'undone', updated_at = v.column2 FROM (VALUES {rows}) AS v WHERE actions.id = v.column1";

@@ -1,14 +1,22 @@
 //! Erasure and retention.
 
 use super::{Fixture, at};
-use crate::action::{Action, Destination, Intent, Notification, NotificationKind};
+use crate::action::{
+    Action, ActionState, Destination, Effect, Intent, MaildirPlace, Notification, NotificationKind, Place,
+};
 use crate::case::Actor;
 use crate::grant::Wake;
 use crate::id::{MessageId, NotificationId, RunId};
 use crate::run::{Brief, NewRun};
+use crate::store::sql::params;
+use crate::store::{Dispatched, Scope};
 use crate::timer::{Schedule, Timer};
 
-on_both_databases!(erase_knows_an_address_from_a_longer_one, a_sub_agent_is_pruned_only_with_its_parent);
+on_both_databases!(
+    erase_knows_an_address_from_a_longer_one,
+    a_sub_agent_is_pruned_only_with_its_parent,
+    an_action_that_is_erased_in_hand_costs_its_batch_nothing
+);
 
 fn notice(text: &str, message: Option<&MessageId>) -> Intent {
     let id = NotificationId::derive(&[text]);
@@ -66,4 +74,21 @@ async fn a_sub_agent_is_pruned_only_with_its_parent(fixture: &Fixture) {
         assert_eq!((run.error, run.task == "Task"), (None, keeps_task));
         assert!(store.steps(id).await.unwrap().is_empty());
     }
+}
+
+async fn an_action_that_is_erased_in_hand_costs_its_batch_nothing(fixture: &Fixture) {
+    let store = &fixture.store;
+    fixture.take_in("desk", &["theirs", "other"]).await;
+    let [theirs, other] = ["theirs", "other"].map(|name| notice(name, Some(&MessageId::derive(&["desk", name]))));
+    store.plan(vec![theirs.clone(), other.clone()], at(0)).await.unwrap();
+    let lease = store.claim_actions(&Destination::Log, &Scope::All, 10, at(0)).await.unwrap().unwrap();
+    store.erase("kim@example.net", theirs.message.as_slice(), at(1)).await.unwrap();
+
+    let moved = Effect::Moved(Place::Maildir(MaildirPlace { name: "file".into() }));
+    let outcomes = lease.items.iter().map(|claimed| (claimed.clone(), Ok(moved.clone()))).collect();
+    store.finish_actions(lease, vec![Dispatched { outcomes, receipts: Vec::new() }], at(2)).await.unwrap();
+    let left = store.actions(&[theirs.id, other.id]).await.unwrap();
+    assert_eq!(left.iter().map(|action| action.state).collect::<Vec<_>>(), [ActionState::Done]);
+    let placed = store.read("SELECT seq FROM messages WHERE place IS NOT NULL", params![]).await.unwrap();
+    assert_eq!(placed.len(), 1, "the erased message gets no place again");
 }
