@@ -11,7 +11,7 @@ use tokio::task::block_in_place;
 
 use crate::config::value::Period;
 use crate::evidence::entry::Fact;
-use crate::evidence::manifest::Manifest;
+use crate::evidence::manifest::{BundleKind, Manifest};
 use crate::evidence::{folder, review};
 use crate::installation::Postroom;
 
@@ -51,7 +51,10 @@ fn remove_bundles(parent: &Path, before: DateTime<Utc>, except: Option<String>) 
     let mut removed = 0;
     for dir in review::folders(parent)? {
         let manifest = folder::read(&dir, folder::MANIFEST).and_then(|bytes| folder::parse(folder::MANIFEST, &bytes));
-        if manifest.is_ok_and(|Manifest { id, created_at, .. }| created_at < before && Some(id) != except) {
+        let Ok(Manifest { id, kind, created_at, .. }) = manifest else { continue };
+        // These have a chain of their own, which the ledger cannot give again.
+        let only_copy = matches!(kind, BundleKind::Preflight | BundleKind::Acceptance);
+        if created_at < before && !only_copy && Some(id) != except {
             fs::remove_dir_all(&dir).with_context(|| format!("cannot remove {}", dir.display()))?;
             removed += 1;
         }

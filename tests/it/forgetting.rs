@@ -135,3 +135,18 @@ fn retention_removes_only_what_is_old_and_sealed() {
     postroom.once();
     assert_eq!((postroom.log().len(), maildir.subjects(".Archive").len()), (2, 0));
 }
+
+#[test]
+fn retention_keeps_the_bundles_that_no_export_can_make_again() {
+    let maildir = Maildir::create();
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.once();
+    let preflight = postroom.json(&["--preflight-only"]).ends(0, "preflight_passed");
+    let export = postroom.json(&["bundle", "export"]).ends(0, "completed");
+    postroom.set("retention", json!({ "bundles": "1s" }));
+    wait_until("the export is gone", || {
+        postroom.once();
+        !export.0.exists()
+    });
+    postroom.verify(&preflight);
+}
