@@ -36,6 +36,7 @@ pub async fn prune(Postroom { config, store, .. }: &Postroom) -> Result<()> {
     if let Some(before) = before(config.retention.bodies) {
         store.prune_bodies(before, now).await?;
         store.prune_runs(before, now).await?;
+        store.prune_excerpts(before, now).await?;
     }
     if let Some(before) = before(config.retention.bundles) {
         // The next seal names the last one.

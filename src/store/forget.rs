@@ -76,6 +76,20 @@ impl Store {
         Ok(())
     }
 
+    /// Removes the text of the notifications, chat replies and cases that were settled before `before`, since it
+    /// quotes the bodies. What may yet be sent or raised keeps it.
+    pub async fn prune_excerpts(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        let old = |column: &str| format!(r#"updated_at < $3 AND {column} NOT LIKE '%:"{PRUNED}"%'"#);
+        let finished = "kind IN ('escalate', 'alert', 'notify', 'reply') AND state IN ('done', 'skipped', 'shadow')";
+        let which = format!("{finished} AND {}", old("action"));
+        let actions = self.find("actions", &which, params![before], |_| Ok(true)).await?;
+        self.rewrite("actions", "action", &actions, prune_words, now).await?;
+
+        let which = format!("state <> 'open' AND {}", old("notification"));
+        let cases = self.find("cases", &which, params![before], |_| Ok(true)).await?;
+        self.rewrite("cases", "notification", &cases, prune_summary, now).await
+    }
+
     /// A mail address, or a chat's id for a person as `log` shows it.
     pub async fn messages_from(&self, person: &str) -> Result<Vec<MessageId>> {
         let person = person.to_lowercase();
@@ -335,6 +349,20 @@ impl Transaction<'_> {
         self.facts.push(Fact::Erased { message: id.clone() });
         Ok(())
     }
+}
+
+fn prune_words(action: &mut Action) {
+    match action {
+        Action::Escalate { notification } | Action::Alert { notification } | Action::Notify { notification } => {
+            prune_summary(notification);
+        }
+        Action::Reply { text, .. } => *text = PRUNED.into(),
+        _ => {}
+    }
+}
+
+fn prune_summary(notification: &mut Notification) {
+    notification.summary = PRUNED.into();
 }
 
 fn erase_words(action: &mut Action) {

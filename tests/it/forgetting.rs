@@ -14,15 +14,25 @@ use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
 use crate::support::{files_in, wait_until};
 
-/// Each stored body as it lies in the database, and as it reads.
-fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
+/// The rows of a query for one column of text.
+fn query(postroom: &Postroom, sql: &'static str) -> Vec<String> {
     let rows = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let mut database =
             SqliteConnection::connect(postroom.path("data/postroom.db").to_str().unwrap()).await.unwrap();
-        sqlx::query("SELECT lz4 FROM bodies ORDER BY seq").fetch_all(&mut database).await.unwrap()
+        sqlx::query(sql).fetch_all(&mut database).await.unwrap()
     });
-    let text = |lz4: &[u8]| String::from_utf8(lz4_flex::decompress_size_prepended(lz4).unwrap()).unwrap();
-    rows.iter().map(|row| (row.get(0), text(row.get(0)))).collect()
+    rows.iter().map(|row| row.get(0)).collect()
+}
+
+/// Each stored body as it lies in the database, and as it reads.
+fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
+    let sql = "SELECT hex(lz4) FROM bodies ORDER BY seq";
+    let body = |digits: String| {
+        let lz4 = hex::decode(digits).unwrap();
+        let text = String::from_utf8(lz4_flex::decompress_size_prepended(&lz4).unwrap()).unwrap();
+        (lz4, text)
+    };
+    query(postroom, sql).into_iter().map(body).collect()
 }
 
 fn on_disk(postroom: &Postroom, bytes: &[u8]) -> bool {
@@ -149,4 +159,24 @@ fn retention_keeps_the_bundles_that_no_export_can_make_again() {
         !export.0.exists()
     });
     postroom.verify(&preflight);
+}
+
+#[test]
+fn retention_removes_an_excerpt_once_nothing_is_to_be_sent_with_it() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::complaint("Broken")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    let excerpts = |postroom: &Postroom| {
+        postroom.once();
+        let texts = query(postroom, "SELECT action FROM actions UNION ALL SELECT notification FROM cases");
+        texts.iter().filter(|text| text.contains("my two emails")).count()
+    };
+    postroom.set("retention", json!({ "bodies": "30 days" }));
+    assert_eq!(excerpts(&postroom), 2);
+    postroom.set("retention", json!({ "bodies": "1s" }));
+    wait_until("only the open case has it", || excerpts(&postroom) == 1);
+
+    let case = postroom.json(&["case", "list"]).exits(0).object();
+    postroom.run(&["case", "resolve", case["id"].as_str().unwrap()]).exits(0);
+    wait_until("no excerpt is left", || excerpts(&postroom) == 0);
 }
