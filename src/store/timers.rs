@@ -153,7 +153,8 @@ impl Store {
                 .with("timer_name", name.clone())
                 .with("due_at", due.to_rfc3339())
                 .with("firing", fired);
-            let arrival = event.arrival(&account, &format!("{id} {fired}"))?;
+            // A restore sets the count back, and a receiver would drop a new firing that had an old one's id.
+            let arrival = event.arrival(&account, &format!("{id} {fired} {}", due.timestamp_millis()))?;
             batches.push(Batch::of(&account.id, name.as_deref().unwrap_or(UNNAMED), vec![arrival]));
         }
         let fired = batches.len();

@@ -1,5 +1,6 @@
 //! `backup`, `restore` and `migrate`.
 
+use std::collections::HashSet;
 use std::fs;
 
 use chrono::Weekday;
@@ -85,6 +86,25 @@ fn a_timer_and_a_task_that_were_waiting_at_the_backup_are_not_done_again() {
     postroom.run(&["send", "Tidy up again"]).exits(0);
     postroom.verify(&postroom.once());
     assert!(done().0 > before.0, "what comes after the restore is not doubted");
+}
+
+#[test]
+fn a_timer_that_fires_after_a_restore_reuses_no_id() {
+    let (channel, mut postroom) = (Receiver::start(), Postroom::unconfigured());
+    postroom.add("notify", channel.channel()).once();
+    postroom.run(&["timer", "add", "--every", "1s", "--notify", "oncall", "Tick"]).exits(0);
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    let fire_until = |count: usize| {
+        wait_until("the timer has fired", || {
+            postroom.once();
+            channel.requests().len() >= count
+        });
+    };
+    fire_until(2);
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    fire_until(3);
+    let ids: HashSet<_> = channel.requests().iter().map(|request| request.json()["id"].to_string()).collect();
+    assert_eq!(ids.len(), channel.requests().len());
 }
 
 #[test]
