@@ -50,7 +50,7 @@ pub async fn plan(postroom: &Postroom, planned: Option<NaiveDate>) -> Result<Opt
     // As an alert, since it is for the operator and so goes out in shadow mode too.
     let alert =
         |to| Intent::new(cause.as_str(), None, to, "digest", Action::Alert { notification: notification.clone() });
-    store.plan(channels.into_iter().map(alert).collect(), now).await?;
+    store.plan_due(channels.into_iter().map(alert).collect(), until, now).await?;
     Ok(Some(day))
 }
 

@@ -181,6 +181,7 @@ impl Transaction<'_> {
             let sql =
                 "UPDATE actions SET state = 'ready', updated_at = $2 WHERE id = $1 AND state = 'awaiting_approval'";
             self.run(sql, params![&action, self.now]).await?;
+            self.doubt_approved(&action, view.message.as_ref()).await?;
             return Ok(Some((true, view)));
         }
         let skip = match (state, actor) {

@@ -133,7 +133,11 @@ impl Transaction<'_> {
                 Effect::Drafted(content),
                 Destination::Mailbox(account),
                 Some(message),
-            ) => self.offer(Drafted { action: claimed.id, message, account, content, reply }, offer).await,
+            ) => {
+                let (doubted, before) = (self.is_doubted(&message).await?, self.facts.len());
+                self.offer(Drafted { action: claimed.id, message, account, content, reply }, offer).await?;
+                if doubted { self.doubt_planned(before).await } else { Ok(()) }
+            }
             (Action::Send { .. }, Effect::Sent { draft_remains: true }, ..) => {
                 self.withdraw_draft_of(&claimed.id).await
             }

@@ -8,9 +8,10 @@ use chrono::{DateTime, Utc};
 
 use super::sql::{Value, params};
 use super::{Queued, Store, Transaction};
-use crate::action::Mode;
+use crate::action::{ActionState, Intent, Mode};
 use crate::case::Actor;
 use crate::evidence::entry::Fact;
+use crate::id::{ActionId, MessageId};
 
 const NOTE: &str = "it may have gone out after the backup was made; see whether it arrived, and retry if not";
 const RUN_NOTE: &str = "it may have run after the backup was made, so it was not run again; ask again if it did not";
@@ -36,6 +37,20 @@ impl Store {
             WHERE health.doubted_through < excluded.doubted_through";
         tx.run(sql, params![]).await?;
         tx.doubt("TRUE", params![]).await?;
+        let sql = "INSERT INTO settings VALUES ('restored', $1) ON CONFLICT (name) DO UPDATE SET value = $1";
+        tx.run(sql, params![now.to_rfc3339()]).await?;
+        tx.commit().await
+    }
+
+    /// As `plan`, for intents that the clock calls for. They are doubted if they were `due` before a restore.
+    pub async fn plan_due(&self, intents: Vec<Intent>, due: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.plan(intents, ActionState::Ready).await?;
+        if let Some(restored) = tx.run("SELECT value FROM settings WHERE name = 'restored'", params![]).await?.pop()
+            && due <= restored.parse::<DateTime<Utc>>("value")?
+        {
+            tx.doubt_planned(0).await?;
+        }
         tx.commit().await
     }
 }
@@ -54,6 +69,37 @@ impl Transaction<'_> {
                 self.deliver(&run, mode).await?;
             }
             self.doubt("message = $1", params![&message.id]).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the installation that was lost may have handled this message.
+    pub(super) async fn is_doubted(&mut self, message: &MessageId) -> Result<bool> {
+        let sql = "SELECT m.seq FROM messages m JOIN health h ON h.source = m.source
+            WHERE m.id = $1 AND m.seq <= h.doubted_through";
+        Ok(!self.run(sql, params![message]).await?.is_empty())
+    }
+
+    /// Doubts what this transaction has planned since it had that many facts, and nothing that was stored already.
+    pub(super) async fn doubt_planned(&mut self, since: usize) -> Result<()> {
+        let mut planned = Vec::new();
+        for fact in self.facts.iter().skip(since) {
+            if let Fact::Planned { action, .. } = fact {
+                planned.push(params![action]);
+            }
+        }
+        for action in planned {
+            self.doubt("id = $1", action).await?;
+        }
+        Ok(())
+    }
+
+    /// A chat reply may have been approved once before, and Postroom cannot look whether it was posted.
+    pub(super) async fn doubt_approved(&mut self, action: &ActionId, message: Option<&MessageId>) -> Result<()> {
+        if let Some(message) = message
+            && self.is_doubted(message).await?
+        {
+            self.doubt("id = $1 AND kind = 'reply'", params![action]).await?;
         }
         Ok(())
     }

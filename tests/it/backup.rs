@@ -4,15 +4,19 @@ use std::collections::HashSet;
 use std::fs;
 
 use chrono::Weekday;
+use serde_json::json;
 
-use crate::support::calendar::{Event, calendar, next};
+use crate::support::calendar::{Event, ORGANIZER, calendar, next};
 use crate::support::dovecot::Dovecot;
+use crate::support::exim::Exim;
 use crate::support::llm::{Answer, Model};
 use crate::support::mail::{Mail, Morning};
 use crate::support::maildir::Maildir;
 use crate::support::postgres;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
+use crate::support::slack::Slack;
+use crate::support::telegram::{CUSTOMER, GROUP, Telegram};
 use crate::support::wait_until;
 
 fn restores_elsewhere(on_postgres: [bool; 2]) {
@@ -105,6 +109,61 @@ fn a_timer_that_fires_after_a_restore_reuses_no_id() {
     fire_until(3);
     let ids: HashSet<_> = channel.requests().iter().map(|request| request.json()["id"].to_string()).collect();
     assert_eq!(ids.len(), channel.requests().len());
+}
+
+#[test]
+fn a_digest_that_was_due_before_the_restore_is_not_sent_again() {
+    let (channel, mut postroom) = (Receiver::start(), Postroom::unconfigured());
+    postroom.add("notify", channel.channel()).once();
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    postroom.set("digest", json!({ "at": "00:00" })).once();
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    postroom.verify(&postroom.once());
+    // Past midnight there is a second, with an id of its own.
+    let digests = channel.notifications("digest");
+    assert_eq!(digests.iter().filter(|digest| digest["id"] == digests[0]["id"]).count(), 1, "{digests:?}");
+}
+
+#[test]
+fn a_draft_that_is_found_after_a_restore_is_not_offered_again() {
+    let (dovecot, slack) = (Dovecot::start(), Slack::start());
+    let (exim, mailbox) = (Exim::start(&dovecot, ORGANIZER), dovecot.mailbox());
+    let mut postroom = Postroom::watching(dovecot.source().with("smtp", exim.smtp()));
+    postroom.calendar(&calendar(&[])).add("source", slack.source()).add("notify", slack.channel()).once();
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    let invite = |title: &str, day: Weekday| {
+        mailbox.deliver([&Mail::invitation(&Event::at(title, next(day, 10)))]);
+        postroom.once();
+    };
+    invite("Review", Weekday::Tue);
+    assert_eq!(slack.posted().len(), 1);
+
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    postroom.verify(&postroom.once());
+    let actions = postroom.logged("Invitation: Review").actions();
+    assert_eq!(actions, ["draft done", "send awaiting_approval", "notify unknown"]);
+    assert_eq!(slack.posted().len(), 1);
+    invite("Planning", Weekday::Wed);
+    assert_eq!(slack.posted().len(), 2, "what comes after the restore is not doubted");
+}
+
+#[test]
+fn a_chat_reply_that_is_approved_again_after_a_restore_waits_for_a_retry() {
+    let telegram = Telegram::start();
+    let mut postroom = Postroom::watching(telegram.source());
+    let day = next(Weekday::Thu, 10).format("%-d %B");
+    telegram.write(CUSTOMER, GROUP, &format!("Can we meet on {day} at 10:00? Are you free?"));
+    postroom.calendar(&calendar(&[])).once();
+    let pending = postroom.json(&["pending"]).exits(0).object();
+    let [approval, reply] = ["id", "action"].map(|key| pending[key].as_str().unwrap());
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    postroom.run(&["approve", approval]).exits(0);
+
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    postroom.run(&["approve", approval]).exits(1).says("unknown");
+    assert_eq!(telegram.sent(GROUP).len(), 1);
+    postroom.run(&["retry", reply]).exits(0);
+    assert_eq!(telegram.sent(GROUP).len(), 2);
 }
 
 #[test]
