@@ -15,7 +15,7 @@ use tokio::task::block_in_place;
 use crate::config::ConfigError;
 use crate::config::http::TOKEN_FILE;
 use crate::evidence::keys::{self, Keys};
-use crate::evidence::review;
+use crate::evidence::{bundle, review};
 use crate::store::{Database, Lock, SQLITE_FILE, Store};
 
 const BUNDLES: &str = "bundles";
@@ -43,7 +43,10 @@ pub async fn write(store: &Store, database: &Database, file: &Path) -> Result<()
     let known = copy.sealed_bundles().await?;
     copy.close().await;
 
-    let bundles = review::folders(&database.data_dir.join(BUNDLES))?;
+    let parent = database.data_dir.join(BUNDLES);
+    // One whose seal is in the copy may still be hidden, and would leave a gap in the restored chain.
+    bundle::publish_sealed(&parent, &known)?;
+    let bundles = review::folders(&parent)?;
     // One that was sealed after the copy would fork the restored chain.
     let later: Vec<_> = store.sealed_bundles().await?.into_iter().filter(|id| !known.contains(id)).collect();
     let mut files = vec![(folder.path(), PathBuf::from(SQLITE_FILE))];

@@ -186,6 +186,17 @@ pub fn recover(parent: &Path, sealed: &[String]) -> Result<()> {
     Ok(())
 }
 
+/// The half of `recover` that is safe while another process seals: it publishes, and removes nothing.
+pub fn publish_sealed(parent: &Path, sealed: &[String]) -> Result<()> {
+    for id in sealed {
+        let staging = parent.join(format!("{SEALING}{id}"));
+        if staging.exists() {
+            publish(&staging, parent, id)?;
+        }
+    }
+    Ok(())
+}
+
 /// Writes and publishes a bundle with a chain of its own.
 pub fn write(
     parent: &Path,
@@ -206,7 +217,12 @@ pub fn write(
 
 fn publish(staging: &Path, parent: &Path, id: &str) -> Result<PathBuf> {
     let dir = parent.join(id);
-    fs::rename(staging, &dir).and_then(|()| sync(parent)).with_context(|| cannot_write(parent))?;
+    let renamed = match fs::rename(staging, &dir) {
+        // A backup and the sealer may both publish it.
+        Err(error) if error.kind() == ErrorKind::NotFound && dir.is_dir() => Ok(()),
+        renamed => renamed,
+    };
+    renamed.and_then(|()| sync(parent)).with_context(|| cannot_write(parent))?;
     Ok(dir)
 }
 

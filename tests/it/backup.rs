@@ -167,6 +167,19 @@ fn a_chat_reply_that_is_approved_again_after_a_restore_waits_for_a_retry() {
 }
 
 #[test]
+fn a_backup_holds_the_bundle_that_a_kill_left_hidden() {
+    let maildir = Maildir::create();
+    let postroom = Postroom::watching(maildir.source());
+    let sealed = postroom.once();
+    let hidden = format!(".sealing-{}", sealed.manifest()["id"].as_str().unwrap());
+    fs::rename(&sealed.0, sealed.0.with_file_name(hidden)).unwrap();
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    postroom.verify(&sealed);
+    assert_eq!(postroom.once().manifest()["previous"], sealed.digest());
+}
+
+#[test]
 fn a_damaged_backup_is_refused_before_anything_is_replaced() {
     let maildir = Maildir::create();
     let postroom = Postroom::watching(maildir.source());
