@@ -3,7 +3,7 @@
 use std::fs;
 
 use chrono::{TimeDelta, Utc, Weekday};
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlx::{Connection, Row, SqliteConnection};
 
 use crate::support::calendar::{Event, ORGANIZER, calendar, next};
@@ -12,10 +12,19 @@ use crate::support::mail::{Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
-use crate::support::{files_in, wait_until};
+use crate::support::{files_in, postgres, read_text, wait_until};
 
-/// The rows of a query for one column of text.
+/// `tests/run --full` runs these tests on PostgreSQL too.
+fn postgres_url(postroom: &Postroom) -> Option<String> {
+    let config: Value = toml::from_str(&read_text(&postroom.path("postroom.toml"))).unwrap();
+    config["database"].as_str().map(str::to_owned)
+}
+
+/// The rows of a query for one column of text, without line breaks.
 fn query(postroom: &Postroom, sql: &'static str) -> Vec<String> {
+    if let Some(url) = postgres_url(postroom) {
+        return postgres::query(&url, sql).lines().map(str::to_owned).collect();
+    }
     let rows = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let mut database =
             SqliteConnection::connect(postroom.path("data/postroom.db").to_str().unwrap()).await.unwrap();
@@ -26,7 +35,11 @@ fn query(postroom: &Postroom, sql: &'static str) -> Vec<String> {
 
 /// Each stored body as it lies in the database, and as it reads.
 fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
-    let sql = "SELECT hex(lz4) FROM bodies ORDER BY seq";
+    let sql = if postgres_url(postroom).is_some() {
+        "SELECT encode(lz4, 'hex') FROM bodies ORDER BY seq"
+    } else {
+        "SELECT hex(lz4) FROM bodies ORDER BY seq"
+    };
     let body = |digits: String| {
         let lz4 = hex::decode(digits).unwrap();
         let text = String::from_utf8(lz4_flex::decompress_size_prepended(&lz4).unwrap()).unwrap();
@@ -35,8 +48,16 @@ fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
     query(postroom, sql).into_iter().map(body).collect()
 }
 
+/// Whether these bytes are in a file of the data folder, or in a row on PostgreSQL.
 fn on_disk(postroom: &Postroom, bytes: &[u8]) -> bool {
-    files_in(&postroom.path("data")).iter().any(|file| memchr::memmem::find(&fs::read(file).unwrap(), bytes).is_some())
+    let has = |stored: &[u8]| memchr::memmem::find(stored, bytes).is_some();
+    let in_a_row = postgres_url(postroom).is_some_and(|url| {
+        let tables = postgres::query(&url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'");
+        let selects: Vec<_> = tables.lines().map(|table| format!("SELECT whole::text FROM {table} whole")).collect();
+        let rows = postgres::query(&url, &selects.join(" UNION ALL "));
+        has(rows.as_bytes()) || rows.contains(&hex::encode(bytes))
+    });
+    in_a_row || files_in(&postroom.path("data")).iter().any(|file| has(&fs::read(file).unwrap()))
 }
 
 #[test]
