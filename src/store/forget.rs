@@ -6,8 +6,10 @@ use std::collections::HashSet;
 use aho_corasick::AhoCorasick;
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use super::sql::{self, Row, json, params};
+use super::sql::{self, Row, Value, json, params};
 use super::{Store, Transaction};
 use crate::action::{Action, ActionState, Notification, Skip};
 use crate::case::Actor;
@@ -16,7 +18,23 @@ use crate::id::{MessageId, RunId};
 use crate::verdict::{Reason, Signal, Verdict};
 
 const AT_ONCE: usize = 500;
+/// Deliveries wait for the writer, so a transaction changes only this many things.
+const PER_COMMIT: usize = 64;
 const ERASED: &str = "Erased at the operator's request.";
+const PRUNED: &str = "Removed by retention.";
+
+/// What shows that a text concerns a person: their address, or the id of one of their messages.
+struct Traces<'a> {
+    person: &'a str,
+    messages: AhoCorasick,
+}
+
+impl Traces<'_> {
+    fn are_in(&self, text: &str) -> bool {
+        let text = text.to_lowercase();
+        self.messages.is_match(&text) || names(text.as_bytes(), self.person)
+    }
+}
 
 impl Store {
     /// Removes the bodies of the messages that came before `before`, are done, and whose entries are all sealed.
@@ -40,18 +58,36 @@ impl Store {
         }
     }
 
-    /// Removes the steps of the runs that ended before `before`, since they quote the bodies. Task and answer stay.
-    pub async fn prune_steps(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
-        let sql = "DELETE FROM steps WHERE seq IN (SELECT s.seq FROM steps s JOIN runs r ON r.id = s.run
-            WHERE r.ending IS NOT NULL AND r.updated_at < $1 LIMIT $2) RETURNING seq";
-        loop {
+    /// Removes what the runs that ended before `before` have read and said. Without the steps, `erase` could not tell
+    /// whom an answer is about.
+    pub async fn prune_runs(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        // The runs of one root go together, since each may need another's answer.
+        let sql = "SELECT id FROM runs r WHERE updated_at < $1 AND EXISTS (SELECT 1 FROM steps s WHERE s.run = r.id)
+            AND NOT EXISTS (SELECT 1 FROM runs o WHERE o.root = r.root AND (o.ending IS NULL OR o.updated_at >= $1))";
+        let old = self.read(sql, params![before]).await?;
+        for rows in old.chunks(PER_COMMIT) {
             let mut tx = self.begin(now).await?;
-            let pruned = tx.run(sql, params![before, AT_ONCE]).await?.len();
-            tx.commit().await?;
-            if pruned < AT_ONCE {
-                return Ok(());
+            for row in rows {
+                let run: RunId = row.parse("id")?;
+                tx.forget_run(&run, PRUNED).await?;
             }
+            tx.commit().await?;
         }
+        Ok(())
+    }
+
+    /// Removes the text of the notifications, chat replies and cases that were settled before `before`, since it
+    /// quotes the bodies. What may yet be sent or raised keeps it.
+    pub async fn prune_excerpts(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
+        let old = |column: &str| format!(r#"updated_at < $3 AND {column} NOT LIKE '%:"{PRUNED}"%'"#);
+        let finished = "kind IN ('escalate', 'alert', 'notify', 'reply') AND state IN ('done', 'skipped', 'shadow')";
+        let which = format!("{finished} AND {}", old("action"));
+        let actions = self.find("actions", &which, params![before], |_| Ok(true)).await?;
+        self.rewrite("actions", "action", &actions, prune_words, now).await?;
+
+        let which = format!("state <> 'open' AND {}", old("notification"));
+        let cases = self.find("cases", &which, params![before], |_| Ok(true)).await?;
+        self.rewrite("cases", "notification", &cases, prune_summary, now).await
     }
 
     /// A mail address, or a chat's id for a person as `log` shows it.
@@ -74,17 +110,23 @@ impl Store {
     /// Removes all that is stored of these messages and of the person who sent them.
     pub async fn erase(&self, person: &str, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
         let person = person.to_lowercase();
-        let traces = AhoCorasick::new(messages.iter().map(MessageId::as_str).chain([person.as_str()]))?;
+        let traces = Traces { person: &person, messages: AhoCorasick::new(messages.iter().map(MessageId::as_str))? };
         self.erase_runs(&traces, now).await?;
         for timer in self.timers(0, usize::MAX).await?.into_iter().filter(|timer| !timer.configured) {
-            if timer.name.iter().chain([&timer.text]).any(|text| traces.is_match(&text.to_lowercase())) {
+            if timer.name.iter().chain([&timer.text]).any(|text| traces.are_in(text)) {
                 self.cancel_timer(timer.id.as_str(), now).await?;
             }
         }
-        for messages in messages.chunks(AT_ONCE) {
+        // Before the messages, whose verdicts hold the order ids: an erasure that is cut off can be run again.
+        self.erase_cases(messages, now).await?;
+        for messages in messages.chunks(PER_COMMIT) {
             let mut tx = self.begin(now).await?;
             for message in messages {
                 tx.erase_message(message).await?;
+            }
+            for table in ["approvals", "corrections", "meetings"] {
+                let sql = format!("DELETE FROM {table} WHERE message IN (VALUES {{rows}})");
+                tx.run_rows(&sql, messages.iter().map(|id| params![id]).collect()).await?;
             }
             tx.commit().await?;
         }
@@ -94,31 +136,22 @@ impl Store {
                 .await?;
         }
         tx.run("DELETE FROM corrections WHERE from_address = $1", params![person.as_str()]).await?;
-        // A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
-        let sql = "UPDATE approvals SET question = $2, answer = NULL
-            WHERE message IS NULL AND state <> 'pending' AND replace(lower(question), $1, '') <> lower(question)";
-        tx.run(sql, params![person.as_str(), ERASED]).await?;
-        tx.erase_notifications(&person).await?;
         tx.commit().await?;
+        self.erase_questions(&traces, now).await?;
+        self.erase_notifications(&traces, now).await?;
         self.overwrite_free_space().await
     }
 
     /// A run that has met the person or one of their messages loses all its words. So do the runs that it has
     /// started, and those of its conversation, since any of them may repeat what it read.
-    async fn erase_runs(&self, traces: &AhoCorasick, now: DateTime<Utc>) -> Result<()> {
+    async fn erase_runs(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
         let (mut after, mut touched) = (0, HashSet::new());
         while let page @ [.., last] = self.runs_after(after, AT_ONCE).await?.as_slice() {
             for run in page {
                 let steps = self.read("SELECT content FROM steps WHERE run = $1", params![&run.id]).await?;
                 let steps = steps.iter().map(|step| step.get::<String>("content")).collect::<Result<Vec<_>>>()?;
                 let cause = run.message.iter().map(MessageId::as_str);
-                if steps
-                    .iter()
-                    .chain([&run.task])
-                    .map(String::as_str)
-                    .chain(cause)
-                    .any(|text| traces.is_match(&text.to_lowercase()))
-                {
+                if steps.iter().chain([&run.task]).map(String::as_str).chain(cause).any(|text| traces.are_in(text)) {
                     touched.insert(run.root.clone());
                 }
             }
@@ -130,19 +163,143 @@ impl Store {
             for row in self.read(sql, params![root]).await? {
                 let run: RunId = row.parse("id")?;
                 self.cancel_run(&run, Actor::Operator, now).await?;
-                let mut tx = self.begin(now).await?;
-                tx.run("DELETE FROM steps WHERE run = $1", params![&run]).await?;
-                let sql = "UPDATE runs SET task = $2, answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
-                tx.run(sql, params![&run, ERASED]).await?;
-                let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
-                tx.run(sql, params![&run, ERASED]).await?;
                 // Its answer is filed under the operator's message, and need not name the person.
-                let sql = r#"SELECT id, action FROM actions WHERE message = (SELECT message FROM runs WHERE id = $1)
+                let sql = r#"SELECT id FROM actions WHERE message = (SELECT message FROM runs WHERE id = $1)
                     AND (kind = 'reply' OR action LIKE '%"kind":"answer"%')"#;
-                let answers = tx.run(sql, params![&run]).await?;
-                tx.erase_words(answers).await?;
+                let answers = self.read(sql, params![&run]).await?;
+                let answers: Vec<String> = answers.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
+                self.rewrite("actions", "action", &answers, erase_words, now).await?;
+                let mut tx = self.begin(now).await?;
+                tx.forget_run(&run, ERASED).await?;
+                tx.run("UPDATE runs SET task = $2 WHERE id = $1", params![&run, ERASED]).await?;
                 tx.commit().await?;
             }
+        }
+        Ok(())
+    }
+
+    /// A case of one message goes. Any other stays, since somebody else may have written in it, and still be waiting.
+    async fn erase_cases(&self, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
+        let (ids, mut orders) = (messages.iter().map(|id| params![id]).collect(), HashSet::<String>::new());
+        for row in self.read_rows("SELECT verdict FROM messages WHERE id IN (VALUES {rows})", ids).await? {
+            orders.extend(row.maybe_json::<Verdict>("verdict")?.into_iter().flat_map(|verdict| verdict.order_ids));
+        }
+        let messages: HashSet<&MessageId> = messages.iter().collect();
+        let is_theirs = |about: &Notification| about.message.as_ref().is_some_and(|id| messages.contains(&id));
+        // A case carries its first order ids into the notifications about its later messages, which may be another's.
+        let has_order = |about: &Notification| about.order_ids.iter().any(|order| orders.contains(order));
+        let erase_orders = |about: &mut Notification| {
+            for order in about.order_ids.iter_mut().filter(|order| orders.contains(order.as_str())) {
+                *order = "erased".into();
+            }
+        };
+
+        let concerned = |row: &Row| {
+            let about: Notification = row.json("notification")?;
+            Ok(is_theirs(&about) || (row.count("messages")? > 1 && has_order(&about)))
+        };
+        let cases = self.find("cases", "TRUE", params![], concerned).await?;
+        for cases in cases.chunks(PER_COMMIT) {
+            let ids: Vec<_> = cases.iter().map(|id| params![id.as_str()]).collect();
+            let ties = self.read_rows("SELECT tie FROM ties WHERE case_id IN (VALUES {rows})", ids.clone()).await?;
+            let ties = ties.iter().map(|row| Ok(params![row.get::<String>("tie")?])).collect::<Result<Vec<_>>>()?;
+            let mut tx = self.begin(now).await?;
+            tx.run_rows("DELETE FROM cases WHERE messages = 1 AND id IN (VALUES {rows})", ids).await?;
+            let sql = "DELETE FROM ties WHERE tie IN (VALUES {rows})
+                AND NOT EXISTS (SELECT 1 FROM cases c WHERE c.id = ties.case_id)";
+            tx.run_rows(sql, ties).await?;
+            tx.commit().await?;
+        }
+        let erase_case = |about: &mut Notification| if is_theirs(about) { blank(about) } else { erase_orders(about) };
+        self.rewrite("cases", "notification", &cases, erase_case, now).await?;
+
+        // After the cases, which can then pass no order id on to a new escalation.
+        let inherits = |row: &Row| {
+            let action: Action = row.json("action")?;
+            Ok(action.notification().is_some_and(|about| has_order(about) && !is_theirs(about)))
+        };
+        let escalations = self.find("actions", "kind = 'escalate'", params![], inherits).await?;
+        let erase_escalation = |action: &mut Action| {
+            if let Action::Escalate { notification } = action {
+                erase_orders(notification);
+            }
+        };
+        self.rewrite("actions", "action", &escalations, erase_escalation, now).await
+    }
+
+    /// A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
+    async fn erase_questions(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
+        let theirs = |row: &Row| Ok(traces.are_in(&row.get::<String>("question")?));
+        let found = self.find("approvals", "message IS NULL AND state <> 'pending'", params![], theirs).await?;
+        for ids in found.chunks(PER_COMMIT) {
+            let mut tx = self.begin(now).await?;
+            for id in ids {
+                let sql = "UPDATE approvals SET question = $2, answer = NULL WHERE id = $1";
+                tx.run(sql, params![id.as_str(), ERASED]).await?;
+            }
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
+    async fn erase_notifications(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
+        let suspect = |row: &Row| {
+            let (state, action): (ActionState, String) = (row.parse("state")?, row.get("action")?);
+            let finished = matches!(state, ActionState::Done | ActionState::Skipped | ActionState::Shadow);
+            Ok(finished || action.contains(r#""kind":"digest""#) || traces.are_in(&action))
+        };
+        let which = r#"message IS NULL OR action LIKE '%"kind":"answer"%'"#;
+        let found = self.find("actions", which, params![], suspect).await?;
+        self.rewrite("actions", "action", &found, erase_words, now).await
+    }
+
+    /// The ids of the rows that meet `which` and are `wanted`. It reads, so its scan holds up no writer.
+    ///
+    /// `params` count from `$3`.
+    async fn find(
+        &self,
+        table: &str,
+        which: &str,
+        params: Vec<Value>,
+        wanted: impl Fn(&Row) -> Result<bool>,
+    ) -> Result<Vec<String>> {
+        let sql = format!("SELECT * FROM {table} WHERE seq > $1 AND ({which}) ORDER BY seq LIMIT $2");
+        let (mut after, mut found) = (0_u64, Vec::<String>::new());
+        loop {
+            let page = self.read(&sql, [params![after, AT_ONCE], params.clone()].concat()).await?;
+            for row in &page {
+                if wanted(row)? {
+                    found.push(row.get("id")?);
+                }
+                after = row.count("seq")?;
+            }
+            if page.len() < AT_ONCE {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Changes the JSON in one column of these rows, as it stands by then.
+    async fn rewrite<T: Serialize + DeserializeOwned>(
+        &self,
+        table: &str,
+        column: &str,
+        ids: &[String],
+        change: impl Fn(&mut T),
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        let select = format!("SELECT {column} FROM {table} WHERE id = $1");
+        let update = format!("UPDATE {table} SET {column} = $2 WHERE id = $1");
+        for ids in ids.chunks(PER_COMMIT) {
+            let mut tx = self.begin(now).await?;
+            for id in ids {
+                let Some(row) = tx.lock(&select, params![id.as_str()]).await?.pop() else { continue };
+                let mut value: T = row.json(column)?;
+                change(&mut value);
+                tx.run(&update, params![id.as_str(), json(&value)?]).await?;
+            }
+            tx.commit().await?;
         }
         Ok(())
     }
@@ -161,12 +318,27 @@ impl Store {
 }
 
 impl Transaction<'_> {
+    /// Leaves only the task, unless another run wrote that. `note` stands in for a text that must be there.
+    async fn forget_run(&mut self, run: &RunId, note: &str) -> Result<()> {
+        self.reserve("steps", 0).await?;
+        self.run("DELETE FROM steps WHERE run = $1", params![run]).await?;
+        let sql = "UPDATE runs SET task = CASE WHEN parent IS NULL THEN task ELSE $2 END,
+            answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
+        self.run(sql, params![run, note]).await?;
+        let sql = "UPDATE approvals SET question = $2, answer = NULL
+            WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
+        self.run(sql, params![run, note]).await.map(drop)
+    }
+
     async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
+        // The actions first, in the order in which a dispatcher locks them and their message.
+        for action in self.run("DELETE FROM actions WHERE message = $1 RETURNING id, kind, state", params![id]).await? {
+            if matches!(action.parse("state")?, ActionState::Ready | ActionState::AwaitingApproval) {
+                self.skip(action.parse("id")?, action.parse("kind")?, Some(id.clone()), Skip::Cancelled).await?;
+            }
+        }
         let row = self.one("SELECT seq, verdict FROM messages WHERE id = $1", params![id]).await?;
         let old: Option<Verdict> = row.maybe_json("verdict")?;
-        for order in old.iter().flat_map(|old| &old.order_ids) {
-            self.erase_merged_order(order).await?;
-        }
         let reasons = vec![Reason::new(Signal::Nothing, ERASED)];
         let verdict = old.map(|old| Verdict { order_ids: Vec::new(), meeting: None, reasons, ..old });
         let sql =
@@ -174,65 +346,30 @@ impl Transaction<'_> {
             details = NULL, place = NULL, error = NULL, advice = NULL, verdict = $2 WHERE id = $1";
         self.run(sql, params![id, verdict.as_ref().map(json).transpose()?]).await?;
         self.run("DELETE FROM bodies WHERE seq = $1", params![row.count("seq")?]).await?;
-
-        for action in self.run("DELETE FROM actions WHERE message = $1 RETURNING id, kind, state", params![id]).await? {
-            if matches!(action.parse("state")?, ActionState::Ready | ActionState::AwaitingApproval) {
-                self.skip(action.parse("id")?, action.parse("kind")?, Some(id.clone()), Skip::Cancelled).await?;
-            }
-        }
-        for table in ["approvals", "corrections", "meetings"] {
-            self.run(&format!("DELETE FROM {table} WHERE message = $1"), params![id]).await?;
-        }
-        let sql = "SELECT id, notification, messages FROM cases WHERE notification LIKE $1";
-        for row in self.lock(sql, params![format!(r#"%"message":"{id}"%"#)]).await? {
-            let case: String = row.get("id")?;
-            if row.count("messages")? == 1 {
-                self.run("DELETE FROM cases WHERE id = $1", params![case.as_str()]).await?;
-                self.run("DELETE FROM ties WHERE case_id = $1", params![case]).await?;
-                continue;
-            }
-            // Somebody else may have written in it, and still be waiting.
-            let mut notification: Notification = row.json("notification")?;
-            blank(&mut notification);
-            self.run("UPDATE cases SET notification = $2 WHERE id = $1", params![case, json(&notification)?]).await?;
-        }
         self.facts.push(Fact::Erased { message: id.clone() });
         Ok(())
     }
+}
 
-    /// A case carries its first order ids into the notifications about its later messages, which may be another's.
-    async fn erase_merged_order(&mut self, order: &str) -> Result<()> {
-        for (table, column, which) in
-            [("cases", "notification", "messages > 1"), ("actions", "action", "kind = 'escalate'")]
-        {
-            let erased = format!(r#"replace({column}, $1, '"erased"')"#);
-            let sql = format!("UPDATE {table} SET {column} = {erased} WHERE {which} AND {erased} <> {column}");
-            self.run(&sql, params![json(&order)?]).await?;
+fn prune_words(action: &mut Action) {
+    match action {
+        Action::Escalate { notification } | Action::Alert { notification } | Action::Notify { notification } => {
+            prune_summary(notification);
         }
-        Ok(())
+        Action::Reply { text, .. } => *text = PRUNED.into(),
+        _ => {}
     }
+}
 
-    /// A digest, or what the agent has sent, may quote anybody. The rows stay, since they prevent a repeat.
-    async fn erase_notifications(&mut self, person: &str) -> Result<()> {
-        let sql = r#"SELECT id, action FROM actions WHERE (message IS NULL OR action LIKE '%"kind":"answer"%')
-            AND (state IN ('done', 'skipped', 'shadow') OR action LIKE '%"kind":"digest"%' OR replace(lower(action), $1, '') <> lower(action))"#;
-        let rows = self.run(sql, params![person]).await?;
-        self.erase_words(rows).await
-    }
+fn prune_summary(notification: &mut Notification) {
+    notification.summary = PRUNED.into();
+}
 
-    /// Each row has an action's `id` and `action`.
-    async fn erase_words(&mut self, rows: Vec<Row>) -> Result<()> {
-        for row in rows {
-            let mut action: Action = row.json("action")?;
-            if let Action::Alert { notification } | Action::Notify { notification } = &mut action {
-                blank(notification);
-            } else if let Action::Reply { text, .. } = &mut action {
-                *text = ERASED.into();
-            }
-            self.run("UPDATE actions SET action = $2 WHERE id = $1", params![row.get::<String>("id")?, json(&action)?])
-                .await?;
-        }
-        Ok(())
+fn erase_words(action: &mut Action) {
+    match action {
+        Action::Alert { notification } | Action::Notify { notification } => blank(notification),
+        Action::Reply { text, .. } => *text = ERASED.into(),
+        _ => {}
     }
 }
 
@@ -243,9 +380,17 @@ fn blank(notification: &mut Notification) {
 }
 
 /// As a whole address, so that kim@example.net is not found in joakim@example.net.
-fn names(raw: &[u8], person: &str) -> bool {
-    let joins = |at: Option<usize>| {
-        at.and_then(|at| raw.get(at)).is_some_and(|b| b.is_ascii_alphanumeric() || b"._+-".contains(b))
-    };
-    memchr::memmem::find_iter(raw, person).any(|at| !joins(at.checked_sub(1)) && !joins(Some(at + person.len())))
+fn names(text: &[u8], person: &str) -> bool {
+    memchr::memmem::find_iter(text, person).any(|at| {
+        let (before, after) = (text.get(..at).unwrap_or_default(), text.get(at + person.len()..).unwrap_or_default());
+        // Punctuation is part of an address only where more of it lies beyond: a full stop may end a sentence.
+        let before = if let [rest @ .., b'.' | b'_' | b'+' | b'-'] = before { rest } else { before };
+        let after = if let [b'.' | b'_' | b'+' | b'-', rest @ ..] = after { rest } else { after };
+        let begins = match before {
+            // JSON's escapes end in a letter or a digit.
+            [] | [.., b'\\', b'b' | b'f' | b'n' | b'r' | b't'] | [.., b'\\', b'u', _, _, _, _] => true,
+            [.., last] => !last.is_ascii_alphanumeric(),
+        };
+        begins && !after.first().is_some_and(u8::is_ascii_alphanumeric)
+    })
 }

@@ -3,30 +3,61 @@
 use std::fs;
 
 use chrono::{TimeDelta, Utc, Weekday};
-use serde_json::json;
+use serde_json::{Value, json};
 use sqlx::{Connection, Row, SqliteConnection};
 
 use crate::support::calendar::{Event, ORGANIZER, calendar, next};
 use crate::support::llm::{Answer, Model};
-use crate::support::mail::Mail;
+use crate::support::mail::{Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
-use crate::support::{files_in, wait_until};
+use crate::support::{files_in, postgres, read_text, wait_until};
 
-/// Each stored body as it lies in the database, and as it reads.
-fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
+/// `tests/run --full` runs these tests on PostgreSQL too.
+fn postgres_url(postroom: &Postroom) -> Option<String> {
+    let config: Value = toml::from_str(&read_text(&postroom.path("postroom.toml"))).unwrap();
+    config["database"].as_str().map(str::to_owned)
+}
+
+/// The rows of a query for one column of text, without line breaks.
+fn query(postroom: &Postroom, sql: &'static str) -> Vec<String> {
+    if let Some(url) = postgres_url(postroom) {
+        return postgres::query(&url, sql).lines().map(str::to_owned).collect();
+    }
     let rows = tokio::runtime::Runtime::new().unwrap().block_on(async {
         let mut database =
             SqliteConnection::connect(postroom.path("data/postroom.db").to_str().unwrap()).await.unwrap();
-        sqlx::query("SELECT lz4 FROM bodies ORDER BY seq").fetch_all(&mut database).await.unwrap()
+        sqlx::query(sql).fetch_all(&mut database).await.unwrap()
     });
-    let text = |lz4: &[u8]| String::from_utf8(lz4_flex::decompress_size_prepended(lz4).unwrap()).unwrap();
-    rows.iter().map(|row| (row.get(0), text(row.get(0)))).collect()
+    rows.iter().map(|row| row.get(0)).collect()
 }
 
+/// Each stored body as it lies in the database, and as it reads.
+fn bodies(postroom: &Postroom) -> Vec<(Vec<u8>, String)> {
+    let sql = if postgres_url(postroom).is_some() {
+        "SELECT encode(lz4, 'hex') FROM bodies ORDER BY seq"
+    } else {
+        "SELECT hex(lz4) FROM bodies ORDER BY seq"
+    };
+    let body = |digits: String| {
+        let lz4 = hex::decode(digits).unwrap();
+        let text = String::from_utf8(lz4_flex::decompress_size_prepended(&lz4).unwrap()).unwrap();
+        (lz4, text)
+    };
+    query(postroom, sql).into_iter().map(body).collect()
+}
+
+/// Whether these bytes are in a file of the data folder, or in a row on PostgreSQL.
 fn on_disk(postroom: &Postroom, bytes: &[u8]) -> bool {
-    files_in(&postroom.path("data")).iter().any(|file| memchr::memmem::find(&fs::read(file).unwrap(), bytes).is_some())
+    let has = |stored: &[u8]| memchr::memmem::find(stored, bytes).is_some();
+    let in_a_row = postgres_url(postroom).is_some_and(|url| {
+        let tables = postgres::query(&url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'");
+        let selects: Vec<_> = tables.lines().map(|table| format!("SELECT whole::text FROM {table} whole")).collect();
+        let rows = postgres::query(&url, &selects.join(" UNION ALL "));
+        has(rows.as_bytes()) || rows.contains(&hex::encode(bytes))
+    });
+    in_a_row || files_in(&postroom.path("data")).iter().any(|file| has(&fs::read(file).unwrap()))
 }
 
 #[test]
@@ -69,7 +100,27 @@ fn after_erase_nothing_of_the_person_is_in_the_data_folder_and_the_ledger_verifi
 }
 
 #[test]
-fn retention_removes_what_the_agent_has_read_and_keeps_its_answer() {
+fn erase_reaches_more_cases_than_one_commit_takes() {
+    let complaint = |n| {
+        let text =
+            format!("My order #ZQ-55501{n} of a teapot arrived broken. This is unacceptable, and I want a refund.");
+        Mail::new(ORGANIZER, &format!("Broken teapot {n}"), &text)
+    };
+    let (maildir, theirs) = (Maildir::create(), Vec::from_iter((10..80).map(complaint)));
+    maildir.deliver(theirs.iter().chain([&Mail::complaint("Somebody else's")]));
+    let postroom = Postroom::watching(maildir.source());
+    let cases = || postroom.json(&["case", "list"]).exits(0).lines();
+    postroom.once();
+    assert_eq!(cases().len(), 71);
+
+    postroom.run(&["erase", ORGANIZER]).exits(0).says("Erased 70 messages");
+    let [case] = &cases()[..] else { panic!("not one case is left") };
+    assert_eq!(case["order_ids"], json!([ORDER_ID]));
+    assert!(!on_disk(&postroom, b"ZQ-55501"));
+}
+
+#[test]
+fn retention_removes_what_the_agent_has_read_and_said() {
     let (model, mut postroom) = (Model::start("kimi"), Postroom::unconfigured());
     model.always(Answer::text("Nothing is open."));
     postroom.set("llm", model.table()).run(&["ask", "What is open?"]).exits(0);
@@ -77,12 +128,14 @@ fn retention_removes_what_the_agent_has_read_and_keeps_its_answer() {
     let shown = |postroom: &Postroom| postroom.json(&["runs", "show", id.as_str().unwrap()]).exits(0).object();
     postroom.set("retention", json!({ "bodies": "30 days" })).once();
     assert_ne!(shown(&postroom)["steps"], json!([]));
+    assert_eq!(shown(&postroom)["final_answer"], "Nothing is open.");
     postroom.set("retention", json!({ "bodies": "1s" }));
     wait_until("its steps are gone", || {
         postroom.once();
         shown(&postroom)["steps"] == json!([])
     });
-    assert_eq!(shown(&postroom)["final_answer"], "Nothing is open.");
+    let run = shown(&postroom);
+    assert!(run["final_answer"].is_null() && run["task"] == "What is open?", "{run}");
 }
 
 #[test]
@@ -112,4 +165,39 @@ fn retention_removes_only_what_is_old_and_sealed() {
     postroom.run(&["undo", &postroom.logged("Sale").id]).exits(0);
     postroom.once();
     assert_eq!((postroom.log().len(), maildir.subjects(".Archive").len()), (2, 0));
+}
+
+#[test]
+fn retention_keeps_the_bundles_that_no_export_can_make_again() {
+    let maildir = Maildir::create();
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.once();
+    let preflight = postroom.json(&["--preflight-only"]).ends(0, "preflight_passed");
+    let export = postroom.json(&["bundle", "export"]).ends(0, "completed");
+    postroom.set("retention", json!({ "bundles": "1s" }));
+    wait_until("the export is gone", || {
+        postroom.once();
+        !export.0.exists()
+    });
+    postroom.verify(&preflight);
+}
+
+#[test]
+fn retention_removes_an_excerpt_once_nothing_is_to_be_sent_with_it() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::complaint("Broken")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    let excerpts = |postroom: &Postroom| {
+        postroom.once();
+        let texts = query(postroom, "SELECT action FROM actions UNION ALL SELECT notification FROM cases");
+        texts.iter().filter(|text| text.contains("my two emails")).count()
+    };
+    postroom.set("retention", json!({ "bodies": "30 days" }));
+    assert_eq!(excerpts(&postroom), 2);
+    postroom.set("retention", json!({ "bodies": "1s" }));
+    wait_until("only the open case has it", || excerpts(&postroom) == 1);
+
+    let case = postroom.json(&["case", "list"]).exits(0).object();
+    postroom.run(&["case", "resolve", case["id"].as_str().unwrap()]).exits(0);
+    wait_until("no excerpt is left", || excerpts(&postroom) == 0);
 }
