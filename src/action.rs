@@ -165,6 +165,8 @@ pub enum Skip {
     Cancelled,
     #[strum(to_string = "it was not approved")]
     NotApproved,
+    #[strum(to_string = "the operator dismissed it, and it may have arrived")]
+    Dismissed,
 }
 
 /// What an attempt achieved.

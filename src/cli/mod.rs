@@ -132,7 +132,7 @@ enum Command {
     Log(inspect::LogArgs),
     /// Explain what was decided and done
     Why(inspect::IdArg),
-    /// Bring an archived mail back, or remove an unedited draft
+    /// Bring an archived mail back, remove an unedited draft, or dismiss a failed or unknown action
     Undo(operate::UndoArgs),
     /// Teach the right label for a mail's sender
     Correct(correct::Args),

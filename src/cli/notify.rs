@@ -19,7 +19,7 @@ use crate::failure::{Failure, FailureKind};
 use crate::id::{self, ActionId, NotificationId};
 use crate::installation::{self, Postroom};
 use crate::mail::notice::{self, MAX_ATTACHED_BYTES, MAX_ATTACHMENTS};
-use crate::store::{ActionView, Id, LEASE, Store};
+use crate::store::{ActionView, Id, LEASE, Store, Undoer};
 use crate::text;
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -130,7 +130,7 @@ fn attachment(path: &Path) -> Result<Attachment, ConfigError> {
 async fn call_off(postroom: &Postroom, id: &ActionId) -> Result<ActionView> {
     let (store, deadline) = (&postroom.store, Instant::now() + LEASE);
     loop {
-        store.undo(&Id { message: None, action: Some(id.clone()) }, Utc::now()).await?;
+        store.undo(&Id { message: None, action: Some(id.clone()) }, Undoer::Program, Utc::now()).await?;
         let action = store.actions(std::slice::from_ref(id)).await?.pop().context("the action is gone")?;
         if action.state != ActionState::Ready {
             return Ok(action);

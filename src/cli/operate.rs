@@ -12,7 +12,7 @@ use super::{Exit, inspect};
 use crate::action::{ActionState, Mode, Skip};
 use crate::config::Config;
 use crate::installation::settle;
-use crate::store::{ActionView, Archived, Scope};
+use crate::store::{ActionView, Archived, Scope, Undoer};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -75,10 +75,10 @@ pub async fn undo(args: UndoArgs, config: Config, out: Output) -> Result<Exit> {
 
 async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, id).await?;
-    let actions = postroom.store.undo_teaching(&id, teach, Utc::now()).await?;
+    let actions = postroom.store.undo(&id, Undoer::Operator { teach }, Utc::now()).await?;
     if actions.is_empty() {
         bail!(
-            "there is nothing to undo: only a finished archive or draft can be, and `postroom why` shows each action's state"
+            "there is nothing to undo: only a finished archive or draft can be, or a failed or unknown action by its own id; `postroom why` shows each action's id and state"
         );
     }
     let actions = settle(&postroom, &actions).await?;
@@ -87,8 +87,8 @@ async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<
 }
 
 pub fn is_undone(actions: &[ActionView]) -> bool {
-    let called_off = Some(Skip::Cancelled.to_string());
-    actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || a.note == called_off)
+    let called_off = [Skip::Cancelled, Skip::Dismissed].map(|skip| Some(skip.to_string()));
+    actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || called_off.contains(&a.note))
 }
 
 pub async fn retry(id: &str, config: Config, out: Output) -> Result<Exit> {

@@ -14,7 +14,7 @@ use super::entry::{Entry, Fact, Target};
 use super::ledger;
 use super::summary::{Calls, Summary};
 use super::wording;
-use crate::action::{ActionKind, ActionState};
+use crate::action::{ActionKind, ActionState, Skip};
 use crate::case::{By, CaseChange};
 use crate::id::{ActionId, Pseudonym};
 use crate::message::Defect;
@@ -314,6 +314,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
                 ActionState::Done => format!("Done: {}", standing(*kind, *state)),
                 ActionState::Ready => format!("Could not {kind} yet, and will try again"),
                 ActionState::Failed => format!("Could not {kind}, and gave up"),
+                ActionState::Skipped if *skip == Some(Skip::Dismissed) => format!("Will not {kind} again"),
                 ActionState::Skipped => format!("Did not {kind}"),
                 ActionState::Unknown => format!("Tried to {kind}"),
                 _ => format!("The {kind} action is now {state}"),

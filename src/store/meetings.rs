@@ -81,10 +81,11 @@ impl Transaction<'_> {
         claim: &Claim,
         names: &[KeyedHash; 2],
     ) -> Result<Vec<Earlier>> {
-        // A reply stands unless it was called off or withdrawn. One that was sent is withdrawn too, and stands.
+        // A reply stands unless it was called off or withdrawn. One that was sent is withdrawn too, and stands,
+        // as does one that may have been sent.
         let sql = "SELECT message, account, meeting, person, revision, CASE
                 WHEN EXISTS (SELECT 1 FROM actions a WHERE a.message = m.message
-                    AND a.kind IN ('send', 'reply') AND a.state IN ('ready', 'done', 'unknown')) THEN holds
+                    AND a.kind IN ('send', 'reply') AND (a.state IN ('ready', 'done', 'unknown') OR a.note = $6)) THEN holds
                 WHEN EXISTS (SELECT 1 FROM actions a WHERE a.message = m.message AND (a.kind = 'withdraw'
                     OR (a.kind IN ('draft', 'reply') AND a.state IN ('skipped', 'failed', $5)))) THEN '[]'
                 ELSE holds END AS standing
@@ -92,7 +93,8 @@ impl Transaction<'_> {
                 AND (replaced_by IS NULL OR replaced_by = $1) ORDER BY message";
         let void = if claimant.mode == Mode::Act { ActionState::Shadow } else { ActionState::Skipped };
         let ([meeting, person], (from, until)) = (names, claim.window.map(|window| (window.start, window.end)).unzip());
-        let rows = self.run(sql, params![claimant.message, meeting, from, until, void.to_string()]).await?;
+        let params = params![claimant.message, meeting, from, until, void.to_string(), Skip::Dismissed.to_string()];
+        let rows = self.run(sql, params).await?;
         let earlier = |row: &Row| {
             Ok(Earlier {
                 message: row.parse("message")?,

@@ -60,7 +60,7 @@ pub use self::lock::Lock;
 pub use self::meetings::Claimant;
 pub use self::nodes::{Node, source_duty};
 pub use self::open::{Database, SQLITE_FILE};
-pub use self::operator::Id;
+pub use self::operator::{Id, Undoer};
 pub use self::outbox::{Claimed, Dispatched, Scope};
 pub use self::requests::Request;
 pub use self::runs::RunStats;

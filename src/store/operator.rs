@@ -1,4 +1,4 @@
-//! What the operator can ask for: to undo, and to retry.
+//! What the operator can ask for: to undo, to dismiss, and to retry.
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -18,6 +18,15 @@ pub struct Id {
     pub action: Option<ActionId>,
 }
 
+/// Who asks for an undo.
+#[derive(Debug, Clone, Copy)]
+pub enum Undoer {
+    /// With `teach`, an undone archive is taken for a correction.
+    Operator { teach: bool },
+    /// The agent, or a command that clears up after itself. It teaches nothing, and hides no trouble from the operator.
+    Program,
+}
+
 impl Store {
     /// Finds a message or an action by its id, or a message by its `seq`.
     pub async fn resolve(&self, text: &str) -> Result<Option<Id>> {
@@ -28,19 +37,20 @@ impl Store {
         Ok(Some(Id { message: row.maybe_parse("message")?, action: row.maybe_parse("action")? }))
     }
 
-    /// Calls off what has not been tried, and stores the reverse of what is done.
+    /// Calls off what has not been tried, and stores the reverse of what is done. For the operator it also dismisses a
+    /// failed or unknown action that is named by its own id.
     ///
     /// Returns the actions that show how it went. None means that there is nothing to undo.
-    pub async fn undo(&self, id: &Id, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
-        self.undo_teaching(id, true, now).await
-    }
-
-    /// Only with `teach` is an undone archive taken for a correction.
-    pub async fn undo_teaching(&self, id: &Id, teach: bool, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
+    pub async fn undo(&self, id: &Id, by: Undoer, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
         let mut tx = self.begin(now).await?;
-        let Undone { actions, unarchived } = tx.undo(id).await?;
-        if let Some(mail) = unarchived.filter(|_| teach) {
-            tx.teach(&mail, Label::Other, Cause::Undo).await?;
+        let Undone { mut actions, unarchived } = tx.undo(id).await?;
+        if let Undoer::Operator { teach } = by {
+            if id.action.is_some() {
+                actions.extend(tx.dismiss(id).await?);
+            }
+            if let Some(mail) = unarchived.filter(|_| teach) {
+                tx.teach(&mail, Label::Other, Cause::Undo).await?;
+            }
         }
         tx.commit().await?;
         Ok(actions)
@@ -102,6 +112,18 @@ impl Transaction<'_> {
             }
         }
         Ok(undone)
+    }
+
+    async fn dismiss(&mut self, id: &Id) -> Result<Option<ActionId>> {
+        let Some(row) = self.actions_of(id).await?.pop() else { return Ok(None) };
+        let skip = match row.parse::<ActionState>("state")? {
+            ActionState::Failed => Skip::Cancelled,
+            ActionState::Unknown => Skip::Dismissed,
+            _ => return Ok(None),
+        };
+        let action: ActionId = row.parse("id")?;
+        self.skip(action.clone(), row.parse("kind")?, row.maybe_parse("message")?, skip).await?;
+        Ok(Some(action))
     }
 
     async fn actions_of(&mut self, id: &Id) -> Result<Vec<Row>> {

@@ -96,7 +96,7 @@ impl Transaction<'_> {
     pub(super) async fn doubt_unfinished(&mut self, until: DateTime<Utc>) -> Result<()> {
         let sql = "UPDATE actions SET state = 'unknown', lease = NULL, note = $2, updated_at = $3
             WHERE state = 'ready' AND lease IS NOT NULL AND due_at <= $1 AND kind IN ('send', 'reply') RETURNING id, message, kind";
-        let note = "Postroom stopped while sending it; see whether it arrived, and retry if not";
+        let note = "Postroom stopped while sending it; if it arrived, dismiss it with `undo`, and if not, `retry` it";
         let doubted = self.run(sql, params![until, note, self.now]).await?;
         self.note_unknown(doubted, Some(FailureKind::Unknown))
     }

@@ -12,7 +12,8 @@ use crate::action::Mode;
 use crate::case::Actor;
 use crate::evidence::entry::Fact;
 
-const NOTE: &str = "it may have gone out after the backup was made; see whether it arrived, and retry if not";
+const NOTE: &str =
+    "it may have gone out after the backup was made; if it arrived, dismiss it with `undo`, and if not, `retry` it";
 const RUN_NOTE: &str = "it may have run after the backup was made, so it was not run again; ask again if it did not";
 
 impl Store {

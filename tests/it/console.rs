@@ -12,6 +12,7 @@ use crate::support::mail::{Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Daemon, Postroom};
 use crate::support::process::run;
+use crate::support::receiver::Receiver;
 use crate::support::wait_until;
 
 const TOKEN: &str = "operator-secret";
@@ -82,6 +83,26 @@ fn a_form_from_another_site_changes_nothing() {
     assert_eq!((operator.get(&undo).status, maildir.subjects(".Archive").len()), (405, 1));
     assert_eq!(operator.header("Origin", &format!("http://{}", daemon.address)).call("POST", &undo, "").status, 303);
     postroom.wait_for("Sale", &["archive undone", "restore done"]);
+}
+
+#[test]
+fn a_failed_action_is_dismissed_by_its_button_or_by_undo_with_its_id() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    maildir.deliver([&Mail::complaint("Broken")]);
+    channel.answer(400, "");
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.add("notify", channel.channel()).add("notify", channel.channel().with("name", "backup"));
+    let daemon = postroom.env("POSTROOM_TOKEN", TOKEN).start();
+    postroom.wait_for("Broken", &["escalate failed"; 2]);
+    let (operator, message) = (logged_in(&daemon).header("Sec-Fetch-Site", "same-origin"), postroom.logged("Broken"));
+    assert_eq!(operator.get("/console/waiting").text.matches(">Dismiss<").count(), 2);
+
+    postroom.run(&["undo", &message.id]).exits(1).says("by its own id");
+    postroom.run(&["undo", &message.actions[0].id]).exits(0);
+    assert_eq!(operator.call("POST", &format!("/console/undo/{}", message.actions[1].id), "").status, 303);
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate skipped"; 2]);
+    assert_eq!(postroom.status()["troubles"], json!([]));
+    assert_eq!(channel.notifications("complaint").len(), 2);
 }
 
 #[test]

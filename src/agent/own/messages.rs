@@ -18,7 +18,7 @@ use crate::id::CaseId;
 use crate::installation::Postroom;
 use crate::mail::reply;
 use crate::message::{Message, guarded};
-use crate::store::{Id, MessageView, Search};
+use crate::store::{Id, MessageView, Search, Undoer};
 use crate::text;
 use crate::verdict::Label;
 
@@ -224,7 +224,7 @@ struct Undoing {
 
 /// It teaches nothing about the sender, since only the owner corrects.
 async fn undo(postroom: Arc<Postroom>, Undoing { id }: Undoing, _: Call) -> Answer {
-    match postroom.store.undo_teaching(&resolve(&postroom, id).await?, false, Utc::now()).await?.as_slice() {
+    match postroom.store.undo(&resolve(&postroom, id).await?, Undoer::Program, Utc::now()).await?.as_slice() {
         [] => Err(ToolError::failed("there is nothing to undo: only an archive or a draft can be undone")),
         actions => outcome(&postroom, actions).await,
     }

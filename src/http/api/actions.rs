@@ -16,7 +16,7 @@ use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Idempotency, Named, Object, Query, Words};
 use crate::http::{App, Routes};
 use crate::id::{self, ActionId, MessageId};
-use crate::store::{ActionView, Id};
+use crate::store::{ActionView, Id, Undoer};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -64,7 +64,7 @@ async fn undo_message(
     undo(&app, id.as_str(), wait).await
 }
 
-/// Reverse one action, or call it off if it is still waiting
+/// Reverse one action, call it off if it is still waiting, or dismiss it if it is failed or unknown
 #[utoipa::path(post, path = "/api/actions/{id}/undo", tag = "messages", params(("id" = ActionId, Path), Wait),
     responses(Answer, (status = 409, description = "There is nothing to undo", body = Problem)),
 )]
@@ -126,9 +126,10 @@ async fn reply_to_message(
 }
 
 async fn undo(app: &App, id: &str, wait: Wait) -> Result<Answer> {
-    let actions = app.store.undo(&find(app, id).await?, Utc::now()).await?;
+    let actions = app.store.undo(&find(app, id).await?, Undoer::Operator { teach: true }, Utc::now()).await?;
     if actions.is_empty() {
-        return Err(Error::Conflict("there is nothing to undo: only a finished archive or draft can be".into()));
+        let only = "only a finished archive or draft can be, or a failed or unknown action by its own id";
+        return Err(Error::Conflict(format!("there is nothing to undo: {only}")));
     }
     Ok(settle(app, &actions, wait).await)
 }

@@ -1,4 +1,4 @@
-//! One message: its verdict, its actions and its text, with undo, correct and retry.
+//! One message: its verdict, its actions and its text, with undo, correct, retry and dismiss.
 
 use std::sync::Arc;
 
@@ -23,7 +23,7 @@ use crate::http::error::Error;
 use crate::http::extract::{Form, Named};
 use crate::id::{ActionId, MessageId};
 use crate::message::EventType;
-use crate::store::{ActionView, Id, MessageState, MessageView};
+use crate::store::{ActionView, Id, MessageState, MessageView, Undoer};
 use crate::text::one_line;
 use crate::verdict::{Label, Verdict};
 
@@ -111,7 +111,10 @@ pub fn action_row(action: &ActionView, remark: Option<impl maud::Render>) -> Mar
                 (pill(page::tone(*state), state))
                 @match state {
                     ActionState::Done if matches!(kind, ActionKind::Archive | ActionKind::Draft) => (button(&format!("/console/undo/{id}"), "Undo")),
-                    ActionState::Failed | ActionState::Unknown => (button(&format!("/console/retry/{id}"), "Retry")),
+                    ActionState::Failed | ActionState::Unknown => {
+                        (button(&format!("/console/retry/{id}"), "Retry"))
+                        (button(&format!("/console/undo/{id}"), "Dismiss"))
+                    }
                     ActionState::Ready if note.is_some() => (button(&format!("/console/retry/{id}"), "Retry now")),
                     _ => {}
                 }
@@ -122,7 +125,7 @@ pub fn action_row(action: &ActionView, remark: Option<impl maud::Render>) -> Mar
 
 async fn undo(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Redirect> {
     let id = app.store.resolve(&id).await?.ok_or(Error::NotFound("action"))?;
-    Ok(settle(&app, &app.store.undo(&id, Utc::now()).await?, id).await)
+    Ok(settle(&app, &app.store.undo(&id, Undoer::Operator { teach: true }, Utc::now()).await?, id).await)
 }
 
 async fn retry(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Redirect> {

@@ -21,6 +21,7 @@ mod inbox;
 mod model;
 mod nodes;
 mod opening;
+mod operator;
 mod outbox;
 mod senders;
 
