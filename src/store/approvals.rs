@@ -138,6 +138,8 @@ impl Transaction<'_> {
         gated: Option<(&MessageId, &ActionId)>,
         deadline: DateTime<Utc>,
     ) -> Result<ApprovalView> {
+        // Triage holds this counter before it asks, and the other order would deadlock with it.
+        self.reserve("actions", 0).await?;
         let (seq, (message, action)) = (self.reserve("approvals", 1).await? + 1, gated.unzip());
         let sql = "INSERT INTO approvals VALUES ($1, $2, 'pending', $3, NULL, $4, $5, $6, $7) RETURNING *";
         let row = self.one(sql, params![seq, id, question, message, action, self.now, deadline]).await?;

@@ -1,11 +1,13 @@
-//! Terms and duties, which only PostgreSQL has.
+//! Terms, duties and writers side by side, which only PostgreSQL has.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::{Fixture, account, at, batch};
+use crate::action::Destination;
 use crate::store::sql::{self, params};
 use crate::store::{Batch, Database, Node, Store, source_duty};
 
@@ -70,4 +72,21 @@ async fn a_node_that_was_taken_for_dead_can_neither_claim_nor_move_a_cursor() {
 
     assert!(a.node.renew().await.unwrap() && a.store.term().holds());
     assert_eq!(term.during(async {}).await, None);
+}
+
+#[tokio::test]
+async fn a_question_does_not_deadlock_with_a_batch_of_triage() {
+    let fixture = Fixture::postgres().await;
+    let (store, channels) = (&fixture.store, [Destination::Log]);
+    let mut triage = store.begin(at(0)).await.unwrap();
+    triage.reserve("actions", 0).await.unwrap();
+    let proposing = async {
+        let blocked = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'";
+        while store.read(blocked, params![]).await?.is_empty() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        triage.reserve("approvals", 0).await?;
+        triage.commit().await
+    };
+    tokio::try_join!(store.ask("Refund?", false, at(60), &channels, at(0)), proposing).unwrap();
 }
