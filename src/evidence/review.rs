@@ -8,11 +8,11 @@ use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 use serde::{Serialize, Serializer};
 
-use super::folder::{self, SUMMARY};
+use super::folder::{self, MANIFEST, SUMMARY};
 use super::manifest::{BundleKind, Manifest, Status};
 use super::story::{MAX_STORIES, Shortlist, Story};
 use super::summary::{Calls, Summary};
-use super::verify::Audit;
+use super::verify::{Audit, parse_manifest};
 use super::wording;
 use crate::text::count;
 
@@ -59,9 +59,21 @@ pub fn folders(parent: &Path) -> Result<Vec<PathBuf>> {
 pub fn listed(dir: PathBuf) -> Listed {
     let mut audit = Audit::new(&dir);
     let manifest = audit.files();
+    let problem = audit.problems.into_iter().next();
+    describe(dir, manifest, problem)
+}
+
+/// What the bundle says of itself. Nothing is checked, so the size of its ledger costs nothing.
+pub fn claimed(dir: PathBuf) -> Listed {
+    let manifest = folder::read(&dir, MANIFEST).and_then(|bytes| parse_manifest(&bytes)).ok();
+    let problem = manifest.is_none().then(|| format!("{MANIFEST} is not valid"));
+    describe(dir, manifest, problem)
+}
+
+fn describe(dir: PathBuf, manifest: Option<Manifest>, problem: Option<String>) -> Listed {
     let summary = folder::read(&dir, SUMMARY).and_then(|bytes| folder::parse::<Summary>(SUMMARY, &bytes)).ok();
     let unreadable = || summary.is_none().then(|| format!("{SUMMARY} is not valid"));
-    let damaged = audit.problems.into_iter().next().or_else(unreadable);
+    let damaged = problem.or_else(unreadable);
     let summary = summary.filter(|_| damaged.is_none());
     Listed {
         id: wording::id(&dir.file_name().unwrap_or_default().to_string_lossy()),

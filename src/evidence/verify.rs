@@ -192,7 +192,7 @@ fn names(dir: &Path) -> Result<BTreeSet<String>> {
         .with_context(|| format!("cannot read the folder {}", dir.display()))
 }
 
-fn parse_manifest(bytes: &[u8]) -> Result<Manifest> {
+pub(super) fn parse_manifest(bytes: &[u8]) -> Result<Manifest> {
     #[derive(serde::Deserialize)]
     struct Versioned {
         format: u32,

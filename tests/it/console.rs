@@ -150,6 +150,18 @@ fn a_downloaded_bundle_verifies_and_a_changed_one_is_shown_as_damaged() {
 }
 
 #[test]
+fn the_list_of_bundles_reads_no_ledger_and_vouches_for_none() {
+    let (_maildir, postroom, daemon) = serving(&[Mail::promotion("Sale")]);
+    let (operator, bundle) = (logged_in(&daemon), postroom.bundles().remove(0));
+    std::fs::remove_file(bundle.0.join("ledger.jsonl")).unwrap();
+    let page = operator.get("/console/bundles").text;
+    assert!(page.contains("1 message") && page.contains("Only Verify checks") && !page.contains("pill good"), "{page}");
+
+    std::fs::write(bundle.0.join("manifest.json"), "{").unwrap();
+    assert!(operator.get("/console/bundles").text.contains(">damaged<"));
+}
+
+#[test]
 fn a_runs_page_follows_it_until_it_is_cancelled_or_has_answered() {
     let (model, mut postroom) = (Model::start("kimi"), Postroom::unconfigured());
     let calculate = Answer::call("calculator", json!({ "expression": "6 * 7" }));

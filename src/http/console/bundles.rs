@@ -23,7 +23,6 @@ use crate::http::error::Error;
 use crate::http::extract::{Named, Query};
 use crate::text::count;
 
-/// Listing a bundle hashes its files.
 const PER_PAGE: usize = 24;
 /// The report carries a policy of its own, which allows just its style.
 const REPORT_POLICY: &str =
@@ -47,11 +46,12 @@ async fn list(State(app): State<Arc<App>>, Query(Older { before }): Query<Older>
         folders.retain(|folder| before.as_ref().is_none_or(|before| name(folder) < *before));
         folders.sort();
         let more = folders.len() > PER_PAGE;
-        Ok((folders.into_iter().rev().take(PER_PAGE).map(review::listed).collect::<Vec<_>>(), more))
+        Ok((folders.into_iter().rev().take(PER_PAGE).map(review::claimed).collect::<Vec<_>>(), more))
     })
     .await?;
     let content = html! {
         p.note { "A bundle is a signed record of what was done. It holds nothing private, so you can hand it to a reviewer." }
+        p.note { "This list repeats what each bundle says of itself. Only Verify checks that." }
         @if bundles.is_empty() { (page::empty("None is sealed yet. The daemon seals one at an interval, and when it stops.")) } @else {
             ul.card.rows {
                 @for bundle in &bundles {
@@ -61,7 +61,7 @@ async fn list(State(app): State<Arc<App>>, Query(Older { before }): Query<Older>
                             @if let Some(at) = bundle.created_at { b { (page::time(&app, at)) } " " }
                             @match bundle.status {
                                 Some(status @ (Status::Failed | Status::Blocked)) => (pill("bad", status)),
-                                Some(status) => (pill("good", status)),
+                                Some(status) => (pill("plain", status)),
                                 None => (pill("bad", "damaged")),
                             }
                             p.note { @if let Some(messages) = bundle.messages { (count(messages, "message")) " · " } code { (bundle.id) } }
