@@ -291,7 +291,8 @@ impl Store {
     }
 
     pub async fn approvals(&self, pending_only: bool, after: u64, limit: usize) -> Result<Vec<ApprovalView>> {
-        let filter = if pending_only { "AND state = 'pending'" } else { "" };
+        // As a subquery, since beside `ORDER BY seq` the index of the pending ones would go unused.
+        let filter = if pending_only { "AND seq IN (SELECT seq FROM approvals WHERE state = 'pending')" } else { "" };
         let sql = format!("SELECT * FROM approvals WHERE seq > $1 {filter} ORDER BY seq LIMIT $2");
         self.read(&sql, params![after, limit]).await?.iter().map(approval_view).collect()
     }

@@ -90,11 +90,13 @@ impl Transaction<'_> {
                     OR (a.kind IN ('draft', 'reply') AND a.state IN ('skipped', 'failed', $5)))) THEN '[]'
                 ELSE holds END AS standing
             FROM meetings m WHERE (meeting = $2 OR (holds_until >= $3 AND holds_from <= $4))
-                AND (replaced_by IS NULL OR replaced_by = $1) ORDER BY message";
+                AND (replaced_by IS NULL OR replaced_by = $1)";
         let void = if claimant.mode == Mode::Act { ActionState::Shadow } else { ActionState::Skipped };
         let ([meeting, person], (from, until)) = (names, claim.window.map(|window| (window.start, window.end)).unzip());
         let params = params![claimant.message, meeting, from, until, void.to_string(), Skip::Dismissed.to_string()];
-        let rows = self.run(sql, params).await?;
+        let mut rows = self.run(sql, params).await?;
+        // With `ORDER BY`, SQLite would walk every meeting that is kept.
+        rows.sort_by_cached_key(|row| row.get::<String>("message").ok());
         let earlier = |row: &Row| {
             Ok(Earlier {
                 message: row.parse("message")?,
