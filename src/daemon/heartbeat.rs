@@ -35,7 +35,8 @@ pub async fn for_ever(postroom: Arc<Postroom>, config: HeartbeatConfig, started:
 async fn is_healthy(postroom: &Postroom, started: DateTime<Utc>) -> bool {
     let sources = postroom.store.source_health(&postroom.config.source_names(), Utc::now()).await;
     let since = Some(started.trunc_subsecs(0));
-    sources.is_ok_and(|sources| sources.iter().all(|source| source.healthy && source.last_sync >= since))
+    !postroom.store.refuses_writes()
+        && sources.is_ok_and(|sources| sources.iter().all(|source| source.healthy && source.last_sync >= since))
 }
 
 /// A failure is only logged: raising the alarm for a missing call is the monitor's job.

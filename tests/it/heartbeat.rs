@@ -55,6 +55,24 @@ fn the_daemon_calls_only_while_its_sources_are_healthy() {
 }
 
 #[test]
+fn a_full_disk_stops_the_calls() {
+    let (monitor, clock) = (Receiver::start(), Receiver::start());
+    // A second daemon's calls show that many a heartbeat's interval has passed.
+    let installations = [&monitor, &clock].map(monitored);
+    let [daemon, _other] = installations.each_ref().map(|postroom| {
+        fs::create_dir(postroom.path("drop")).unwrap();
+        postroom.start()
+    });
+    wait_until("the monitor is called", || !monitor.requests().is_empty());
+
+    daemon.limit("--fsize=0:");
+    wait_until("a write has failed", || daemon.get("/health").0 == 503);
+    let (calls, ticks) = (monitor.requests().len(), clock.requests().len());
+    wait_until("the other daemon has called often", || clock.requests().len() >= ticks + 20);
+    assert!(monitor.requests().len() <= calls + 1, "only a call already under way may still arrive");
+}
+
+#[test]
 fn a_failed_call_is_logged_without_the_url_and_fails_no_run() {
     let monitor = Receiver::start();
     let postroom = monitored(&monitor);
