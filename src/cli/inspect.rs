@@ -13,8 +13,9 @@ use crate::action::Mode;
 use crate::config::Config;
 use crate::evidence::entry::Entry;
 use crate::evidence::story;
+use crate::http::DaemonStatus;
 use crate::installation::{self, Postroom};
-use crate::store::{ActionView, Id, MessageState, MessageView, Overview};
+use crate::store::{Id, MessageState, MessageView, Overview};
 use crate::text::one_line;
 use crate::verdict::{Meeting, Stage};
 
@@ -166,34 +167,32 @@ pub fn local(time: DateTime<Utc>, zone: Tz) -> String {
 
 #[derive(Serialize)]
 struct Status {
-    /// That of the running daemon, or else the configured one.
-    mode: Mode,
     running: bool,
+    /// With no daemon, its mode is the configured one.
     #[serde(flatten)]
-    overview: Overview,
-    /// The oldest actions whose last attempt failed.
-    troubles: Vec<ActionView>,
+    daemon: DaemonStatus,
 }
 
 pub async fn status(config: Config, out: Output) -> Result<Exit> {
     let names = config.source_names();
-    let (running, overview, troubles) = match open(&config).await? {
-        Some(Postroom { store, database, .. }) => (
-            store.running_mode(&database).await?,
-            store.overview(&names, Utc::now()).await?,
-            store.troubled_actions(TROUBLES_SHOWN).await?,
-        ),
-        None => (None, Overview::empty(&names), Vec::new()),
+    let status = match open(&config).await? {
+        Some(Postroom { store, database, .. }) => {
+            let running = store.running_mode(&database).await?;
+            let daemon = DaemonStatus::read(&store, running.unwrap_or(config.mode), &names, TROUBLES_SHOWN).await?;
+            Status { running: running.is_some(), daemon }
+        }
+        None => {
+            let daemon = DaemonStatus { mode: config.mode, overview: Overview::empty(&names), troubles: Vec::new() };
+            Status { running: false, daemon }
+        }
     };
-    let status = Status { mode: running.unwrap_or(config.mode), running: running.is_some(), overview, troubles };
     out.print(&status, |status| describe(status, config.mode, config.owner.timezone))?;
     Ok(Exit::Done)
 }
 
-fn describe(status: &Status, configured: Mode, zone: Tz) -> String {
+fn describe(Status { running, daemon: status }: &Status, configured: Mode, zone: Tz) -> String {
     let Overview { messages, actions, cases, approvals, sources } = &status.overview;
-    let mut lines =
-        vec![format!("Daemon    {}", if status.running { good("running") } else { doubtful("not running") })];
+    let mut lines = vec![format!("Daemon    {}", if *running { good("running") } else { doubtful("not running") })];
     if status.mode != configured {
         let mode = doubtful(status.mode);
         lines.push(format!(

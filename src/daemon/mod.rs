@@ -56,16 +56,16 @@ impl Postroom {
         };
         let postroom = Self { stop, ..Self::open(config, database, Some(&lock)).await?.with_encoder()? };
         postroom.store.resume(&lock, Utc::now()).await?;
-        Ok((postroom.announce().await?, lock))
+        Ok((postroom.announce(Some(&lock)).await?, lock))
     }
 
     fn is_a_node(&self) -> bool {
         self.database.url.is_some()
     }
 
-    async fn announce(self) -> Result<Arc<Self>> {
+    async fn announce(self, lock: Option<&Lock>) -> Result<Arc<Self>> {
         let postroom = Arc::new(self);
-        postroom.store.record_start(postroom.config.mode, Utc::now()).await?;
+        postroom.store.record_start(postroom.config.mode, lock, Utc::now()).await?;
         postroom.store.configure_timers(&postroom.config.timers, Utc::now()).await?;
         if postroom.config.mode == Mode::Shadow {
             tracing::warn!("shadow mode: Postroom decides and records, and performs no action");

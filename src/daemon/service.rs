@@ -87,7 +87,7 @@ async fn serve(config: Config, port: &mut Port, stop: CancellationToken) -> Resu
     let postroom = Postroom { stop, ..Postroom::open(config, database, None).await?.with_encoder()? };
     let (node, leave) = (membership::join(&postroom).await?, CancellationToken::new());
     let member = tokio::spawn(membership::keep(node, postroom.store.clone(), postroom.database.clone(), leave.clone()));
-    let served = async { postroom.announce().await?.serve(port).await }.await;
+    let served = async { postroom.announce(None).await?.serve(port).await }.await;
     leave.cancel();
     member.await?;
     served

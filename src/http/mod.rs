@@ -34,6 +34,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::access::Tokens;
 pub use self::api::event::{EventAnswer, NewEvent};
+pub use self::api::status::DaemonStatus;
 use self::error::Error;
 pub use self::extract::Key;
 use self::hooks::Hooks;

@@ -1,7 +1,7 @@
 //! The right to poll, dispatch and migrate. The system frees it when its process ends.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -18,12 +18,12 @@ const LOCK_FILE: &str = "lock";
 
 /// Held by one process, while no node runs.
 pub struct Lock {
-    _seat: Seat,
+    seat: Seat,
     /// The mutex only lets a task that holds a reference move between threads.
     _session: Option<std::sync::Mutex<AnyConnection>>,
 }
 
-/// The lock on a data folder.
+/// The lock on a data folder. Its file is empty unless the holder has recorded a start.
 pub(super) struct Seat(File);
 
 impl Seat {
@@ -35,17 +35,22 @@ impl Seat {
 }
 
 impl Store {
-    pub async fn record_start(&self, mode: Mode, now: DateTime<Utc>) -> Result<()> {
+    /// A node has no `lock`.
+    pub async fn record_start(&self, mode: Mode, lock: Option<&Lock>, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let sql = "INSERT INTO settings VALUES ('mode', $1) ON CONFLICT (name) DO UPDATE SET value = $1";
         tx.run(sql, params![json(&mode)?]).await?;
         tx.facts.push(Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode });
-        tx.commit().await
+        tx.commit().await?;
+        if let Some(Lock { seat: Seat(file), .. }) = lock {
+            file.write_all_at(b"started\n", 0).context("cannot write the lock file")?;
+        }
+        Ok(())
     }
 
-    /// The mode of the process that started last, while any is running. The file may have changed since.
+    /// The mode of the daemon or `run --once` that started last, while any is running. The file may have changed since.
     pub async fn running_mode(&self, database: &Database) -> Result<Option<Mode>> {
-        if !(database.seat_is_taken() || self.postgres && self.living_nodes().await? > 0) {
+        if !(database.holder_has_started() || self.postgres && self.living_nodes().await? > 0) {
             return Ok(None);
         }
         let rows = self.read("SELECT value FROM settings WHERE name = 'mode'", params![]).await?;
@@ -58,13 +63,13 @@ impl Database {
     pub async fn try_lock(&self) -> Result<Option<Lock>> {
         let Some(seat) = self.try_seat()? else { return Ok(None) };
         if self.url.is_none() {
-            return Ok(Some(Lock { _seat: seat, _session: None }));
+            return Ok(Some(Lock { seat, _session: None }));
         }
         let Some(mut session) = self.try_advisory("SELECT 1 WHERE pg_try_advisory_lock($1)").await? else {
             return Ok(None);
         };
         let alone = !nodes::any_alive(&mut session, &seat).await?;
-        Ok(alone.then_some(Lock { _seat: seat, _session: Some(session.into()) }))
+        Ok(alone.then_some(Lock { seat, _session: Some(session.into()) }))
     }
 
     /// Nodes share the lock, for as long as this session lasts.
@@ -79,17 +84,22 @@ impl Database {
     }
 
     /// The lock is taken as a shared one, so that two who only look do not see each other.
-    fn seat_is_taken(&self) -> bool {
-        let tried = File::open(self.data_dir.join(LOCK_FILE)).map(|file| file.try_lock_shared());
-        matches!(tried, Ok(Err(TryLockError::WouldBlock)))
+    fn holder_has_started(&self) -> bool {
+        let Ok(file) = File::open(self.data_dir.join(LOCK_FILE)) else { return false };
+        matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) && file.metadata().is_ok_and(|it| it.len() > 0)
     }
 
     pub(super) fn try_seat(&self) -> Result<Option<Seat>> {
         self.create_data_dir()?;
         let path = self.data_dir.join(LOCK_FILE);
-        let file = File::create(&path).with_context(|| format!("cannot write {}", path.display()))?;
+        let unwritable = || format!("cannot write {}", path.display());
+        // Only the winner may empty it.
+        let file = File::options().write(true).create(true).truncate(false).open(&path).with_context(unwritable)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Seat(file))),
+            Ok(()) => {
+                file.set_len(0).with_context(unwritable)?;
+                Ok(Some(Seat(file)))
+            }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(e)) => Err(e).with_context(|| format!("cannot lock {}", path.display())),
         }

@@ -11,7 +11,7 @@ mod mcp;
 mod messages;
 mod page;
 mod processes;
-mod status;
+pub mod status;
 pub mod timers;
 pub mod wait;
 

@@ -10,7 +10,7 @@ use utoipa_axum::routes;
 use crate::action::Mode;
 use crate::http::error::Result;
 use crate::http::{App, Routes};
-use crate::store::{ActionView, Overview};
+use crate::store::{ActionView, Overview, Store};
 
 const MAX_TROUBLES: usize = 100;
 
@@ -19,12 +19,19 @@ pub fn routes() -> Routes {
 }
 
 #[derive(serde::Serialize, utoipa::ToSchema)]
-struct DaemonStatus {
-    mode: Mode,
+pub struct DaemonStatus {
+    pub mode: Mode,
     #[serde(flatten)]
-    overview: Overview,
+    pub overview: Overview,
     /// The oldest actions whose last attempt failed.
-    troubles: Vec<ActionView>,
+    pub troubles: Vec<ActionView>,
+}
+
+impl DaemonStatus {
+    pub async fn read(store: &Store, mode: Mode, sources: &[&str], max_troubles: usize) -> anyhow::Result<Self> {
+        let overview = store.overview(sources, Utc::now()).await?;
+        Ok(Self { mode, overview, troubles: store.troubled_actions(max_troubles).await? })
+    }
 }
 
 /// Read each source's health and what is waiting
@@ -32,10 +39,5 @@ struct DaemonStatus {
     responses((status = 200, description = "The status", body = DaemonStatus)),
 )]
 async fn get_status(State(app): State<Arc<App>>) -> Result<Json<DaemonStatus>> {
-    let overview = app.store.overview(&app.config.source_names(), Utc::now()).await?;
-    Ok(Json(DaemonStatus {
-        mode: app.config.mode,
-        overview,
-        troubles: app.store.troubled_actions(MAX_TROUBLES).await?,
-    }))
+    Ok(Json(DaemonStatus::read(&app.store, app.config.mode, &app.config.source_names(), MAX_TROUBLES).await?))
 }

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Fixture;
+use super::{Fixture, at};
+use crate::action::Mode;
 use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 use crate::store::Store;
@@ -30,4 +31,21 @@ async fn a_newer_releases_database_is_refused(fixture: &Fixture) {
         let opened = Store::open(&fixture.database, fixture.store.keys().clone(), lock).await;
         assert!(opened.err().unwrap().to_string().contains("newer Postroom"));
     }
+}
+
+#[tokio::test]
+async fn only_a_holder_of_the_lock_that_has_recorded_a_start_is_running() {
+    let Fixture { store, database, lock, _folder } = Fixture::sqlite().await;
+    store.record_start(Mode::Shadow, Some(&lock), at(0)).await.unwrap();
+    assert!(database.try_lock().await.unwrap().is_none());
+    assert_eq!(store.running_mode(&database).await.unwrap(), Some(Mode::Shadow));
+
+    drop(lock);
+    // A child that another test is spawning shares the lock until it executes.
+    let _command = loop {
+        if let Some(lock) = database.try_lock().await.unwrap() {
+            break lock;
+        }
+    };
+    assert_eq!(store.running_mode(&database).await.unwrap(), None);
 }
