@@ -60,3 +60,8 @@ impl Failure {
         Self { retry_after: wait, ..self }
     }
 }
+
+/// An error of the store, which may pass.
+pub fn unstored(error: anyhow::Error) -> Failure {
+    Failure::transient(format!("{error:#}"))
+}

@@ -205,11 +205,10 @@ fn describe(Status { running, daemon: status }: &Status, configured: Mode, zone:
         ));
     }
     for source in sources {
-        let health = match (&source.error, source.healthy, source.last_sync) {
-            (Some(error), ..) => format!("{}: {error}", bad("stopped")),
-            (None, true, _) => good("healthy").to_string(),
-            (None, false, Some(_)) => doubtful("overdue").to_string(),
-            (None, false, None) => doubtful("never synced").to_string(),
+        let health = match (&source.error, source.healthy) {
+            (Some(error), _) => format!("{}: {error}", bad(source.condition())),
+            (None, true) => good(source.condition()).to_string(),
+            (None, false) => doubtful(source.condition()).to_string(),
         };
         let synced = source.last_sync.map(|time| format!("; last sync {}", local(time, zone))).unwrap_or_default();
         let ignored = if source.ignored > 0 { format!("; {} ignored", source.ignored) } else { String::new() };

@@ -14,7 +14,7 @@ use crate::button::{Press, Pressed};
 use crate::config::Config;
 use crate::config::value::Start;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
+use crate::failure::{Failure, unstored};
 use crate::id::{AccountId, MessageId};
 use crate::store::{Arrival, Batch, Marks, Store};
 
@@ -117,8 +117,4 @@ impl Intake {
     pub fn was_active(&self) -> bool {
         self.active.swap(false, Ordering::Relaxed)
     }
-}
-
-fn unstored(error: anyhow::Error) -> Failure {
-    Failure::transient(format!("{error:#}"))
 }

@@ -100,7 +100,8 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                 }
                 let stored =
                     Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                let mut meeting = meetings::settle(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
+                let mut meeting =
+                    meetings::complete_verdict(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
                 if let (Some(adviser), Some(Response::Draft(reply))) = (adviser, &mut meeting.response) {
                     postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict)).await.transpose()?;
                 }

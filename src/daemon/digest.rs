@@ -89,7 +89,8 @@ async fn words(postroom: &Postroom, span: (DateTime<Utc>, DateTime<Utc>)) -> Res
     let waiting = [
         (cases.open, "open case"),
         (approvals.pending, "approval"),
-        (actions.failed + actions.unknown, "failed action"),
+        (actions.failed, "failed action"),
+        (actions.unknown, "unknown action"),
         (messages.quarantined, "quarantined message"),
         (sources.iter().filter(|source| source.error.is_some()).count() as u64, "stopped source"),
     ];

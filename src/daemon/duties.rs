@@ -77,7 +77,7 @@ pub async fn perform(postroom: Arc<Postroom>, toolbox: Arc<Toolbox>) -> Result<(
         }
         tokio::select! {
             Some(ended) = tasks.join_next() => check(ended)?,
-            () = tokio::time::sleep(ROUND), if postroom.is_a_node() => {}
+            () = tokio::time::sleep(ROUND), if postroom.store.is_a_node() => {}
             () = postroom.stop.cancelled() => {}
         }
     }
@@ -89,7 +89,7 @@ pub async fn perform(postroom: Arc<Postroom>, toolbox: Arc<Toolbox>) -> Result<(
 
 async fn held(postroom: &Postroom, lists: &[Vec<Duty>]) -> Result<HashSet<String>> {
     let mut held = HashSet::new();
-    if postroom.is_a_node() {
+    if postroom.store.is_a_node() {
         postroom.store.bury_dead_nodes(false, Utc::now()).await?;
     }
     for list in lists {

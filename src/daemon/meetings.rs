@@ -9,7 +9,7 @@ use crate::evidence::receipt::Receipts;
 use crate::failure::Failure;
 use crate::installation::Postroom;
 use crate::meeting::Request;
-use crate::meeting::hold::{Current, Standing};
+use crate::meeting::hold::{Current, Relevance};
 use crate::message::Message;
 use crate::owner::Owner;
 use crate::store::Claimant;
@@ -18,7 +18,7 @@ use crate::triage::plan::Stored;
 use crate::verdict::Verdict;
 
 /// Completes the verdict on a request or a cancellation, and records what it promises and replaces.
-pub async fn settle(
+pub async fn complete_verdict(
     postroom: &Postroom,
     source: Option<&Configured<dyn Source>>,
     stored: &Stored<'_>,
@@ -31,7 +31,7 @@ pub async fn settle(
         || Claimant { message: stored.id, account: stored.account, mode: config.mode, channels: config.notified() };
     let mut outcome = if let Some(asked) = meeting::read(stored.message, verdict, owner, now) {
         let busy = busy(connectors, source, &asked.request, owner, receipts, now).await;
-        let answer = |standing: &Standing| asked.answer(&busy, standing, owner, now);
+        let answer = |relevance: &Relevance| asked.answer(&busy, relevance, owner, now);
         store.claim_meeting(claimant(), &asked.claim(stored.id, now), answer, now).await?
     } else if let Some(claim) = meeting::cancellation(stored.message, stored.id, verdict, owner) {
         store.claim_meeting(claimant(), &claim, meeting::replacing, now).await?
@@ -54,7 +54,7 @@ pub async fn consult_calendar(
     let now = Utc::now();
     if let Some(asked) = meeting::read(message, verdict, owner, now) {
         let busy = busy(connectors, source, &asked.request, owner, receipts, now).await;
-        asked.answer(&busy, &Standing::Current(Current::default()), owner, now).explain(verdict);
+        asked.answer(&busy, &Relevance::Current(Current::default()), owner, now).explain(verdict);
     }
 }
 

@@ -59,10 +59,6 @@ impl Postroom {
         Ok((postroom.announce(Some(&lock)).await?, lock))
     }
 
-    fn is_a_node(&self) -> bool {
-        self.database.url.is_some()
-    }
-
     async fn announce(self, lock: Option<&Lock>) -> Result<Arc<Self>> {
         let postroom = Arc::new(self);
         postroom.store.record_start(postroom.config.mode, lock, Utc::now()).await?;

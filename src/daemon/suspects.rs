@@ -15,7 +15,7 @@ use crate::connector;
 use crate::id::AccountId;
 use crate::installation::Postroom;
 use crate::mail::{self, samples};
-use crate::meeting::hold::Standing;
+use crate::meeting::hold::Relevance;
 use crate::message::{Unreadable, guarded};
 use crate::store::{Lease, Queued};
 use crate::triage::{self, Context, meeting};
@@ -46,7 +46,7 @@ fn rehearse(queued: &Queued, Config { owner, rules, .. }: &Config) -> Result<(),
         };
         let (mut verdict, now) = (triage::classify(&message, &context), Utc::now());
         if let Some(asked) = meeting::read(&message, &mut verdict, owner, now) {
-            asked.answer(&Ok(Vec::new()), &Standing::Current(Default::default()), owner, now);
+            asked.answer(&Ok(Vec::new()), &Relevance::Current(Default::default()), owner, now);
         } else {
             meeting::cancellation(&message, &queued.id, &verdict, owner);
         }

@@ -8,7 +8,7 @@ use super::Dispatcher;
 use crate::action::{Effect, Skip};
 use crate::connector::{Direction, Move, Outcome, Source};
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
+use crate::failure::{Failure, unstored};
 use crate::id::AccountId;
 
 impl Dispatcher<'_> {
@@ -55,8 +55,4 @@ impl Dispatcher<'_> {
         };
         Ok(outcomes.into_iter().zip(&moves).map(explain).collect())
     }
-}
-
-fn unstored(error: anyhow::Error) -> Failure {
-    Failure::transient(format!("{error:#}"))
 }

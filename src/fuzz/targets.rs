@@ -12,7 +12,7 @@ use crate::config::timer::Spec;
 use crate::connector::normalise;
 use crate::id::ActionId;
 use crate::mail::{self, mbox, reply, samples};
-use crate::meeting::hold::Standing;
+use crate::meeting::hold::Relevance;
 use crate::message::{Format, Message};
 use crate::owner::Owner;
 use crate::triage::meeting::{self, Response};
@@ -64,7 +64,7 @@ fn handle(message: &Message) -> bool {
     assert!((0.0..=1.0).contains(&verdict.confidence));
     let Some(asked) = meeting::read(message, &mut verdict, &owner, now()) else { return false };
     assert!(asked.request.window(now()).is_none_or(|window| window.start <= window.end));
-    let outcome = asked.answer(&Ok(Vec::new()), &Standing::Current(Default::default()), &owner, now());
+    let outcome = asked.answer(&Ok(Vec::new()), &Relevance::Current(Default::default()), &owner, now());
     let Some(Response::Draft(answer)) = outcome.response else { return false };
     let Ok(draft) = reply::compose(&answer, &ActionId::derive(&["1"]), now()) else { return false };
     assert_eq!(draft.envelope().to().len(), 1, "the stranger's text has added a recipient");

@@ -36,7 +36,7 @@ pub struct Earlier {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Standing {
+pub enum Relevance {
     /// That message is a later revision, or cancels the meeting.
     Outdated(MessageId),
     /// It only speaks again of a time that the reply to that message accepts.
@@ -53,16 +53,16 @@ pub struct Current {
     pub held: Vec<(MessageId, Span)>,
 }
 
-pub fn standing(claim: &Claim, earlier: &[Earlier], now: DateTime<Utc>) -> Standing {
+pub fn relevance(claim: &Claim, earlier: &[Earlier], now: DateTime<Utc>) -> Relevance {
     let mut current = Current::default();
     for other in earlier {
         let message = other.message.clone();
         let holds_start = other.same_person && other.holds.iter().any(|span| Some(span.start) == claim.start);
         match (claim.revision, other.revision) {
             // "See you then" must neither clash with the answer that it thanks for nor replace it.
-            (None, _) if holds_start => return Standing::Answered(message),
+            (None, _) if holds_start => return Relevance::Answered(message),
             (None, _) if claim.is_vague && other.same_meeting && other.holds.iter().any(|span| span.end > now) => {
-                return Standing::Answered(message);
+                return Relevance::Answered(message);
             }
             // The invitation to what was agreed in words.
             (Some(_), None) if holds_start => {}
@@ -70,7 +70,7 @@ pub fn standing(claim: &Claim, earlier: &[Earlier], now: DateTime<Utc>) -> Stand
             // Each of the owner's mailboxes answers its own copy.
             _ if !other.same_account => {}
             (Some(new), Some(old)) if new.replaces(&old) => current.replaces.push(message),
-            (Some(new), Some(old)) if old.replaces(&new) => return Standing::Outdated(message),
+            (Some(new), Some(old)) if old.replaces(&new) => return Relevance::Outdated(message),
             (Some(new), Some(_)) => {
                 let kept: Vec<_> = other.holds.iter().copied().filter(|span| !new.takes_out(span.start)).collect();
                 current.shortens.extend((kept.len() < other.holds.len()).then_some((message, kept)));
@@ -78,5 +78,5 @@ pub fn standing(claim: &Claim, earlier: &[Earlier], now: DateTime<Utc>) -> Stand
             _ => current.replaces.push(message),
         }
     }
-    Standing::Current(current)
+    Relevance::Current(current)
 }

@@ -1,18 +1,18 @@
 //! The FIFO: claiming an account's oldest messages, and recording what triage made of them.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::cases::escalations;
-use super::sql::{Row, json, params};
+use super::sql::{json, params};
 use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
 use crate::action::{ActionState, Mode, Place};
 use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipt;
-use crate::id::{self, AccountId, ActionId, MessageId, Pseudonym};
+use crate::id::{AccountId, ActionId, MessageId};
 use crate::message::{Details, Format, Unreadable};
 use crate::triage::plan::Plan;
 use crate::verdict::Verdict;
@@ -275,20 +275,5 @@ impl Transaction<'_> {
             self.retire_reply(message).await?;
         }
         Ok(())
-    }
-
-    /// By address, in lower case.
-    pub(super) async fn pseudonyms(&mut self, addresses: Vec<&str>) -> Result<HashMap<String, Pseudonym>> {
-        let addresses = addresses.into_iter().map(str::to_lowercase);
-        // Sorted, so that two writers cannot each wait for a row of the other's.
-        let mut people: BTreeMap<_, _> =
-            addresses.map(|address| (self.store.keys.hash("person", &address), address)).collect();
-        let rows =
-            people.keys().map(|person| params![person, Pseudonym::derive(&[&id::random()]).to_string()]).collect();
-        self.run_rows("INSERT INTO pseudonyms VALUES {rows} ON CONFLICT DO NOTHING", rows).await?;
-        let sql = "SELECT person, pseudonym FROM pseudonyms WHERE person IN (VALUES {rows})";
-        let rows = self.run_rows(sql, people.keys().map(|person| params![person]).collect()).await?;
-        let entry = |row: &Row| Ok((people.remove(&row.parse("person")?).unwrap_or_default(), row.parse("pseudonym")?));
-        rows.iter().map(entry).collect()
     }
 }

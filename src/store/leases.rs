@@ -53,15 +53,14 @@ impl Transaction<'_> {
             Leases::OfInbox(account) => ("account = $1 AND lease LIKE $2", params![account, own]),
             Leases::OfOutbox(to) => ("destination = $1 AND lease LIKE $2", params![json(to)?, own]),
         };
-        let which = format!("state = 'ready' AND lease IS NOT NULL AND {which}");
+        let which = format!("lease IS NOT NULL AND {which}");
         if !matches!(leases, Leases::OfOutbox(_)) {
-            let sql =
-                format!("UPDATE messages SET lease = NULL, due_at = 0 WHERE {}", which.replace("ready", "queued"));
+            let sql = format!("UPDATE messages SET lease = NULL, due_at = 0 WHERE state = 'queued' AND {which}");
             self.run(&sql, params.clone()).await?;
         }
         if !matches!(leases, Leases::OfInbox(_)) {
             // As leases that ran out long ago, which puts what was being sent in doubt.
-            self.run(&format!("UPDATE actions SET due_at = 0 WHERE {which}"), params).await?;
+            self.run(&format!("UPDATE actions SET due_at = 0 WHERE state = 'ready' AND {which}"), params).await?;
             self.doubt_unfinished(DateTime::UNIX_EPOCH).await?;
             let sql = "UPDATE actions SET lease = NULL, due_at = not_before WHERE lease IS NOT NULL AND due_at = 0";
             self.run(sql, params![]).await?;

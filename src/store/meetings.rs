@@ -8,7 +8,7 @@ use super::{Store, Transaction, persist};
 use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Mode, Notification, NotificationKind, Skip};
 use crate::case::{Actor, ApprovalState};
 use crate::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
-use crate::meeting::hold::{self, Claim, Earlier, Standing};
+use crate::meeting::hold::{self, Claim, Earlier, Relevance};
 use crate::text;
 use crate::triage::meeting::Outcome;
 
@@ -26,14 +26,14 @@ pub struct Claimant<'a> {
 }
 
 impl Store {
-    /// Hands `answer` the claim's standing, and records what the outcome holds and replaces.
+    /// Hands `answer` the claim's relevance, and records what the outcome holds and replaces.
     ///
     /// It comes before the message is finished, so doing it again for the same message changes nothing.
     pub async fn claim_meeting(
         &self,
         claimant: Claimant<'_>,
         claim: &Claim,
-        answer: impl Fn(&Standing) -> Outcome,
+        answer: impl Fn(&Relevance) -> Outcome,
         now: DateTime<Utc>,
     ) -> Result<Outcome> {
         persist(|| self.try_claim_meeting(&claimant, claim, &answer, now)).await
@@ -43,7 +43,7 @@ impl Store {
         &self,
         claimant: &Claimant<'_>,
         claim: &Claim,
-        answer: impl Fn(&Standing) -> Outcome,
+        answer: impl Fn(&Relevance) -> Outcome,
         now: DateTime<Utc>,
     ) -> Result<Outcome> {
         let Claimant { message, account, .. } = *claimant;
@@ -51,9 +51,9 @@ impl Store {
         let mut tx = self.begin(now).await?;
         tx.reserve("meetings", 1).await?;
         tx.run("DELETE FROM meetings WHERE keep_until < $1 OR message = $2", params![now, message]).await?;
-        let standing = hold::standing(claim, &tx.earlier(claimant, claim, &names).await?, now);
-        let outcome = answer(&standing);
-        if let Standing::Current(current) = standing {
+        let relevance = hold::relevance(claim, &tx.earlier(claimant, claim, &names).await?, now);
+        let outcome = answer(&relevance);
+        if let Relevance::Current(current) = relevance {
             for earlier in &current.replaces {
                 let sql = "UPDATE meetings SET replaced_by = $2, channels = $3 WHERE message = $1";
                 tx.run(sql, params![earlier, message, json(&claimant.channels)?]).await?;

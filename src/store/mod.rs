@@ -23,6 +23,7 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod pseudonyms;
 mod requests;
 mod restored;
 mod runs;
@@ -70,7 +71,7 @@ use self::sql::{Row, Value, params};
 pub use self::steps::Taken;
 pub use self::tallies::Tally;
 pub use self::timers::TimerView;
-pub use self::view::{ActionView, MessageState, MessageView, Overview};
+pub use self::view::{ActionView, MessageState, MessageView, Overview, SourceHealth};
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 
@@ -135,6 +136,11 @@ impl Store {
             return Ok(Vec::new());
         }
         sql::fetch_rows(&mut *self.reader.acquire().await.context("cannot reach the database")?, sql, rows).await
+    }
+
+    async fn counter(&self, name: &str) -> Result<u64> {
+        let rows = self.read("SELECT value FROM counters WHERE name = $1", params![name]).await?;
+        rows.first().map_or(Ok(0), |row| row.count("value"))
     }
 
     async fn begin(&self, now: DateTime<Utc>) -> Result<Transaction<'_>> {

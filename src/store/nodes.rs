@@ -92,6 +92,11 @@ impl Store {
         self.term.borrow().clone()
     }
 
+    /// A holder of the lock is none, even on PostgreSQL.
+    pub fn is_a_node(&self) -> bool {
+        self.term().is_a_nodes()
+    }
+
     /// Passes the other processes' commits on to `commits`, until the connection fails.
     pub async fn hear_commits(&self, database: &Database) -> Result<()> {
         let mut listener = PgListener::connect(database.connection_url()?.expose_secret()).await?;

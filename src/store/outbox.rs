@@ -163,6 +163,16 @@ impl Store {
         self.read(sql, params![now, now + CLOCK_SLACK]).await?.iter().map(|row| row.json("destination")).collect()
     }
 
+    pub async fn last_action(&self) -> Result<u64> {
+        self.counter("actions").await
+    }
+
+    pub async fn untried_actions_after(&self, seq: u64) -> Result<Vec<(ActionId, Destination)>> {
+        let sql =
+            "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
+        self.read(sql, params![seq]).await?.iter().map(|row| Ok((row.parse("id")?, row.json("destination")?))).collect()
+    }
+
     /// Claims up to `limit` due actions, oldest first. Of each thread it takes only the oldest that is ready.
     pub async fn claim_actions(
         &self,

@@ -7,8 +7,8 @@ use super::sql::params;
 use super::{Store, Transaction};
 use crate::action::{Action, ActionState, Destination, Intent};
 use crate::button::{Choice, Press, Pressed};
-use crate::case::{Actor, ApprovalState, By, CaseState};
-use crate::id::{ActionId, MessageId, Pseudonym};
+use crate::case::{Actor, ApprovalState, CaseState};
+use crate::id::{ActionId, MessageId};
 use crate::message::Details;
 use crate::text;
 
@@ -84,17 +84,5 @@ impl Transaction<'_> {
         let id = intent.id.clone();
         self.plan(vec![intent], ActionState::Ready).await?;
         Ok(Some(id))
-    }
-
-    /// What the ledger may say of who did something.
-    pub(super) async fn witness(&mut self, actor: &Actor) -> Result<(By, Option<Pseudonym>)> {
-        Ok(match actor {
-            Actor::Operator => (By::Operator, None),
-            Actor::Colleague => (By::Colleague, None),
-            Actor::Agent => (By::Agent, None),
-            Actor::Sender => (By::Sender, None),
-            Actor::Deadline => (By::Deadline, None),
-            Actor::Approver(user) => (By::Approver, self.pseudonyms(vec![user.as_str()]).await?.into_values().next()),
-        })
     }
 }

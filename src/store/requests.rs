@@ -70,14 +70,4 @@ impl Store {
             .await?;
         tx.commit().await
     }
-
-    pub async fn last_action(&self) -> Result<u64> {
-        self.counter("actions").await
-    }
-
-    pub async fn untried_actions_after(&self, seq: u64) -> Result<Vec<(ActionId, Destination)>> {
-        let sql =
-            "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
-        self.read(sql, params![seq]).await?.iter().map(|row| Ok((row.parse("id")?, row.json("destination")?))).collect()
-    }
 }

@@ -81,11 +81,6 @@ impl Store {
         self.messages(clause, params![after, kind.to_string(), since, until, limit]).await
     }
 
-    pub(super) async fn counter(&self, name: &str) -> Result<u64> {
-        let rows = self.read("SELECT value FROM counters WHERE name = $1", params![name]).await?;
-        rows.first().map_or(Ok(0), |row| row.count("value"))
-    }
-
     /// None once its bytes are no longer kept, or are damaged.
     pub async fn original(&self, id: &MessageId) -> Result<Option<Original>> {
         let sql =

@@ -186,6 +186,17 @@ impl Store {
     }
 }
 
+impl SourceHealth {
+    pub fn condition(&self) -> &'static str {
+        match (&self.error, self.healthy, self.last_sync) {
+            (Some(_), ..) => "stopped",
+            (None, true, _) => "healthy",
+            (None, false, Some(_)) => "overdue",
+            (None, false, None) => "never synced",
+        }
+    }
+}
+
 impl Overview {
     /// Before anything has been stored.
     pub fn empty(sources: &[&str]) -> Self {

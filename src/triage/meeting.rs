@@ -9,7 +9,7 @@ use crate::calendar::{self, Busy, Decision, Invitation, Origin, Span, Wish};
 use crate::failure::Failure;
 use crate::id::MessageId;
 use crate::mail::reply;
-use crate::meeting::hold::{Claim, Standing};
+use crate::meeting::hold::{Claim, Relevance};
 use crate::meeting::{Request, Writer};
 use crate::message::{Conversation, Message, Person};
 use crate::owner::Owner;
@@ -171,24 +171,24 @@ impl Asked<'_> {
     pub fn answer(
         &self,
         busy: &Result<Vec<Busy>, Failure>,
-        standing: &Standing,
+        relevance: &Relevance,
         owner: &Owner,
         now: DateTime<Utc>,
     ) -> Outcome {
-        let current = match standing {
-            Standing::Current(current) => current,
-            Standing::Outdated(by) => {
+        let current = match relevance {
+            Relevance::Current(current) => current,
+            Relevance::Outdated(by) => {
                 return Outcome::because(
                     Signal::Outdated,
                     format!("{by} has changed or cancelled it, so it gets no reply."),
                 );
             }
-            Standing::Answered(by) => {
+            Relevance::Answered(by) => {
                 return Outcome::because(Signal::AlreadyAnswered, format!("The reply to {by} has accepted already."));
             }
         };
         let (decision, reason) = self.decide(busy, &current.held, owner, now);
-        let mut outcome = Outcome { answer: Some(decision.answer), ..replacing(standing) };
+        let mut outcome = Outcome { answer: Some(decision.answer), ..replacing(relevance) };
         outcome.reasons.insert(0, reason);
         if self.request.ends().is_some_and(|end| end <= now) {
             outcome.reasons.push(Reason::new(Signal::MeetingPassed, "The meeting has passed, so it gets no reply."));
@@ -264,8 +264,8 @@ pub fn cancellation(message: &Message, id: &MessageId, verdict: &Verdict, owner:
 }
 
 /// The outcome as far as it concerns earlier replies.
-pub fn replacing(standing: &Standing) -> Outcome {
-    let Standing::Current(current) = standing else { return Outcome::default() };
+pub fn replacing(relevance: &Relevance) -> Outcome {
+    let Relevance::Current(current) = relevance else { return Outcome::default() };
     let reason = |earlier| Reason::new(Signal::Replaces, format!("It changes or cancels what {earlier} asked for."));
     Outcome {
         reasons: current.replaces.iter().map(reason).collect(),

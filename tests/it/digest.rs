@@ -44,3 +44,15 @@ fn in_shadow_mode_it_still_goes_out_and_says_that_nothing_was_done() {
     let digest = digest_of_yesterday("shadow");
     assert!(digest.contains("is not acting") && digest.contains("1 would have been archived"), "{digest}");
 }
+
+#[test]
+fn an_unknown_action_is_not_called_failed() {
+    let (maildir, channel, database) = (Maildir::create(), Receiver::start(), postgres::create_database());
+    maildir.deliver([&Mail::complaint("Broken")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.set("database", &database).add("notify", channel.channel()).once();
+    postgres::query(&database, "UPDATE actions SET state = 'unknown'");
+    postroom.set("digest", json!({ "at": "00:00" })).once();
+    let digest = channel.notifications("digest").remove(0).to_string();
+    assert!(digest.contains("1 unknown action") && !digest.contains("failed"), "{digest}");
+}

@@ -10,7 +10,7 @@ use maud::html;
 use super::page::{self, Result, pill};
 use super::{Routes, chart};
 use crate::http::App;
-use crate::store::Overview;
+use crate::store::{Overview, SourceHealth};
 
 pub fn routes() -> Routes {
     Routes::new().route("/", get(today))
@@ -24,7 +24,7 @@ async fn today(State(app): State<Arc<App>>) -> Result {
     let waiting = [
         (cases.open, "Open cases", "/console/waiting#cases"),
         (approvals.pending, "Approvals", "/console/waiting#approvals"),
-        (actions.failed + actions.unknown, "Failed actions", "/console/waiting#actions"),
+        (actions.failed + actions.unknown, "Failed or unknown actions", "/console/waiting#actions"),
         (messages.quarantined, "Quarantined", "/console/messages?state=quarantined"),
     ];
     let content = html! {
@@ -38,11 +38,7 @@ async fn today(State(app): State<Arc<App>>) -> Result {
                         div { b { (source.name) } @if let Some(error) = &source.error { p.note { (error) } } }
                         div.side {
                             @if let Some(at) = source.last_sync { span.note { "last sync " (page::time(&app, at)) } }
-                            @match (&source.error, source.healthy) {
-                                (Some(_), _) => (pill("bad", "stopped")),
-                                (None, true) => (pill("good", "healthy")),
-                                (None, false) => (pill("warn", "not synced")),
-                            }
+                            (pill(tone(source), source.condition()))
                         }
                     }
                 }
@@ -53,4 +49,12 @@ async fn today(State(app): State<Arc<App>>) -> Result {
         p.note { "In all, " (messages.done) " handled and " (messages.queued) " queued." }
     };
     Ok(page::frame(&app, "Today", "Today", content))
+}
+
+fn tone(source: &SourceHealth) -> &'static str {
+    match (&source.error, source.healthy) {
+        (Some(_), _) => "bad",
+        (None, true) => "good",
+        (None, false) => "warn",
+    }
 }

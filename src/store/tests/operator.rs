@@ -5,7 +5,7 @@ use crate::action::{Action, ActionState, Destination, Intent, Mode};
 use crate::calendar::Span;
 use crate::failure::Failure;
 use crate::id::MessageId;
-use crate::meeting::hold::{Claim, Standing};
+use crate::meeting::hold::{Claim, Relevance};
 use crate::message::Conversation;
 use crate::store::{Claimant, Dispatched, Id, Scope, Undoer};
 use crate::triage::meeting::Outcome;
@@ -24,8 +24,8 @@ async fn accept(fixture: &Fixture, message: &MessageId) -> Vec<MessageId> {
         window: Some(span),
         ends: Some(span.end),
     };
-    let answer = |found: &Standing| {
-        let Standing::Current(current) = found else { panic!("{found:?}") };
+    let answer = |found: &Relevance| {
+        let Relevance::Current(current) = found else { panic!("{found:?}") };
         let replaces = current.held.iter().map(|(holder, _)| holder.clone()).collect();
         Outcome { holds: vec![span], replaces, ..Outcome::default() }
     };
