@@ -43,8 +43,14 @@ pub fn busy(ics: &[u8], window: Span, owner: &Owner) -> Result<Vec<Busy>, Calend
         for list in calendar.children("VFREEBUSY") {
             for (property, text) in listed(list, "FREEBUSY").filter(|(each, _)| !each.parameter_says("FBTYPE", "FREE"))
             {
-                let span = timeline.period(property, text);
-                let span = span.map_err(|problem| CalendarError::Event { line: list.line, problem })?;
+                let faulty = |problem| CalendarError::Event { line: list.line, problem };
+                let span = timeline.period(property, text).map_err(faulty)?;
+                if !span.overlaps(window) {
+                    continue;
+                }
+                if busy.len() >= MAX_BUSY {
+                    return Err(faulty(Problem::TooMany));
+                }
                 busy.push(Busy { span, uid: None, unanswered: false });
             }
         }

@@ -112,6 +112,15 @@ fn a_free_busy_list_counts() {
 }
 
 #[test]
+fn a_free_busy_list_is_held_to_the_limit_within_the_window() {
+    let list = |year| {
+        format!("BEGIN:VFREEBUSY\n{}END:VFREEBUSY\n", format!("FREEBUSY:{year}0916T110000Z/PT1H\n").repeat(100_001))
+    };
+    assert_eq!(problem(&list(2027)), Problem::TooMany);
+    assert_eq!(spans(&list(2019), september()), Ok(vec![]));
+}
+
+#[test]
 fn a_faulty_event_is_an_error_only_if_it_might_touch_the_window() {
     for (lines, expected) in [
         ("DTSTART;TZID=Nowhere:YEAR0916T130000|DURATION:PT1H", Problem::Zone),
