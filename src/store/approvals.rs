@@ -138,6 +138,8 @@ impl Transaction<'_> {
         gated: Option<(&MessageId, &ActionId)>,
         deadline: DateTime<Utc>,
     ) -> Result<ApprovalView> {
+        // Triage holds this counter before it asks, and the other order would deadlock with it.
+        self.reserve("actions", 0).await?;
         let (seq, (message, action)) = (self.reserve("approvals", 1).await? + 1, gated.unzip());
         let sql = "INSERT INTO approvals VALUES ($1, $2, 'pending', $3, NULL, $4, $5, $6, $7) RETURNING *";
         let row = self.one(sql, params![seq, id, question, message, action, self.now, deadline]).await?;
@@ -290,7 +292,8 @@ impl Store {
     }
 
     pub async fn approvals(&self, pending_only: bool, after: u64, limit: usize) -> Result<Vec<ApprovalView>> {
-        let filter = if pending_only { "AND state = 'pending'" } else { "" };
+        // As a subquery, since beside `ORDER BY seq` the index of the pending ones would go unused.
+        let filter = if pending_only { "AND seq IN (SELECT seq FROM approvals WHERE state = 'pending')" } else { "" };
         let sql = format!("SELECT * FROM approvals WHERE seq > $1 {filter} ORDER BY seq LIMIT $2");
         self.read(&sql, params![after, limit]).await?.iter().map(approval_view).collect()
     }

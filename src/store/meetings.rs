@@ -8,7 +8,7 @@ use super::{Store, Transaction, persist};
 use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Mode, Notification, NotificationKind, Skip};
 use crate::case::{Actor, ApprovalState};
 use crate::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
-use crate::meeting::hold::{self, Claim, Earlier, Standing};
+use crate::meeting::hold::{self, Claim, Earlier, Relevance};
 use crate::text;
 use crate::triage::meeting::Outcome;
 
@@ -26,14 +26,14 @@ pub struct Claimant<'a> {
 }
 
 impl Store {
-    /// Hands `answer` the claim's standing, and records what the outcome holds and replaces.
+    /// Hands `answer` the claim's relevance, and records what the outcome holds and replaces.
     ///
     /// It comes before the message is finished, so doing it again for the same message changes nothing.
     pub async fn claim_meeting(
         &self,
         claimant: Claimant<'_>,
         claim: &Claim,
-        answer: impl Fn(&Standing) -> Outcome,
+        answer: impl Fn(&Relevance) -> Outcome,
         now: DateTime<Utc>,
     ) -> Result<Outcome> {
         persist(|| self.try_claim_meeting(&claimant, claim, &answer, now)).await
@@ -43,7 +43,7 @@ impl Store {
         &self,
         claimant: &Claimant<'_>,
         claim: &Claim,
-        answer: impl Fn(&Standing) -> Outcome,
+        answer: impl Fn(&Relevance) -> Outcome,
         now: DateTime<Utc>,
     ) -> Result<Outcome> {
         let Claimant { message, account, .. } = *claimant;
@@ -51,9 +51,9 @@ impl Store {
         let mut tx = self.begin(now).await?;
         tx.reserve("meetings", 1).await?;
         tx.run("DELETE FROM meetings WHERE keep_until < $1 OR message = $2", params![now, message]).await?;
-        let standing = hold::standing(claim, &tx.earlier(claimant, claim, &names).await?, now);
-        let outcome = answer(&standing);
-        if let Standing::Current(current) = standing {
+        let relevance = hold::relevance(claim, &tx.earlier(claimant, claim, &names).await?, now);
+        let outcome = answer(&relevance);
+        if let Relevance::Current(current) = relevance {
             for earlier in &current.replaces {
                 let sql = "UPDATE meetings SET replaced_by = $2, channels = $3 WHERE message = $1";
                 tx.run(sql, params![earlier, message, json(&claimant.channels)?]).await?;
@@ -81,18 +81,22 @@ impl Transaction<'_> {
         claim: &Claim,
         names: &[KeyedHash; 2],
     ) -> Result<Vec<Earlier>> {
-        // A reply stands unless it was called off or withdrawn. One that was sent is withdrawn too, and stands.
+        // A reply stands unless it was called off or withdrawn. One that was sent is withdrawn too, and stands,
+        // as does one that may have been sent.
         let sql = "SELECT message, account, meeting, person, revision, CASE
                 WHEN EXISTS (SELECT 1 FROM actions a WHERE a.message = m.message
-                    AND a.kind IN ('send', 'reply') AND a.state IN ('ready', 'done', 'unknown')) THEN holds
+                    AND a.kind IN ('send', 'reply') AND (a.state IN ('ready', 'done', 'unknown') OR a.note = $6)) THEN holds
                 WHEN EXISTS (SELECT 1 FROM actions a WHERE a.message = m.message AND (a.kind = 'withdraw'
                     OR (a.kind IN ('draft', 'reply') AND a.state IN ('skipped', 'failed', $5)))) THEN '[]'
                 ELSE holds END AS standing
             FROM meetings m WHERE (meeting = $2 OR (holds_until >= $3 AND holds_from <= $4))
-                AND (replaced_by IS NULL OR replaced_by = $1) ORDER BY message";
+                AND (replaced_by IS NULL OR replaced_by = $1)";
         let void = if claimant.mode == Mode::Act { ActionState::Shadow } else { ActionState::Skipped };
         let ([meeting, person], (from, until)) = (names, claim.window.map(|window| (window.start, window.end)).unzip());
-        let rows = self.run(sql, params![claimant.message, meeting, from, until, void.to_string()]).await?;
+        let params = params![claimant.message, meeting, from, until, void.to_string(), Skip::Dismissed.to_string()];
+        let mut rows = self.run(sql, params).await?;
+        // With `ORDER BY`, SQLite would walk every meeting that is kept.
+        rows.sort_by_cached_key(|row| row.get::<String>("message").ok());
         let earlier = |row: &Row| {
             Ok(Earlier {
                 message: row.parse("message")?,

@@ -24,6 +24,7 @@ mod operator;
 mod outbox;
 mod press;
 mod processes;
+mod pseudonyms;
 mod requests;
 mod restored;
 mod runs;
@@ -61,7 +62,7 @@ pub use self::lock::Lock;
 pub use self::meetings::Claimant;
 pub use self::nodes::{Node, source_duty};
 pub use self::open::{Database, SQLITE_FILE};
-pub use self::operator::Id;
+pub use self::operator::{Id, Undoer};
 pub use self::outbox::{Claimed, Dispatched, Scope};
 pub use self::requests::Request;
 pub use self::runs::RunStats;
@@ -71,7 +72,7 @@ use self::sql::{Row, Value, params};
 pub use self::steps::Taken;
 pub use self::tallies::Tally;
 pub use self::timers::TimerView;
-pub use self::view::{ActionView, MessageState, MessageView, Overview};
+pub use self::view::{ActionView, MessageState, MessageView, Overview, SourceHealth};
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 
@@ -136,6 +137,11 @@ impl Store {
             return Ok(Vec::new());
         }
         sql::fetch_rows(&mut *self.reader.acquire().await.context("cannot reach the database")?, sql, rows).await
+    }
+
+    async fn counter(&self, name: &str) -> Result<u64> {
+        let rows = self.read("SELECT value FROM counters WHERE name = $1", params![name]).await?;
+        rows.first().map_or(Ok(0), |row| row.count("value"))
     }
 
     async fn begin(&self, now: DateTime<Utc>) -> Result<Transaction<'_>> {

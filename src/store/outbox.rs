@@ -96,7 +96,7 @@ impl Transaction<'_> {
     pub(super) async fn doubt_unfinished(&mut self, until: DateTime<Utc>) -> Result<()> {
         let sql = "UPDATE actions SET state = 'unknown', lease = NULL, note = $2, updated_at = $3
             WHERE state = 'ready' AND lease IS NOT NULL AND due_at <= $1 AND kind IN ('send', 'reply') RETURNING id, message, kind";
-        let note = "Postroom stopped while sending it; see whether it arrived, and retry if not";
+        let note = "Postroom stopped while sending it; if it arrived, dismiss it with `undo`, and if not, `retry` it";
         let doubted = self.run(sql, params![until, note, self.now]).await?;
         self.note_unknown(doubted, Some(FailureKind::Unknown))
     }
@@ -165,6 +165,16 @@ impl Store {
                 (SELECT 1 FROM actions a WHERE a.state = 'ready' AND a.destination = waiting.destination
                     AND (a.due_at <= $1 OR (a.lease IS NULL AND a.updated_at > $2)))";
         self.read(sql, params![now, now + CLOCK_SLACK]).await?.iter().map(|row| row.json("destination")).collect()
+    }
+
+    pub async fn last_action(&self) -> Result<u64> {
+        self.counter("actions").await
+    }
+
+    pub async fn untried_actions_after(&self, seq: u64) -> Result<Vec<(ActionId, Destination)>> {
+        let sql =
+            "SELECT id, destination FROM actions WHERE seq > $1 AND state = 'ready' AND attempts = 0 ORDER BY seq";
+        self.read(sql, params![seq]).await?.iter().map(|row| Ok((row.parse("id")?, row.json("destination")?))).collect()
     }
 
     /// Claims up to `limit` due actions, oldest first. Of each thread it takes only the oldest that is ready.

@@ -12,6 +12,7 @@ use crate::support::mail::{Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Daemon, Postroom};
 use crate::support::process::run;
+use crate::support::receiver::Receiver;
 use crate::support::wait_until;
 
 const TOKEN: &str = "operator-secret";
@@ -85,6 +86,26 @@ fn a_form_from_another_site_changes_nothing() {
 }
 
 #[test]
+fn a_failed_action_is_dismissed_by_its_button_or_by_undo_with_its_id() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    maildir.deliver([&Mail::complaint("Broken")]);
+    channel.answer(400, "");
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.add("notify", channel.channel()).add("notify", channel.channel().with("name", "backup"));
+    let daemon = postroom.env("POSTROOM_TOKEN", TOKEN).start();
+    postroom.wait_for("Broken", &["escalate failed"; 2]);
+    let (operator, message) = (logged_in(&daemon).header("Sec-Fetch-Site", "same-origin"), postroom.logged("Broken"));
+    assert_eq!(operator.get("/console/waiting").text.matches(">Dismiss<").count(), 2);
+
+    postroom.run(&["undo", &message.id]).exits(1).says("by its own id");
+    postroom.run(&["undo", &message.actions[0].id]).exits(0);
+    assert_eq!(operator.call("POST", &format!("/console/undo/{}", message.actions[1].id), "").status, 303);
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate skipped"; 2]);
+    assert_eq!(postroom.status()["troubles"], json!([]));
+    assert_eq!(channel.notifications("complaint").len(), 2);
+}
+
+#[test]
 fn a_blank_task_is_refused() {
     let (_maildir, _postroom, daemon) = serving(&[]);
     let answer = logged_in(&daemon).header("Sec-Fetch-Site", "same-origin").call("POST", "/console/agent", "text=+");
@@ -126,6 +147,18 @@ fn a_downloaded_bundle_verifies_and_a_changed_one_is_shown_as_damaged() {
     assert!(operator.get(&path("verify")).text.contains("It does not verify"));
     assert_eq!(operator.get(&path("report")).status, 409);
     assert_eq!(operator.get("/console/bundles/..%2F..%2Fdata/download").status, 404);
+}
+
+#[test]
+fn the_list_of_bundles_reads_no_ledger_and_vouches_for_none() {
+    let (_maildir, postroom, daemon) = serving(&[Mail::promotion("Sale")]);
+    let (operator, bundle) = (logged_in(&daemon), postroom.bundles().remove(0));
+    std::fs::remove_file(bundle.0.join("ledger.jsonl")).unwrap();
+    let page = operator.get("/console/bundles").text;
+    assert!(page.contains("1 message") && page.contains("Only Verify checks") && !page.contains("pill good"), "{page}");
+
+    std::fs::write(bundle.0.join("manifest.json"), "{").unwrap();
+    assert!(operator.get("/console/bundles").text.contains(">damaged<"));
 }
 
 #[test]

@@ -22,6 +22,7 @@ mod inbox;
 mod model;
 mod nodes;
 mod opening;
+mod operator;
 mod outbox;
 mod senders;
 
