@@ -14,6 +14,7 @@ on_both_databases!(
     a_thread_keeps_its_order_and_holds_up_no_other,
     the_backoff_grows_and_never_gives_up,
     a_wait_that_the_service_asked_for_outlasts_a_restart,
+    a_clock_that_is_set_back_by_over_a_minute_ends_a_backoff_but_no_lease,
     a_failed_action_holds_up_nothing_and_can_be_retried,
     a_lease_that_was_taken_over_records_nothing,
     an_action_that_was_not_tried_is_released_as_new,
@@ -91,6 +92,21 @@ async fn a_wait_that_the_service_asked_for_outlasts_a_restart(fixture: &Fixture)
     fixture.store.resume(&fixture.lock, at(1)).await.unwrap();
     assert!(claim(fixture, 89).await.is_none());
     assert!(claim(fixture, 90).await.is_some());
+}
+
+async fn a_clock_that_is_set_back_by_over_a_minute_ends_a_backoff_but_no_lease(fixture: &Fixture) {
+    let waiting = async |seconds| fixture.store.waiting_destinations(at(seconds)).await.unwrap();
+    plan(fixture, [alert("one", "t")]).await;
+    finish(fixture, claim(fixture, 1000).await.unwrap(), Err(Failure::transient("down")), 1000).await.unwrap();
+    // Nodes' clocks may differ by this much.
+    assert!(waiting(940).await.is_empty());
+    assert!(claim(fixture, 940).await.is_none());
+
+    assert_eq!(waiting(939).await, [Destination::Log]);
+    assert!(claim(fixture, 939).await.is_some());
+
+    assert!(waiting(0).await.is_empty());
+    assert!(claim(fixture, 0).await.is_none());
 }
 
 async fn a_failed_action_holds_up_nothing_and_can_be_retried(fixture: &Fixture) {

@@ -107,16 +107,8 @@ fn a_disk_that_takes_no_byte_loses_nothing(mut rig: Rig) {
 }
 
 fn a_clock_that_jumps_loses_nothing_and_delays_no_retry(mut rig: Rig) {
-    let mut libraries =
-        fs::read_dir("/usr/lib").unwrap().flatten().map(|e| e.path().join("faketime/libfaketimeMT.so.1"));
-    let library = libraries.find(|path| path.exists()).expect("libfaketime is missing: tests/run installs it");
     let clock = rig.postroom.write("clock", "+0");
-    rig.postroom
-        .env("LD_PRELOAD", library.to_str().unwrap())
-        .env("FAKETIME_TIMESTAMP_FILE", clock.to_str().unwrap())
-        .env("FAKETIME_NO_CACHE", "1")
-        .env("FAKETIME_DISABLE_SHM", "1")
-        .env("FAKETIME_DONT_FAKE_MONOTONIC", "1");
+    rig.postroom.fake_clock().env("FAKETIME_TIMESTAMP_FILE", clock.to_str().unwrap()).env("FAKETIME_NO_CACHE", "1");
     let jump = |rig: &mut Rig, offset| fs::rename(rig.postroom.write("clock.new", offset), &clock).unwrap();
 
     rig.channel.set_refusing(true);

@@ -111,11 +111,15 @@ impl Postroom {
 
     /// Later commands see the clock moved by this much, such as `+90m`.
     pub fn shift_clock(&mut self, offset: &str) -> &mut Self {
+        self.fake_clock().env("FAKETIME", offset)
+    }
+
+    /// Later commands get their wall clock from libfaketime, which other variables steer.
+    pub fn fake_clock(&mut self) -> &mut Self {
         let folders = fs::read_dir("/usr/lib").unwrap().flatten();
         let library = folders.map(|entry| entry.path().join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
         let library = library.expect("libfaketime is missing: tests/run installs it");
         self.env("LD_PRELOAD", library.to_str().unwrap())
-            .env("FAKETIME", offset)
             .env("FAKETIME_DISABLE_SHM", "1")
             .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
     }
