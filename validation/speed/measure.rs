@@ -5,6 +5,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use crate::support::postroom::Postroom;
+use crate::support::process::memory;
 
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
@@ -32,12 +33,8 @@ pub fn drain(postroom: &Postroom) {
     until(|| postroom.status()["messages"]["queued"] == 0, Duration::from_millis(500));
 }
 
-/// `VmRSS` for now, or `VmHWM` for the peak. None once the process has ended.
 pub fn megabytes(pid: u32, field: &str) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
-    let kilobytes: f64 =
-        status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?.parse().ok()?;
-    Some(kilobytes * 1024.0 / 1e6)
+    memory(pid, field).map(|bytes| bytes as f64 / 1e6)
 }
 
 pub fn processor_seconds(pid: u32) -> f64 {

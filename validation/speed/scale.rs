@@ -17,7 +17,7 @@ const SAMPLE: usize = 10_000;
 
 /// A command's seconds and its peak of memory in MB.
 fn watch(postroom: &Postroom, arguments: &[&str]) -> (f64, f64) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_postroom"));
+    let mut command = Command::new(&postroom.program);
     command.args(arguments).current_dir(postroom.path("")).stdout(Stdio::null()).stderr(Stdio::null());
     let mut peak = 0.0;
     let taken = seconds(|| {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::bundle::Bundle;
-use super::process::{last_lines, run};
+use super::process::{last_lines, memory, run};
 use super::{OWNER, PATIENCE, read_text, wait_until};
 
 /// One `[[source]]`, `[[calendar]]` or `[[notify]]` table.
@@ -403,11 +403,8 @@ impl Daemon {
         run(Command::new("prlimit").args(["--pid", &self.process.child.id().to_string(), limit]));
     }
 
-    /// A size in `/proc/PID/status`, such as `VmHWM`, in bytes.
-    pub fn memory(&self, name: &str) -> u64 {
-        let status = read_text(Path::new(&format!("/proc/{}/status", self.process.child.id())));
-        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
+    pub fn memory(&self, field: &str) -> u64 {
+        memory(self.pid(), field).expect("the daemon has ended")
     }
 
     pub fn pid(&self) -> u32 {

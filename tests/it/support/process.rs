@@ -133,6 +133,14 @@ pub fn run(command: &mut Command) -> String {
     stdout.trim().to_owned()
 }
 
+/// A size in `/proc/PID/status`, in bytes: `VmRSS` for now, or `VmHWM` for the peak. None once the process has ended.
+pub fn memory(pid: u32, field: &str) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+    let kibibytes: u64 =
+        status.lines().find(|line| line.starts_with(field))?.split_whitespace().nth(1)?.parse().ok()?;
+    Some(kibibytes << 10)
+}
+
 pub fn last_lines(text: &str, count: usize) -> String {
     let lines: Vec<_> = text.lines().collect();
     lines[lines.len().saturating_sub(count)..].join("\n")
