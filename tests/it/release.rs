@@ -6,29 +6,75 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use regex::Regex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::support::mail::Morning;
+use crate::acceptance::accept;
+use crate::support::api::COMPLAINT;
+use crate::support::llm::{Answer, Model};
+use crate::support::mail::{Mail, Morning};
+use crate::support::postgres::create_database;
 use crate::support::postroom::{Entry, Postroom};
 use crate::support::process::run;
+use crate::support::receiver::Receiver;
 use crate::support::{files_in, read_text};
+use crate::unipile::gmail;
 
-/// The commands whose JSON is kept. `{sale}` and `{bundle}` stand for a message and a bundle.
-const PRINTING: [&str; 14] = [
-    "run --once",
-    "--preflight-only",
-    "status",
-    "log",
-    "why {sale}",
-    "why 1",
-    "classify --config postroom.toml Maildir",
-    "case list",
-    "bundle list",
-    "bundle show {bundle}",
-    "bundle verify {bundle}",
-    "bundle export",
-    "timer add --after 1h text",
-    "undo {sale}",
+/// The commands whose JSON is kept, in order, and their exit status. `{id}` is the `id` that was last printed, and
+/// [`printed_shapes`] fills in the other braces.
+const PRINTING: &[(&str, i32)] = &[
+    ("retry {refused}", 0),
+    ("run --once", 0),
+    ("--preflight-only", 0),
+    ("config check", 0),
+    ("status", 0),
+    ("log", 0),
+    ("why {sale}", 0),
+    ("why 1", 0),
+    ("classify --config postroom.toml Maildir", 0),
+    ("backtest", 0),
+    ("case list", 0),
+    ("case ack {id}", 0),
+    ("case resolve {id}", 0),
+    ("bundle list", 0),
+    ("bundle show {bundle}", 0),
+    ("bundle verify {bundle}", 0),
+    ("bundle export", 0),
+    ("timer add --after 1h text", 0),
+    ("timer list", 0),
+    ("timer cancel {id}", 0),
+    ("undo {sale}", 0),
+    ("correct {sale} marketing", 0),
+    ("correction list", 0),
+    ("correction withdraw {sale}", 0),
+    ("notify oncall text", 0),
+    // The repeat prints what came of the event.
+    ("send --event-id 1 {complaint}", 0),
+    ("run --once", 0),
+    ("send --event-id 1 {complaint}", 0),
+    ("tools list", 0),
+    ("tools call current_time", 0),
+    ("tools call calculator", 1),
+    ("chat", 0),
+    ("ask Inquire", 1),
+    ("pending", 0),
+    ("approve {id} Blue", 0),
+    ("runs", 0),
+    ("runs resume {id}", 0),
+    ("runs show {id}", 0),
+    ("ask Inquire", 1),
+    ("pending", 0),
+    ("reject {id}", 0),
+    ("runs", 0),
+    ("runs cancel {id}", 0),
+    ("ask Hello", 0),
+    ("backup backup.tar", 0),
+    ("restore backup.tar --replace", 0),
+    ("erase thaddeus.brightwater@example.net", 0),
+    ("migrate --to {database}", 0),
+    ("mode", 0),
+    ("mode shadow", 0),
+    ("demo --dir demo", 0),
+    ("init --offline --config new/postroom.toml --address sam@example.com --host 127.0.0.1", 0),
 ];
 
 fn project(path: &str) -> PathBuf {
@@ -57,13 +103,18 @@ fn installation() -> Postroom {
     postroom
 }
 
-fn record(release: &Path) {
+fn after_a_morning() -> Postroom {
     let (postroom, morning) = (installation(), Morning::new());
     postroom.write("calendar.ics", &morning.calendar);
     for (number, mail) in morning.mails().iter().enumerate() {
         postroom.write(&format!("Maildir/new/{number}.release"), mail.bytes());
     }
     postroom.once();
+    postroom
+}
+
+fn record(release: &Path) {
+    let postroom = after_a_morning();
     fs::create_dir(release).expect("a release is recorded once");
     let stored = ["data", "Maildir", "calendar.ics"];
     run(Command::new("tar")
@@ -71,9 +122,10 @@ fn record(release: &Path) {
         .arg(release.join("installation.tar.gz"))
         .args(stored)
         .current_dir(postroom.path("")));
+    postroom.run(&["backup", release.join("backup.tar").to_str().unwrap()]).exits(0);
     fs::write(release.join("log.jsonl"), postroom.json(&["log"]).stdout).unwrap();
     fs::write(release.join("help.txt"), help(&postroom, &[])).unwrap();
-    fs::write(release.join("json.txt"), Vec::from_iter(printed_shapes(&postroom)).join("\n") + "\n").unwrap();
+    fs::write(release.join("json.txt"), Vec::from_iter(printed_shapes()).join("\n") + "\n").unwrap();
     fs::copy(project("protocol/openapi.json"), release.join("openapi.json")).unwrap();
     fs::copy(project("protocol/schemas/config.schema.json"), release.join("config.schema.json")).unwrap();
 }
@@ -116,15 +168,54 @@ fn shapes(path: &str, value: &Value, into: &mut BTreeSet<String>) {
     }
 }
 
-fn printed_shapes(postroom: &Postroom) -> BTreeSet<String> {
+/// On today's mail, since what is printed about a release's own changes as its meetings pass.
+fn printed_shapes() -> BTreeSet<String> {
+    let (mut postroom, channel, model) = (after_a_morning(), Receiver::start(), Model::start("kimi"));
+    let (bundle, mut llm) = (postroom.bundles().remove(0), model.table());
+    llm["triage"] = false.into();
+    postroom.set("llm", llm).add("notify", channel.channel());
+    model.answer_with(|asked| {
+        if asked.mentions("Inquire") && asked.tool_results().is_empty() {
+            Answer::call("request_admin_input", json!({ "question": "Which colour?" }))
+        } else {
+            Answer::text("Done.")
+        }
+    });
+    postroom.input = "Hello\nstats\n".into();
+
+    // Something for `retry`, and a mistake for `backtest`.
+    postroom.write("Maildir/new/5.release", Mail::complaint("Refused").bytes());
+    channel.answer(400, "");
+    postroom.once_failing();
+    channel.answer(200, "");
+    postroom.write("Maildir/cur/6.release:2,RS", Mail::promotion("Answered").bytes());
+
     let sale = postroom.log().into_iter().find(|message| message.label.as_deref() == Some("marketing")).unwrap().id;
-    let (bundle, mut found) = (postroom.bundles().remove(0), BTreeSet::new());
-    for command in PRINTING {
-        let line = command.replace("{sale}", &sale).replace("{bundle}", bundle.path());
-        for value in postroom.json(&line.split(' ').collect::<Vec<_>>()).exits(0).lines() {
+    let (refused, database) = (postroom.logged("Refused").id, create_database());
+    let (mut id, mut found) = (String::new(), BTreeSet::new());
+    for &(command, exit) in PRINTING {
+        let words = command.split(' ').map(|word| match word {
+            "{id}" => id.as_str(),
+            "{sale}" => sale.as_str(),
+            "{refused}" => refused.as_str(),
+            "{bundle}" => bundle.path(),
+            "{database}" => database.as_str(),
+            "{complaint}" => COMPLAINT,
+            word => word,
+        });
+        let printed = postroom.json(&words.collect::<Vec<_>>()).exits(exit).lines();
+        assert!(!printed.is_empty(), "`{command}` printed nothing");
+        for value in printed {
             shapes(&format!("{command}: "), &value, &mut found);
+            if let Some(last) = value["id"].as_str() {
+                last.clone_into(&mut id);
+            }
         }
     }
+    let unipile = gmail();
+    shapes("acceptance: ", &accept(&Postroom::watching(unipile.source()), &[]).exits(0).object(), &mut found);
+    // A tool's schema is written for the model, and may be reworded.
+    found.retain(|shape| !shape.starts_with("tools list: .parameters."));
     found
 }
 
@@ -143,27 +234,39 @@ fn assert_kept(then: BTreeSet<String>, now: &BTreeSet<String>) {
     assert!(then.len() > 50 && lost.is_empty(), "a release has promised these: {lost:#?}");
 }
 
+fn assert_whole_and_nothing_done_again(postroom: &Postroom, release: &Path) {
+    let then: Vec<_> =
+        read_text(&release.join("log.jsonl")).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let (sealed, mail) = (postroom.bundles().remove(0), files_in(&postroom.path("Maildir")));
+    postroom.verify(&sealed);
+    assert_eq!(postroom.once().manifest()["previous"], sealed.digest());
+    assert_eq!((postroom.log(), files_in(&postroom.path("Maildir"))), (then, mail));
+    postroom.verify(&postroom.json(&["bundle", "export"]).ends(0, "completed"));
+}
+
 #[test]
 fn what_a_release_stored_opens_whole_and_nothing_is_done_again() {
     for release in releases() {
+        assert_whole_and_nothing_done_again(&unpacked(&release), &release);
+    }
+}
+
+#[test]
+fn a_releases_backup_is_restored_whole_and_nothing_is_done_again() {
+    for release in releases() {
         let postroom = unpacked(&release);
-        let then: Vec<_> =
-            read_text(&release.join("log.jsonl")).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        let (sealed, mail) = (postroom.bundles().remove(0), files_in(&postroom.path("Maildir")));
-        postroom.verify(&sealed);
-        assert_eq!(postroom.once().manifest()["previous"], sealed.digest());
-        assert_eq!((postroom.log(), files_in(&postroom.path("Maildir"))), (then, mail));
-        postroom.verify(&postroom.json(&["bundle", "export"]).ends(0, "completed"));
+        fs::remove_dir_all(postroom.path("data")).unwrap();
+        postroom.run(&["restore", release.join("backup.tar").to_str().unwrap()]).exits(0);
+        assert_whole_and_nothing_done_again(&postroom, &release);
     }
 }
 
 #[test]
 fn every_command_flag_json_field_route_and_key_of_a_release_is_still_there() {
-    let help = flags(&help(&Postroom::unconfigured(), &[]));
+    let (help, printed) = (flags(&help(&Postroom::unconfigured(), &[])), printed_shapes());
     for release in releases() {
         assert_kept(flags(&read_text(&release.join("help.txt"))), &help);
-        let printed = read_text(&release.join("json.txt")).lines().map(str::to_owned).collect();
-        assert_kept(printed, &printed_shapes(&unpacked(&release)));
+        assert_kept(read_text(&release.join("json.txt")).lines().map(str::to_owned).collect(), &printed);
         assert_kept(names(&release.join("openapi.json")), &names(&project("protocol/openapi.json")));
         assert_kept(
             names(&release.join("config.schema.json")),
