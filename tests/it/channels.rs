@@ -74,7 +74,7 @@ fn sendgrid_answer(request: &Request) -> (u16, String) {
     }
 }
 
-fn sendgrid() -> (Receiver, Entry) {
+pub fn sendgrid() -> (Receiver, Entry) {
     let server = Receiver::start();
     server.answer_with(sendgrid_answer);
     let entry = Entry::new("sendgrid").with("api_key", KEY).with("api_url", server.url(""));

@@ -1,15 +1,39 @@
 //! The manual's commands and links.
 
+use std::collections::BTreeSet;
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
+use chrono::{TimeDelta, Utc};
 use regex::Regex;
+use serde_json::json;
 
-use crate::support::postroom::Postroom;
-use crate::support::{files_in, read_text};
+use crate::channels::sendgrid;
+use crate::llm::opinion;
+use crate::support::bundle::Bundle;
+use crate::support::dovecot::{Dovecot, PASSWORD};
+use crate::support::llm::Model;
+use crate::support::mail::Mail;
+use crate::support::postgres::create_database;
+use crate::support::postroom::{Entry, Postroom};
+use crate::support::process::run;
+use crate::support::receiver::Receiver;
+use crate::support::unipile::TOKEN;
+use crate::support::{OWNER, files_in, read_text};
+use crate::tools::{STAND_IN, stand_in};
+use crate::unipile::gmail;
 
-/// These wait for a person, run for ever or use the network, so only their arguments are checked.
-const NOT_RUN: [&str; 9] = ["run", "init", "login", "chat", "mcp", "model", "acceptance", "--serve", "--provider"];
+/// The commands that cannot succeed here, with their exit status and what they say. Every other must exit 0.
+const CANNOT_SUCCEED: [(&str, i32, &str); 2] = [
+    // No stand-in can give the encoder, whose 480 MB are pinned by their hashes.
+    ("postroom model fetch", 1, "answered 404"),
+    ("postroom model fetch --dir target/encoder", 1, "answered 404"),
+];
+
+/// The pages whose reader has Unipile's two variables, and no file.
+const ON_UNIPILE: [&str; 2] = ["docs/acceptance.md", "docs/unipile.md"];
 
 fn pages() -> Vec<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -19,38 +43,144 @@ fn pages() -> Vec<PathBuf> {
     pages
 }
 
+fn is_on_unipile(page: &Path) -> bool {
+    ON_UNIPILE.iter().any(|name| page.ends_with(name))
+}
+
+/// The lines that run `postroom` or prepare for it, block by block and without their comments.
+fn examples(page: &Path) -> Vec<Vec<String>> {
+    let command = Regex::new(r"(?m)^ *((?:export|mkdir|(?:[^`\n]* )?postroom) (?:.*\\\n)*.*?)(?: +#.*)?$").unwrap();
+    let text = read_text(page);
+    let blocks = text.split("\n\n").map(|block| command.captures_iter(block).map(|found| found[1].to_owned()));
+    blocks.map(Vec::from_iter).filter(|lines| !lines.is_empty()).collect()
+}
+
+/// An empty folder whose program is a shell that finds `postroom`.
+fn shell() -> Postroom {
+    let mut shell = Postroom::unconfigured();
+    let (program, bin) = (std::mem::replace(&mut shell.program, "/bin/bash".into()), shell.path("bin"));
+    fs::create_dir(&bin).unwrap();
+    symlink(program, bin.join("postroom")).unwrap();
+    let folder = shell.path("");
+    shell.env("PATH", &format!("{}:/usr/bin:/bin", bin.display()));
+    shell.env("TMPDIR", folder.to_str().unwrap()).env("AGENT_PORT", "0");
+    shell
+}
+
+#[track_caller]
+fn perform(shell: &Postroom, line: &str, exit: i32, words: &str) {
+    let harmless = Regex::new(r"^(mkdir -p ~/|(cd \. && )?(\w+=\S+ )*postroom )").unwrap();
+    let local = line.split(' ').all(|word| !word.contains("://") || word.contains("127.0.0.1:"));
+    assert!(harmless.is_match(line) && local && !line.contains('…'), "this needs a stand-in: {line}");
+    if line == "postroom run" || line.contains(" --serve") {
+        shell.start_with(&["-c", &format!("exec {line}")]).stop();
+    } else {
+        shell.run(&["-o", "pipefail", "-c", line]).exits(exit).says(words);
+    }
+}
+
+/// An installation with the mail, channels, tools and files that the examples name.
+fn installation(model: &Model, channel: &Receiver, mailer: Entry) -> Postroom {
+    let source = Entry::new("maildir").with("path", "Maildir").with("account", "manual").with("start", "all");
+    let (mut postroom, mut llm) = (Postroom::watching(source), model.table());
+    llm["triage"] = false.into();
+    let documents = stand_in("documents", json!({ "args": [STAND_IN, "--files"], "read_only": ["list_*"] }));
+    postroom.set("llm", llm).set("mcp", [documents]).add("notify", mailer.with("name", "mail"));
+    postroom.add("notify", channel.channel()).add("notify", channel.channel().with("name", "team"));
+
+    for folder in ["new", "cur", "tmp"] {
+        fs::create_dir_all(postroom.path("Maildir").join(folder)).unwrap();
+    }
+    postroom.write("Maildir/new/1.manual", Mail::complaint("Broken").with("From", "kim@example.net").bytes());
+    postroom.write("Maildir/new/2.manual", Mail::promotion("Sale").bytes());
+    postroom.once();
+    postroom.run(&["correct", &postroom.logged("Sale").id, "marketing"]).exits(0);
+
+    postroom.write("mail.eml", Mail::personal("Photos").bytes());
+    postroom.write("report.html", "<p>Report</p>");
+    postroom.write("report.pdf", "%PDF-1.7");
+    let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("validation/acceptance");
+    fs::copy(kept.join("signer.pub.pem"), postroom.path("signer.pub.pem")).unwrap();
+    for name in ["DIR", "rehearsed"] {
+        Bundle(kept.join("rehearsed")).copy_to(postroom.path(name));
+    }
+    postroom
+}
+
 #[test]
-fn each_command_in_the_manual_is_understood() {
-    let postroom = Postroom::unconfigured();
-    postroom.run(&["demo", "--dir", "."]).exits(0);
-    let program = Path::new(env!("CARGO_BIN_EXE_postroom")).parent().unwrap();
-    let command = Regex::new(r"(?m)^ *(postroom (?:.*\\\n)*.*?)(?:\s+[#|>].*)?$").unwrap();
-    let mut count = 0;
-    for page in pages() {
-        for found in command.captures_iter(&read_text(&page)) {
-            let line = &found[1];
-            let checked_only = line.split(' ').any(|word| NOT_RUN.contains(&word) || word.contains("://"));
-            let output = Command::new("sh")
-                .args(["-c", &format!("timeout 60 {line} {}", if checked_only { "--help" } else { "" })])
-                .env_clear()
-                .envs([
-                    ("PATH", format!("{}:/usr/bin:/bin", program.display())),
-                    ("HOME", postroom.path("home").display().to_string()),
-                ])
-                .current_dir(postroom.path(""))
-                .stdin(Stdio::null())
-                .output()
-                .unwrap();
-            // An example may name a file or a channel that the demo lacks, which Postroom then says in its own words.
-            let said = String::from_utf8_lossy(&output.stderr);
-            let understood = matches!(output.status.code(), Some(0..=3))
-                && !said.contains("try '--help'")
-                && !said.starts_with("sh:");
-            assert!(understood, "{}: {line}\n{said}", page.display());
-            count += 1;
+fn each_command_in_the_manual_succeeds_or_is_known_not_to() {
+    let (model, dovecot, (_sendgrid, mailer)) = (Model::start("ollama"), Dovecot::start(), sendgrid());
+    let (channel, hub) = (Receiver::start(), Receiver::start());
+    model.always(opinion("other"));
+    hub.answer(404, "");
+    let original = installation(&model, &channel, mailer);
+    let imap = format!("127.0.0.1:{}", dovecot.port.number);
+    let empty = || {
+        let mut shell = shell();
+        // The answers to `init`, where an empty one takes the default.
+        shell.input = [OWNER, "other", "", "", &imap, "none", "", "", PASSWORD, "", "", "no\n"].join("\n");
+        shell.env("LLM_BASE_URL", &model.base_url()).env("HF_ENDPOINT", &hub.url("/"));
+        shell
+    };
+    let installed = || {
+        let mut shell = empty();
+        run(Command::new("cp").arg("-a").arg(original.path(".")).arg(shell.path("")));
+        shell.input = "Hello\nstats\nreset\nquit\n".into();
+        shell
+    };
+
+    // What belongs to the reader's own machine, accounts and days.
+    let day = |from_now| (Utc::now() + TimeDelta::days(from_now)).format("%Y-%m-%d").to_string();
+    let stand_ins = [
+        ("cd /etc/postroom && sudo -u postroom ", "cd . && ".to_owned()),
+        ("IMAP_PASSWORD=…", format!("IMAP_PASSWORD={PASSWORD}")),
+        ("SLACK_WEBHOOK_URL=…", format!("SLACK_WEBHOOK_URL={}", channel.url("/slack"))),
+        (" --address ", format!(" --host {imap} --tls none --smtp none --calendar none --address ")),
+        ("postgres://postroom@db.example.com/postroom", create_database()),
+        (" --serve", " --serve --port 0".to_owned()),
+        ("--since 2027-03-01 --until \"2027-03-04", format!("--since {} --until \"{}", day(-2), day(2))),
+    ];
+
+    let mut performed = BTreeSet::new();
+    for example in pages().iter().filter(|page| !is_on_unipile(page)).flat_map(|page| examples(page)) {
+        let mut place = installed();
+        for written in example {
+            let line = stand_ins.iter().fold(written.clone(), |line, (theirs, ours)| line.replace(*theirs, ours));
+            let known = CANNOT_SUCCEED.iter().find(|(command, ..)| *command == written);
+            let (exit, words) = known.map_or((0, ""), |&(_, exit, words)| (exit, words));
+            // Each `undo` needs a mail that is still archived.
+            if line.starts_with("postroom undo") {
+                place = installed();
+            }
+            if line.contains("postroom init") {
+                perform(&empty(), &line, exit, words);
+            } else {
+                perform(&place, &line, exit, words);
+            }
+            performed.insert(written);
         }
     }
-    assert!(count > 30, "{count}");
+    assert!(performed.len() > 35, "{performed:#?}");
+    assert!(CANNOT_SUCCEED.iter().all(|(command, ..)| performed.contains(*command)), "one is no longer in the manual");
+}
+
+#[test]
+fn each_command_in_the_manual_for_unipile_succeeds_with_its_two_variables() {
+    let mut performed = 0;
+    for example in pages().iter().filter(|page| is_on_unipile(page)).flat_map(|page| examples(page)) {
+        let (unipile, mut shell) = (gmail(), shell());
+        shell.env("UNIPILE_DSN", &unipile.dsn()).env("UNIPILE_ACCESS_TOKEN", TOKEN);
+        for line in example {
+            if let Some(variables) = line.strip_prefix("export ") {
+                let names: Vec<_> = variables.split(' ').map(|it| it.split_once('=').unwrap().0).collect();
+                assert_eq!(names, ["UNIPILE_DSN", "UNIPILE_ACCESS_TOKEN"]);
+            } else {
+                perform(&shell, &line, 0, "");
+                performed += 1;
+            }
+        }
+    }
+    assert!(performed >= 5, "{performed}");
 }
 
 #[test]

@@ -12,6 +12,7 @@ Json = dict[str, Any]
 
 TOOLS = ["echo", "fail", "hang", "crash", "flood", "picture", "grow", "environment", "dotted.name", "long" * 20]
 TOOLS += [f"spare{n}" for n in range(int(os.environ.get("SPARE_TOOLS", "0")))]
+TOOLS += ["list_directory"] if "--files" in sys.argv else []
 
 
 def send(message: Json) -> None:
