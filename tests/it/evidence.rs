@@ -25,7 +25,7 @@ fn after_a_morning() -> (Postroom, Bundle) {
 }
 
 /// A value, and the plain hashes and encodings that would give it away. All in lower case.
-fn disguises(value: &str) -> Vec<String> {
+pub fn disguises(value: &str) -> Vec<String> {
     let mut forms = vec![value.to_owned(), BASE64_STANDARD.encode(value)];
     for spelling in [value.to_owned(), value.to_lowercase()] {
         let digest = Sha256::digest(spelling);

@@ -54,6 +54,7 @@ mod oauth;
 mod overload;
 mod poison;
 mod preflight;
+mod redaction;
 mod release;
 mod routes;
 mod rules;

@@ -44,7 +44,7 @@ use crate::support::github::hook_source;
 use crate::support::postroom::{Entry, Postroom};
 use crate::support::process::Port;
 use crate::support::relay::Relay;
-use crate::support::{PATIENCE, session::Session};
+use crate::support::{PATIENCE, seed, session::Session};
 
 pub struct Rig {
     pub postroom: Postroom,
@@ -75,8 +75,6 @@ impl Load {
 
 impl Rig {
     pub fn sqlite() -> Self {
-        let seed = std::env::var("POSTROOM_TEST_SEED").map_or(1, |seed| seed.parse().expect("a seed is a number"));
-        println!("POSTROOM_TEST_SEED={seed}");
         let (desks, port) = ([Desk::open("moving", &[]), Desk::open("copying", &["MOVE"])], Port::reserve());
         let (calendar, channel) = (Gate::answering(calendar(&[])), Gate::answering(String::new()));
         let mut postroom = Postroom::watching(hook_source());
@@ -89,7 +87,7 @@ impl Rig {
             .set("seal_every", "3s")
             // A case that is raised has a second notification by right.
             .set("cases", json!({ "raise_after": "1000h" }));
-        let load = Load { random: StdRng::seed_from_u64(seed), desks, deliveries: Deliveries::start(port) };
+        let load = Load { random: StdRng::seed_from_u64(seed()), desks, deliveries: Deliveries::start(port) };
         Self { postroom, load, calendar, channel, postgres: None, patience: PATIENCE }
     }
 

@@ -39,6 +39,13 @@ pub const OWNER: &str = "sam@example.com";
 /// How long anything may take. It ends a test that hangs, and measures nothing.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
+/// For the tests that generate their input. A failing test shows it.
+pub fn seed() -> u64 {
+    let seed = std::env::var("POSTROOM_TEST_SEED").map_or(1, |seed| seed.parse().expect("a seed is a number"));
+    println!("POSTROOM_TEST_SEED={seed}");
+    seed
+}
+
 /// Polls until the condition holds, and fails the test if it never does.
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
