@@ -165,6 +165,18 @@ mod tests {
         }
     }
 
+    #[test]
+    fn fuzz_files() {
+        let sample = "# note\nexport POSTROOM_A=a b # c\nP=\"${POSTROOM_A}\\n\\\"\nd\"\nQ='$e'\n";
+        crate::fuzz::run(&[sample], "export |${|}|${POSTROOM_A}|'|#|```|“", |input| {
+            let Ok(variables) = parse(&String::from_utf8_lossy(input), Path::new(".env")) else { return false };
+            for Variable { name, value, .. } in variables {
+                assert_eq!(last(&line(&name, &value)), Ok(value));
+            }
+            true
+        });
+    }
+
     proptest::proptest! {
         #[test]
         fn what_is_written_is_read_back(value in "[ a#$'\"\\\\{}n\né=]{0,12}") {

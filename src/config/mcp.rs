@@ -250,3 +250,20 @@ fn expand(value: &mut Value) -> Result<(), String> {
         _ => Ok(()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzz_variables() {
+        crate::fuzz::run(&["a ${POSTROOM_UNSET:-b} $c ${env:POSTROOM_UNSET:-} {d}"], "${|}|:-|env:", |input| {
+            let text = String::from_utf8_lossy(input).into_owned();
+            let mut value = Value::from(text.as_str());
+            let expanded = expand(&mut value).is_ok();
+            let before = text.split("${").next().unwrap();
+            assert!(value.as_str().unwrap().starts_with(before), "what is no variable has been changed");
+            expanded
+        });
+    }
+}

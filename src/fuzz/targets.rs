@@ -1,22 +1,34 @@
 //! The parsers that this project wrote, each with all that is done to its result before anything is stored.
+//!
+//! A parser that is private to its module has its target there, with a name that begins with `fuzz_`.
 
+use std::collections::BTreeMap;
+use std::io::{Cursor, Read};
 use std::path::Path;
 
 use chrono::{DateTime, TimeDelta, Utc};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::run;
+use crate::agent::local::calculator::calculate;
+use crate::button::Choice;
 use crate::calendar::{self, Span};
 use crate::config::Config;
+use crate::config::server::Server;
 use crate::config::timer::Spec;
-use crate::connector::normalise;
+use crate::config::value::Start;
+use crate::connector::{normalise, tag};
+use crate::evidence::keys::Keys;
 use crate::id::ActionId;
-use crate::mail::{self, mbox, reply, samples};
+use crate::language::ENGLISH;
+use crate::language::templates::Templates;
+use crate::mail::{self, mbox, reply, samples, saved};
 use crate::meeting::hold::Standing;
-use crate::message::{Format, Message};
+use crate::message::{EventType, Format, Message};
 use crate::owner::Owner;
 use crate::triage::meeting::{self, Response};
-use crate::triage::{self, Context};
+use crate::triage::opinion::{Open, Opinion, opening};
+use crate::triage::{self, Context, NewText};
 
 const MAIL_WORDS: &str = "=?utf-8?q?|=?gb2312?b?|?=|=\r\n|=E8|=0D=0A|--b\r\n|--b--|boundary=|charset=|utf-16|iso-2022-jp|\
     base64|quoted-printable|multipart/digest|message/rfc822|text/html|text/calendar|<!--|-->|<script>|</|&#x|&#|&amp;|\
@@ -95,6 +107,34 @@ fn mbox_files() {
 }
 
 #[test]
+fn saved_files() {
+    let file = "From: lee@example.org\r\nSubject: 茶\r\n\r\nHello\r\n";
+    let utf16: Vec<u8> = format!("\u{feff}{file}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let samples = [utf16, file.replace('\n', "").into_bytes(), format!("\n{file}").into_bytes()];
+    run(&samples, "From |\r\r", |raw| {
+        let mut restored = Vec::new();
+        saved::restore(Cursor::new(raw.to_vec())).unwrap().read_to_end(&mut restored).unwrap();
+        if crate::text::encoding(raw) == encoding_rs::UTF_8 && raw.contains(&b'\n') {
+            assert_eq!(restored, raw.trim_ascii_start(), "an ordinary file has been changed");
+        }
+        restored.starts_with(b"From: lee")
+    });
+}
+
+#[test]
+fn origins() {
+    let sample = "Authentication-Results: mx.example.com (a (b) c); spf=pass; dmarc=fail (p=reject)\r\n\
+        List-Id: News <news.example.net>\r\nFrom: sam@example.com\r\nTo: lee@example.org\r\nBcc: Kim@example.net\r\n\
+        In-Reply-To: <1@example.org>\r\nSubject: Re: Hello\r\n\r\nHello\r\n";
+    run(&[sample], MAIL_WORDS, |raw| {
+        let recipients = mail::sent(raw, now()).map(|sent| sent.recipients);
+        assert!(recipients.iter().flatten().all(|to| !to.contains(|c: char| c.is_ascii_uppercase())));
+        let failed_at = mail::parse(raw).ok().and_then(|message| message.mail?.dmarc_failed_at);
+        mail::answered(raw, now()).is_some() && failed_at.is_some()
+    });
+}
+
+#[test]
 fn invitations() {
     let head = b"From: lee@example.org\r\nTo: sam@example.com\r\nContent-Type: text/calendar; method=REQUEST\r\n\r\n";
     run(&CALENDARS, CALENDAR_WORDS, |ics| mail::parse(&[head, ics].concat()).is_ok_and(|message| handle(&message)));
@@ -164,6 +204,29 @@ fn configurations() {
 }
 
 #[test]
+fn servers_and_starts() {
+    let samples = ["imaps://Mail.example.com:993/", "[::1]:143", "4 March 2027", "2027-03-04T09:00:00+01:00"];
+    run(&samples, "://|smtp|[|]|@|/|.|xn--|%41|+|February", |text| {
+        let text = String::from_utf8_lossy(text);
+        let server = text.parse::<Server>().ok();
+        assert!(server.iter().all(|server| !server.host.0.contains(['/', '@'])), "a host holds a path or a login");
+        let since = text.parse::<Start>().ok().and_then(|start| start.since(now(), chrono_tz::Pacific::Apia));
+        server.is_some() || since.is_some()
+    });
+}
+
+#[test]
+fn templates() {
+    run(&["Hello,\n\n{text}\n\nBest regards,\n{name}"], "{|}|{text}|{name}|{{|{}", |text| {
+        let letter = BTreeMap::from([("letter".to_owned(), String::from_utf8_lossy(text).into_owned())]);
+        let Ok(templates) = Templates::try_from(BTreeMap::from([(ENGLISH.to_owned(), letter)])) else { return false };
+        let filled = templates.phrasebook(ENGLISH).fill("letter", &[("text", "Dear {name}."), ("name", "Sam")]);
+        assert!(filled.contains("Dear {name}."), "the answer is lost, or was taken for a placeholder");
+        true
+    });
+}
+
+#[test]
 fn schedules() {
     let samples =
         ["*/5 9-17 1,15 * MON-FRI", "0 30 2 L 3 *", "2027-03-28 02:30", "2027-03-04T09:00:00+01:00", "1h 30m"];
@@ -182,5 +245,55 @@ fn schedules() {
             assert!(timer.schedule.next(due, 1, due).is_none_or(|next| next > due), "it would fire for ever");
         }
         !timers.is_empty()
+    });
+}
+
+#[test]
+fn calculations() {
+    let samples = [
+        "round(19.99 * 1.19, 2)",
+        "-2 ** 0.5e1 % (7 ÷ 3) + max(1, pi, sqrt(16)) − sum(.5, 1e-3)",
+        "1.7976931348623157e308",
+    ];
+    run(&samples, "(|)|+|*|/|%|^|×|e|e-|.|pi|abs(|ln(|pow(|round(|min(|inf|nan", |text| {
+        let Ok(result) = calculate(&String::from_utf8_lossy(text)) else { return false };
+        assert!(result.parse::<f64>().is_ok_and(f64::is_finite), "{result}");
+        assert_eq!(calculate(&result), Ok(result), "a result cannot be calculated with");
+        true
+    });
+}
+
+#[test]
+fn buttons_and_tags() {
+    let keys = Keys::ephemeral().unwrap();
+    let samples = ["approve:apr_0123456789abcdef01234567", "Hello [ref 0123456789ab-1-0123456789abcdef01234567]"];
+    run(&samples, "ack|reject|reply|case_|msg_|[ref |]", |text| {
+        let subject = String::from_utf8_lossy(text).into_owned();
+        let message = Message { subject, ..Message::new(EventType::EmailReply, "Hello") };
+        let (choice, found) = (Choice::parse(&message.subject), tag::read(&keys, &message));
+        assert!(choice.iter().all(|choice| choice.button("").token == message.subject));
+        assert!(found.iter().all(|found| !found.genuine), "a tag was forged without the key");
+        choice.is_some() || found.is_some()
+    });
+}
+
+/// The message's text is in the same object as the model's answer, so that both are mutated.
+#[test]
+fn opinions() {
+    let sample = json!({ "text": "茶壶坏了, see #KX-48213 or call 5550123 on Friday", "label": "complaint",
+        "order_ids": ["kx-48213", 5_550_123], "time": "friday", "opening": "Hello Lee,\n\nThank you." });
+    let owner = Owner::sample();
+    run(&[sample.to_string()], JSON_WORDS, |raw| {
+        let answer: Value = serde_json::from_slice(raw).unwrap_or_default();
+        let is_prose = |text: String| !text.contains(|c: char| c.is_ascii_digit() || "/@<".contains(c));
+        assert!(opening::read(&answer).is_none_or(is_prose));
+        let Some(opinion) = Opinion::read(&answer) else { return false };
+        let message = Message::new(EventType::WebMessage, answer["text"].as_str().unwrap_or_default());
+        let mut verdict = triage::classify(&message, &Context::plain(&owner));
+        verdict.order_ids.clear();
+        opinion.apply(&message, &mut verdict, Open { label: true, order_ids: true }, "model");
+        let body = NewText::of(&message).body;
+        assert!(verdict.order_ids.iter().all(|id| body.contains(id.as_str())), "the model has invented an order");
+        true
     });
 }

@@ -25,7 +25,7 @@ pub fn tool() -> Arc<dyn Tool> {
     })
 }
 
-fn calculate(expression: &str) -> Result<String, String> {
+pub fn calculate(expression: &str) -> Result<String, String> {
     if expression.len() > MAX_BYTES {
         return Err(format!("the expression is over {MAX_BYTES} bytes"));
     }
@@ -35,8 +35,9 @@ fn calculate(expression: &str) -> Result<String, String> {
     if !parser.rest.trim().is_empty() {
         return Err(parser.expected("an operator"));
     }
-    // The last digits are noise: 0.1 + 0.2 is 0.3. Adding zero turns -0 into 0.
-    let value = format!("{value:.14e}").parse().unwrap_or(value) + 0.0;
+    // The last digits are noise: 0.1 + 0.2 is 0.3. Rounding can overflow, and adding zero turns -0 into 0.
+    let rounded = format!("{value:.14e}").parse::<f64>().ok().filter(|rounded| rounded.is_finite());
+    let value = rounded.unwrap_or(value) + 0.0;
     Ok(if value == 0.0 || (1e-9..1e15).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") })
 }
 

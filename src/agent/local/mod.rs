@@ -1,6 +1,6 @@
 //! The tools that need no store.
 
-mod calculator;
+pub mod calculator;
 mod command;
 pub mod confine;
 mod workspace;
