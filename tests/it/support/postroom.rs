@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::bundle::Bundle;
-use super::process::{last_lines, run};
+use super::process::{last_lines, memory, run};
 use super::{OWNER, PATIENCE, read_text, wait_until};
 
 /// One `[[source]]`, `[[calendar]]` or `[[notify]]` table.
@@ -111,11 +111,15 @@ impl Postroom {
 
     /// Later commands see the clock moved by this much, such as `+90m`.
     pub fn shift_clock(&mut self, offset: &str) -> &mut Self {
+        self.fake_clock().env("FAKETIME", offset)
+    }
+
+    /// Later commands get their wall clock from libfaketime, which other variables steer.
+    pub fn fake_clock(&mut self) -> &mut Self {
         let folders = fs::read_dir("/usr/lib").unwrap().flatten();
         let library = folders.map(|entry| entry.path().join("faketime/libfaketimeMT.so.1")).find(|path| path.exists());
         let library = library.expect("libfaketime is missing: tests/run installs it");
         self.env("LD_PRELOAD", library.to_str().unwrap())
-            .env("FAKETIME", offset)
             .env("FAKETIME_DISABLE_SHM", "1")
             .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
     }
@@ -399,11 +403,8 @@ impl Daemon {
         run(Command::new("prlimit").args(["--pid", &self.process.child.id().to_string(), limit]));
     }
 
-    /// A size in `/proc/PID/status`, such as `VmHWM`, in bytes.
-    pub fn memory(&self, name: &str) -> u64 {
-        let status = read_text(Path::new(&format!("/proc/{}/status", self.process.child.id())));
-        let line = status.lines().find(|line| line.starts_with(name)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10
+    pub fn memory(&self, field: &str) -> u64 {
+        memory(self.pid(), field).expect("the daemon has ended")
     }
 
     pub fn pid(&self) -> u32 {
