@@ -1,27 +1,21 @@
-//! Retention and erasure. Both keep a message's identity, so that it is not taken for new, and both leave the
-//! ledger whole, since it holds nothing private.
+//! Erasing all that is stored of one person.
 
 use std::collections::HashSet;
 
 use aho_corasick::AhoCorasick;
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::sql::{self, Row, Value, json, params};
-use super::{Store, Transaction};
+use super::{AT_ONCE, PER_COMMIT};
 use crate::action::{Action, ActionState, Notification, Skip};
 use crate::case::Actor;
 use crate::evidence::entry::Fact;
 use crate::id::{MessageId, RunId};
+use crate::store::sql::{self, Row, json, params};
+use crate::store::{Store, Transaction};
 use crate::verdict::{Reason, Signal, Verdict};
 
-const AT_ONCE: usize = 500;
-/// Deliveries wait for the writer, so a transaction changes only this many things.
-const PER_COMMIT: usize = 64;
 const ERASED: &str = "Erased at the operator's request.";
-const PRUNED: &str = "Removed by retention.";
 
 /// What shows that a text concerns a person: their address, or the id of one of their messages.
 struct Traces<'a> {
@@ -37,59 +31,6 @@ impl Traces<'_> {
 }
 
 impl Store {
-    /// Removes the bodies of the messages that came before `before`, are done, and whose entries are all sealed.
-    pub async fn prune_bodies(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<u64> {
-        let sealed = self.last_seal().await?.map_or(0, |seal| seal.end.n);
-        let (mut after, mut pruned) = (0, 0);
-        loop {
-            let sql = "SELECT m.seq, m.received_at FROM bodies b JOIN messages m ON m.seq = b.seq
-                WHERE b.seq > $1 ORDER BY b.seq LIMIT $2";
-            let page = self.read(sql, params![after, AT_ONCE]).await?;
-            let old = page.iter().take_while(|row| row.time("received_at").is_ok_and(|at| at < before));
-            let Some(last) = old.last().map(|row| row.count("seq")).transpose()? else { return Ok(pruned) };
-            let mut tx = self.begin(now).await?;
-            let sql = "DELETE FROM bodies WHERE seq IN (SELECT seq FROM messages m WHERE seq > $1 AND seq <= $2
-                AND state = 'done' AND NOT EXISTS (SELECT 1 FROM ledger WHERE message = m.id AND received IS NULL AND n > $3))
-                RETURNING seq";
-            let bodies = tx.run(sql, params![after, last, sealed]).await?.len() as u64;
-            tx.facts.extend((bodies > 0).then_some(Fact::Pruned { bodies, bundles: 0 }));
-            tx.commit().await?;
-            (after, pruned) = (last, pruned + bodies);
-        }
-    }
-
-    /// Removes what the runs that ended before `before` have read and said. Without the steps, `erase` could not tell
-    /// whom an answer is about.
-    pub async fn prune_runs(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
-        // The runs of one root go together, since each may need another's answer.
-        let sql = "SELECT id FROM runs r WHERE updated_at < $1 AND EXISTS (SELECT 1 FROM steps s WHERE s.run = r.id)
-            AND NOT EXISTS (SELECT 1 FROM runs o WHERE o.root = r.root AND (o.ending IS NULL OR o.updated_at >= $1))";
-        let old = self.read(sql, params![before]).await?;
-        for rows in old.chunks(PER_COMMIT) {
-            let mut tx = self.begin(now).await?;
-            for row in rows {
-                let run: RunId = row.parse("id")?;
-                tx.forget_run(&run, PRUNED).await?;
-            }
-            tx.commit().await?;
-        }
-        Ok(())
-    }
-
-    /// Removes the text of the notifications, chat replies and cases that were settled before `before`, since it
-    /// quotes the bodies. What may yet be sent or raised keeps it.
-    pub async fn prune_excerpts(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
-        let old = |column: &str| format!(r#"updated_at < $3 AND {column} NOT LIKE '%:"{PRUNED}"%'"#);
-        let finished = "kind IN ('escalate', 'alert', 'notify', 'reply') AND state IN ('done', 'skipped', 'shadow')";
-        let which = format!("{finished} AND {}", old("action"));
-        let actions = self.find("actions", &which, params![before], |_| Ok(true)).await?;
-        self.rewrite("actions", "action", &actions, prune_words, now).await?;
-
-        let which = format!("state <> 'open' AND {}", old("notification"));
-        let cases = self.find("cases", &which, params![before], |_| Ok(true)).await?;
-        self.rewrite("cases", "notification", &cases, prune_summary, now).await
-    }
-
     /// A mail address, or a chat's id for a person as `log` shows it.
     pub async fn messages_from(&self, person: &str) -> Result<Vec<MessageId>> {
         let person = person.to_lowercase();
@@ -254,56 +195,6 @@ impl Store {
         self.rewrite("actions", "action", &found, erase_words, now).await
     }
 
-    /// The ids of the rows that meet `which` and are `wanted`. It reads, so its scan holds up no writer.
-    ///
-    /// `params` count from `$3`.
-    async fn find(
-        &self,
-        table: &str,
-        which: &str,
-        params: Vec<Value>,
-        wanted: impl Fn(&Row) -> Result<bool>,
-    ) -> Result<Vec<String>> {
-        let sql = format!("SELECT * FROM {table} WHERE seq > $1 AND ({which}) ORDER BY seq LIMIT $2");
-        let (mut after, mut found) = (0_u64, Vec::<String>::new());
-        loop {
-            let page = self.read(&sql, [params![after, AT_ONCE], params.clone()].concat()).await?;
-            for row in &page {
-                if wanted(row)? {
-                    found.push(row.get("id")?);
-                }
-                after = row.count("seq")?;
-            }
-            if page.len() < AT_ONCE {
-                return Ok(found);
-            }
-        }
-    }
-
-    /// Changes the JSON in one column of these rows, as it stands by then.
-    async fn rewrite<T: Serialize + DeserializeOwned>(
-        &self,
-        table: &str,
-        column: &str,
-        ids: &[String],
-        change: impl Fn(&mut T),
-        now: DateTime<Utc>,
-    ) -> Result<()> {
-        let select = format!("SELECT {column} FROM {table} WHERE id = $1");
-        let update = format!("UPDATE {table} SET {column} = $2 WHERE id = $1");
-        for ids in ids.chunks(PER_COMMIT) {
-            let mut tx = self.begin(now).await?;
-            for id in ids {
-                let Some(row) = tx.lock(&select, params![id.as_str()]).await?.pop() else { continue };
-                let mut value: T = row.json(column)?;
-                change(&mut value);
-                tx.run(&update, params![id.as_str(), json(&value)?]).await?;
-            }
-            tx.commit().await?;
-        }
-        Ok(())
-    }
-
     /// A deleted row stays in the file, and in its log, until they are written anew.
     async fn overwrite_free_space(&self) -> Result<()> {
         if self.postgres {
@@ -318,18 +209,6 @@ impl Store {
 }
 
 impl Transaction<'_> {
-    /// Leaves only the task, unless another run wrote that. `note` stands in for a text that must be there.
-    async fn forget_run(&mut self, run: &RunId, note: &str) -> Result<()> {
-        self.reserve("steps", 0).await?;
-        self.run("DELETE FROM steps WHERE run = $1", params![run]).await?;
-        let sql = "UPDATE runs SET task = CASE WHEN parent IS NULL THEN task ELSE $2 END,
-            answer = NULL, error = NULL, todo = '[]', conversation = NULL WHERE id = $1";
-        self.run(sql, params![run, note]).await?;
-        let sql = "UPDATE approvals SET question = $2, answer = NULL
-            WHERE id IN (SELECT approval FROM requests WHERE run = $1)";
-        self.run(sql, params![run, note]).await.map(drop)
-    }
-
     async fn erase_message(&mut self, id: &MessageId) -> Result<()> {
         // The actions first, in the order in which a dispatcher locks them and their message.
         for action in self.run("DELETE FROM actions WHERE message = $1 RETURNING id, kind, state", params![id]).await? {
@@ -349,20 +228,6 @@ impl Transaction<'_> {
         self.facts.push(Fact::Erased { message: id.clone() });
         Ok(())
     }
-}
-
-fn prune_words(action: &mut Action) {
-    match action {
-        Action::Escalate { notification } | Action::Alert { notification } | Action::Notify { notification } => {
-            prune_summary(notification);
-        }
-        Action::Reply { text, .. } => *text = PRUNED.into(),
-        _ => {}
-    }
-}
-
-fn prune_summary(notification: &mut Notification) {
-    notification.summary = PRUNED.into();
 }
 
 fn erase_words(action: &mut Action) {
