@@ -79,3 +79,18 @@ pub fn summary(notifications: &[&Notification]) -> Notification {
     );
     Notification { priority: if complaints > 0 { Priority::High } else { Priority::Normal }, ..summary }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_ten_messages_in_a_minute_only_that_channel_gathers() {
+        let pace = Pace::default();
+        for sent in 1..=11 {
+            pace.note("team");
+            assert_eq!(pace.gather_until("team").is_some(), sent >= 10, "after {sent}");
+        }
+        assert!(pace.gather_until("other").is_none());
+    }
+}

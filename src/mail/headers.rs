@@ -172,3 +172,31 @@ fn encoded_word(text: &str) -> Option<(&str, Vec<u8>, &str)> {
     }?;
     Some((label.split('*').next()?, bytes, tail))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn people(value: &str) -> Vec<Person> {
+        let raw = format!("From: {value}\n\n");
+        Headers::split(raw.as_bytes()).0.people("From")
+    }
+
+    #[test]
+    fn an_address_or_an_id_that_is_too_long_is_passed_over() {
+        let address = |size: usize| format!("<{}@example.org>", "a".repeat(size - "@example.org".len()));
+        assert_eq!([254, 255].map(|size| people(&address(size)).len()), [1, 0]);
+        let ids = |size: usize| {
+            let raw = format!("Message-ID: {}\n\n", address(size));
+            Headers::split(raw.as_bytes()).0.ids("Message-ID")
+        };
+        assert_eq!([ids(980).len(), ids(981).len()], [1, 0]);
+    }
+
+    #[test]
+    fn a_name_that_is_too_long_is_cut() {
+        let name = |length: usize| people(&format!("{} <lee@example.org>", "a".repeat(length))).remove(0).name;
+        assert_eq!(name(200), Some("a".repeat(200)));
+        assert_eq!(name(201), Some(format!("{}…", "a".repeat(199))));
+    }
+}

@@ -6,7 +6,6 @@ use std::net::TcpStream;
 use chrono::Weekday;
 use serde_json::{Value, json};
 
-use crate::support::PATIENCE;
 use crate::support::api::{Api, COMPLAINT};
 use crate::support::calendar::{Event, calendar, next};
 use crate::support::github::hook_source;
@@ -14,6 +13,7 @@ use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
 use crate::support::session::Session;
+use crate::support::{PATIENCE, read_text, wait_until};
 
 pub const KIB: usize = 1 << 10;
 pub const MIB: usize = 1 << 20;
@@ -92,6 +92,31 @@ fn text_parts_and_calendar_parts() {
     holds_up_to(8, |number| as_part(number, "plain", COMPLAINT)["order_ids"] == json!(["48213"]));
     let invitation = Event::at("Review", next(Weekday::Mon, 11)).request();
     holds_up_to(8, |number| as_part(number, "calendar; method=REQUEST", &invitation)["meeting"]["start"].is_string());
+}
+
+/// The verdict on a text of this size, in which one long word stands between `start` and `end`.
+fn padded(start: &str, size: usize, end: &str) -> Value {
+    in_words(&format!("{start} {} {end}", "x".repeat(size - start.len() - end.len() - 2)))
+}
+
+fn in_words(text: &str) -> Value {
+    classify(format!("From: lee@example.org\nDate: Mon, 5 Jan 2026 09:00:00 +0100\nSubject: Hello\n\n{text}"))
+}
+
+#[test]
+fn text_that_the_phrases_and_the_reader_of_times_see() {
+    holds_up_to(4000, |size| {
+        let verdict = padded("My order #48213 arrived broken. I want a refund.", size, "This is unacceptable");
+        verdict["reasons"].to_string().contains("“unacceptable”")
+    });
+    holds_up_to(4000, |size| padded("Can we meet?", size, "At 10:00 tomorrow")["meeting"]["start"].is_string());
+}
+
+#[test]
+fn times_that_a_request_names() {
+    holds_up_to(16, |times| {
+        in_words(&"Can we meet tomorrow at 10:00?\n".repeat(times))["meeting"]["start"].is_string()
+    });
 }
 
 #[test]
@@ -269,4 +294,56 @@ fn a_client_beyond_the_last_connection_is_served_when_a_silent_one_is_dropped() 
         stream.set_nonblocking(true).and_then(|()| stream.read(&mut [0])).is_ok_and(|n| n == 0)
     };
     assert!(silent.iter_mut().any(is_closed), "it was served while 512 others were open");
+}
+
+#[test]
+fn bodies_in_flight_for_the_api_and_the_console() {
+    let mut postroom = capped();
+    let daemon = postroom.add("source", hook_source()).start();
+    let token = read_text(&postroom.path("data/token")).trim().to_owned();
+    let login = Api::anonymous(&daemon).call("POST", "/console/login", &format!("token={token}"));
+    let cookie = login.head.split_once("set-cookie: ").unwrap().1.split(';').next().unwrap();
+    for (path, credentials, size) in [
+        ("/event", format!("Authorization: Bearer {token}"), MIB),
+        ("/console/timers", format!("Cookie: {cookie}\r\nSec-Fetch-Site: same-origin"), 64 * KIB),
+    ] {
+        // It lacks its last byte, so the daemon has to hold it or refuse it.
+        let body = "a".repeat(size - 1);
+        let request = format!("POST {path} HTTP/1.0\r\n{credentials}\r\nContent-Length: {size}\r\n\r\n{body}");
+        let begin = || {
+            let mut stream = TcpStream::connect(&daemon.address).unwrap();
+            stream.set_read_timeout(Some(PATIENCE)).unwrap();
+            // A refusal resets the connection.
+            let _ = stream.write_all(request.as_bytes());
+            stream
+        };
+        let held: Vec<_> = (0..64).map(|_| begin()).collect();
+        for mut stream in held {
+            let mut answer = String::new();
+            stream.write_all(b"a").unwrap();
+            stream.read_to_string(&mut answer).unwrap();
+            assert!(answer.starts_with("HTTP/1.0 400 "), "{path}: {answer}");
+        }
+        let is_refused = |stream: &TcpStream| {
+            let mut start = [0; 12];
+            stream.set_nonblocking(true).and_then(|()| stream.peek(&mut start)).is_ok() && start.ends_with(b" 503")
+        };
+        let too_many: Vec<_> = (0..65).map(|_| begin()).collect();
+        wait_until(&format!("a body for {path} is refused"), || too_many.iter().any(is_refused));
+    }
+}
+
+#[test]
+fn wrong_logins_that_wait_too_long_for_their_turn() {
+    let mut postroom = capped();
+    let daemon = postroom.add("source", hook_source()).start();
+    let mut guesses = Vec::new();
+    for _ in 0..20 {
+        let api = Api::anonymous(&daemon);
+        guesses.push(std::thread::spawn(move || api.call("POST", "/console/login", "token=guess").status));
+    }
+    let mut statuses: Vec<_> = guesses.into_iter().map(|guess| guess.join().unwrap()).collect();
+    statuses.sort_unstable();
+    statuses.dedup();
+    assert_eq!(statuses, [401, 503]);
 }

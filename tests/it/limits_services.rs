@@ -187,3 +187,51 @@ fn busy_times_around_one_meeting() {
     let verdict = verdict(capped().calendar(&calendar(&[leave])));
     assert!(verdict["meeting"]["answer"] == "unknown" && verdict.to_string().contains("more often"), "{verdict}");
 }
+
+#[test]
+fn an_invitations_recurrences() {
+    // The search for a day that never comes counts as 100,000 steps.
+    let answer = |rules: usize| {
+        let never = vec!["RRULE:FREQ=DAILY;BYMONTH=2;BYMONTHDAY=30"; rules].join("\r\n");
+        let (event, mut postroom) = (Event::at("Review", next(Weekday::Mon, 11)).line(never), capped());
+        postroom.calendar(&calendar(&[])).write("mail.eml", Mail::invitation(&event).bytes());
+        let verdict = postroom.json(&["classify", "mail.eml", "--config", "postroom.toml"]).exits(0).object();
+        verdict["meeting"]["answer"].clone()
+    };
+    assert_eq!([answer(1), answer(2)], ["accept", "unknown"]);
+}
+
+#[test]
+fn nodes_in_a_caldav_answer() {
+    holds_up_to(1_000_000, |nodes| {
+        let server = Receiver::start();
+        // The document and its root are nodes too.
+        let report = format!("<multistatus xmlns='DAV:'>{}</multistatus>", "<a/>".repeat(nodes - 2));
+        server.answer_with(move |request| match request.method.as_str() {
+            "REPORT" => (207, report.clone()),
+            _ => multistatus(&found("/work/", CALENDAR)),
+        });
+        is_free(&with_calendar("caldav", &server))
+    });
+}
+
+#[test]
+fn events_of_a_unipile_calendar() {
+    holds_up_to(50_000, |events| {
+        let (server, mut postroom) = (Receiver::start(), capped());
+        let events: Vec<_> = (0..events).map(|n| format!(r#"{{"id":{n},"is_cancelled":true}}"#)).collect();
+        server.answer_with(move |request| {
+            let is_first_page = !request.uri.query().unwrap_or_default().contains("offset=");
+            let page = match request.uri.path() {
+                "/api/v1/accounts" => r#"{"items":[{"id":"a","type":"OUTLOOK"}]}"#.to_owned(),
+                _ if !is_first_page => r#"{"data":[]}"#.to_owned(),
+                "/api/v1/calendars" => r#"{"data":[{"id":"own"}]}"#.to_owned(),
+                _ => format!(r#"{{"data":[{}]}}"#, events.join(",")),
+            };
+            (200, page)
+        });
+        is_free(
+            postroom.add("calendar", Entry::new("unipile").with("token", "heron-Token").with("dsn", server.url(""))),
+        )
+    });
+}

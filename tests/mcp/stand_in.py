@@ -49,6 +49,8 @@ def call(name: str, arguments: Json) -> Json:
 
 def page(cursor: str | None) -> Json:
     tools = [{"name": name, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}} for name in TOOLS]
+    if description := os.environ.get("DESCRIPTION"):
+        tools = [{**tool, "description": description} for tool in tools]
     # An empty cursor is a cursor.
     return {"tools": tools[:2], "nextCursor": ""} if cursor is None else {"tools": tools[2:]}
 

@@ -168,3 +168,18 @@ fn hash(seed: u64, bytes: &[u8]) -> u64 {
 fn bucket(hash: u64) -> u32 {
     (hash.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as u32 % HALF
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_model_sees_1500_bytes_of_subject_and_body() {
+        let sees_the_end = |size: usize| {
+            let (subject, body) = ("Hello".to_owned(), format!("{}z", "a".repeat(size - "Hello z".len())));
+            let new = NewText { subject, body, footer: String::new(), titled_answer: false, unsubscribe_link: false };
+            text_of(&new).ends_with('z')
+        };
+        assert_eq!([1500, 1501].map(sees_the_end), [true, false]);
+    }
+}

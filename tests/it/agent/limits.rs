@@ -165,3 +165,12 @@ fn a_servers_tools_and_a_result_outside_a_run() {
     assert_eq!(postroom.tool("shop_flood", json!({ "bytes": 4 * MIB })).len(), 4 * MIB);
     postroom.tool_fails("shop_flood", json!({ "bytes": 4 * MIB + 1 }), "over the limit of 4194304");
 }
+
+#[test]
+fn a_tools_description() {
+    holds_up_to(4000, |size| {
+        let (description, mut postroom) = ("a".repeat(size), capped());
+        postroom.set("mcp", json!([stand_in("shop", json!({ "env": { "DESCRIPTION": description } }))]));
+        postroom.tools("shop_echo")[0]["description"] == description
+    });
+}

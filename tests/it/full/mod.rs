@@ -7,6 +7,7 @@ mod encoder;
 mod github;
 mod harness;
 mod install;
+mod limits;
 mod mcp;
 mod openapi;
 mod telegram;
