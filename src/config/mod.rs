@@ -19,7 +19,7 @@ pub mod notify;
 pub mod oauth;
 mod owner;
 mod people;
-mod retention;
+pub mod retention;
 mod rule;
 pub mod schema;
 pub mod secret;

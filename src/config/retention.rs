@@ -1,14 +1,34 @@
 //! `[retention]`. What has no period is kept for ever.
 
+use std::str::FromStr;
+use std::time::Duration;
+
 use serde::Deserialize;
 
-use super::value::Period;
+use super::value::{Period, deserialize_by_parsing};
 
 #[derive(Debug, Clone, Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RetentionConfig {
     /// How long a message's text and attachments are kept.
-    pub bodies: Option<Period>,
+    pub bodies: Option<Age>,
     /// How long a bundle is kept.
-    pub bundles: Option<Period>,
+    pub bundles: Option<Age>,
+}
+
+/// A period that names its unit: whoever writes `90` here means days, and would lose everything to seconds.
+#[derive(Debug, Clone, Copy)]
+pub struct Age(pub Duration);
+
+deserialize_by_parsing!(Age);
+
+impl FromStr for Age {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.parse::<f64>().is_ok() {
+            return Err(format!("`{text}` needs a unit, as in \"{text} days\""));
+        }
+        text.parse().map(|Period(age)| Self(age))
+    }
 }

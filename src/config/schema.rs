@@ -7,6 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde_json::{Map, Value, json};
 
 use super::digest::TimeOfDay;
+use super::retention::Age;
 use super::secret::Secret;
 use super::server::Server;
 use super::triage::EncoderChoice;
@@ -126,6 +127,7 @@ described! {
     Scalar => { "type": ["string", "number"] },
     FilePath => { "type": "string", "description": "A path from this file's folder, or from home after ~/." },
     Period => { "type": ["string", "number"], "description": "Such as \"30s\" or \"2 hours\", or a number of seconds." },
+    Age => { "type": "string", "description": "Such as \"90 days\"." },
     Bytes => { "type": ["string", "integer"], "description": "Such as \"50MB\", or a number of bytes." },
     Start => { "type": "string", "description": "Where the first run begins: now, all, or a date." },
     TimeOfDay => { "type": "string", "description": "Such as \"08:00\"." },

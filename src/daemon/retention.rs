@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use chrono::{DateTime, TimeDelta, Utc};
 use tokio::task::block_in_place;
 
-use crate::config::value::Period;
+use crate::config::retention::Age;
 use crate::evidence::entry::Fact;
 use crate::evidence::manifest::{BundleKind, Manifest};
 use crate::evidence::{folder, review};
@@ -32,7 +32,7 @@ pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
 
 pub async fn prune(Postroom { config, store, .. }: &Postroom) -> Result<()> {
     let now = Utc::now();
-    let before = |period: Option<Period>| now.checked_sub_signed(TimeDelta::from_std(period?.0).ok()?);
+    let before = |age: Option<Age>| now.checked_sub_signed(TimeDelta::from_std(age?.0).ok()?);
     if let Some(before) = before(config.retention.bodies) {
         store.prune_bodies(before, now).await?;
         store.prune_runs(before, now).await?;
