@@ -142,7 +142,8 @@ impl Store {
         for row in tx.lock(DUE, params![now, FIRINGS_PER_COMMIT]).await? {
             let (mut timer, due) = (view(&row)?, row.time("due_at")?);
             timer.fired += 1;
-            timer.next_at = row.json::<Schedule>("schedule")?.next(due, timer.fired, now);
+            let schedule: Schedule = row.json("schedule")?;
+            timer.next_at = schedule.next(due, timer.fired, now);
             timer.state = timer.next_at.map_or(TimerState::Spent, |_| TimerState::Active);
             tx.save_timer(&timer).await?;
 
@@ -153,8 +154,12 @@ impl Store {
                 .with("timer_name", name.clone())
                 .with("due_at", due.to_rfc3339())
                 .with("firing", fired);
-            // A restore sets the count back, and a receiver would drop a new firing that had an old one's id.
-            let arrival = event.arrival(&account, &format!("{id} {fired} {}", due.timestamp_millis()))?;
+            // A restore sets `fired` back. A receiver drops an id that it knows, which is right only where they are counted.
+            let key = match schedule {
+                Schedule::Every { count: Some(_), .. } => format!("{id} {fired}"),
+                _ => format!("{id} {fired} {}", due.timestamp_millis()),
+            };
+            let arrival = event.arrival(&account, &key)?;
             batches.push(Batch::of(&account.id, name.as_deref().unwrap_or(UNNAMED), vec![arrival]));
         }
         let fired = batches.len();

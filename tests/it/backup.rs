@@ -112,6 +112,25 @@ fn a_timer_that_fires_after_a_restore_reuses_no_id() {
 }
 
 #[test]
+fn a_counted_timer_has_no_more_ids_than_its_count_after_a_restore() {
+    let (channel, mut postroom) = (Receiver::start(), Postroom::unconfigured());
+    postroom.add("notify", channel.channel()).once();
+    postroom.run(&["timer", "add", "--every", "1s", "--count", "2", "--notify", "oncall", "Tick"]).exits(0);
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    let fire_all = || {
+        wait_until("the timer is spent", || {
+            postroom.run(&["run", "--once"]);
+            postroom.log().len() == 2
+        });
+    };
+    fire_all();
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    fire_all();
+    let ids: HashSet<_> = channel.requests().iter().map(|request| request.json()["id"].to_string()).collect();
+    assert_eq!(ids.len(), 2);
+}
+
+#[test]
 fn a_digest_that_was_due_before_the_restore_is_not_sent_again() {
     let (channel, mut postroom) = (Receiver::start(), Postroom::unconfigured());
     postroom.add("notify", channel.channel()).once();
