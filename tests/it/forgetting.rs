@@ -100,6 +100,19 @@ fn after_erase_nothing_of_the_person_is_in_the_data_folder_and_the_ledger_verifi
 }
 
 #[test]
+fn erase_leaves_an_order_id_that_somebody_else_wrote_too() {
+    let maildir = Maildir::create();
+    let courier = Mail::new(ORGANIZER, "Parcel", &format!("I left order #{ORDER_ID} with a neighbour."));
+    maildir.deliver([&courier, &Mail::complaint("Broken")]);
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+    assert_eq!(postroom.json(&["why", &postroom.logged("Parcel").id]).object()["order_ids"], json!([ORDER_ID]));
+    postroom.run(&["erase", ORGANIZER]).exits(0);
+    let escalation: Value = serde_json::from_str(&query(&postroom, "SELECT action FROM actions")[0]).unwrap();
+    assert_eq!(escalation["notification"]["order_ids"], json!([ORDER_ID]));
+}
+
+#[test]
 fn erase_reaches_more_cases_than_one_commit_takes() {
     let complaint = |n| {
         let text =
@@ -136,6 +149,12 @@ fn retention_removes_what_the_agent_has_read_and_said() {
     });
     let run = shown(&postroom);
     assert!(run["final_answer"].is_null() && run["task"] == "What is open?", "{run}");
+}
+
+#[test]
+fn retention_takes_no_bare_number_for_seconds() {
+    let mut postroom = Postroom::unconfigured();
+    postroom.set("retention", json!({ "bodies": 90 })).run(&["config", "check"]).exits(2).says("\"90 days\"");
 }
 
 #[test]

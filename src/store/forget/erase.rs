@@ -31,7 +31,7 @@ impl Traces<'_> {
 }
 
 impl Store {
-    /// A mail address, or a chat's id for a person as `log` shows it.
+    /// A mail address, or a chat's id for a person as `why` shows it.
     pub async fn messages_from(&self, person: &str) -> Result<Vec<MessageId>> {
         let person = person.to_lowercase();
         let sql = "SELECT id FROM messages WHERE lower(sender) = $1 OR from_address = $1 ORDER BY seq";
@@ -109,7 +109,7 @@ impl Store {
                     AND (kind = 'reply' OR action LIKE '%"kind":"answer"%')"#;
                 let answers = self.read(sql, params![&run]).await?;
                 let answers: Vec<String> = answers.iter().map(|row| row.get("id")).collect::<Result<_>>()?;
-                self.rewrite("actions", "action", &answers, erase_words, now).await?;
+                self.rewrite("actions", "action", (&answers, "TRUE"), erase_words, now).await?;
                 let mut tx = self.begin(now).await?;
                 tx.forget_run(&run, ERASED).await?;
                 tx.run("UPDATE runs SET task = $2 WHERE id = $1", params![&run, ERASED]).await?;
@@ -121,19 +121,11 @@ impl Store {
 
     /// A case of one message goes. Any other stays, since somebody else may have written in it, and still be waiting.
     async fn erase_cases(&self, messages: &[MessageId], now: DateTime<Utc>) -> Result<()> {
-        let (ids, mut orders) = (messages.iter().map(|id| params![id]).collect(), HashSet::<String>::new());
-        for row in self.read_rows("SELECT verdict FROM messages WHERE id IN (VALUES {rows})", ids).await? {
-            orders.extend(row.maybe_json::<Verdict>("verdict")?.into_iter().flat_map(|verdict| verdict.order_ids));
-        }
+        let orders = self.order_ids(messages).await?;
         let messages: HashSet<&MessageId> = messages.iter().collect();
         let is_theirs = |about: &Notification| about.message.as_ref().is_some_and(|id| messages.contains(&id));
         // A case carries its first order ids into the notifications about its later messages, which may be another's.
         let has_order = |about: &Notification| about.order_ids.iter().any(|order| orders.contains(order));
-        let erase_orders = |about: &mut Notification| {
-            for order in about.order_ids.iter_mut().filter(|order| orders.contains(order.as_str())) {
-                *order = "erased".into();
-            }
-        };
 
         let concerned = |row: &Row| {
             let about: Notification = row.json("notification")?;
@@ -151,21 +143,36 @@ impl Store {
             tx.run_rows(sql, ties).await?;
             tx.commit().await?;
         }
-        let erase_case = |about: &mut Notification| if is_theirs(about) { blank(about) } else { erase_orders(about) };
-        self.rewrite("cases", "notification", &cases, erase_case, now).await?;
+        let erase_case =
+            |about: &mut Notification| if is_theirs(about) { blank(about) } else { erase_orders(about, &orders) };
+        self.rewrite("cases", "notification", (&cases, "TRUE"), erase_case, now).await?;
 
         // After the cases, which can then pass no order id on to a new escalation.
         let inherits = |row: &Row| {
             let action: Action = row.json("action")?;
             Ok(action.notification().is_some_and(|about| has_order(about) && !is_theirs(about)))
         };
-        let escalations = self.find("actions", "kind = 'escalate'", params![], inherits).await?;
-        let erase_escalation = |action: &mut Action| {
-            if let Action::Escalate { notification } = action {
-                erase_orders(notification);
-            }
-        };
-        self.rewrite("actions", "action", &escalations, erase_escalation, now).await
+        for id in self.find("actions", "kind = 'escalate'", params![], inherits).await? {
+            let about =
+                self.actions(&[id.parse().map_err(anyhow::Error::msg)?]).await?.pop().and_then(|action| action.message);
+            // What the other sender wrote is that sender's.
+            let inherited = &orders - &self.order_ids(about.as_slice()).await?;
+            let erase_escalation = |action: &mut Action| {
+                if let Action::Escalate { notification } = action {
+                    erase_orders(notification, &inherited);
+                }
+            };
+            self.rewrite("actions", "action", (&[id], "TRUE"), erase_escalation, now).await?;
+        }
+        Ok(())
+    }
+
+    async fn order_ids(&self, messages: &[MessageId]) -> Result<HashSet<String>> {
+        let (ids, mut orders) = (messages.iter().map(|id| params![id]).collect(), HashSet::new());
+        for row in self.read_rows("SELECT verdict FROM messages WHERE id IN (VALUES {rows})", ids).await? {
+            orders.extend(row.maybe_json::<Verdict>("verdict")?.into_iter().flat_map(|verdict| verdict.order_ids));
+        }
+        Ok(orders)
     }
 
     /// A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
@@ -192,7 +199,7 @@ impl Store {
         };
         let which = r#"message IS NULL OR action LIKE '%"kind":"answer"%'"#;
         let found = self.find("actions", which, params![], suspect).await?;
-        self.rewrite("actions", "action", &found, erase_words, now).await
+        self.rewrite("actions", "action", (&found, "TRUE"), erase_words, now).await
     }
 
     /// A deleted row stays in the file, and in its log, until they are written anew.
@@ -235,6 +242,12 @@ fn erase_words(action: &mut Action) {
         Action::Alert { notification } | Action::Notify { notification } => blank(notification),
         Action::Reply { text, .. } => *text = ERASED.into(),
         _ => {}
+    }
+}
+
+fn erase_orders(about: &mut Notification, orders: &HashSet<String>) {
+    for order in about.order_ids.iter_mut().filter(|order| orders.contains(order.as_str())) {
+        *order = "erased".into();
     }
 }
 

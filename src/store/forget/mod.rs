@@ -44,16 +44,16 @@ impl Store {
         }
     }
 
-    /// Changes the JSON in one column of these rows, as it stands by then.
+    /// Changes the JSON in one column of these rows, as it stands by then, if they `still` meet a condition.
     async fn rewrite<T: Serialize + DeserializeOwned>(
         &self,
         table: &str,
         column: &str,
-        ids: &[String],
+        (ids, still): (&[String], &str),
         change: impl Fn(&mut T),
         now: DateTime<Utc>,
     ) -> Result<()> {
-        let select = format!("SELECT {column} FROM {table} WHERE id = $1");
+        let select = format!("SELECT {column} FROM {table} WHERE id = $1 AND {still}");
         let update = format!("UPDATE {table} SET {column} = $2 WHERE id = $1");
         for ids in ids.chunks(PER_COMMIT) {
             let mut tx = self.begin(now).await?;

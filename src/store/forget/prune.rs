@@ -59,11 +59,12 @@ impl Store {
         let finished = "kind IN ('escalate', 'alert', 'notify', 'reply') AND state IN ('done', 'skipped', 'shadow')";
         let which = format!("{finished} AND {}", old("action"));
         let actions = self.find("actions", &which, params![before], |_| Ok(true)).await?;
-        self.rewrite("actions", "action", &actions, prune_words, now).await?;
+        self.rewrite("actions", "action", (&actions, finished), prune_words, now).await?;
 
-        let which = format!("state <> 'open' AND {}", old("notification"));
+        let settled = "state <> 'open'";
+        let which = format!("{settled} AND {}", old("notification"));
         let cases = self.find("cases", &which, params![before], |_| Ok(true)).await?;
-        self.rewrite("cases", "notification", &cases, prune_summary, now).await
+        self.rewrite("cases", "notification", (&cases, settled), prune_summary, now).await
     }
 }
 
