@@ -71,7 +71,8 @@ pub fn unpack(file: &Path, to: &Path) -> Result<DateTime<Utc>> {
         let inside = path.components().all(|part| matches!(part, Component::Normal(_)));
         ensure!(inside && entry.header().entry_type().is_file(), "it holds something other than a backup's files");
         if path == Path::new(MANIFEST) {
-            manifest = serde_json::from_reader::<_, Manifest>(entry.take(MAX_MANIFEST_BYTES)).ok();
+            ensure!(entry.size() <= MAX_MANIFEST_BYTES, "its manifest is larger than {} MiB", MAX_MANIFEST_BYTES >> 20);
+            manifest = serde_json::from_reader::<_, Manifest>(entry).ok();
             continue;
         }
         let (target, mut content) = (to.join(&path), Hashing(entry, Sha256::new()));

@@ -12,6 +12,7 @@ use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
 use crate::support::receiver::Receiver;
+use crate::support::slack::{SUPPORT, Slack};
 
 const CALENDAR: &str = "<resourcetype><x:calendar/></resourcetype>";
 
@@ -233,5 +234,16 @@ fn events_of_a_unipile_calendar() {
         is_free(
             postroom.add("calendar", Entry::new("unipile").with("token", "heron-Token").with("dsn", server.url(""))),
         )
+    });
+}
+
+#[test]
+fn a_reply_in_a_chat() {
+    let (slack, mut postroom) = (Slack::start(), capped());
+    slack.say(SUPPORT, "Where is the manual?");
+    postroom.add("source", slack.polling_source()).once();
+    holds_up_to(16 * KIB, |bytes| {
+        postroom.run(&["reply", "1", &("a".repeat(bytes - 1) + "z")]).exits(0);
+        slack.posted().pop().unwrap().text().ends_with('z')
     });
 }

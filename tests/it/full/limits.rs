@@ -1,17 +1,20 @@
 //! The limits of docs/limits.md that take long to reach.
 
+use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use chrono::TimeDelta;
+use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
 use crate::limits::{capped, holds_up_to};
+use crate::rules::{SHOP, file_as_sent, letter_to, sale};
 use crate::support::api::Api;
+use crate::support::dovecot::Dovecot;
 use crate::support::github::hook_source;
 use crate::support::llm::{Answer, Model};
-use crate::support::mail::Mail;
+use crate::support::mail::{Mail, Morning};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Daemon, Entry};
 use crate::support::receiver::Receiver;
@@ -186,4 +189,50 @@ fn earlier_runs_that_a_run_remembers() {
         say(&format!("Her name, after {earlier} runs?"));
         model.requests().pop().unwrap().mentions("Bramble")
     });
+}
+
+#[test]
+fn drafts_on_imap_that_are_looked_through() {
+    holds_up_to(5000, |drafts| {
+        let (dovecot, morning, mut postroom) = (Dovecot::start(), Morning::new(), capped());
+        let mailbox = dovecot.mailbox();
+        mailbox.deliver([&morning.free]);
+        postroom.add("source", dovecot.source()).calendar(&morning.calendar).once();
+        let later = std::iter::repeat_n(Mail::new(OWNER, "Note", "A note.").bytes(), drafts - 1);
+        mailbox.append(mailbox.drafts, "\\Draft", Utc::now(), later);
+        postroom.run(&["undo", "1"]);
+        postroom.log()[0].actions() == ["draft undone", "withdraw done"]
+    });
+}
+
+#[test]
+fn the_first_reading_of_sent() {
+    holds_up_to(20_000, |sent| {
+        let (maildir, mut postroom) = (Maildir::create(), capped());
+        file_as_sent(&maildir, &letter_to(SHOP));
+        File::open(&maildir.files(".Sent")[0]).unwrap().set_modified(SystemTime::now() - PATIENCE).unwrap();
+        let later = letter_to("marisol@example.org");
+        (1..sent).for_each(|_| file_as_sent(&maildir, &later));
+        maildir.deliver([&sale("Sale", SHOP)]);
+        postroom.add("source", maildir.source()).once();
+        maildir.subjects("") == ["Sale"]
+    });
+}
+
+#[test]
+fn a_backups_manifest() {
+    let mut postroom = capped();
+    postroom.add("source", hook_source()).once();
+    postroom.run(&["backup", "small.tar"]).exits(0);
+    let mut large = tar::Builder::new(File::create(postroom.path("large.tar")).unwrap());
+    for entry in tar::Archive::new(File::open(postroom.path("small.tar")).unwrap()).entries().unwrap() {
+        let entry = entry.unwrap();
+        let (mut header, path) = (entry.header().clone(), entry.path().unwrap().into_owned());
+        let padding = if path.ends_with("backup.json") { (256 << 20) + 1 - entry.size() } else { 0 };
+        header.set_size(entry.size() + padding);
+        large.append_data(&mut header, path, std::io::repeat(b' ').take(padding).chain(entry)).unwrap();
+    }
+    large.finish().unwrap();
+    postroom.run(&["restore", "large.tar", "--replace"]).exits(1).says("manifest is larger than 256 MiB");
+    postroom.run(&["restore", "small.tar", "--replace"]).exits(0);
 }

@@ -1,9 +1,10 @@
 //! Drafts, their approval and sending, and colleagues' answers.
 
-use chrono::Weekday;
+use chrono::{TimeDelta, Utc, Weekday};
 use serde_json::{Value, json};
 
 use super::{both_answers, gmail};
+use crate::limits::holds_up_to;
 use crate::support::api::{Api, at};
 use crate::support::calendar::{Event, ORGANIZER, calendar, next};
 use crate::support::mail::{CUSTOMER, Mail};
@@ -226,4 +227,18 @@ fn the_daemon_reads_each_sent_mail_once_while_a_case_is_open() {
     unipile.send_by_hand(&answer_to(&complaint));
     wait_until("the case is acknowledged", || case_state(&postroom) == "acknowledged");
     assert_eq!(unipile.calls("GET /emails/{id}").len(), 3);
+}
+
+#[test]
+fn an_approved_draft_is_looked_for_among_the_newest_200() {
+    holds_up_to(200, |drafts| {
+        let desk = Desk::offering(Provider::Outlook, Quirks::default());
+        for n in 1..drafts {
+            let note = Mail::personal(&format!("Note {n}"));
+            desk.unipile.deliver_at(Utc::now() + TimeDelta::seconds(2), [&note]);
+            desk.unipile.own(|account| account.email(note.subject()).folders = vec![account.folder("drafts")]);
+        }
+        desk.approve();
+        desk.sent().len() == 1
+    });
 }
