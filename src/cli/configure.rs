@@ -56,7 +56,7 @@ pub fn mode(args: ModeArgs, config: Config, out: Output) -> Result<Exit> {
     out.print(&json!({ "mode": mode, "changed": changed, "file": config.file }), |_| describe(mode))?;
     if changed {
         out.say(format!(
-            "A daemon that is running stays in {} mode until you restart or reload it (`systemctl reload postroom`).",
+            "If a daemon is running, it stays in {} mode until you restart it or send it SIGHUP (`systemctl reload postroom`).",
             config.mode
         ))?;
     }

@@ -21,6 +21,8 @@ use crate::verdict::{Meeting, Stage};
 
 const PAGE: usize = 500;
 const TROUBLES_SHOWN: usize = 10;
+const NO_FILE: &str =
+    "no postroom.toml was found; run this in its folder, name it with --config, or run `postroom init`";
 
 #[derive(Default, clap::Args)]
 pub struct LogArgs {
@@ -69,9 +71,14 @@ pub async fn log(args: LogArgs, config: Config, out: Output) -> Result<Exit> {
         }
     }
     if after == args.after {
-        out.say("No messages.")?;
+        out.say(if is_unconfigured(&config) { format!("No messages: {NO_FILE}.") } else { "No messages.".into() })?;
     }
     Ok(Exit::Done)
+}
+
+/// Most often the command was run in the wrong folder, which must not pass for a quiet day.
+fn is_unconfigured(config: &Config) -> bool {
+    config.file.is_none() && config.sources.is_empty()
 }
 
 fn log_line(message: &MessageView) -> String {
@@ -186,13 +193,17 @@ pub async fn status(config: Config, out: Output) -> Result<Exit> {
             Status { running: false, daemon }
         }
     };
-    out.print(&status, |status| describe(status, config.mode, config.owner.timezone))?;
+    out.print(&status, |status| describe(status, &config))?;
     Ok(Exit::Done)
 }
 
-fn describe(Status { running, daemon: status }: &Status, configured: Mode, zone: Tz) -> String {
+fn describe(Status { running, daemon: status }: &Status, config: &Config) -> String {
+    let (configured, zone) = (config.mode, config.owner.timezone);
     let Overview { messages, actions, cases, approvals, sources } = &status.overview;
     let mut lines = vec![format!("Daemon    {}", if *running { good("running") } else { doubtful("not running") })];
+    if is_unconfigured(config) {
+        lines.push(format!("File      {}", doubtful(NO_FILE)));
+    }
     if status.mode != configured {
         let mode = doubtful(status.mode);
         lines.push(format!(
@@ -203,6 +214,8 @@ fn describe(Status { running, daemon: status }: &Status, configured: Mode, zone:
             "Mode      {}: Postroom decides and records, and does not act until `postroom mode act`",
             doubtful("shadow")
         ));
+    } else {
+        lines.push(format!("Mode      {}", good(status.mode)));
     }
     for source in sources {
         let health = match (&source.error, source.healthy) {
@@ -220,6 +233,12 @@ fn describe(Status { running, daemon: status }: &Status, configured: Mode, zone:
     ));
     lines.push(format!("Actions   {} waiting, {} failed, {} unknown", actions.ready, actions.failed, actions.unknown));
     lines.extend(status.troubles.iter().map(|action| format!("          {}", action_line(action))));
+    if actions.failed + actions.unknown > 0 {
+        lines.push(
+            "          With an action's id, `why` shows its message, `retry` tries again, and `undo` dismisses it."
+                .into(),
+        );
+    }
     lines.push(format!("Cases     {} open, {} acknowledged", cases.open, cases.acknowledged));
     lines.push(format!("Approvals {} pending", approvals.pending));
     lines.join("\n")

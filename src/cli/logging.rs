@@ -18,8 +18,8 @@ pub enum Format {
 
 pub fn install(daemon: bool, format: Format) {
     let usual = if daemon { "warn,postroom=info" } else { "warn" };
-    let level =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(format!("{usual},sqlx=error,rmcp=off")));
+    let level = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| EnvFilter::new(format!("{usual},sqlx=error,rmcp=off,rrule=error")));
     // Below `info`, libraries print what goes over the wire, passwords included.
     let no_wire = filter_fn(|event| event.target().starts_with("postroom") || *event.level() <= Level::INFO);
     let lines = fmt::layer().with_writer(|| Scrubbed).with_target(false);

@@ -64,6 +64,9 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     // Why it failed says more than that it was then called off.
     action.note = tried?.unwrap_or_default().pop().and_then(|tried| tried.note).or(action.note);
     operate::report(vec![action], false, out)?;
+    // The operator has just been told, so `status` need not go on listing it.
+    let dismissal = Undoer::Operator { teach: false };
+    postroom.store.undo(&Id { message: None, action: Some(id.clone()) }, dismissal, Utc::now()).await?;
     let blocked = last_failure(&postroom.store, &id, before).await? == Some(FailureKind::Blocked);
     Ok(if blocked { Exit::Blocked } else { Exit::Failed })
 }

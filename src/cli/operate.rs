@@ -11,8 +11,11 @@ use super::output::{Output, action_line};
 use super::{Exit, inspect};
 use crate::action::{ActionState, Mode, Skip};
 use crate::config::Config;
-use crate::installation::settle;
+use crate::id::ActionId;
+use crate::installation::{Postroom, settle};
+use crate::rule::Cause;
 use crate::store::{ActionView, Archived, Scope, Undoer};
+use crate::text::{count, one_line};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -68,22 +71,41 @@ pub async fn undo(args: UndoArgs, config: Config, out: Output) -> Result<Exit> {
             }
         }
     }
-    let actions = settle(&postroom, &ids).await?;
-    let worked = is_undone(&actions);
-    report(actions, worked, out)
+    report_undo(&postroom, &ids, out).await
 }
 
 async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, id).await?;
     let actions = postroom.store.undo(&id, Undoer::Operator { teach }, Utc::now()).await?;
     if actions.is_empty() {
-        bail!(
-            "there is nothing to undo: only a finished archive or draft can be, or a failed or unknown action by its own id; `postroom why` shows each action's id and state"
-        );
+        let message = match &id.message {
+            Some(message) => postroom.store.message(message).await?,
+            None => None,
+        };
+        let mut actions = message.iter().flat_map(|message| &message.actions);
+        let advice = match actions.find(|action| matches!(action.state, ActionState::Failed | ActionState::Unknown)) {
+            Some(ActionView { id, kind, state, .. }) => format!("`postroom undo {id}` dismisses its {state} {kind}"),
+            None => "`postroom why` shows each action's state".into(),
+        };
+        bail!("there is nothing to undo: only a finished archive or draft can be; {advice}");
     }
-    let actions = settle(&postroom, &actions).await?;
+    report_undo(&postroom, &actions, out).await
+}
+
+async fn report_undo(postroom: &Postroom, ids: &[ActionId], out: Output) -> Result<Exit> {
+    let actions = settle(postroom, ids).await?;
     let worked = is_undone(&actions);
-    report(actions, worked, out)
+    let mails: HashSet<_> = actions.iter().filter_map(|action| action.message.clone()).collect();
+    let exit = report(actions, worked, out)?;
+    let mut taught = postroom.store.corrections(0, usize::MAX).await?;
+    taught.retain(|correction| correction.cause == Cause::Undo && mails.contains(&correction.message));
+    let senders = match taught.as_slice() {
+        [] => return Ok(exit),
+        [one] => one_line(&one.sender, 200),
+        several => count(several.len(), "sender"),
+    };
+    out.say(format!("From now on, promotions from {senders} stay in the inbox. See `postroom correction list`."))?;
+    Ok(exit)
 }
 
 pub fn is_undone(actions: &[ActionView]) -> bool {

@@ -64,7 +64,7 @@ pub async fn restore(RestoreArgs { file, replace }: RestoreArgs, config: Config,
     let restored = backup::restore(&installation::database(&config).await?, &file, replace).await?;
     let replaced = restored.replaced.map(|folder| folder.display().to_string());
     let words = format!(
-        "Restored the backup of {}.{}\nWhat may have been sent since then is not sent again. After the first run, `postroom status` lists it.",
+        "Restored the backup of {}.{}\nWhat may have been sent since then is not sent again. After the first run, `postroom status` lists it.\nMail that was archived since then stays archived, and is not in `postroom log`.",
         inspect::local(restored.backup_at, config.owner.timezone),
         replaced.iter().map(|folder| format!(" What was there before is in {folder}.")).collect::<String>(),
     );
@@ -121,9 +121,13 @@ pub async fn erase(EraseArgs { person, dry_run }: EraseArgs, config: Config, out
         }
     }
     let verb = if dry_run { "Would erase" } else { "Erased" };
-    let hint = if messages.is_empty() { " Give the sender as `postroom why` shows it." } else { "" };
+    let hint = if messages.is_empty() {
+        "Give the sender as `postroom why` shows it."
+    } else {
+        "That includes their actions and cases."
+    };
     let erased = count(messages.len(), "message");
-    let words = format!("{verb} {erased}.{hint} The mailbox itself, and backups, are not touched.");
+    let words = format!("{verb} {erased}. {hint} The mailbox itself, and backups, are not touched.");
     let words = left.iter().fold(words, |words, left| format!("{words}\nLeft: {left}."));
     done(out, json!({ "messages": messages.len(), "dry_run": dry_run, "left": left }), words)
 }

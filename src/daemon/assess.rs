@@ -1,5 +1,6 @@
 //! Triage with its I/O: claim a batch, read each message, ask the calendar, and store the plans.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -125,8 +126,21 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     let now = Utc::now();
     let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };
     store.shorten_claim(&mut lease, conclusions.len(), now).await?;
+    let labels = tally(&conclusions);
     store.finish_messages(lease, conclusions, setting, now).await?;
+    if !labels.is_empty() {
+        tracing::info!(mode = %config.mode, "triaged {labels}");
+    }
     Ok(true)
+}
+
+/// "2 marketing, 1 other".
+fn tally(conclusions: &[Conclusion]) -> String {
+    let mut labels = BTreeMap::<_, usize>::new();
+    for triaged in conclusions.iter().flat_map(|conclusion| &conclusion.outcome) {
+        *labels.entry(triaged.verdict.label).or_default() += 1;
+    }
+    labels.iter().map(|(label, messages)| format!("{messages} {label}")).collect::<Vec<_>>().join(", ")
 }
 
 fn read(queued: &Queued) -> Result<Message, Unreadable> {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::flood::Pace;
-use crate::action::{Action, Destination};
+use crate::action::{Action, Destination, Effect};
 use crate::config::Config;
 use crate::connector::Connectors;
 use crate::evidence::receipt::{CallOutcome, Receipts};
@@ -66,7 +66,13 @@ impl Dispatcher<'_> {
             };
             let receipts = receipts.take();
             match &attempt {
-                Ok(_) => read_by_people.into_iter().for_each(|channel| self.pace.note(channel)),
+                Ok(outcomes) => {
+                    read_by_people.into_iter().for_each(|channel| self.pace.note(channel));
+                    let effects = outcomes.iter().flatten().filter(|effect| !matches!(effect, Effect::Skipped(_)));
+                    if let (actions @ 1.., Some(first)) = (effects.count(), group.first()) {
+                        tracing::info!(actions, "done: {}", first.action.kind());
+                    }
+                }
                 Err(failure) if outage.is_none() => {
                     tracing::warn!(actions = group.len(), "an action failed: {failure}");
                     // What ails the whole destination spares the others their own wait for the same failure.

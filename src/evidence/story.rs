@@ -316,6 +316,9 @@ pub fn sentence(fact: &Fact) -> Option<String> {
                 ActionState::Failed => format!("Could not {kind}, and gave up"),
                 ActionState::Skipped if *skip == Some(Skip::Dismissed) => format!("Will not {kind} again"),
                 ActionState::Skipped => format!("Did not {kind}"),
+                ActionState::Unknown if failure.is_none() => {
+                    format!("Will not {kind} unasked: it may have been done after the restored backup was made")
+                }
                 ActionState::Unknown => format!("Tried to {kind}"),
                 _ => format!("The {kind} action is now {state}"),
             };

@@ -60,10 +60,6 @@ impl Tokens {
     pub async fn load(config: &Config) -> anyhow::Result<Self> {
         if config.http.given_token().is_none() {
             create_once(&config.data_dir, TOKEN_FILE, &format!("{}{}\n", id::random(), id::random()))?;
-            tracing::info!(
-                "the token for the console and the API is in {}",
-                config.data_dir.join(TOKEN_FILE).display()
-            );
         }
         let mut secrets =
             Vec::from_iter(config.http.operator_token(&config.data_dir).map(|token| (token, Caller::Operator)));

@@ -42,6 +42,7 @@ pub use self::extract::Key;
 use self::hooks::Hooks;
 use crate::agent::toolbox::Toolbox;
 use crate::config::Config;
+use crate::config::http::TOKEN_FILE;
 use crate::connector::Connectors;
 use crate::store::Store;
 
@@ -124,6 +125,10 @@ impl Server {
             .method_not_allowed_fallback(async || Error::WrongMethod)
             .layer(middleware::from_fn_with_state(app, access::guard));
         let listener = TcpListener::from_std(listener)?;
+        if config.http.given_token().is_none() {
+            let file = config.data_dir.join(TOKEN_FILE);
+            tracing::info!("the token for the console and the API is in {}", file.display());
+        }
         tracing::info!("listening on http://{}", listener.local_addr()?);
         Ok(Self { listener, router, stopping })
     }

@@ -233,6 +233,7 @@ fn a_failed_notify_does_not_go_off_later_with_or_without_a_daemon() {
             channel.answer(status, "");
             postroom.run(&["notify", "oncall", "Early"]).exits(exit).says(&status.to_string());
         }
+        assert_eq!(postroom.status()["troubles"], json!([]));
         assert_eq!(postroom.status()["actions"]["ready"], 0);
         let tries = channel.requests().len();
         channel.answer(200, "");

@@ -70,6 +70,25 @@ fn an_id_with_nothing_to_do_exits_1_and_bad_usage_exits_2() {
 }
 
 #[test]
+fn in_the_wrong_folder_status_and_log_say_that_they_found_no_configuration() {
+    for command in ["status", "log"] {
+        Postroom::unconfigured().run(&[command]).exits(0).says("no postroom.toml was found");
+    }
+}
+
+#[test]
+fn the_daemon_logs_its_work_without_the_mail_and_an_undo_says_what_it_taught() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::promotion("Sale")]);
+    let postroom = Postroom::watching(maildir.source());
+    let daemon = postroom.start();
+    postroom.wait_for("Sale", &["archive done"]);
+    let log = daemon.stop().text();
+    assert!(log.contains("triaged 1 marketing") && log.contains("done: archive") && !log.contains("Sale"), "{log}");
+    postroom.run(&["undo", "1"]).exits(0).says("stay in the inbox");
+}
+
+#[test]
 fn retry_requeues_an_action_that_was_given_up() {
     let (maildir, channel) = (Maildir::create(), Receiver::start());
     maildir.deliver([&Mail::complaint("Broken")]);
@@ -77,6 +96,9 @@ fn retry_requeues_an_action_that_was_given_up() {
     let mut postroom = Postroom::watching(maildir.source());
     postroom.add("notify", channel.channel()).once_failing();
     assert_eq!(postroom.logged("Broken").actions(), ["escalate failed"]);
+    postroom.run(&["status"]).exits(0).says("Mode      act").says("`retry` tries again");
+    let failed = postroom.logged("Broken");
+    postroom.run(&["undo", &failed.id]).exits(1).says(&format!("`postroom undo {}` dismisses", failed.actions[0].id));
 
     channel.answer(200, "");
     postroom.run(&["retry", &postroom.logged("Broken").actions[0].id]).exits(0);
