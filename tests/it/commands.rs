@@ -97,8 +97,6 @@ fn retry_requeues_an_action_that_was_given_up() {
     postroom.add("notify", channel.channel()).once_failing();
     assert_eq!(postroom.logged("Broken").actions(), ["escalate failed"]);
     postroom.run(&["status"]).exits(0).says("Mode      act").says("`retry` tries again");
-    let failed = postroom.logged("Broken");
-    postroom.run(&["undo", &failed.id]).exits(1).says(&format!("`postroom undo {}` dismisses", failed.actions[0].id));
 
     channel.answer(200, "");
     postroom.run(&["retry", &postroom.logged("Broken").actions[0].id]).exits(0);

@@ -97,7 +97,7 @@ fn a_failed_action_is_dismissed_by_its_button_or_by_undo_with_its_id() {
     let (operator, message) = (logged_in(&daemon).header("Sec-Fetch-Site", "same-origin"), postroom.logged("Broken"));
     assert_eq!(operator.get("/console/waiting").text.matches(">Dismiss<").count(), 2);
 
-    postroom.run(&["undo", &message.id]).exits(1).says("by its own id");
+    postroom.run(&["undo", &message.id]).exits(1).says(&format!("`postroom undo {}` dismisses", message.actions[0].id));
     postroom.run(&["undo", &message.actions[0].id]).exits(0);
     assert_eq!(operator.call("POST", &format!("/console/undo/{}", message.actions[1].id), "").status, 303);
     assert_eq!(postroom.logged("Broken").actions(), ["escalate skipped"; 2]);
