@@ -26,7 +26,6 @@ mod evidence;
 mod failure;
 #[cfg(test)]
 mod fuzz;
-mod grant;
 mod http;
 mod id;
 mod installation;
@@ -37,6 +36,7 @@ mod mail;
 mod meeting;
 mod message;
 mod owner;
+mod rights;
 mod route;
 mod rule;
 mod run;

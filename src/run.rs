@@ -7,9 +7,9 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::action::Destination;
-use crate::grant::Grant;
 use crate::id::{ApprovalId, CallId, KeyedHash, MessageId, RunId};
 use crate::llm::{Echo, ToolCall, Usage};
+use crate::rights::Rights;
 
 /// A run that is yet to start, as a plan or a caller hands it to the store.
 #[derive(Debug, Clone)]
@@ -37,7 +37,7 @@ impl NewRun {
 pub struct Brief {
     /// A named agent or a workflow.
     pub agent: Option<String>,
-    pub grant: Grant,
+    pub rights: Rights,
     /// The steps of its workflow whose answers it needs, by name.
     pub needs: Vec<(String, RunId)>,
     /// It makes the run a sub-agent's.

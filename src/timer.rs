@@ -9,8 +9,8 @@ use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use serde::{Deserialize, Serialize};
 
-use crate::grant::Wake;
 use crate::local_time::to_utc;
+use crate::rights::Wake;
 
 /// The source of an event whose timer has no name.
 pub const UNNAMED: &str = "timer";

@@ -41,7 +41,7 @@ pub async fn ask(
     let (deadline, channels) = (now + timeout.unwrap_or(config.approval_timeout), config.approval_channels());
     let by_run = run.is_some();
     let request =
-        Request { id, question, wants_words, deadline, channels, run, for_approver: caller.grant().for_approver };
+        Request { id, question, wants_words, deadline, channels, run, for_approver: caller.rights().for_approver };
     let (approval, notices) = store.request(request, now).await?;
     // Whoever works a run also dispatches, but a command may be alone.
     if !by_run {

@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use crate::config::agent::Permission;
-use crate::grant::Grant;
 use crate::id::{ApprovalId, CallId, RunId};
+use crate::rights::Rights;
 
 #[async_trait]
 pub trait Tool: Send + Sync {
@@ -160,22 +160,22 @@ pub enum Who {
 pub struct Caller {
     pub who: Who,
     marked: Arc<AtomicBool>,
-    grant: Grant,
+    rights: Rights,
 }
 
 impl Caller {
     pub fn new(who: Who, marked: bool) -> Self {
-        Self { who, marked: Arc::new(marked.into()), grant: Grant::default() }
+        Self { who, marked: Arc::new(marked.into()), rights: Rights::default() }
     }
 
     /// The same caller, with the same mark, and these rights.
-    pub(super) fn with_grant(&self, grant: Grant) -> Self {
-        Self { grant, ..self.clone() }
+    pub(super) fn with_rights(&self, rights: Rights) -> Self {
+        Self { rights, ..self.clone() }
     }
 
     /// What it hands on now.
-    pub(super) fn grant(&self) -> Grant {
-        Grant { marked: self.is_marked(), ..self.grant.clone() }
+    pub(super) fn rights(&self) -> Rights {
+        Rights { marked: self.is_marked(), ..self.rights.clone() }
     }
 
     /// Whether it has read outside text. What it leaves behind must carry the mark on.

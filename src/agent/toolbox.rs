@@ -14,9 +14,9 @@ use super::{own, request, todo};
 use crate::action::Mode;
 use crate::case::ApprovalState;
 use crate::evidence::deed::{Deed, ToolName};
-use crate::grant::{self, Grant};
 use crate::id::{self, ApprovalId, CallId};
 use crate::installation::Postroom;
+use crate::rights::{self, Rights};
 use crate::run::ToolOutcome;
 use crate::scrub::scrub;
 use crate::text;
@@ -76,13 +76,13 @@ impl Toolbox {
     }
 
     /// What a run's model is shown.
-    pub(super) fn granted(&self, grant: &Grant) -> Vec<Spec> {
-        let useful = |spec: &Spec| spec.name != own::RESPOND && self.allows(grant, spec);
+    pub(super) fn allowed(&self, rights: &Rights) -> Vec<Spec> {
+        let useful = |spec: &Spec| spec.name != own::RESPOND && self.allows(rights, spec);
         self.all().iter().map(|tool| tool.spec().clone()).filter(useful).collect()
     }
 
-    fn allows(&self, grant: &Grant, spec: &Spec) -> bool {
-        let covered = grant.covers(&spec.name) || todo::NAMES.contains(&spec.name.as_str());
+    fn allows(&self, rights: &Rights, spec: &Spec) -> bool {
+        let covered = rights.covers(&spec.name) || todo::NAMES.contains(&spec.name.as_str());
         spec.name == todo::FINAL_ANSWER || (covered && self.permission(spec) != Permission::Deny)
     }
 
@@ -94,20 +94,20 @@ impl Toolbox {
     pub(super) fn warn_of_idle_permissions(&self) {
         let specs = self.list();
         for pattern in self.postroom.config.agent.permissions.keys() {
-            if !specs.iter().any(|spec| grant::matches(pattern, &spec.name)) {
+            if !specs.iter().any(|spec| rights::matches(pattern, &spec.name)) {
                 tracing::warn!("`{pattern}` under [agent.permissions] fits no tool; `postroom tools list` shows them");
             }
         }
     }
 
-    pub(super) fn find(&self, grant: &Grant, name: &str) -> Result<Arc<dyn Tool>, String> {
+    pub(super) fn find(&self, rights: &Rights, name: &str) -> Result<Arc<dyn Tool>, String> {
         let shown = text::one_line(name, 80);
         match self.all().into_iter().find(|tool| tool.spec().name == name) {
-            Some(tool) if self.allows(grant, tool.spec()) => Ok(tool),
-            Some(_) if grant.covers(name) => Err(format!("`{shown}` is denied; [agent.permissions] can allow it")),
+            Some(tool) if self.allows(rights, tool.spec()) => Ok(tool),
+            Some(_) if rights.covers(name) => Err(format!("`{shown}` is denied; [agent.permissions] can allow it")),
             _ => {
                 let likeness = |spec: &Spec| strsim::jaro_winkler(&shown, &spec.name);
-                let nearest = self.granted(grant).into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+                let nearest = self.allowed(rights).into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
                 let hint = nearest.map(|spec| format!("; the nearest is `{}`", spec.name)).unwrap_or_default();
                 Err(format!("you have no tool `{shown}`{hint}"))
             }
@@ -142,16 +142,16 @@ impl Toolbox {
     /// finds that approval, and uses it up.
     pub async fn call(&self, caller: &Caller, name: &str, arguments: Value) -> Result<String, ToolError> {
         let Postroom { config, store, .. } = &*self.postroom;
-        let mut grant = caller.grant();
+        let mut rights = caller.rights();
         if let Who::Client { approver } = caller.who {
             let offered = self.offered().into_iter().map(|spec| spec.name).collect();
-            grant = Grant { for_approver: approver, ..grant.narrowed(Some(offered)) };
+            rights = Rights { for_approver: approver, ..rights.narrowed(Some(offered)) };
         }
-        let tool = self.find(&grant, name).map_err(ToolError::Failed)?;
+        let tool = self.find(&rights, name).map_err(ToolError::Failed)?;
         let arguments = as_object(arguments)?;
         let key = store.keys().hash("call", format!("{:?} {name} {arguments}", caller.who));
         let id = store.take_call(&key, Utc::now()).await?.unwrap_or_else(|| CallId::derive(&[&id::random()]));
-        let call = Call { id, caller: caller.with_grant(grant) };
+        let call = Call { id, caller: caller.with_rights(rights) };
         let result = self.call_once(&*tool, arguments, &call).await;
         if let Err(ToolError::Waiting(_)) = result {
             store.keep_call(&key, &call.id, Utc::now() + 2 * config.approval_timeout, Utc::now()).await?;

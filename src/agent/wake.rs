@@ -5,10 +5,10 @@ use chrono::Utc;
 
 use super::task::session_conversation;
 use crate::config::agent::NONE;
-use crate::grant::Wake;
 use crate::id::{MessageId, RunId};
 use crate::installation::Postroom;
 use crate::message::{EventType, Format, Message};
+use crate::rights::Wake;
 use crate::run::{Brief, NewRun};
 use crate::store::{Batch, Event, Queued};
 use crate::text;
@@ -58,7 +58,7 @@ pub fn woken(postroom: &Postroom, queued: &Queued, message: &Message) -> Option<
         }
         _ => return None,
     };
-    let Wake { agent, grant } = wake;
+    let Wake { agent, rights } = wake;
     let agent = agent.or_else(|| config.agent.chosen_for(message.event_type).map(str::to_owned));
     if agent.as_deref() == Some(NONE) {
         return None;
@@ -68,7 +68,7 @@ pub fn woken(postroom: &Postroom, queued: &Queued, message: &Message) -> Option<
         message: Some(queued.id.clone()),
         conversation,
         by_person: matches!(message.event_type, EventType::WebMessage | EventType::ImMessage),
-        ..NewRun::new(run_of(&queued.id), task, Brief { agent, grant, answers_in_chat, ..Brief::default() })
+        ..NewRun::new(run_of(&queued.id), task, Brief { agent, rights, answers_in_chat, ..Brief::default() })
     })
 }
 

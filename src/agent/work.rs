@@ -17,9 +17,9 @@ use crate::config::agent::{Limits, Profile};
 use crate::connector::llm::{Completion, Request, Stop, ToolSpec, Turn};
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, FailureKind};
-use crate::grant::Grant;
 use crate::id::RunId;
 use crate::installation::Postroom;
+use crate::rights::Rights;
 use crate::run::{Run, RunEnding, Step};
 use crate::scrub::scrub;
 use crate::store::Taken;
@@ -141,8 +141,8 @@ impl<'a> Work<'a> {
         self.postroom.store.runs_by_id(&ids).await
     }
 
-    fn grant(&self, profile: &Profile) -> Grant {
-        Grant { marked: self.progress.marked, ..self.run.brief.grant.clone().narrowed(profile.tools.clone()) }
+    fn rights(&self, profile: &Profile) -> Rights {
+        Rights { marked: self.progress.marked, ..self.run.brief.rights.clone().narrowed(profile.tools.clone()) }
     }
 
     async fn turns(&self, max_tokens: u64) -> Result<Vec<Turn>> {
@@ -157,7 +157,7 @@ impl<'a> Work<'a> {
     async fn think(&self, profile: &Profile) -> Result<Step> {
         let Postroom { config, store, .. } = self.postroom;
         let system = prompt::system(profile, &config.owner, self.run.handoff.is_some());
-        let tools = self.toolbox.granted(&self.grant(profile)).into_iter();
+        let tools = self.toolbox.allowed(&self.rights(profile)).into_iter();
         let tools: Vec<_> = tools
             .map(|spec| ToolSpec { name: spec.name, description: spec.description, parameters: spec.parameters })
             .collect();

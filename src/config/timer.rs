@@ -13,7 +13,7 @@ use super::agent::AgentConfig;
 use super::document::Document;
 use super::value::{Period, one_or_more, optional_scalar};
 use super::{Config, ConfigError, Named};
-use crate::grant::Wake;
+use crate::rights::Wake;
 use crate::text::one_line;
 use crate::timer::{Invalid, Schedule, Timer, check_cron, instant};
 

@@ -95,7 +95,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
                 let matter = Matter { message, config, stored: Some((store, queued.seq)), receipts: &receipts };
                 let run = wake::woken(postroom, queued, message);
                 // The operator's own request is the agent's to read, and not worth a second call of the model.
-                if let Some(adviser) = adviser.filter(|_| run.as_ref().is_none_or(|run| run.brief.grant.marked)) {
+                if let Some(adviser) = adviser.filter(|_| run.as_ref().is_none_or(|run| run.brief.rights.marked)) {
                     let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, corrected));
                     let Some(()) = advised.await.transpose()? else { break };
                 }

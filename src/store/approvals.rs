@@ -13,9 +13,9 @@ use crate::action::{
 use crate::button::Choice;
 use crate::case::{Actor, ApprovalState, Offer};
 use crate::evidence::entry::Fact;
-use crate::grant::Wake;
 use crate::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};
 use crate::message::EventType;
+use crate::rights::Wake;
 use crate::text;
 use crate::triage::plan::Proposal;
 

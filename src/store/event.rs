@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{Account, Arrival};
 use crate::evidence::keys::Keys;
 use crate::failure::Failure;
-use crate::grant::Wake;
 use crate::message::{EventType, Format};
+use crate::rights::Wake;
 
 /// As it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

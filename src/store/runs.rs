@@ -37,7 +37,7 @@ impl Transaction<'_> {
                 stored.push(run(&known)?);
                 continue;
             }
-            let (seq, marked) = (self.reserve("runs", 1).await? + 1, brief.grant.marked);
+            let (seq, marked) = (self.reserve("runs", 1).await? + 1, brief.rights.marked);
             let sql = "INSERT INTO runs
                 (seq, id, message, parent, root, conversation, by_person, task, brief, marked, created_at, updated_at)
                 VALUES ($1, $2, $3, $4, coalesce((SELECT root FROM runs WHERE id = $4), $2), $5, $6, $7, $8, $9, $10, $10)

@@ -7,9 +7,9 @@ use serde::Serialize;
 use super::sql::{Row, json, params};
 use super::{Batch, Event, Store, Transaction};
 use crate::evidence::entry::Fact;
-use crate::grant::Wake;
 use crate::id::{self, TimerId};
 use crate::message::EventType;
+use crate::rights::Wake;
 use crate::timer::{Invalid, Schedule, Timer, UNNAMED};
 
 const MAX_TIMERS: u64 = 10_000;
@@ -58,7 +58,7 @@ fn view(row: &Row) -> Result<TimerView> {
         next_at: row.maybe_time("due_at")?,
         fired: row.count("fired")?,
         agent: wake.agent,
-        marked: wake.grant.marked,
+        marked: wake.rights.marked,
     })
 }
 

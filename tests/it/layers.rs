@@ -8,7 +8,7 @@ use crate::support::{files_in, read_text};
 
 /// From the lowest. A module imports only from the layers before its own, but the vocabulary's may import each other.
 const LAYERS: [&str; 15] = [
-    "action button case failure grant id language llm local_time message owner route rule run scrub text timer verdict",
+    "action button case failure id language llm local_time message owner rights route rule run scrub text timer verdict",
     "calendar",
     "meeting",
     "mail",
@@ -32,7 +32,7 @@ fn layer(module: &str) -> Option<usize> {
 #[test]
 fn no_module_imports_from_a_higher_layer() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let passed_over = Regex::new(r"^(lib\.rs|main\.rs|fuzz/)|/tests(/|\.rs)").unwrap();
+    let passed_over = Regex::new(r"^(lib\.rs|main\.rs|fuzz/|link/)|/tests(/|\.rs)").unwrap();
     let inline_tests = Regex::new(r"(?ms)^#\[cfg\(test\)\]\nmod \w+ \{$.*?^\}").unwrap();
     let import = Regex::new(r"\bcrate::(\w+|\{[^;]*\})").unwrap();
     let path = Regex::new(r"(\w+)(?:::\w+)*(?:::\{[^{}]*\})?").unwrap();

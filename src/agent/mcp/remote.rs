@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use super::server::Server;
 use crate::agent::local::Workspace;
 use crate::agent::tool::{Call, Permission, Spec, Tool, ToolError};
-use crate::grant::matches;
+use crate::rights::matches;
 use crate::text;
 
 /// What the providers of models allow.

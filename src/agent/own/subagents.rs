@@ -56,7 +56,7 @@ async fn spawn(postroom: Arc<Postroom>, asked: Spawning, call: Call) -> Answer {
     if asked.tools.as_ref().is_some_and(|tools| tools.len() > MAX_PATTERNS) {
         return Err(ToolError::Failed(format!("name at most {MAX_PATTERNS} tools")));
     }
-    let brief = Brief { agent: asked.agent, grant: call.caller.grant().narrowed(asked.tools), ..Brief::default() };
+    let brief = Brief { agent: asked.agent, rights: call.caller.rights().narrowed(asked.tools), ..Brief::default() };
     let (task, context) = (&asked.task, asked.context.as_deref());
     let slice = Slice { task, context, request: asked.include_request, strategy: asked.handoff };
     let run = start(&postroom, &run_of(&call), brief, slice, &call).await?;
@@ -74,8 +74,11 @@ struct Message {
 
 async fn message(postroom: Arc<Postroom>, asked: Message, call: Call) -> Answer {
     let (first, _) = find(&postroom, &asked.subagent_id).await?;
-    let brief =
-        Brief { agent: first.agent.clone(), grant: call.caller.grant().meet(&first.brief.grant), ..Brief::default() };
+    let brief = Brief {
+        agent: first.agent.clone(),
+        rights: call.caller.rights().meet(&first.brief.rights),
+        ..Brief::default()
+    };
     let run = start(&postroom, &first.id, brief, Slice { task: &asked.message, ..Slice::default() }, &call).await?;
     report(&first, &run, !asked.background, &call)
 }

@@ -75,7 +75,7 @@ async fn set(
 ) -> Answer {
     let (spec, now) = (timer::Spec { text, name, notify, agent, ..when }, Utc::now());
     let mut timer = spec.resolve(&postroom.config, now).map_err(|invalid| ToolError::Failed(invalid.to_string()))?;
-    timer.wake.grant = call.caller.grant();
+    timer.wake.rights = call.caller.rights();
     json(&postroom.store.add_timer(&timer, now).await?)
 }
 

@@ -18,10 +18,10 @@ const CUT_OFF: &str = "the call was cut off, and may have taken effect; check th
 
 impl Work<'_> {
     pub(super) async fn call(&self, profile: &Profile, asked: &ToolCall) -> Result<Step> {
-        let (progress, grant) = (&self.progress, self.grant(profile));
+        let (progress, rights) = (&self.progress, self.rights(profile));
         let call = Call {
             id: CallId::derive(&[self.run.id.as_str(), &progress.metrics.tool_calls_count.to_string()]),
-            caller: Caller::new(Who::Run(self.run.id.clone()), grant.marked).with_grant(grant.clone()),
+            caller: Caller::new(Who::Run(self.run.id.clone()), rights.marked).with_rights(rights.clone()),
         };
         let began = Instant::now();
         let called = |outcome, result: String, todo: Option<Vec<TodoItem>>| Step::Called {
@@ -35,7 +35,7 @@ impl Work<'_> {
             left: progress.pending.len() - 1,
             millis: millis_since(began),
         };
-        let tool = self.toolbox.find(&grant, &asked.name);
+        let tool = self.toolbox.find(&rights, &asked.name);
 
         let Some((_, arguments)) = progress.begun.clone() else {
             if self.time_left().is_zero() {

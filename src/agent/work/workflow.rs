@@ -6,8 +6,8 @@ use chrono::Utc;
 use super::Work;
 use crate::agent::prompt::quote;
 use crate::config::agent::{Stage, Workflow};
-use crate::grant::Grant;
 use crate::id::RunId;
+use crate::rights::Rights;
 use crate::run::{Brief, NewRun, Run, RunEnding, Step};
 
 impl Work<'_> {
@@ -17,7 +17,7 @@ impl Work<'_> {
         let new = |stage: &Stage| {
             let brief = Brief {
                 agent: stage.agent.clone(),
-                grant: Grant { marked: self.progress.marked, ..run.brief.grant.clone() },
+                rights: Rights { marked: self.progress.marked, ..run.brief.rights.clone() },
                 needs: stage.needs.iter().map(|need| (need.clone(), id(need))).collect(),
                 ..Brief::default()
             };

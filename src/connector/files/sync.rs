@@ -15,8 +15,8 @@ use crate::config::value::{Period, Start};
 use crate::config::workspace::real;
 use crate::connector::{Intake, Poller};
 use crate::failure::Failure;
-use crate::grant::Wake;
 use crate::message::EventType;
+use crate::rights::Wake;
 use crate::store::{Arrival, Event, Marks};
 
 const BATCH_EVENTS: usize = 256;

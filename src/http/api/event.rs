@@ -15,13 +15,13 @@ use super::wait::{Wait, attempted};
 use crate::action::ActionState;
 use crate::config::Config;
 use crate::connector::Intake;
-use crate::grant::Wake;
 use crate::http::access::Caller;
 use crate::http::error::{Error, Result};
 use crate::http::extract::{Idempotency, Key, Object, Query, Text};
 use crate::http::{App, Routes};
 use crate::id::{self, MessageId};
 use crate::message::EventType;
+use crate::rights::Wake;
 use crate::run::RunState;
 use crate::store::{Account, Event, MessageState, Store};
 
@@ -94,7 +94,7 @@ impl EventAnswer {
     pub async fn read(event_id: &MessageId, store: &Store, config: &Config, by_operator: bool) -> anyhow::Result<Self> {
         let result = Outcome::read(event_id, store, config, by_operator).await?;
         let failed = result.as_ref().is_some_and(|Outcome { message, run, .. }| {
-            message.state == MessageState::Quarantined
+            message.error.is_some()
                 || message.actions.iter().any(|a| a.state == ActionState::Failed)
                 || matches!(run.run_state, Some(RunState::Failed | RunState::Cancelled))
         });

@@ -5,8 +5,8 @@ use crate::action::{
     Action, ActionState, Destination, Effect, Intent, MaildirPlace, Notification, NotificationKind, Place,
 };
 use crate::case::Actor;
-use crate::grant::Wake;
 use crate::id::{MessageId, NotificationId, RunId};
+use crate::rights::Wake;
 use crate::run::{Brief, NewRun};
 use crate::store::sql::params;
 use crate::store::{Dispatched, Scope};

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Grant {
+pub struct Rights {
     /// Outside text has been read.
     pub marked: bool,
     /// A tool must match a pattern of each list.
@@ -13,7 +13,7 @@ pub struct Grant {
     pub for_approver: bool,
 }
 
-impl Grant {
+impl Rights {
     pub fn narrowed(mut self, tools: Option<Vec<String>>) -> Self {
         let tools = tools.filter(|tools| !self.tools.contains(tools));
         self.tools.extend(tools);
@@ -36,12 +36,12 @@ impl Grant {
 #[serde(default)]
 pub struct Wake {
     pub agent: Option<String>,
-    pub grant: Grant,
+    pub rights: Rights,
 }
 
 impl Wake {
     pub fn new(marked: bool) -> Self {
-        Self { agent: None, grant: Grant { marked, ..Grant::default() } }
+        Self { agent: None, rights: Rights { marked, ..Rights::default() } }
     }
 }
 
@@ -59,8 +59,8 @@ mod tests {
 
     #[test]
     fn a_grant_only_ever_narrows() {
-        let only = |pattern: &str| Grant::default().narrowed(Some(vec![pattern.into()]));
-        let both = only("list_*").meet(&Grant { marked: true, ..only("*_cases") }).narrowed(Some(vec!["*".into()]));
+        let only = |pattern: &str| Rights::default().narrowed(Some(vec![pattern.into()]));
+        let both = only("list_*").meet(&Rights { marked: true, ..only("*_cases") }).narrowed(Some(vec!["*".into()]));
         assert_eq!(["list_cases", "list_timers", "settle_cases"].map(|tool| both.covers(tool)), [true, false, false]);
         assert!(both.marked);
     }
