@@ -1,6 +1,6 @@
 //! The right to poll, dispatch and migrate. The system frees it when its process ends.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use anyhow::{Context, Result};
@@ -27,11 +27,15 @@ pub struct Lock {
 pub(super) struct Seat(File);
 
 impl Seat {
-    /// Equal only for the same file under the same running kernel, so not for a copy of the folder.
     pub fn name(&self) -> Option<String> {
-        let (boot, file) = (fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?, self.0.metadata().ok()?);
-        Some(format!("{} {} {}", boot.trim(), file.dev(), file.ino()))
+        name_in_this_boot(&self.0.metadata().ok()?)
     }
+}
+
+/// Equal only for the same file under the same running kernel, so not for a copy of the folder.
+pub(super) fn name_in_this_boot(file: &Metadata) -> Option<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(format!("{} {} {}", boot.trim(), file.dev(), file.ino()))
 }
 
 impl Store {

@@ -42,7 +42,7 @@ mod view;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
@@ -95,6 +95,10 @@ pub struct Store {
     /// What PostgreSQL knows this process by.
     process: Arc<str>,
     group: Arc<group::Group>,
+    stamp: Arc<damage::Stamp>,
+    has_lock: bool,
+    /// It was known to be when it was opened, so it is only read.
+    is_damaged: bool,
 }
 
 /// A fenced claim. Finishing consumes it, and changes nothing if another claim has taken its place.
@@ -126,17 +130,21 @@ impl Store {
         };
         // A connection that has gone mute would never say goodbye.
         let _ = tokio::time::timeout(Duration::from_secs(if self.postgres { 5 } else { 60 }), closing).await;
+        if self.has_lock {
+            self.stamp.close();
+        }
     }
 
     async fn read(&self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
-        sql::fetch(&self.reader, sql, params).await
+        self.watch(sql::fetch(&self.reader, sql, params).await)
     }
 
     async fn read_rows(&self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        sql::fetch_rows(&mut *self.reader.acquire().await.context("cannot reach the database")?, sql, rows).await
+        let mut session = self.reader.acquire().await.context("cannot reach the database")?;
+        self.watch(sql::fetch_rows(&mut session, sql, rows).await)
     }
 
     async fn counter(&self, name: &str) -> Result<u64> {
@@ -153,14 +161,22 @@ impl Store {
         begin: impl FnOnce(&'static str) -> F,
         now: DateTime<Utc>,
     ) -> Result<Transaction<'s>> {
+        ensure!(!self.is_damaged, Damaged);
         // A deferred SQLite transaction that reads and then writes can fail at once, without waiting.
         let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
         let db = self.watch_write(sql::answer(begin(statement), UNWRITABLE).await)?;
         Ok(Transaction { store: self, db, now, facts: Vec::new() })
     }
 
+    fn watch<T>(&self, answered: Result<T>) -> Result<T> {
+        if answered.as_ref().is_err_and(|error| error.is::<Damaged>()) {
+            self.stamp.note_damage();
+        }
+        answered
+    }
+
     fn watch_write<T>(&self, written: Result<T>) -> Result<T> {
-        written.inspect_err(|_| _ = self.failed_write.send_replace(Some(Instant::now())))
+        self.watch(written).inspect_err(|_| _ = self.failed_write.send_replace(Some(Instant::now())))
     }
 
     /// Whether a write has lately failed, and nothing was recorded since. A full disk still answers each read.

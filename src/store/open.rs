@@ -14,6 +14,7 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::pool::PoolConnectionMetadata;
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
+use super::damage::Stamp;
 use super::sql::{self, params};
 use super::term::Term;
 use super::{Lock, Store, damage};
@@ -33,6 +34,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("agent", include_str!("migrations/0009_agent.sql")),
     ("grants", include_str!("migrations/0010_grants.sql")),
     ("upkeep", include_str!("migrations/0011_upkeep.sql")),
+    ("called off", include_str!("migrations/0012_called_off.sql")),
 ];
 
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";
@@ -40,9 +42,10 @@ const APPLIED: &str = "SELECT version FROM _sqlx_migrations";
 pub const SQLITE_FILE: &str = "postroom.db";
 const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
 const PING_DEADLINE: Duration = Duration::from_secs(5);
-/// Up to these sizes every page of a SQLite file is checked. Beyond them that would hold up a start or a preflight.
-const CHECKED_AT_START: u64 = 8 << 20;
-const CHECKED_IN_PREFLIGHT: u64 = 1 << 30;
+/// Up to these sizes every page of a SQLite file is checked: at each start, and in the preflight or when its stamp does
+/// not hold. Beyond them that would take too long.
+const CHECKED_ALWAYS: u64 = 8 << 20;
+const CHECKED_IN_DOUBT: u64 = 1 << 30;
 
 /// Where the store is.
 #[derive(Clone)]
@@ -68,7 +71,7 @@ impl Database {
     /// Proves that the database answers, and changes nothing.
     pub async fn check(&self) -> Result<()> {
         if self.exists() {
-            self.refuse_damage(CHECKED_IN_PREFLIGHT).await?;
+            self.refuse_damage(CHECKED_IN_DOUBT).await?;
             let mut session = self.connect().await?;
             let sql = if self.url.is_some() { "SELECT 1" } else { "SELECT count(*) FROM sqlite_schema" };
             sql::fetch(&mut session, sql, params![]).await?;
@@ -83,7 +86,8 @@ impl Database {
         if self.url.is_some() || !self.exists() {
             return Ok(());
         }
-        damage::inspect(&self.data_dir.join(SQLITE_FILE), whole_up_to).await
+        let inspected = damage::inspect(&self.data_dir.join(SQLITE_FILE), whole_up_to).await;
+        inspected.inspect_err(|_| Stamp::of(&self.data_dir).note_damage())
     }
 
     pub(super) async fn connect(&self) -> Result<AnyConnection> {
@@ -164,8 +168,14 @@ fn postgres_url(text: &SecretString) -> Result<SecretString> {
 impl Store {
     /// Opens the store, creating or upgrading it if `lock` is held or free.
     pub async fn open(database: &Database, keys: Arc<Keys>, lock: Option<&Lock>) -> Result<Self> {
-        // What can still be read of a damaged file is of use, so a reader has only the schema checked.
-        database.refuse_damage(if lock.is_some() { CHECKED_AT_START } else { 0 }).await?;
+        let stamp = Arc::new(Stamp::of(&database.data_dir));
+        let checked = match lock {
+            // What can still be read of a damaged file is of use, so a reader has only the schema checked.
+            None => 0,
+            Some(_) if stamp.holds() => CHECKED_ALWAYS,
+            Some(_) => CHECKED_IN_DOUBT,
+        };
+        database.refuse_damage(checked).await?;
         let postgres = database.url.is_some();
         let process: Arc<str> = format!("postroom {}", crate::id::random()).into();
         let store = Self {
@@ -178,7 +188,13 @@ impl Store {
             term: tokio::sync::watch::Sender::new(Arc::new(Term::new(None))),
             process,
             group: Default::default(),
+            is_damaged: lock.is_none() && !postgres && stamp.shows_damage(),
+            stamp,
+            has_lock: lock.is_some(),
         };
+        if store.has_lock && !postgres {
+            store.stamp.open();
+        }
         match lock {
             Some(_) => store.migrate().await?,
             None => store.await_migration(database).await?,

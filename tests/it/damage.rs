@@ -1,6 +1,7 @@
 //! A database that is damaged, or from a newer release, is refused and left as it is.
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::process::Command;
 
 use crate::support::mail::Mail;
@@ -51,6 +52,62 @@ fn a_damaged_file_is_refused_and_not_written_to() {
     postroom.write(FILE, sound);
     postroom.once();
     assert_eq!(postroom.logged("Waiting").actions(), ["archive done"]);
+}
+
+/// Over the size that each start checks whole, by a table that no query reads.
+fn large() -> (Postroom, Maildir) {
+    let (postroom, maildir) = in_use(None);
+    Session::sqlite(&postroom).run("CREATE TABLE ballast AS SELECT zeroblob(9 << 20)");
+    (postroom, maildir)
+}
+
+/// In place, as a failing disk or a stray `dd` would.
+fn zero_page(postroom: &Postroom, page: u64) {
+    let file = fs::File::options().write(true).open(postroom.path(FILE)).unwrap();
+    file.write_all_at(&[0; PAGE], page * PAGE as u64).unwrap();
+}
+
+fn zero_some_ballast(postroom: &Postroom) {
+    zero_page(postroom, (8 << 20) / PAGE as u64);
+}
+
+#[test]
+fn a_large_file_that_was_damaged_after_an_orderly_stop_is_refused_and_not_written_to() {
+    let (postroom, maildir) = large();
+    postroom.once();
+    maildir.deliver([&Mail::promotion("Later")]);
+    zero_some_ballast(&postroom);
+    let damaged = fs::read(postroom.path(FILE)).unwrap();
+    for command in COMMANDS {
+        postroom.run(command).exits(1).says("damaged").says("backup");
+        assert!(fs::read(postroom.path(FILE)).unwrap() == damaged, "{command:?} changed the file");
+    }
+    assert_eq!(maildir.subjects(""), ["Later"]);
+}
+
+#[test]
+fn a_start_after_a_kill_does_not_read_a_large_file_whole_until_the_preflight_has_found_damage() {
+    let (postroom, _maildir) = large();
+    postroom.start().kill();
+    zero_some_ballast(&postroom);
+    postroom.once();
+    postroom.once();
+
+    postroom.run(&["--preflight-only"]).exits(1).says("damaged");
+    postroom.run(&["run", "--once"]).exits(1).says("left as it is");
+}
+
+#[test]
+fn once_a_query_has_met_damage_in_a_large_file_no_start_writes_to_it() {
+    let (postroom, _maildir) = large();
+    postroom.start().kill();
+    let root = Session::sqlite(&postroom).number("SELECT rootpage FROM sqlite_schema WHERE name = 'messages'");
+    zero_page(&postroom, root - 1);
+    postroom.run(&["log"]).exits(1).says("damaged");
+
+    let damaged = fs::read(postroom.path(FILE)).unwrap();
+    postroom.run(&["run", "--once"]).exits(1).says("left as it is");
+    assert!(fs::read(postroom.path(FILE)).unwrap() == damaged);
 }
 
 #[test]

@@ -27,6 +27,11 @@ impl Session {
     pub fn run(&mut self, sql: &str) {
         self.runtime.block_on(self.connection.as_mut().unwrap().execute(AssertSqlSafe(sql))).unwrap();
     }
+
+    pub fn number(&mut self, sql: &str) -> u64 {
+        let query = sqlx::query_scalar::<_, i64>(AssertSqlSafe(sql)).fetch_one(self.connection.as_mut().unwrap());
+        self.runtime.block_on(query).unwrap().try_into().unwrap()
+    }
 }
 
 impl Drop for Session {
