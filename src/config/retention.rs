@@ -16,7 +16,7 @@ pub struct RetentionConfig {
     pub bundles: Option<Age>,
 }
 
-/// A period that names its unit: whoever writes `90` here means days, and would lose everything to seconds.
+/// A period whose unit is plain: whoever writes `90` or `6M` here means days or months, and would lose everything.
 #[derive(Debug, Clone, Copy)]
 pub struct Age(pub Duration);
 
@@ -28,6 +28,9 @@ impl FromStr for Age {
     fn from_str(text: &str) -> Result<Self, String> {
         if text.parse::<f64>().is_ok() {
             return Err(format!("`{text}` needs a unit, as in \"{text} days\""));
+        }
+        if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit.eq_ignore_ascii_case("m")) {
+            return Err(format!("`{text}` may mean months or minutes; write the unit out, as in \"6 months\""));
         }
         text.parse().map(|Period(age)| Self(age))
     }

@@ -155,6 +155,9 @@ fn retention_removes_what_the_agent_has_read_and_said() {
 fn retention_takes_no_bare_number_for_seconds() {
     let mut postroom = Postroom::unconfigured();
     postroom.set("retention", json!({ "bodies": 90 })).run(&["config", "check"]).exits(2).says("\"90 days\"");
+    for age in ["6M", "6 m"] {
+        postroom.set("retention", json!({ "bundles": age })).run(&["config", "check"]).exits(2).says("\"6 months\"");
+    }
 }
 
 #[test]
