@@ -1,4 +1,5 @@
 # One daemon on SQLite. Put postroom.toml, and its secrets as .env, beside this file.
+# After a change to either, run `docker compose up -d --force-recreate`: a reload may still see the old file.
 services:
   postroom:
     build: {context: .., dockerfile: deploy/Dockerfile}

@@ -69,7 +69,7 @@ fn shell() -> Postroom {
 
 #[track_caller]
 fn perform(shell: &Postroom, line: &str, exit: i32, words: &str) {
-    let harmless = Regex::new(r"^(mkdir -p ~/|(cd \. && )?(\w+=\S+ )*postroom )").unwrap();
+    let harmless = Regex::new(r"^(mkdir -p ~/|(env -C \. )?(\w+=\S+ )*postroom )").unwrap();
     let local = line.split(' ').all(|word| !word.contains("://") || word.contains("127.0.0.1:"));
     assert!(harmless.is_match(line) && local && !line.contains('…'), "this needs a stand-in: {line}");
     if line == "postroom run" || line.contains(" --serve") {
@@ -132,7 +132,7 @@ fn each_command_in_the_manual_succeeds_or_is_known_not_to() {
     // What belongs to the reader's own machine, accounts and days.
     let day = |from_now| (Utc::now() + TimeDelta::days(from_now)).format("%Y-%m-%d").to_string();
     let stand_ins = [
-        ("cd /etc/postroom && sudo -u postroom ", "cd . && ".to_owned()),
+        ("sudo -u postroom env -C /etc/postroom ", "env -C . ".to_owned()),
         ("IMAP_PASSWORD=…", format!("IMAP_PASSWORD={PASSWORD}")),
         ("SLACK_WEBHOOK_URL=…", format!("SLACK_WEBHOOK_URL={}", channel.url("/slack"))),
         (" --address ", format!(" --host {imap} --tls none --smtp none --calendar none --address ")),
