@@ -76,6 +76,7 @@ fn a_newcomer_who_makes_mistakes_gets_from_init_to_an_archived_promotion_with_no
     postroom.once();
     assert_eq!(dovecot.mailbox().subjects("Archive"), ["Sale"]);
     assert_eq!(channel.notifications("complaint").len(), 1);
+    assert!(read_text(&postroom.path("postroom.toml")).contains("[digest]\nat = \"08:00\""));
 }
 
 #[test]

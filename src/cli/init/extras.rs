@@ -154,5 +154,7 @@ pub fn channel(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut Dr
         }
         Channel::None => {}
     }
+    draft.table("Each day, a summary goes there too. Remove this table to have none.", "[digest]");
+    draft.set_text("at", "08:00");
     Ok(())
 }
