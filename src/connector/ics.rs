@@ -1,14 +1,16 @@
 //! A calendar in an ICS file or feed.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use async_trait::async_trait;
 use reqwest::header::LOCATION;
 use reqwest::{Method, StatusCode};
-use tokio::io::AsyncReadExt;
 use url::Url;
 
 use super::Calendar;
+use super::disk::Disk;
 use super::net::http::{self, Http};
 use super::net::silence::Silence;
 use crate::calendar::{self, Busy, Span};
@@ -24,6 +26,7 @@ const MAX_REDIRECTS: usize = 5;
 pub struct Ics {
     config: IcsConfig,
     http: Http,
+    disk: Disk,
     silence: Silence,
 }
 
@@ -31,19 +34,18 @@ impl Ics {
     pub fn new(config: &IcsConfig) -> Self {
         let http =
             Http { service: "ics", timeout: Period::or_seconds(config.timeout, 15), max_response_bytes: MAX_BYTES };
-        Self { config: config.clone(), http, silence: Silence::default() }
+        Self { config: config.clone(), disk: Disk::new(http.timeout), http, silence: Silence::default() }
     }
 
     async fn read_file(&self, path: &Path, receipts: &Receipts) -> Result<Vec<u8>, Failure> {
         let mut call = receipts.begin(self.http.service, "read file");
-        let mut bytes = Vec::new();
-        let reading =
-            async { tokio::fs::File::open(path).await?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).await };
-        let read = tokio::time::timeout(self.http.timeout, reading).await.unwrap_or_else(|late| Err(late.into()));
+        let (file, mut bytes) = (path.to_owned(), Vec::new());
+        let reading = move || File::open(file)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes);
+        let read = self.disk.run(reading).await;
         call.answered(read.is_ok());
         match read {
-            Ok(size) if size > MAX_BYTES => Err(too_large()),
-            Ok(_) => Ok(bytes),
+            Ok(bytes) if bytes.len() > MAX_BYTES => Err(too_large()),
+            Ok(bytes) => Ok(bytes),
             Err(e) => Err(Failure::transient(format!("cannot read {}: {e}; check `path`", path.display()))),
         }
     }

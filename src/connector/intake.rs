@@ -1,6 +1,6 @@
 //! A source's way into the store.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use chrono::{DateTime, Utc};
@@ -65,6 +65,11 @@ impl Intake {
 
     pub async fn marks_under(&self, account: &AccountId, prefix: &str) -> Result<HashMap<String, String>, Failure> {
         self.store.marks(account, prefix).await.map_err(unstored)
+    }
+
+    /// Those of `items` that have a mark.
+    pub async fn marked(&self, account: &AccountId, items: Vec<String>) -> Result<HashSet<String>, Failure> {
+        self.store.marked(account, items).await.map_err(unstored)
     }
 
     /// One that cannot be read as a `T` counts as not set.

@@ -3,6 +3,7 @@
 mod caldav;
 mod checks;
 mod discord;
+mod disk;
 mod email;
 mod event;
 mod files;

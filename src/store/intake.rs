@@ -106,6 +106,13 @@ impl Store {
         rows.first().map(|row| row.get("value")).transpose()
     }
 
+    pub async fn marked(&self, account: &AccountId, items: Vec<String>) -> Result<HashSet<String>> {
+        let sql =
+            "SELECT k.item FROM (VALUES {rows}) AS v JOIN marks k ON k.account = v.column1 AND k.item = v.column2";
+        let rows = self.read_rows(sql, items.into_iter().map(|item| params![account, item]).collect()).await?;
+        rows.iter().map(|row| row.get("item")).collect()
+    }
+
     /// Those whose item begins with `prefix`.
     pub async fn marks(&self, account: &AccountId, prefix: &str) -> Result<HashMap<String, String>> {
         // PostgreSQL sorts by its locale, in which a prefix is no range.

@@ -82,3 +82,39 @@ fn the_daemon_notices_a_delivery() {
         postroom.wait_for(subject, &["archive done"]);
     }
 }
+
+#[test]
+fn old_mail_that_is_downloaded_again_under_new_names_is_still_passed_over() {
+    let (maildir, old) = (Maildir::create(), [Mail::promotion("Old sale"), Mail::complaint("Old grievance")]);
+    maildir.deliver(&old);
+    let postroom = Postroom::watching(maildir.source().with("start", "now"));
+    postroom.once();
+
+    maildir.files("").into_iter().for_each(|file| fs::remove_file(file).unwrap());
+    postroom.once();
+    maildir.deliver(&old.map(|mail| mail.with("X-TUID", "aGVyb25oZXJv")));
+    maildir.deliver([&Mail::promotion("New sale")]);
+    postroom.once();
+
+    assert_eq!(postroom.subjects(), ["New sale"]);
+    assert_eq!(maildir.subjects(""), ["Old sale", "Old grievance"]);
+}
+
+#[test]
+fn undo_finds_the_files_that_mbsync_has_uploaded() {
+    let (maildir, morning) = (Maildir::create(), Morning::new());
+    maildir.deliver([&morning.free, &morning.promotion]);
+    let inbox = maildir.list("");
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+
+    for file in [".Archive", ".Drafts"].map(|folder| maildir.files(folder).remove(0)) {
+        let name = file.file_name().unwrap().to_str().unwrap().replace(".postroom", ".postroom,U=7");
+        fs::rename(&file, file.with_file_name(name)).unwrap();
+    }
+    for message in postroom.log() {
+        postroom.run(&["undo", &message.id]).exits(0);
+    }
+
+    assert_eq!([maildir.list(""), maildir.list(".Archive"), maildir.list(".Drafts")], [inbox, vec![], vec![]]);
+}

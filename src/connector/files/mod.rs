@@ -8,13 +8,13 @@ mod sync;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 
 use self::hints::Hints;
 use self::scan::Listing;
 use self::scope::Scope;
+use super::disk::Disk;
 use super::{Checks, Poller, Source};
 use crate::config::Config;
 use crate::config::files::FilesConfig;
@@ -25,9 +25,6 @@ use crate::id::AccountId;
 use crate::store::Account;
 use crate::text;
 
-/// A network file system can hang too.
-const DEADLINE: Duration = Duration::from_secs(120);
-
 pub struct Files {
     config: FilesConfig,
     scope: Scope,
@@ -35,6 +32,7 @@ pub struct Files {
     data_dir: PathBuf,
     bundles_dir: PathBuf,
     workspace: PathBuf,
+    disk: Disk,
 }
 
 impl Files {
@@ -46,6 +44,7 @@ impl Files {
             data_dir: config.data_dir.clone(),
             bundles_dir: config.bundles_dir(),
             workspace: config.workspace_dir(),
+            disk: Disk::default(),
         }
     }
 
@@ -53,7 +52,7 @@ impl Files {
     async fn list(&self, hints: Option<Arc<Hints>>, receipts: &Receipts) -> Result<Listing, Failure> {
         let (root, scope) = (self.config.path.0.clone(), self.scope.clone());
         let (data_dir, bundles_dir) = (self.data_dir.clone(), self.bundles_dir.clone());
-        let listing = tokio::task::spawn_blocking(move || {
+        let listing = self.disk.run(move || {
             let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
             let (root, data_dir) = (root.canonicalize()?, real(&data_dir));
             if root == data_dir || root.starts_with(real(&bundles_dir)) {
@@ -62,10 +61,7 @@ impl Files {
             scan::list(&root, &scope, &data_dir, hints.as_deref())
         });
         let mut call = receipts.begin("files", "list files");
-        let listed = match tokio::time::timeout(DEADLINE, listing).await {
-            Ok(joined) => joined.unwrap_or_else(|panic| Err(panic.into())),
-            Err(late) => Err(late.into()),
-        };
+        let listed = listing.await;
         call.answered(listed.is_ok());
         listed.map_err(|e| {
             Failure::transient(format!("cannot watch {}: {e}; check `path`", self.config.path.0.display()))

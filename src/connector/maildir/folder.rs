@@ -8,6 +8,8 @@ use std::path::PathBuf;
 
 /// Mail lies in `new` until a mail program has seen it. Listing that first, a move between them hides nothing.
 const HOLDING_MAIL: [&str; 2] = ["new", "cur"];
+/// How the names end that Postroom gives.
+pub const OURS: &str = ".postroom";
 
 pub struct Folder(pub PathBuf);
 
@@ -36,6 +38,8 @@ impl Folder {
                 // A link could lead to any file, and a pipe would never end.
                 if !full.starts_with('.') && entry.file_type()?.is_file() {
                     let (name, info) = full.split_at(full.find(':').unwrap_or(full.len()));
+                    // mbsync adds `,U=` and a UID to a file that it uploads, and Dovecot may add its size.
+                    let name = name.split_once(',').map(|it| it.0).filter(|it| it.ends_with(OURS)).unwrap_or(name);
                     files.insert(name.to_owned(), File { path: entry.path(), subfolder, info: info.to_owned() });
                 }
             }

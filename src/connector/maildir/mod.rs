@@ -1,5 +1,6 @@
 //! A Maildir on this machine, with its archive and drafts as Maildir++ folders inside it.
 
+mod earlier;
 mod folder;
 mod history;
 mod sync;
@@ -8,12 +9,12 @@ use std::collections::HashMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-use self::folder::{File, Folder};
+use self::folder::{File, Folder, OURS};
+use super::disk::Disk;
 use super::history::History;
 use super::{Checks, Direction, Draft, Mailbox, Move, Outcome, Poller, Source};
 use crate::action::{Effect, MaildirPlace, Place, Skip};
@@ -27,8 +28,6 @@ use crate::message::Answered;
 use crate::store::Account;
 use crate::text;
 
-/// A network file system can hang too.
-const DEADLINE: Duration = Duration::from_secs(120);
 const HEADER_BYTES: u64 = 32 << 10;
 const MAX_DRAFT_BYTES: u64 = 1 << 20;
 const SENT_NAMES: [&str; 3] = [".Sent", ".Sent Items", ".Sent Messages"];
@@ -36,6 +35,7 @@ const SENT_NAMES: [&str; 3] = [".Sent", ".Sent Items", ".Sent Messages"];
 pub struct Maildir {
     config: MaildirConfig,
     account: Account,
+    disk: Disk,
 }
 
 struct Folders {
@@ -47,7 +47,7 @@ struct Folders {
 
 impl Maildir {
     pub fn new(config: &MaildirConfig, keys: &Arc<Keys>) -> Self {
-        Self { config: config.clone(), account: Account::new(keys, &config.account()) }
+        Self { config: config.clone(), account: Account::new(keys, &config.account()), disk: Disk::default() }
     }
 
     /// Does `work` off the async threads, as one call with one receipt.
@@ -65,10 +65,7 @@ impl Maildir {
             drafts: Folder(root.join(".Drafts")),
         };
         let mut call = receipts.begin("maildir", route);
-        let done = match tokio::time::timeout(DEADLINE, tokio::task::spawn_blocking(move || work(folders))).await {
-            Ok(joined) => joined.unwrap_or_else(|panic| Err(panic.into())),
-            Err(late) => Err(late.into()),
-        };
+        let done = self.disk.run(move || work(folders)).await;
         call.answered(done.is_ok());
         done.map_err(|e| {
             Failure::transient(format!("cannot {route} in {}: {e}; check `path` and its permissions", root.display()))
@@ -79,7 +76,7 @@ impl Maildir {
 /// A file that Postroom writes or moves is named for the action. So a second attempt can see the first,
 /// a mail that is dragged back has a name that the poller has not seen, and no UID in the old name moves along.
 fn file_name(action: &ActionId) -> String {
-    format!("{action}.postroom")
+    format!("{action}{OURS}")
 }
 
 fn name_of(place: &Place) -> Result<String, Failure> {

@@ -8,13 +8,13 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
-use super::Maildir;
 use super::folder::File;
+use super::{Maildir, earlier};
 use crate::action::{MaildirPlace, Place};
 use crate::config::value::{Period, Start};
 use crate::connector::{Intake, Poller};
 use crate::failure::Failure;
-use crate::store::{Account, Arrival};
+use crate::store::{Account, Arrival, Marks};
 
 const BATCH_MESSAGES: usize = 256;
 const BATCH_BYTES: u64 = 8 << 20;
@@ -25,6 +25,8 @@ pub struct MaildirPoller {
     maildir: Arc<Maildir>,
     /// The store's marks, while they are known to be the same.
     seen: Option<HashSet<String>>,
+    /// Those of them that are from before the start, and still to be read.
+    earlier: Vec<String>,
 }
 
 /// A file that has not been seen before.
@@ -37,7 +39,7 @@ struct Unseen {
 
 impl MaildirPoller {
     pub fn new(maildir: Arc<Maildir>) -> Self {
-        Self { maildir, seen: None }
+        Self { maildir, seen: None, earlier: Vec::new() }
     }
 
     /// Lists what is new, oldest first, and the names that have gone.
@@ -74,7 +76,8 @@ impl MaildirPoller {
     ) -> Result<Vec<String>, Failure> {
         let (account, limit) = (self.maildir.account.clone(), intake.max_message_size as u64);
         let reading = move |_| {
-            Ok(batch.into_iter().map(|unseen| (read(&unseen, &account, limit), unseen.name)).collect::<Vec<_>>())
+            let each = |Unseen { name, file, size, .. }| (read(&name, &file, size, &account, limit), name);
+            Ok(batch.into_iter().map(each).collect::<Vec<_>>())
         };
         let (mut arrivals, mut names, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
         for (read, name) in self.maildir.on_disk("read mail", &intake.receipts, reading).await? {
@@ -89,6 +92,7 @@ impl MaildirPoller {
             }
         }
 
+        self.maildir.drop_earlier(&mut arrivals, intake).await?;
         let archived = intake.archived(&arrivals).await?;
         if !archived.is_empty() {
             let listing = |folders: super::Folders| Ok(folders.archive.list().unwrap_or_default());
@@ -98,32 +102,22 @@ impl MaildirPoller {
                     matches!(archived.get(&arrival.id), Some(Place::Maildir(at)) if !archive.contains_key(&at.name));
             }
         }
-        self.commit(arrivals, names, Vec::new(), seen, intake).await?;
+        seen.extend(names.iter().cloned());
+        self.commit(arrivals, names.into_iter().map(|name| (name, Some(String::new()))).collect(), intake).await?;
         Ok(unreadable)
     }
 
-    async fn commit(
-        &self,
-        arrivals: Vec<Arrival>,
-        new: Vec<String>,
-        gone: Vec<String>,
-        seen: &mut HashSet<String>,
-        intake: &Intake,
-    ) -> Result<(), Failure> {
-        seen.extend(new.iter().cloned());
-        gone.iter().for_each(|name| _ = seen.remove(name));
-        let marks =
-            new.into_iter().map(|name| (name, Some(String::new()))).chain(gone.into_iter().map(|name| (name, None)));
+    async fn commit(&self, arrivals: Vec<Arrival>, marks: Marks, intake: &Intake) -> Result<(), Failure> {
         // The cursor only says that the first run is over.
-        intake.commit(&self.maildir.account.id, arrivals, &true, marks.collect()).await
+        intake.commit(&self.maildir.account.id, arrivals, &true, marks).await
     }
 }
 
-fn read(unseen: &Unseen, account: &Account, limit: u64) -> io::Result<Arrival> {
-    let oversize = (unseen.size > limit).then_some(unseen.size);
-    let raw = unseen.file.read(if oversize.is_some() { OVERSIZE_BYTES } else { limit })?;
-    let arrival = account.mail(raw, |_| Place::Maildir(MaildirPlace { name: unseen.name.clone() }));
-    Ok(Arrival { flagged: unseen.file.has('F'), oversize, ..arrival })
+pub(super) fn read(name: &str, file: &File, size: u64, account: &Account, limit: u64) -> io::Result<Arrival> {
+    let oversize = (size > limit).then_some(size);
+    let raw = file.read(if oversize.is_some() { OVERSIZE_BYTES } else { limit })?;
+    let arrival = account.mail(raw, |_| Place::Maildir(MaildirPlace { name: name.into() }));
+    Ok(Arrival { flagged: file.has('F'), oversize, ..arrival })
 }
 
 #[async_trait]
@@ -133,7 +127,11 @@ impl Poller for MaildirPoller {
         let (first_run, seen) = match self.seen.take() {
             Some(seen) => (false, seen),
             None => {
-                (intake.cursor::<bool>(account).await?.is_none(), intake.marks(account).await?.into_keys().collect())
+                let mut marks = intake.marks(account).await?;
+                marks.retain(|item, _| !item.starts_with(earlier::PREFIX));
+                let to_read = marks.iter().filter(|(_, mark)| *mark == earlier::TO_READ);
+                self.earlier = to_read.map(|(name, _)| name.clone()).collect();
+                (intake.cursor::<bool>(account).await?.is_none(), marks.into_keys().collect())
             }
         };
         let (mut seen, mut unseen, gone) = self.scan(seen, intake).await?;
@@ -143,8 +141,12 @@ impl Poller for MaildirPoller {
                 let earlier = |since| DateTime::<Utc>::from(unseen.modified) < since;
                 first_run && (start == Start::Now || intake.since(start).is_some_and(earlier))
             };
-            let old = unseen.extract_if(.., before_start).map(|unseen| unseen.name).collect();
-            self.commit(Vec::new(), old, gone, &mut seen, intake).await?;
+            let old: Vec<_> = unseen.extract_if(.., before_start).map(|unseen| unseen.name).collect();
+            seen.extend(old.iter().cloned());
+            gone.iter().for_each(|name| _ = seen.remove(name));
+            self.earlier.extend(old.iter().cloned());
+            let old = old.into_iter().map(|name| (name, Some(earlier::TO_READ.into())));
+            self.commit(Vec::new(), old.chain(gone.into_iter().map(|name| (name, None))).collect(), intake).await?;
         }
 
         let mut unreadable = Vec::new();
@@ -155,6 +157,11 @@ impl Poller for MaildirPoller {
                 std::iter::from_fn(|| unseen.next_if(|_| bytes < BATCH_BYTES).inspect(|next| bytes += next.size));
             let batch = fitting.take(BATCH_MESSAGES).collect();
             unreadable.extend(self.take(batch, &mut seen, intake).await?);
+        }
+        if !self.earlier.is_empty() {
+            let (marks, rest) = self.maildir.read_earlier(std::mem::take(&mut self.earlier), intake).await?;
+            self.commit(Vec::new(), marks, intake).await?;
+            self.earlier = rest;
         }
         self.seen = Some(seen);
         match unreadable.first() {
