@@ -43,27 +43,37 @@ pub async fn what_is_due(postroom: &Postroom) -> Result<()> {
     Ok(())
 }
 
-/// Looks for answers in Sent and for drafts that were dealt with by hand. Returns whether it found any.
-///
-/// It makes no call unless a case or a draft of this mailbox is waiting.
-pub async fn look_in_mailbox(store: &Store, source: &dyn Source, receipts: &Receipts) -> Result<bool> {
-    let Some(mailbox) = source.mailbox() else { return Ok(false) };
+#[derive(PartialEq)]
+pub enum Look {
+    /// No case or draft of this mailbox is waiting, so no call was made.
+    Needless,
+    FoundNothing,
+    Found,
+}
+
+/// Looks for answers in Sent and for drafts that were dealt with by hand.
+pub async fn look_in_mailbox(store: &Store, source: &dyn Source, receipts: &Receipts) -> Result<Look> {
+    let Some(mailbox) = source.mailbox() else { return Ok(Look::Needless) };
     let found = look(store, &source.account(receipts).await?, mailbox, receipts).await;
     mailbox.close().await;
     found
 }
 
-async fn look(store: &Store, account: &AccountId, mailbox: &dyn Mailbox, receipts: &Receipts) -> Result<bool> {
+async fn look(store: &Store, account: &AccountId, mailbox: &dyn Mailbox, receipts: &Receipts) -> Result<Look> {
+    let (unanswered, drafts) = (store.unanswered_since(account).await?, store.offered_drafts(account).await?);
+    if unanswered.is_none() && drafts.is_empty() {
+        return Ok(Look::Needless);
+    }
     let mut found = false;
-    if let Some(since) = store.unanswered_since(account).await? {
+    if let Some(since) = unanswered {
         let answers = mailbox.answers(since - ANSWERED_EARLIER, receipts).await?;
         found = !answers.is_empty() && store.acknowledge_answered(account, &answers, Utc::now()).await? > 0;
     }
-    for (approval, draft, content) in store.offered_drafts(account).await? {
+    for (approval, draft, content) in drafts {
         if !mailbox.holds_draft(&draft, &content, receipts).await? {
             store.cancel_approval(&approval, Utc::now()).await?;
             found = true;
         }
     }
-    Ok(found)
+    Ok(if found { Look::Found } else { Look::FoundNothing })
 }

@@ -2,14 +2,14 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use chrono::{SecondsFormat, Utc};
 use futures_util::FutureExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::follow_up;
+use super::follow_up::{self, Look};
 use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Priority};
 use crate::connector::{Configured, Intake, Poller, Source};
 use crate::failure::{Failure, FailureKind};
@@ -19,6 +19,8 @@ use crate::store::{HealthChange, SyncReport};
 
 /// A source that only listens has nothing to sync, and is healthy while the daemon is there to say so.
 const LISTENING_INTERVAL: Duration = Duration::from_secs(60);
+/// Looking for answers costs a login and a reading of Sent, which is too much for each mail that arrives.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(60);
 /// How overdue a sync may be before `status` calls the source unhealthy.
 const OVERDUE: Duration = Duration::from_secs(10 * 60);
 
@@ -30,6 +32,8 @@ struct Supervisor<'a> {
     first: bool,
     /// The last sync found a case or a draft that somebody had dealt with by hand.
     found_by_hand: bool,
+    next_look: Instant,
+    failed_looks: u32,
 }
 
 pub async fn once(postroom: Arc<Postroom>, position: usize) -> Result<()> {
@@ -84,6 +88,8 @@ impl<'a> Supervisor<'a> {
             intake,
             first: true,
             found_by_hand: false,
+            next_look: Instant::now(),
+            failed_looks: 0,
         })
     }
 
@@ -103,14 +109,29 @@ impl<'a> Supervisor<'a> {
                 return Err(Failure::transient("the sync crashed; please report the fault"));
             }
         }
-        // Mail still comes in, so a failure here is not the source's.
-        match follow_up::look_in_mailbox(&self.postroom.store, &*self.source.connector, &self.intake.receipts).await {
-            Ok(found) => self.found_by_hand |= found,
-            Err(error) => {
-                tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}")
-            }
+        if self.next_look <= Instant::now() {
+            let next = Instant::now() + poller.interval().min(BETWEEN_LOOKS);
+            self.look_in_mailbox(next).await;
         }
         Ok(())
+    }
+
+    /// Mail still comes in, so a failure here is not the source's.
+    async fn look_in_mailbox(&mut self, next: Instant) {
+        match follow_up::look_in_mailbox(&self.postroom.store, &*self.source.connector, &self.intake.receipts).await {
+            Ok(Look::Needless) => {}
+            Ok(look) => {
+                self.found_by_hand |= look == Look::Found;
+                (self.next_look, self.failed_looks) = (next, 0);
+            }
+            Err(error) => {
+                tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}");
+                if let Some(failure) = error.downcast_ref() {
+                    self.next_look = next.max(Instant::now() + pause(failure, self.failed_looks));
+                    self.failed_looks += 1;
+                }
+            }
+        }
     }
 
     async fn record(&mut self, synced: Result<(), Failure>) -> Result<()> {
