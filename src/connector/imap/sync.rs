@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta, Utc};
@@ -25,6 +25,8 @@ const OVERSIZE_BYTES: u32 = 64 << 10;
 const CLOCK_SLACK: TimeDelta = TimeDelta::days(1);
 /// How many of the newest mails a start from now remembers.
 const REMEMBERED: u32 = 200;
+/// Each costs a login, and providers lock an account that logs in without end.
+const MAX_HANG_UPS: u32 = 30;
 const SUMMARY: &str = "FLAGS RFC822.SIZE INTERNALDATE";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -61,11 +63,13 @@ impl Cursor {
 pub struct ImapPoller {
     imap: Arc<Imap>,
     session: Option<Session>,
+    /// How many IDLEs in a row have soon lost their connection.
+    hang_ups: u32,
 }
 
 impl ImapPoller {
     pub fn new(imap: Arc<Imap>) -> Self {
-        Self { imap, session: None }
+        Self { imap, session: None, hang_ups: 0 }
     }
 }
 
@@ -100,10 +104,17 @@ impl Poller for ImapPoller {
             return tokio::time::sleep(interval).await;
         };
         // The next sync reconnects, and reports whatever is still wrong.
-        if let Err(failure) = session.idle(interval).await {
+        let started = Instant::now();
+        let idled = session.idle(interval).await;
+        let hung_up = session.is_broken() && started.elapsed() < self.imap.poll();
+        self.hang_ups = if hung_up { self.hang_ups.saturating_add(1) } else { 0 };
+        if let Err(failure) = idled {
             tracing::debug!("IDLE ended: {failure}");
-            let pause = if session.is_broken() { Duration::from_millis(200) } else { self.imap.poll() };
-            tokio::time::sleep(pause).await;
+            if self.hang_ups == MAX_HANG_UPS {
+                tracing::warn!("IDLE keeps failing, so the mailbox is polled until it works again: {failure}");
+            }
+            let at_once = session.is_broken() && self.hang_ups < MAX_HANG_UPS;
+            tokio::time::sleep(if at_once { Duration::from_millis(200) } else { self.imap.poll() }).await;
         }
         self.session = Some(session).filter(|session| !session.is_broken());
     }

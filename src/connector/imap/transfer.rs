@@ -31,6 +31,8 @@ impl Session {
     }
 
     /// Searches the selected folder by content. A Message-ID proves nothing, so each match is read.
+    ///
+    /// It fails where the server's refusals leave it open whether the mail is there.
     async fn locate(
         &mut self,
         account: &Account,
@@ -43,18 +45,25 @@ impl Session {
             Some(id) => vec![format!("HEADER Message-ID {}", quote(id)), by_size],
             None => vec![by_size],
         };
-        for criteria in criteria {
-            let found = self.search(&criteria).await;
-            for uid in self.tolerate(found)?.unwrap_or_default().into_iter().rev().take(MAX_CANDIDATES) {
+        let (mut refusals, mut withheld) = (Vec::new(), false);
+        for criteria in &criteria {
+            let found = self.search(criteria).await;
+            let found = self.tolerate(found)?.map_err(|refusal| refusals.push(refusal)).unwrap_or_default();
+            for uid in found.into_iter().rev().take(MAX_CANDIDATES) {
                 // The partial fetch bounds what a much larger namesake can cost.
                 let items = format!("BODY.PEEK[]<0.{}>", place.size.saturating_mul(2).saturating_add(1 << 16));
                 let body = self.fetch(&[uid], &items, place.size).await?.remove(&uid).and_then(|mail| mail.body);
+                withheld |= body.is_none();
                 if body.is_some_and(|body| account.message_id(mail::fingerprint(&body).content) == *message) {
                     return Ok(Some(uid));
                 }
             }
         }
-        Ok(None)
+        match refusals.pop() {
+            Some(refusal) if refusals.len() + 1 == criteria.len() => Err(refusal),
+            _ if withheld => Err(Failure::transient("the server will not hand over a mail that may be this one")),
+            _ => Ok(None),
+        }
     }
 }
 
