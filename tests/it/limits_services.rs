@@ -7,10 +7,11 @@ use crate::caldav::{found, multistatus};
 use crate::limits::{KIB, MIB, capped, holds_up_to};
 use crate::support::OWNER;
 use crate::support::calendar::{Event, calendar, next};
-use crate::support::dovecot::Dovecot;
+use crate::support::dovecot::{Dovecot, Folders, Options};
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::receiver::Receiver;
 use crate::support::slack::{SUPPORT, Slack};
 
@@ -245,5 +246,15 @@ fn a_reply_in_a_chat() {
     holds_up_to(16 * KIB, |bytes| {
         postroom.run(&["reply", "1", &("a".repeat(bytes - 1) + "z")]).exits(0);
         slack.posted().pop().unwrap().text().ends_with('z')
+    });
+}
+
+#[test]
+fn folders_of_an_imap_account() {
+    let dovecot = Dovecot::with(Options { folders: Folders::Bare, ..Options::default() });
+    holds_up_to(100_000, |folders| {
+        let (proxy, mut postroom) = (Proxy::start(&dovecot), capped());
+        proxy.inject(Fault::ListMore(folders - 1));
+        postroom.add("source", proxy.source()).json(&["--preflight-only"]).stdout.contains("drafted in Last")
     });
 }

@@ -79,8 +79,10 @@ impl Unipile {
             let (before, length) = (items.len(), data.len());
             items.extend(data.into_iter().filter(|item| known.insert(item.to_string())));
             offset += length;
+            if items.len() > MAX_ITEMS {
+                return Err(Failure::transient(format!("Unipile lists over {MAX_ITEMS} items for {}", route.0)));
+            }
             next = match (page.text("next_cursor"), &next) {
-                _ if items.len() > MAX_ITEMS => break,
                 (Some(cursor), Some((_, last))) if cursor == last => break,
                 (Some(cursor), _) => Some(("cursor", cursor.to_owned())),
                 (None, Some(("cursor", _))) => return Ok(items),

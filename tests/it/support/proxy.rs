@@ -32,6 +32,8 @@ pub enum Fault {
     /// Opens no folder until the client has sent ID after logging in, as 163.com does.
     DemandId,
     AnnounceTwice,
+    /// Lists this many more folders, and after them one that is marked for drafts and named `Last`.
+    ListMore(usize),
     /// Closes each new connection at once.
     Down,
 }
@@ -257,6 +259,11 @@ impl State {
                     session.status = Some(status);
                     bytes.clear();
                 }
+                true
+            }
+            Fault::ListMore(count) if verb == "LIST" && is_last => {
+                let more: String = (0..count).map(|n| format!("* LIST () \"/\" Folder{n}\r\n")).collect();
+                bytes = [more.as_bytes(), b"* LIST (\\Drafts) \"/\" Last\r\n", &response.bytes].concat();
                 true
             }
             Fault::AnnounceTwice if response.text.ends_with(" EXISTS") => {
