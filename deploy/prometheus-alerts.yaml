@@ -26,4 +26,4 @@ groups:
         expr: max without (instance) (postroom_actions{state=~"failed|unknown"} or postroom_messages{state="quarantined"}) > 0
         for: 5m
         annotations:
-          summary: Something is {{ $labels.state }}; `postroom status` lists it.
+          summary: Something is {{ $labels.state }}; `postroom status` says what to do.

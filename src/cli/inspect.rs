@@ -231,7 +231,13 @@ fn describe(Status { running, daemon: status }: &Status, config: &Config) -> Str
         "Messages  {} done, {} queued, {} quarantined",
         messages.done, messages.queued, messages.quarantined
     ));
-    lines.push(format!("Actions   {} waiting, {} failed, {} unknown", actions.ready, actions.failed, actions.unknown));
+    if messages.quarantined > 0 {
+        lines.push(
+            "          `log` lists them. With a message's id, `why` says why, `retry` tries again, and `undo` dismisses it."
+                .into(),
+        );
+    }
+    lines.push(format!("Actions   {} ready, {} failed, {} unknown", actions.ready, actions.failed, actions.unknown));
     lines.extend(status.troubles.iter().map(|action| format!("          {}", action_line(action))));
     if actions.failed + actions.unknown > 0 {
         lines.push(

@@ -132,7 +132,7 @@ enum Command {
     Log(inspect::LogArgs),
     /// Explain what was decided and done
     Why(inspect::IdArg),
-    /// Bring an archived mail back, remove an unedited draft, or dismiss a failed or unknown action
+    /// Bring an archived mail back, remove an unedited draft, or dismiss what is quarantined, failed or unknown
     Undo(operate::UndoArgs),
     /// Teach the right label for a mail's sender
     Correct(correct::Args),

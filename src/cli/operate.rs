@@ -9,12 +9,12 @@ use serde::Serialize;
 use super::moment::moment;
 use super::output::{Output, action_line};
 use super::{Exit, inspect};
-use crate::action::{ActionState, Mode, Skip};
+use crate::action::{ActionKind, ActionState, Mode, Skip};
 use crate::config::Config;
 use crate::id::ActionId;
 use crate::installation::{Postroom, settle};
 use crate::rule::Cause;
-use crate::store::{ActionView, Archived, Scope, Undoer};
+use crate::store::{ActionView, Archived, Id, Scope, Undoer};
 use crate::text::{count, one_line};
 
 #[derive(clap::Args)]
@@ -76,6 +76,12 @@ pub async fn undo(args: UndoArgs, config: Config, out: Output) -> Result<Exit> {
 
 async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, id).await?;
+    if postroom.store.dismiss_message(&id, Utc::now()).await? {
+        out.say(
+            "The quarantined message is dismissed, and stays where it lies. `postroom retry` would queue it again.",
+        )?;
+        return report(Vec::new(), true, out);
+    }
     let actions = postroom.store.undo(&id, Undoer::Operator { teach }, Utc::now()).await?;
     if actions.is_empty() {
         let message = match &id.message {
@@ -87,13 +93,27 @@ async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<
             Some(ActionView { id, kind, state, .. }) => format!("`postroom undo {id}` dismisses its {state} {kind}"),
             None => "`postroom why` shows each action's state".into(),
         };
-        bail!("there is nothing to undo: only a finished archive or draft can be; {advice}");
+        bail!("there is nothing to undo: only an archive or a draft can be; {advice}");
     }
     report_undo(&postroom, &actions, out).await
 }
 
 async fn report_undo(postroom: &Postroom, ids: &[ActionId], out: Output) -> Result<Exit> {
-    let actions = settle(postroom, ids).await?;
+    let mut actions = Vec::new();
+    for action in settle(postroom, ids).await? {
+        match (action.kind, action.state) {
+            // It was called off, but had taken effect.
+            (ActionKind::Archive | ActionKind::Draft, ActionState::Done) => {
+                let id = Id { message: None, action: Some(action.id) };
+                actions.extend(settle(postroom, &postroom.store.undo(&id, Undoer::Program, Utc::now()).await?).await?);
+            }
+            (ActionKind::Archive | ActionKind::Draft, ActionState::Ready) => {
+                out.say(format!("The {} is called off. If it took effect, it will be reversed.", action.kind))?;
+                actions.push(action);
+            }
+            _ => actions.push(action),
+        }
+    }
     let worked = is_undone(&actions);
     let mails: HashSet<_> = actions.iter().filter_map(|action| action.message.clone()).collect();
     let exit = report(actions, worked, out)?;

@@ -91,6 +91,7 @@ async fn words(postroom: &Postroom, span: (DateTime<Utc>, DateTime<Utc>)) -> Res
         (approvals.pending, "approval"),
         (actions.failed, "failed action"),
         (actions.unknown, "unknown action"),
+        (actions.retrying, "retrying action"),
         (messages.quarantined, "quarantined message"),
         (sources.iter().filter(|source| source.error.is_some()).count() as u64, "stopped source"),
     ];

@@ -37,6 +37,8 @@ impl Dispatcher<'_> {
     }
 
     /// Archives what is still unprotected. While Sent cannot be read, nothing is archived.
+    ///
+    /// A move that comes protected has been called off.
     pub(super) async fn archive(
         &self,
         account: &AccountId,
@@ -47,12 +49,14 @@ impl Dispatcher<'_> {
         let messages: Vec<_> = moves.iter().map(|one| one.message).collect();
         let protected = self.store.protected(&messages).await.map_err(unstored)?;
         // The mailbox is asked even so, since an earlier attempt may have moved the mail.
-        moves.iter_mut().for_each(|one| one.protected = protected.contains(one.message));
+        let called_off: Vec<_> = moves.iter().map(|one| one.protected).collect();
+        moves.iter_mut().for_each(|one| one.protected |= protected.contains(one.message));
         let outcomes = self.mailbox(account, receipts).await?.transfer(Direction::ToArchive, &moves, receipts).await?;
-        let explain = |(outcome, one): (Outcome, &Move<'_>)| match outcome {
+        let explain = |((outcome, one), called_off): ((Outcome, &Move<'_>), bool)| match outcome {
+            Ok(Effect::Skipped(Skip::Flagged)) if called_off => Ok(Effect::Skipped(Skip::Cancelled)),
             Ok(Effect::Skipped(Skip::Flagged)) if one.protected => Ok(Effect::Skipped(Skip::KnownSender)),
             other => other,
         };
-        Ok(outcomes.into_iter().zip(&moves).map(explain).collect())
+        Ok(outcomes.into_iter().zip(&moves).zip(called_off).map(explain).collect())
     }
 }

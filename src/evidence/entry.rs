@@ -111,6 +111,10 @@ pub enum Fact {
         message: MessageId,
         defect: Defect,
     },
+    /// The operator gave a quarantined message up. It is done, without a verdict.
+    Dismissed {
+        message: MessageId,
+    },
     CaseOpened {
         case: CaseId,
         message: MessageId,
@@ -234,6 +238,7 @@ impl Fact {
             | Self::CorrectionWithdrawn { message }
             | Self::Triaged { message, .. }
             | Self::Quarantined { message, .. }
+            | Self::Dismissed { message }
             | Self::CaseOpened { message, .. }
             | Self::CaseChanged { message, .. } => Some(message),
             Self::Asked { message, .. } | Self::Decided { message, .. } => message.as_ref(),

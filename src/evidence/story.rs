@@ -82,6 +82,7 @@ impl Interest {
         match fact {
             Fact::Quarantined { .. } | Fact::Settled { failure: Some(_), .. } => Self::Trouble,
             Fact::Returned { .. } | Fact::Corrected { .. } | Fact::Requeued { .. } => Self::Corrected,
+            Fact::Dismissed { .. } => Self::Corrected,
             Fact::Settled { skip: Some(_), .. } | Fact::Settled { undid: Some(_), .. } => Self::Corrected,
             Fact::Triaged { label: Label::Complaint, .. } => Self::Complaint,
             Fact::Triaged { label: Label::Meeting, .. } => Self::Meeting,
@@ -199,6 +200,7 @@ impl Story {
             }
             Fact::Repeated { .. } if self.standing.is_empty() => self.stand(None, "seen again", trouble),
             Fact::Quarantined { .. } => self.stand(None, "quarantined", trouble),
+            Fact::Dismissed { .. } => self.stand(None, "dismissed", trouble),
             Fact::Requeued { action, .. } => self.stand(action.as_ref(), "requeued", trouble),
             Fact::Returned { action, .. } => self.stand(Some(action), "moved back by the owner", trouble),
             Fact::Planned { action, kind, state, .. } => self.stand(Some(action), &standing(*kind, *state), trouble),
@@ -328,6 +330,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
             text.extend(read_back.as_ref().map(|hash| format!(" Read back as {}…", text::cut(hash.as_str(), 12))));
             text
         }
+        Fact::Dismissed { .. } => "The operator dismissed it.".to_owned(),
         Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
         Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
         Fact::Agent { deed, .. } => return deed.sentence(),

@@ -218,6 +218,7 @@ impl Tally {
             Fact::Returned { .. } => bump(&mut counts.messages, "returned", 1),
             Fact::Corrected { .. } => bump(&mut counts.messages, "corrected", 1),
             Fact::Quarantined { .. } => bump(&mut counts.messages, "quarantined", 1),
+            Fact::Dismissed { .. } => bump(&mut counts.messages, "dismissed", 1),
             Fact::CaseOpened { .. } => bump(&mut counts.messages, "with_a_case", 1),
             Fact::CaseChanged { change: CaseChange::Joined, .. } => bump(&mut counts.messages, "with_a_case", 1),
             Fact::Requeued { action: None, .. } => bump(&mut counts.messages, "requeued", 1),

@@ -37,8 +37,8 @@ impl Store {
         Ok(Some(Id { message: row.maybe_parse("message")?, action: row.maybe_parse("action")? }))
     }
 
-    /// Calls off what has not been tried, and stores the reverse of what is done. For the operator it also dismisses a
-    /// failed or unknown action that is named by its own id.
+    /// Calls off what is ready, and stores the reverse of what is done. For the operator it also dismisses a failed or
+    /// unknown action that is named by its own id.
     ///
     /// Returns the actions that show how it went. None means that there is nothing to undo.
     pub async fn undo(&self, id: &Id, by: Undoer, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
@@ -56,13 +56,25 @@ impl Store {
         Ok(actions)
     }
 
-    /// Puts a quarantined message, and actions that failed or are backing off, at the front of their queues.
+    /// Makes a quarantined message done, so that it no longer waits for a person. Returns whether `id` named one.
+    pub async fn dismiss_message(&self, id: &Id, now: DateTime<Utc>) -> Result<bool> {
+        let Id { message: Some(message), action: None } = id else { return Ok(false) };
+        let mut tx = self.begin(now).await?;
+        let sql = "UPDATE messages SET state = 'done' WHERE id = $1 AND state = 'quarantined' RETURNING seq";
+        let dismissed = !tx.run(sql, params![message]).await?.is_empty();
+        tx.facts.extend(dismissed.then(|| Fact::Dismissed { message: message.clone() }));
+        tx.commit().await?;
+        Ok(dismissed)
+    }
+
+    /// Puts a quarantined or dismissed message, and actions that failed or are backing off, at the front of their queues.
     ///
     /// Returns whether the message was requeued, and which actions were.
     pub async fn retry(&self, id: &Id, now: DateTime<Utc>) -> Result<(bool, Vec<ActionId>)> {
         let mut tx = self.begin(now).await?;
         let sql = "UPDATE messages SET state = 'queued', attempts = 0, strikes = 0, due_at = 0, error = NULL
-            WHERE id = $1 AND state = 'quarantined' RETURNING seq";
+            WHERE id = $1 AND error IS NOT NULL AND EXISTS (SELECT 1 FROM bodies b WHERE b.seq = messages.seq)
+            RETURNING seq";
         let requeued = !tx.run(sql, params![id.message.as_ref()]).await?.is_empty();
         if requeued {
             tx.facts.push(Fact::Requeued { message: id.message.clone(), action: None });
@@ -99,8 +111,11 @@ impl Transaction<'_> {
                 ActionState::Undone => undone.actions.push(action),
                 ActionState::Ready if id.action.is_some() || reversible => {
                     // A mailbox action that was tried may have taken effect, and only its next attempt can tell.
-                    let in_doubt = reversible && row.count("attempts")? > 0;
-                    if !in_doubt && row.get::<Option<String>>("lease")?.is_none() {
+                    if reversible && row.count("attempts")? > 0 {
+                        self.requeue(&action).await?;
+                        self.run("UPDATE actions SET called_off = 1 WHERE id = $1", params![&action]).await?;
+                        undone.actions.push(action);
+                    } else if row.get::<Option<String>>("lease")?.is_none() {
                         self.skip(action.clone(), kind, row.maybe_parse("message")?, Skip::Cancelled).await?;
                         undone.actions.push(action);
                     }

@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 
 use super::approvals::Drafted;
 use super::sql::{Row, json, params};
-use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
+use super::{Id, LEASE, Lease, LeaseLost, Store, Transaction, persist};
 use crate::action::{Action, ActionState, Destination, Effect, Intent, Skip};
 use crate::evidence::entry::{Fact, Target};
 use crate::evidence::receipt::Receipt;
@@ -40,6 +40,8 @@ pub struct Claimed {
     pub action: Action,
     /// An earlier attempt may have taken effect, so look before repeating it.
     pub again: bool,
+    /// Somebody has asked to undo it. If it takes effect even so, or has already, it is reversed.
+    pub called_off: bool,
     destination: Destination,
     failures: u64,
 }
@@ -203,7 +205,7 @@ impl Store {
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)
-            RETURNING seq, id, message, destination, action, attempts, failures";
+            RETURNING seq, id, message, destination, action, attempts, failures, called_off";
         let params = params![
             token.as_str(),
             now + LEASE,
@@ -292,7 +294,8 @@ impl Store {
 
         let sql = "UPDATE actions SET lease = NULL, state = v.column3, failures = v.column4, due_at = v.column5,
                 not_before = v.column6, read_back = v.column7, note = v.column8, updated_at = v.column9
-            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING id";
+            FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2
+            RETURNING id, state, called_off";
         let settled = tx.run_rows(sql, rows).await?;
         let sql = "UPDATE actions SET lease = NULL, due_at = 0, attempts = attempts - 1
             FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING id";
@@ -311,6 +314,13 @@ impl Store {
         tx.run_rows(sql, places).await?;
         let sql = "UPDATE actions SET state = 'undone', updated_at = v.column2 FROM (VALUES {rows}) AS v WHERE actions.id = v.column1";
         tx.run_rows(sql, undone).await?;
+        for row in settled {
+            if row.flag("called_off")? && row.parse::<ActionState>("state")? == ActionState::Done {
+                let action: ActionId = row.parse("id")?;
+                followed.retain(|(claimed, _)| claimed.id != action);
+                tx.undo(&Id { message: None, action: Some(action) }).await?;
+            }
+        }
         for (claimed, effect) in followed {
             tx.follow(claimed, effect).await?;
         }
@@ -333,6 +343,7 @@ fn claimed(row: &Row) -> Result<Claimed> {
         action: row.json("action")?,
         destination: row.json("destination")?,
         again: row.count("attempts")? > 1,
+        called_off: row.flag("called_off")?,
         failures: row.count("failures")?,
     })
 }

@@ -1,10 +1,13 @@
 //! Finding messages. Each search reads a bounded stretch of the history, so none grows slower with it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use super::inbox::unpack;
 use super::sql::params;
+use super::tallies::step;
 use super::{MessageState, MessageView, Store};
 use crate::action::{Action, ActionKind, Place};
 use crate::id::{ActionId, MessageId};
@@ -33,6 +36,14 @@ pub struct Search {
     pub state: Option<MessageState>,
 }
 
+/// SQLite's `lower` knows only ASCII, so any other word is also looked for as people usually write it.
+fn spellings(word: &str) -> BTreeSet<String> {
+    let lower = word.to_lowercase();
+    let mut letters = lower.chars();
+    let capitalised = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
+    [word.to_owned(), word.to_uppercase(), capitalised, lower].map(|it| it.to_ascii_lowercase()).into()
+}
+
 impl Store {
     /// Newest first. It also returns the `before` with which to go on, unless the oldest message has been reached.
     pub async fn search(
@@ -56,19 +67,23 @@ impl Store {
         );
         for word in search.words.split_whitespace().take(MAX_WORDS) {
             let word = text::cut(word.trim_start_matches('#'), MAX_WORD_BYTES);
-            params.push(word.replace('!', "!!").replace('%', "!%").replace('_', "!_").into());
-            let word = format!("lower(${})", params.len());
-            clause += &format!(
-                r#" AND (lower(coalesce(subject, '') || ' ' || coalesce(sender, '')) LIKE '%' || {word} || '%' ESCAPE '!'
-                    OR lower(verdict) LIKE '%"order_ids":[%"' || {word} || '"%],"meeting"%' ESCAPE '!')"#
-            );
+            let matches = spellings(word).into_iter().map(|word| {
+                params.push(word.replace('!', "!!").replace('%', "!%").replace('_', "!_").into());
+                let word = format!("lower(${})", params.len());
+                format!(
+                    r#"lower(coalesce(subject, '') || ' ' || coalesce(sender, '')) LIKE '%' || {word} || '%' ESCAPE '!'
+                    OR lower(verdict) LIKE '%"order_ids":[%"' || {word} || '"%],"meeting"%' ESCAPE '!'"#
+                )
+            });
+            clause += &format!(" AND ({})", Vec::from_iter(matches).join(" OR "));
         }
         let found = self.messages(&format!("{clause} ORDER BY seq DESC LIMIT $7"), params).await?;
         let next = found.last().filter(|_| found.len() == limit).map_or(after + 1, |last| last.seq);
         Ok((found, (next > 1).then_some(next)))
     }
 
-    /// The newest messages for which an action of this kind was done or, in shadow mode, planned in that time.
+    /// The newest messages for which an action of this kind was done or, in shadow mode, planned in that time, which
+    /// is rounded as for `tallies`.
     pub async fn acted_on(
         &self,
         kind: ActionKind,
@@ -78,7 +93,7 @@ impl Store {
         let clause = "WHERE id IN (SELECT message FROM actions WHERE seq > $1 AND kind = $2
             AND state IN ('done', 'shadow') AND updated_at >= $3 AND updated_at < $4) ORDER BY seq DESC LIMIT $5";
         let after = self.counter("actions").await?.saturating_sub(STRETCH);
-        self.messages(clause, params![after, kind.to_string(), since, until, limit]).await
+        self.messages(clause, params![after, kind.to_string(), step(since), step(until), limit]).await
     }
 
     /// None once its bytes are no longer kept, or are damaged.

@@ -169,6 +169,14 @@ impl Store {
         self.read(&sql, params![seq, limit]).await?.iter().map(view).collect()
     }
 
+    /// The correction of this mail's sender, whichever mail taught it.
+    pub async fn correction_for(&self, message: &MessageId) -> Result<Option<CorrectionView>> {
+        let sql = format!(
+            "SELECT {CORRECTION} FROM corrections WHERE from_address = (SELECT from_address FROM messages WHERE id = $1)"
+        );
+        self.read(&sql, params![message]).await?.first().map(view).transpose()
+    }
+
     /// Finds it by its sender, or by the id or `seq` of its mail.
     pub async fn withdraw_correction(&self, text: &str, now: DateTime<Utc>) -> Result<Option<CorrectionView>> {
         let text = text.trim().to_lowercase();

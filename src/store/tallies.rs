@@ -19,7 +19,7 @@ pub struct Tally {
     pub count: u64,
 }
 
-fn step(time: DateTime<Utc>) -> DateTime<Utc> {
+pub(super) fn step(time: DateTime<Utc>) -> DateTime<Utc> {
     time.duration_trunc(STEP).unwrap_or(time)
 }
 

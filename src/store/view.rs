@@ -40,7 +40,7 @@ pub struct MessageView {
     pub pull_request: Option<PullRequest>,
     pub label: Option<Label>,
     pub state: MessageState,
-    /// Why it is quarantined.
+    /// Why it is quarantined, or was until it was dismissed.
     pub error: Option<String>,
     #[serde(skip)]
     pub verdict: Option<Verdict>,
@@ -81,6 +81,8 @@ pub struct MessageCounts {
 #[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct ActionCounts {
     pub ready: u64,
+    /// Those of `ready` whose last attempt failed.
+    pub retrying: u64,
     pub failed: u64,
     pub unknown: u64,
 }
@@ -154,6 +156,7 @@ impl Store {
             (SELECT count(*) FROM messages WHERE state = 'queued') AS queued,
             (SELECT count(*) FROM messages WHERE state = 'quarantined') AS quarantined,
             (SELECT count(*) FROM actions WHERE state = 'ready') AS ready,
+            (SELECT count(*) FROM actions WHERE state = 'ready' AND failures > 0) AS retrying,
             (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown')) AS stuck,
             (SELECT count(*) FROM actions WHERE state IN ('failed', 'unknown') AND state = 'failed') AS failed,
             (SELECT count(*) FROM cases WHERE state = 'open') AS open_cases,
@@ -163,8 +166,8 @@ impl Store {
         for row in self.read(sql, params![now]).await? {
             let (queued, quarantined, failed) = (row.count("queued")?, row.count("quarantined")?, row.count("failed")?);
             overview.messages = MessageCounts { queued, quarantined, done: row.count("total")? - queued - quarantined };
-            overview.actions =
-                ActionCounts { ready: row.count("ready")?, failed, unknown: row.count("stuck")? - failed };
+            let (ready, retrying) = (row.count("ready")?, row.count("retrying")?);
+            overview.actions = ActionCounts { ready, retrying, failed, unknown: row.count("stuck")? - failed };
             overview.cases = CaseCounts { open: row.count("open_cases")?, acknowledged: row.count("acknowledged")? };
             overview.approvals = ApprovalCounts { pending: row.count("pending")? };
         }

@@ -1,5 +1,8 @@
 //! Mail as people really send it, and mail that nobody should.
 
+use serde_json::json;
+
+use crate::support::api::Api;
 use crate::support::dovecot::Dovecot;
 use crate::support::imap::INBOX;
 use crate::support::mail::{CUSTOMER, Mail};
@@ -73,6 +76,33 @@ fn a_mail_over_the_size_limit_is_quarantined_with_the_reason() {
         postroom.run(&["why", &log[0].id]).exits(0).says("size");
     }
     assert_eq!([dovecot.mailbox().subjects(INBOX), maildir.subjects("")], [["Huge"], ["Huge"]]);
+}
+
+#[test]
+fn a_quarantined_mail_can_be_dismissed_and_stays_untouched() {
+    let maildir = Maildir::create();
+    let huge = |subject| Mail::promotion(subject).body("text/plain", "40% off!\r\n".repeat(30_000));
+    maildir.deliver(&["One", "Two", "Three"].map(huge));
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.set("max_message_size", "100KB").once();
+    postroom.run(&["status"]).exits(0).says("`undo` dismisses it");
+
+    postroom.run(&["undo", "1"]).exits(0).says("dismissed");
+    postroom.run(&["undo", "1"]).exits(1).says("nothing to undo");
+    let (daemon, log) = (postroom.start(), postroom.log());
+    let api = Api::operator(&postroom, &daemon);
+    api.call("POST", &format!("/api/messages/{}/undo", log[1].id), "").is(200);
+    let (page, button) = (format!("/console/messages/{}", log[2].id), format!("/console/undo/{}", log[2].id));
+    assert!(api.get(&page).text.contains(&button));
+    assert_eq!(api.call("POST", &button, "").status, 303);
+    assert!(api.get(&page).text.contains("The operator dismissed it."));
+    daemon.kill();
+    assert_eq!(postroom.status()["messages"], json!({ "queued": 0, "done": 3, "quarantined": 0 }));
+    postroom.run(&["why", "1"]).exits(0).says("size");
+
+    postroom.run(&["retry", "1"]).exits(0).says("queued again");
+    postroom.verify(&postroom.once());
+    assert_eq!((postroom.status()["messages"]["quarantined"].as_u64(), maildir.files("").len()), (Some(1), 3));
 }
 
 #[test]

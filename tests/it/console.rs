@@ -128,6 +128,33 @@ fn search_filters_and_pages_find_each_message_once() {
 }
 
 #[test]
+fn each_mail_of_a_sender_shows_the_correction_and_can_withdraw_it() {
+    let (_maildir, postroom, daemon) = serving(&["One", "Two"].map(Mail::personal));
+    let operator = logged_in(&daemon).header("Sec-Fetch-Site", "same-origin");
+    let [one, two] = ["One", "Two"].map(|subject| format!("/console/messages/{}", postroom.logged(subject).id));
+    assert_eq!(operator.call("POST", &format!("{one}/correct"), "label=marketing").status, 303);
+    let page = operator.get(&two).text;
+    assert!(page.contains("corrected to marketing") && page.contains("<option selected>marketing"), "{page}");
+
+    assert!(page.contains(&format!("{two}/withdraw")));
+    assert_eq!(operator.call("POST", &format!("{two}/withdraw"), "label=marketing").status, 303);
+    assert!(!operator.get(&one).text.contains("Withdraw the correction"));
+    assert_eq!(postroom.json(&["correction", "list"]).exits(0).stdout, "");
+}
+
+#[test]
+fn search_ignores_case_beyond_ascii() {
+    let (_maildir, _postroom, daemon) =
+        serving(&["Müller", "MÜLLER", "Привет", "ПРИВЕТ", "Mueller"].map(Mail::personal));
+    let operator = logged_in(&daemon);
+    for word in ["müller", "MÜLLER", "привет", "Привет"] {
+        let query = serde_urlencoded::to_string([("q", word)]).unwrap();
+        let page = operator.get(&format!("/console/messages?{query}")).text;
+        assert_eq!(page.matches("/console/messages/msg_").count(), 2, "{word}");
+    }
+}
+
+#[test]
 fn a_downloaded_bundle_verifies_and_a_changed_one_is_shown_as_damaged() {
     let (_maildir, postroom, daemon) = serving(&[Mail::promotion("Sale")]);
     let (operator, bundle) = (logged_in(&daemon), postroom.bundles().remove(0));

@@ -3,12 +3,13 @@
 use chrono::{Days, Utc};
 use serde_json::json;
 
-use crate::support::OWNER;
+use crate::support::api::Api;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postgres;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
+use crate::support::{OWNER, wait_until};
 
 fn digest_of_yesterday(mode: &str) -> String {
     let (maildir, channel, database) = (Maildir::create(), Receiver::start(), postgres::create_database());
@@ -55,4 +56,21 @@ fn an_unknown_action_is_not_called_failed() {
     postroom.set("digest", json!({ "at": "00:00" })).once();
     let digest = channel.notifications("digest").remove(0).to_string();
     assert!(digest.contains("1 unknown action") && !digest.contains("failed"), "{digest}");
+}
+
+#[test]
+fn a_channel_that_refuses_its_escalations_shows_in_the_digest_and_on_the_first_page() {
+    let (maildir, dead, team) = (Maildir::create(), Receiver::start(), Receiver::start());
+    dead.answer(401, "");
+    maildir.deliver([&Mail::complaint("Broken")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.add("notify", dead.channel().with("name", "dead")).add("notify", team.channel().with("name", "team"));
+    postroom.run(&["run", "--once"]).exits(3);
+    assert_eq!(postroom.status()["actions"]["retrying"], 1);
+
+    let daemon = postroom.set("digest", json!({ "at": "00:00", "notify": "team" })).start();
+    wait_until("the digest has come", || !team.notifications("digest").is_empty());
+    let digest = team.notifications("digest").remove(0).to_string();
+    assert!(digest.contains("1 retrying action"), "{digest}");
+    assert!(Api::operator(&postroom, &daemon).get("/").text.contains("<b>1</b>Actions in trouble"));
 }

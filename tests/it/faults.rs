@@ -1,6 +1,7 @@
 //! An IMAP server that hangs, hangs up or refuses costs time, and never a message.
 
 use chrono::Weekday;
+use serde_json::json;
 
 use crate::support::calendar::{Event, next};
 use crate::support::dovecot::{Dovecot, Options};
@@ -76,6 +77,21 @@ fn twenty_reconnects_leave_one_connection_and_cause_one_action() {
     wait_until("one connection is left", || proxy.open_connections() == 1);
     daemon.stop();
     assert_eq!(channel.notifications("complaint").len(), 1);
+}
+
+#[test]
+fn a_server_that_hangs_up_on_each_idle_is_polled_instead() {
+    let dovecot = Dovecot::start();
+    let proxy = Proxy::start(&dovecot);
+    let postroom = Postroom::watching(proxy.source().with("poll", "1h"));
+    let daemon = postroom.start();
+    for _ in 0..30 {
+        wait_until("the daemon idles", || proxy.is_idling());
+        proxy.hang_up("");
+    }
+    wait_until("it gives IDLE up", || daemon.logged().contains("the mailbox is polled"));
+    daemon.stop();
+    assert_eq!(proxy.count("IDLE"), 30);
 }
 
 fn a_withheld_body_is_fetched_later(status: &'static str) {
@@ -190,6 +206,69 @@ fn a_connection_lost_after_store_leaves_one_copy() {
 #[test]
 fn a_connection_lost_after_move_leaves_one_copy() {
     one_copy_is_left_after_a_cut("MOVE", &[]);
+}
+
+#[test]
+fn a_refused_search_is_not_taken_for_an_empty_archive() {
+    for (verb, hidden) in [("MOVE", &[][..]), ("COPY", &["MOVE"])] {
+        let dovecot = Dovecot::with(Options { hidden, ..Options::default() });
+        let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
+        proxy.inject(Fault::CutAfter(verb));
+        mailbox.deliver([&Mail::promotion("Sale")]);
+        let mut postroom = Postroom::watching(proxy.source());
+        postroom.set("triage", json!({ "read_sent": false })).once_failing();
+
+        proxy.inject(Fault::Refuse("SEARCH"));
+        postroom.run(&["retry", "1"]).exits(1).says("refused UID SEARCH");
+        proxy.heal();
+        postroom.once();
+
+        assert_eq!(postroom.logged("Sale").actions(), ["archive done"]);
+        assert_eq!((mailbox.list(INBOX).len(), mailbox.list(mailbox.archive).len()), (0, 1));
+    }
+}
+
+#[test]
+fn an_archive_whose_attempt_failed_can_be_called_off_whether_or_not_it_took_effect() {
+    for (fault, ending) in [
+        (Fault::Refuse("MOVE"), &["archive skipped"][..]),
+        (Fault::CutAfter("MOVE"), &["archive undone", "restore done"]),
+    ] {
+        let dovecot = Dovecot::start();
+        let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
+        proxy.inject(fault);
+        mailbox.deliver([&Mail::promotion("Sale")]);
+        let (before, postroom) = (mailbox.list(INBOX), Postroom::watching(proxy.source()));
+        postroom.once_failing();
+
+        proxy.heal();
+        postroom.run(&["undo", "1", "--no-correction"]).exits(0);
+
+        assert_eq!(mailbox.list(INBOX), before);
+        postroom.verify(&postroom.once());
+        assert_eq!(postroom.logged("Sale").actions(), ending);
+        assert_eq!((mailbox.list(INBOX), mailbox.list(mailbox.archive)), (before, vec![]));
+    }
+}
+
+#[test]
+fn a_draft_that_is_called_off_during_an_outage_is_withdrawn_after_it() {
+    let dovecot = Dovecot::start();
+    let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
+    proxy.inject(Fault::CutAfter("APPEND"));
+    let invitation = Mail::invitation(&Event::at("Review", next(Weekday::Mon, 11)));
+    mailbox.deliver([&invitation]);
+    let postroom = Postroom::watching(proxy.source());
+    postroom.once_failing();
+
+    proxy.inject(Fault::Down);
+    postroom.run(&["undo", "1"]).exits(1).says("called off");
+    assert_eq!(mailbox.list(mailbox.drafts).len(), 1);
+    proxy.heal();
+    postroom.verify(&postroom.once());
+
+    assert_eq!(postroom.logged(invitation.subject()).actions(), ["draft undone", "withdraw done"]);
+    assert_eq!(mailbox.list(mailbox.drafts), []);
 }
 
 #[test]

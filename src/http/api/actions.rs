@@ -52,7 +52,7 @@ impl IntoResponse for Answer {
     }
 }
 
-/// Bring an archived mail back, or remove an unedited draft
+/// Bring an archived mail back, remove an unedited draft, or dismiss a quarantined message
 #[utoipa::path(post, path = "/api/messages/{id}/undo", tag = "messages", params(("id" = MessageId, Path), Wait),
     responses(Answer, (status = 409, description = "There is nothing to undo", body = Problem)),
 )]
@@ -126,9 +126,13 @@ async fn reply_to_message(
 }
 
 async fn undo(app: &App, id: &str, wait: Wait) -> Result<Answer> {
-    let actions = app.store.undo(&find(app, id).await?, Undoer::Operator { teach: true }, Utc::now()).await?;
+    let id = find(app, id).await?;
+    if app.store.dismiss_message(&id, Utc::now()).await? {
+        return Ok(Answer::Attempted(Actions { actions: Vec::new() }));
+    }
+    let actions = app.store.undo(&id, Undoer::Operator { teach: true }, Utc::now()).await?;
     if actions.is_empty() {
-        let only = "only a finished archive or draft can be, or a failed or unknown action by its own id";
+        let only = "only an archive or a draft can be, or a failed or unknown action by its own id";
         return Err(Error::Conflict(format!("there is nothing to undo: {only}")));
     }
     Ok(settle(app, &actions, wait).await)

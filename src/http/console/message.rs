@@ -23,7 +23,7 @@ use crate::http::error::Error;
 use crate::http::extract::{Form, Named};
 use crate::id::{ActionId, MessageId};
 use crate::message::EventType;
-use crate::store::{ActionView, Id, MessageState, MessageView, Undoer};
+use crate::store::{ActionView, CorrectionView, Id, MessageState, MessageView, Undoer};
 use crate::text::one_line;
 use crate::verdict::{Label, Verdict};
 
@@ -31,6 +31,7 @@ pub fn routes() -> Routes {
     Routes::new()
         .route("/console/messages/{id}", get(show))
         .route("/console/messages/{id}/correct", post(correct))
+        .route("/console/messages/{id}/withdraw", post(withdraw))
         .route("/console/undo/{id}", post(undo))
         .route("/console/retry/{id}", post(retry))
 }
@@ -39,7 +40,9 @@ async fn show(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Resul
     let message = app.store.message(&id).await?.ok_or(Error::NotFound("message"))?;
     let history = app.store.history(&id).await?;
     // What was quarantined may be what crashes the parser.
-    let body = if message.state == MessageState::Done { app.store.original(&id).await? } else { None };
+    let is_triaged = message.state == MessageState::Done && message.error.is_none();
+    let correction = app.store.correction_for(&id).await?;
+    let body = if is_triaged { app.store.original(&id).await? } else { None };
     let text = tokio::task::spawn_blocking(|| body.and_then(|body| connector::normalise(body.format, &body.raw).ok()));
     let text = text.await.ok().flatten().map(|message| message.text);
     let content = html! {
@@ -52,9 +55,14 @@ async fn show(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Resul
         }
         h2 { "Verdict" }
         div.card {
-            @if let Some(verdict) = &message.verdict { (judged(&app, &message, verdict)) } @else {
+            @if let Some(verdict) = &message.verdict { (judged(&app, &message, verdict, correction.as_ref())) } @else {
                 p { (messages::standing(&message)) " " (message.error.as_deref().unwrap_or_default()) }
-                @if message.state == MessageState::Quarantined { (button(&format!("/console/retry/{id}"), "Retry")) }
+                @if message.state == MessageState::Quarantined {
+                    div.fields {
+                        (button(&format!("/console/retry/{id}"), "Retry"))
+                        (button(&format!("/console/undo/{id}"), "Dismiss"))
+                    }
+                }
             }
         }
         h2 { "Actions" }
@@ -73,7 +81,8 @@ async fn show(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Resul
     Ok(page::frame(&app, "Messages", &page::subject(message.subject.as_deref()), content))
 }
 
-fn judged(app: &App, message: &MessageView, verdict: &Verdict) -> Markup {
+fn judged(app: &App, message: &MessageView, verdict: &Verdict, correction: Option<&CorrectionView>) -> Markup {
+    let taught = correction.map_or(verdict.label, |correction| correction.label).to_string();
     html! {
         p { (messages::standing(message)) " " ((verdict.confidence * 100.0).round()) "% sure, decided by " (verdict.stage) }
         ul.reasons {
@@ -85,9 +94,13 @@ fn judged(app: &App, message: &MessageView, verdict: &Verdict) -> Markup {
         @if message.event_type == EventType::EmailReply && message.from.is_some() {
             form.fields method="post" action={ (page::path_of(&message.id)) "/correct" } {
                 label { "This sender's mail is"
-                    select name="label" { @for label in Label::VARIANTS { option selected[*label == verdict.label.to_string()] { (label) } } }
+                    select name="label" { @for label in Label::VARIANTS { option selected[*label == taught] { (label) } } }
                 }
                 button { "Correct" }
+                @if correction.is_some() { button formaction={ (page::path_of(&message.id)) "/withdraw" } { "Withdraw the correction" } }
+            }
+            @if let Some(correction) = correction {
+                p.note { "This sender was corrected to " (correction.label) ", " (page::time(app, correction.corrected_at)) "." }
             }
         }
     }
@@ -115,7 +128,10 @@ pub fn action_row(action: &ActionView, remark: Option<impl maud::Render>) -> Mar
                         (button(&format!("/console/retry/{id}"), "Retry"))
                         (button(&format!("/console/undo/{id}"), "Dismiss"))
                     }
-                    ActionState::Ready if note.is_some() => (button(&format!("/console/retry/{id}"), "Retry now")),
+                    ActionState::Ready if note.is_some() => {
+                        (button(&format!("/console/retry/{id}"), "Retry now"))
+                        (button(&format!("/console/undo/{id}"), "Call off"))
+                    }
                     _ => {}
                 }
             }
@@ -124,7 +140,8 @@ pub fn action_row(action: &ActionView, remark: Option<impl maud::Render>) -> Mar
 }
 
 async fn undo(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Redirect> {
-    let id = app.store.resolve(&id).await?.ok_or(Error::NotFound("action"))?;
+    let id = app.store.resolve(&id).await?.ok_or(Error::NotFound("message or action"))?;
+    app.store.dismiss_message(&id, Utc::now()).await?;
     Ok(settle(&app, &app.store.undo(&id, Undoer::Operator { teach: true }, Utc::now()).await?, id).await)
 }
 
@@ -145,6 +162,13 @@ async fn correct(
 ) -> Result<Redirect> {
     let (_, actions) = corrections::correct(&app, &id, label).await?;
     Ok(settle(&app, &actions, Id { message: Some(id), action: None }).await)
+}
+
+async fn withdraw(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Result<Redirect> {
+    if let Some(correction) = app.store.correction_for(&id).await? {
+        app.store.withdraw_correction(&correction.sender, Utc::now()).await?;
+    }
+    Ok(Redirect::to(&page::path_of(&id)))
 }
 
 /// Waits a moment for the attempts, so that the next page shows how they went.

@@ -94,6 +94,7 @@ fn row(app: &App, message: &MessageView) -> Markup {
 pub fn standing(message: &MessageView) -> Markup {
     match (message.label, message.state) {
         (Some(label), _) => pill(&label.to_string(), label),
+        (None, MessageState::Done) if message.error.is_some() => pill("other", "dismissed"),
         (None, state) => pill(if state == MessageState::Quarantined { "bad" } else { "warn" }, state),
     }
 }

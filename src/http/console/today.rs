@@ -24,7 +24,7 @@ async fn today(State(app): State<Arc<App>>) -> Result {
     let waiting = [
         (cases.open, "Open cases", "/console/waiting#cases"),
         (approvals.pending, "Approvals", "/console/waiting#approvals"),
-        (actions.failed + actions.unknown, "Failed or unknown actions", "/console/waiting#actions"),
+        (actions.failed + actions.unknown + actions.retrying, "Actions in trouble", "/console/waiting#actions"),
         (messages.quarantined, "Quarantined", "/console/messages?state=quarantined"),
     ];
     let content = html! {

@@ -1,4 +1,4 @@
-//! What waits for a person: approvals, cases, and failed or unknown actions.
+//! What waits for a person: approvals, cases, and actions in trouble.
 
 use std::sync::Arc;
 
@@ -50,7 +50,7 @@ async fn list(State(app): State<Arc<App>>) -> Result {
         (rows(open.iter().map(|case| case_row(&app, case)), "No case is open."))
         h2 { "Acknowledged cases" }
         (rows(taken.iter().map(|case| case_row(&app, case)), "None."))
-        h2 #actions { "Failed or unknown actions" }
+        h2 #actions { "Actions in trouble" }
         (rows(troubles.iter().map(|action| {
             message::action_row(action, action.message.as_ref().map(|id| html! { a href=(page::path_of(id)) { "Its message" } }))
         }), "None."))

@@ -38,9 +38,7 @@ impl Store {
         let rows = self.read(sql, params![person.as_str()]).await?;
         let mut found: Vec<_> = rows.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
         // These could not be read, so only their bytes can tell.
-        for row in
-            self.read("SELECT id FROM messages WHERE state = 'quarantined' AND sender IS NULL", params![]).await?
-        {
+        for row in self.read("SELECT id FROM messages WHERE error IS NOT NULL AND sender IS NULL", params![]).await? {
             let id = row.parse("id")?;
             let raw = self.original(&id).await?.map(|original| original.raw.to_ascii_lowercase()).unwrap_or_default();
             found.extend(names(&raw, &person).then_some(id));
