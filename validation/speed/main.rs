@@ -5,6 +5,7 @@
 mod support;
 
 mod hooks;
+mod hot;
 mod load;
 mod mail;
 mod measure;
@@ -26,8 +27,12 @@ const ROWS: [(&str, fn()); 7] = [
 fn main() -> ExitCode {
     // Cargo adds `--bench`.
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
+    if wanted == ["record-hot"] {
+        hot::record();
+        return ExitCode::SUCCESS;
+    }
     if !wanted.iter().all(|name| ROWS.iter().any(|(row, _)| row == name)) {
-        eprintln!("usage: cargo bench --bench speed -- [{}]...", ROWS.map(|(name, _)| name).join("|"));
+        eprintln!("usage: cargo bench --bench speed -- [{}]... | record-hot", ROWS.map(|(name, _)| name).join("|"));
         return ExitCode::from(2);
     }
     for (name, measure) in ROWS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name)) {
