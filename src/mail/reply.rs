@@ -8,6 +8,7 @@ use lettre::Address;
 use lettre::message::header::{Header, HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MessageBuilder, MultiPart, SinglePart};
 
+use super::headers::Headers;
 use super::{ACTION_HEADER, OWN_ID_SUFFIX, REPLY_PREFIXES};
 use crate::action::Reply;
 use crate::calendar::{Decision, Invitation};
@@ -136,6 +137,11 @@ fn mailbox(person: &Person) -> Option<Mailbox> {
 /// The same arguments give the same bytes, so that a draft can be recognised after a crash.
 pub fn to_mime(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<Vec<u8>, Failure> {
     Ok(compose(reply, action, date)?.formatted())
+}
+
+/// What an earlier attempt wrote, given the draft as it lies now, which the owner may have edited since.
+pub fn as_written(reply: &Reply, action: &ActionId, draft: &[u8]) -> Result<Vec<u8>, Failure> {
+    to_mime(reply, action, Headers::split(draft).0.date().unwrap_or_default().to_utc())
 }
 
 pub fn compose(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<lettre::Message, Failure> {

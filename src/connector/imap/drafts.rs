@@ -24,9 +24,10 @@ impl Actor {
         let folder = self.folders.ensure_drafts(&mut self.session).await?;
         if draft.again {
             self.session.select(&folder, Access::Read).await?;
-            if self.find_draft(draft.action).await?.is_some() {
-                // Not what lies there now, which the owner may have edited since.
-                return Ok(Effect::Drafted(self.account.draft_content(&mail)));
+            if let uid @ Some(_) = self.find_draft(draft.action).await? {
+                let written =
+                    reply::as_written(draft.reply, draft.action, &self.read_draft(uid).await?.unwrap_or_default())?;
+                return Ok(Effect::Drafted(self.account.draft_content(&written)));
             }
         }
 
@@ -37,9 +38,9 @@ impl Actor {
         let appended = self.session.append(&folder, "\\Draft \\Seen", &mail).await?;
         self.session.select(&folder, Access::Read).await?;
         let uid = if appended.is_some() { appended } else { self.find_draft(draft.action).await? };
-        let content = self.read_draft(uid).await?;
-        content
-            .map(Effect::Drafted)
+        let read_back = self.read_draft(uid).await?;
+        read_back
+            .map(|draft| Effect::Drafted(self.account.draft_content(&draft)))
             .ok_or_else(|| Failure::transient("the server took the draft, but does not show it yet"))
     }
 
@@ -69,7 +70,7 @@ impl Actor {
         // A mail program that saves an edit may only mark the old draft as deleted.
         let deleted =
             self.session.fetch(uid.as_slice(), "FLAGS", 0).await?.values().any(|draft| draft.has("\\Deleted"));
-        let unedited = self.read_draft(uid).await?.as_ref() == Some(content);
+        let unedited = self.read_draft(uid).await?.is_some_and(|draft| self.account.draft_content(&draft) == *content);
         Ok(uid.filter(|_| unedited && (access == Access::Write || !deleted)))
     }
 
@@ -87,8 +88,8 @@ impl Actor {
         Ok(None)
     }
 
-    async fn read_draft(&mut self, uid: Option<u32>) -> Result<Option<KeyedHash>, Failure> {
+    async fn read_draft(&mut self, uid: Option<u32>) -> Result<Option<Vec<u8>>, Failure> {
         let drafts = self.session.fetch(uid.as_slice(), &format!("BODY.PEEK[]<0.{MAX_DRAFT_BYTES}>"), 0).await?;
-        Ok(drafts.into_values().find_map(|draft| draft.body).map(|body| self.account.draft_content(&body)))
+        Ok(drafts.into_values().find_map(|draft| draft.body))
     }
 }

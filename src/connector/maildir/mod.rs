@@ -163,11 +163,13 @@ impl Mailbox for Maildir {
     async fn draft(&self, draft: &Draft<'_>, receipts: &Receipts) -> Outcome {
         let (name, parent) = (file_name(draft.action), name_of(draft.parent)?);
         let mail = reply::to_mime(draft.reply, draft.action, Utc::now())?;
+        let (reply, action) = (draft.reply.clone(), draft.action.clone());
         let written = self.on_disk("write and read a draft", receipts, move |folders| {
             folders.drafts.create()?;
-            if folders.drafts.list()?.contains_key(&name) {
-                // Not what lies there now, which the owner may have edited since.
-                return Ok(Some(mail));
+            if let Some(file) = folders.drafts.list()?.get(&name) {
+                return reply::as_written(&reply, &action, &file.read(HEADER_BYTES)?)
+                    .map(Some)
+                    .map_err(io::Error::other);
             }
             if !folders.inbox.list()?.contains_key(&parent) {
                 return Ok(None);
