@@ -9,7 +9,7 @@ use strum::VariantNames;
 use super::output::{Output, action_line, column};
 use super::{Exit, inspect, operate};
 use crate::config::Config;
-use crate::installation::settle;
+use crate::installation::settle_undo;
 use crate::store::{ActionView, CorrectionView};
 use crate::text::one_line;
 use crate::verdict::Label;
@@ -53,7 +53,7 @@ pub async fn correct(Args { id, label }: Args, config: Config, out: Output) -> R
     let (correction, actions) = corrected.context(
         "only a mail that has a verdict and a From address can be corrected; `postroom why` shows what this is",
     )?;
-    let actions = settle(&postroom, &actions).await?;
+    let actions = settle_undo(&postroom, &actions).await?;
     let exit = if operate::is_undone(&actions) { Exit::Done } else { Exit::Failed };
     out.print(&Corrected { correction, actions }, |Corrected { correction, actions }| {
         let effect = match correction.label {

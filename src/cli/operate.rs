@@ -12,9 +12,9 @@ use super::{Exit, inspect};
 use crate::action::{ActionKind, ActionState, Mode, Skip};
 use crate::config::Config;
 use crate::id::ActionId;
-use crate::installation::{Postroom, settle};
+use crate::installation::{Postroom, settle, settle_undo};
 use crate::rule::Cause;
-use crate::store::{ActionView, Archived, Id, Scope, Undoer};
+use crate::store::{ActionView, Archived, Scope, Undoer};
 use crate::text::{count, one_line};
 
 #[derive(clap::Args)]
@@ -99,20 +99,11 @@ async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<
 }
 
 async fn report_undo(postroom: &Postroom, ids: &[ActionId], out: Output) -> Result<Exit> {
-    let mut actions = Vec::new();
-    for action in settle(postroom, ids).await? {
-        match (action.kind, action.state) {
-            // It was called off, but had taken effect.
-            (ActionKind::Archive | ActionKind::Draft, ActionState::Done) => {
-                let id = Id { message: None, action: Some(action.id) };
-                actions.extend(settle(postroom, &postroom.store.undo(&id, Undoer::Program, Utc::now()).await?).await?);
-            }
-            (ActionKind::Archive | ActionKind::Draft, ActionState::Ready) => {
-                out.say(format!("The {} is called off. If it took effect, it will be reversed.", action.kind))?;
-                actions.push(action);
-            }
-            _ => actions.push(action),
-        }
+    let actions = settle_undo(postroom, ids).await?;
+    let in_doubt =
+        |it: &ActionView| it.state == ActionState::Ready && matches!(it.kind, ActionKind::Archive | ActionKind::Draft);
+    if actions.iter().any(in_doubt) {
+        out.say("It is called off. Once the mailbox answers, whatever took effect will be reversed.")?;
     }
     let worked = is_undone(&actions);
     let mails: HashSet<_> = actions.iter().filter_map(|action| action.message.clone()).collect();

@@ -16,7 +16,7 @@ const LONGEST_SETTLE: Duration = Duration::from_secs(5 * 60);
 #[serde(deny_unknown_fields)]
 pub struct FilesConfig {
     pub path: FilePath,
-    account: Option<String>,
+    pub(super) account: Option<String>,
     #[serde(default)]
     pub recursive: bool,
     #[serde(default, deserialize_with = "one_or_more")]

@@ -1,5 +1,6 @@
 //! `[[source]]`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -49,6 +50,16 @@ impl SourceConfig {
             Self::Imap(imap) => Some(imap.username.as_str()).filter(|name| name.parse::<lettre::Address>().is_ok()),
             _ => None,
         }
+    }
+
+    /// The full path of a source that is a folder and has no `account`, and that key.
+    pub fn unnamed_folder(&mut self) -> Option<(PathBuf, &mut Option<String>)> {
+        let (Self::Maildir(MaildirConfig { path, account, .. }) | Self::Files(FilesConfig { path, account, .. })) =
+            self
+        else {
+            return None;
+        };
+        account.is_none().then(|| (super::workspace::real(&path.0), account))
     }
 
     /// What names the account, where the configuration shows it.

@@ -2,6 +2,7 @@
 
 mod settle;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,9 +10,9 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use self::settle::settle;
+pub use self::settle::{settle, settle_undo};
 use crate::adviser::Adviser;
-use crate::config::Config;
+use crate::config::{Config, workspace};
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
 use crate::encoder::Encoder;
@@ -48,6 +49,18 @@ pub fn keys(database: &Database) -> Result<Arc<Keys>> {
     Ok(Arc::new(Keys::load_or_create(&database.data_dir)?))
 }
 
+/// A folder's account is its full path. One inside the configuration's folder keeps the path that it had first, or
+/// moving the installation would make it a new mailbox.
+async fn keep_accounts(config: &mut Config, store: &Store) -> Result<()> {
+    let Some(home) = config.file.as_deref().and_then(Path::parent).map(workspace::real) else { return Ok(()) };
+    for (path, account) in config.sources.iter_mut().filter_map(|source| source.config.unnamed_folder()) {
+        if let Ok(inside) = path.strip_prefix(&home) {
+            *account = Some(store.first_path(inside, &path).await?);
+        }
+    }
+    Ok(())
+}
+
 /// From now on SIGTERM and SIGINT ask for an orderly stop.
 pub fn stop_on_signal() -> Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -61,11 +74,12 @@ pub fn stop_on_signal() -> Result<CancellationToken> {
 }
 
 impl Postroom {
-    pub async fn open(config: Config, database: Database, lock: Option<&Lock>) -> Result<Self> {
+    pub async fn open(mut config: Config, database: Database, lock: Option<&Lock>) -> Result<Self> {
         // An acceptance run keeps its store apart from the installation's keys.
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
-        let connectors = Connectors::new(&config, &keys)?;
         let store = Store::open(&database, keys, lock).await?;
+        keep_accounts(&mut config, &store).await?;
+        let connectors = Connectors::new(&config, store.keys())?;
         let adviser = Adviser::new(connectors.llm.as_ref());
         Ok(Self {
             config,

@@ -7,9 +7,9 @@ use chrono::Utc;
 use tokio::time::Instant;
 
 use super::Postroom;
-use crate::action::ActionState;
+use crate::action::{ActionKind, ActionState};
 use crate::id::ActionId;
-use crate::store::{ActionView, Scope};
+use crate::store::{ActionView, Id, Scope, Undoer};
 
 const WAIT_FOR_DAEMON: Duration = Duration::from_secs(60);
 
@@ -32,4 +32,18 @@ pub async fn settle(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionV
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
+}
+
+/// As `settle`, for what an undo returned. An action that was called off too late gives way to its reverse.
+pub async fn settle_undo(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionView>> {
+    let mut settled = Vec::new();
+    for action in settle(postroom, ids).await? {
+        if action.state == ActionState::Done && matches!(action.kind, ActionKind::Archive | ActionKind::Draft) {
+            let done = Id { message: None, action: Some(action.id) };
+            settled.extend(postroom.store.undo(&done, Undoer::Program, Utc::now()).await?);
+        } else {
+            settled.push(action.id);
+        }
+    }
+    settle(postroom, &settled).await
 }

@@ -1,8 +1,12 @@
 //! The identities of an account and of its messages.
 
+use std::path::Path;
 use std::sync::Arc;
 
-use super::Arrival;
+use anyhow::Result;
+
+use super::sql::{self, params};
+use super::{Arrival, Store};
 use crate::action::Place;
 use crate::evidence::keys::Keys;
 use crate::id::{AccountId, KeyedHash, MessageId};
@@ -14,6 +18,22 @@ use crate::message::{EventType, Format};
 pub struct Account {
     pub id: AccountId,
     keys: Arc<Keys>,
+}
+
+impl Store {
+    /// Where the folder lay when this installation first had it, under this name `inside` the configuration's folder.
+    pub async fn first_path(&self, inside: &Path, path: &Path) -> Result<String> {
+        let (name, path) = (format!("first path of {}", inside.display()), path.display().to_string());
+        if let Some(row) = self.read("SELECT value FROM settings WHERE name = $1", params![name.as_str()]).await?.pop()
+        {
+            return row.get("value");
+        }
+        if !self.is_damaged {
+            let sql = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING";
+            sql::fetch(&self.writer, sql, params![name, path.as_str()]).await?;
+        }
+        Ok(path)
+    }
 }
 
 impl Account {

@@ -28,6 +28,7 @@ pub enum Scope {
     All,
     /// In shadow mode: what is for the operator or was asked for by the operator, and nothing that triage planned.
     Operator,
+    /// And the archives that are called off.
     Restores,
     One(ActionId),
 }
@@ -201,7 +202,7 @@ impl Store {
                 SELECT a.seq FROM actions a
                 WHERE a.state = 'ready' AND a.destination = $4 AND (a.due_at <= $3 OR (a.lease IS NULL AND a.updated_at > $9))
                 AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw', 'reply'))
-                AND ($8 = 0 OR a.kind = 'restore')
+                AND ($8 = 0 OR a.kind = 'restore' OR (a.kind = 'archive' AND a.called_off = 1))
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY a.seq LIMIT $7)

@@ -230,11 +230,15 @@ fn a_refused_search_is_not_taken_for_an_empty_archive() {
 
 #[test]
 fn an_archive_whose_attempt_failed_can_be_called_off_whether_or_not_it_took_effect() {
-    for (fault, ending) in [
-        (Fault::Refuse("MOVE"), &["archive skipped"][..]),
-        (Fault::CutAfter("MOVE"), &["archive undone", "restore done"]),
+    let reversed = &["archive undone", "restore done"][..];
+    for (fault, hidden, command, ending) in [
+        (Fault::Refuse("MOVE"), &[][..], "undo 1 --no-correction", &["archive skipped"][..]),
+        (Fault::Refuse("MOVE"), &[], "undo --since 1h", &["archive skipped"]),
+        (Fault::CutAfter("MOVE"), &[], "undo 1 --no-correction", reversed),
+        (Fault::CutAfter("MOVE"), &[], "correct 1 other", reversed),
+        (Fault::CutAfter("COPY"), &["MOVE"], "undo --since 1h", reversed),
     ] {
-        let dovecot = Dovecot::start();
+        let dovecot = Dovecot::with(Options { hidden, ..Options::default() });
         let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
         proxy.inject(fault);
         mailbox.deliver([&Mail::promotion("Sale")]);
@@ -242,7 +246,7 @@ fn an_archive_whose_attempt_failed_can_be_called_off_whether_or_not_it_took_effe
         postroom.once_failing();
 
         proxy.heal();
-        postroom.run(&["undo", "1", "--no-correction"]).exits(0);
+        postroom.run(&Vec::from_iter(command.split(' '))).exits(0);
 
         assert_eq!(mailbox.list(INBOX), before);
         postroom.verify(&postroom.once());
@@ -258,11 +262,11 @@ fn a_draft_that_is_called_off_during_an_outage_is_withdrawn_after_it() {
     proxy.inject(Fault::CutAfter("APPEND"));
     let invitation = Mail::invitation(&Event::at("Review", next(Weekday::Mon, 11)));
     mailbox.deliver([&invitation]);
-    let postroom = Postroom::watching(proxy.source());
+    let mut postroom = Postroom::watching(proxy.source());
     postroom.once_failing();
 
     proxy.inject(Fault::Down);
-    postroom.run(&["undo", "1"]).exits(1).says("called off");
+    postroom.shift_clock("+5m").run(&["undo", "1"]).exits(1).says("called off");
     assert_eq!(mailbox.list(mailbox.drafts).len(), 1);
     proxy.heal();
     postroom.verify(&postroom.once());

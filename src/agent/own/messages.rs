@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, Shelf, json, outcome, perform, plain, planned};
+use super::{Answer, Shelf, json, outcome, perform, plain, planned, report};
 use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Place};
 use crate::agent::tool::{Call, Spec, ToolError};
 use crate::case::{Actor, CaseState};
@@ -15,7 +15,7 @@ use crate::connector;
 use crate::evidence::receipt::Receipts;
 use crate::evidence::{review, story, verify};
 use crate::id::CaseId;
-use crate::installation::Postroom;
+use crate::installation::{Postroom, settle_undo};
 use crate::mail::reply;
 use crate::message::{Message, guarded};
 use crate::store::{Id, MessageView, Search, Undoer};
@@ -226,7 +226,7 @@ struct Undoing {
 async fn undo(postroom: Arc<Postroom>, Undoing { id }: Undoing, _: Call) -> Answer {
     match postroom.store.undo(&resolve(&postroom, id).await?, Undoer::Program, Utc::now()).await?.as_slice() {
         [] => Err(ToolError::failed("there is nothing to undo: only an archive or a draft can be undone")),
-        actions => outcome(&postroom, actions).await,
+        actions => report(&settle_undo(&postroom, actions).await?),
     }
 }
 

@@ -18,6 +18,7 @@ use super::tool::{self, Call, Spec, Tool, ToolError};
 use crate::action::{ActionState, Intent};
 use crate::id::ActionId;
 use crate::installation::{Postroom, settle};
+use crate::store::ActionView;
 
 type Answer = Result<String, ToolError>;
 
@@ -74,7 +75,10 @@ async fn perform(postroom: &Postroom, intent: Intent) -> Answer {
 
 /// How the actions stand after their first attempt.
 async fn outcome(postroom: &Postroom, ids: &[ActionId]) -> Answer {
-    let actions = settle(postroom, ids).await?;
+    report(&settle(postroom, ids).await?)
+}
+
+fn report(actions: &[ActionView]) -> Answer {
     let report = json(&actions)?;
     let any = |state| actions.iter().any(|action| action.state == state);
     if any(ActionState::Unknown) {

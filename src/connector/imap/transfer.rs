@@ -199,7 +199,9 @@ impl Actor {
         for item in items {
             let mail = item.from.and_then(|uid| mails.get(&uid));
             item.skip = match (mail, direction) {
-                (Some(mail), Direction::ToArchive) if item.protected || mail.has("\\Flagged") => Some(Skip::Flagged),
+                (Some(mail), Direction::ToArchive) if mail.has("\\Flagged") => Some(Skip::Flagged),
+                // With a copy made, only finishing the move leaves the mail in one place.
+                (Some(_), Direction::ToArchive) if item.protected && item.to.is_none() => Some(Skip::Flagged),
                 // Unless there is a copy already, it was the owner who marked it as deleted.
                 (Some(mail), Direction::ToArchive) if mail.has("\\Deleted") && item.to.is_none() => Some(Skip::Moved),
                 (None, Direction::ToArchive) if !item.again => Some(Skip::Moved),
