@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::mail::{Mail, Morning, Stored};
 use crate::support::maildir::Maildir;
-use crate::support::postroom::Postroom;
+use crate::support::postroom::{Entry, Postroom};
 
 #[test]
 fn the_main_job_works_on_a_maildir() {
@@ -117,4 +117,24 @@ fn undo_finds_the_files_that_mbsync_has_uploaded() {
     }
 
     assert_eq!([maildir.list(""), maildir.list(".Archive"), maildir.list(".Drafts")], [inbox, vec![], vec![]]);
+}
+
+#[test]
+fn an_installation_that_moves_with_its_maildir_passes_over_nothing_and_repeats_nothing() {
+    for start in ["now", "all"] {
+        let source = || Entry::new("maildir").with("path", "Maildir").with("start", start);
+        let (old, new) = (Postroom::watching(source()), Postroom::unconfigured());
+        fs::create_dir_all(old.path("Maildir/new")).unwrap();
+        old.once();
+        old.write("Maildir/new/1", Mail::complaint("Before").bytes());
+        old.once();
+
+        for name in ["postroom.toml", "Maildir", "data"] {
+            fs::rename(old.path(name), new.path(name)).unwrap();
+        }
+        new.write("Maildir/new/2", Mail::complaint("Meanwhile").bytes());
+        new.once();
+
+        assert_eq!(new.subjects(), ["Before", "Meanwhile"]);
+    }
 }
