@@ -25,6 +25,8 @@ pub(super) fn explain(error: sqlx::Error, otherwise: &'static str) -> anyhow::Er
     if damaged { error.context(Damaged) } else { error.context(otherwise) }
 }
 
+const DAMAGED: &str = "damaged";
+
 /// A note beside the SQLite file that says how Postroom left it. While it holds, a start need not read every page.
 ///
 /// It stops holding when the file is copied or changed from outside, when the machine goes down with the file open, and
@@ -64,11 +66,14 @@ impl Stamp {
     pub fn close(&self) {
         if self.reads(self.while_open()) {
             let _ = fs::write(&self.note, self.while_closed().unwrap_or_default());
+        } else if fs::read_to_string(&self.note).is_ok_and(|note| note.starts_with(DAMAGED)) {
+            // Closing has folded the log into the file.
+            self.note_damage();
         }
     }
 
     fn while_damaged(&self) -> Option<String> {
-        Some(format!("damaged {}", self.while_closed()?))
+        Some(format!("{DAMAGED} {}", self.while_closed()?))
     }
 
     pub fn note_damage(&self) {

@@ -173,6 +173,7 @@ impl Store {
             // What can still be read of a damaged file is of use, so a reader has only the schema checked.
             None => 0,
             Some(_) if stamp.holds() => CHECKED_ALWAYS,
+            Some(_) if stamp.shows_damage() => u64::MAX,
             Some(_) => CHECKED_IN_DOUBT,
         };
         database.refuse_damage(checked).await?;
