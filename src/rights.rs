@@ -36,6 +36,8 @@ impl Rights {
 #[serde(default)]
 pub struct Wake {
     pub agent: Option<String>,
+    /// Without the alias, a row that has that key would lose its limits.
+    #[serde(alias = "grant")]
     pub rights: Rights,
 }
 

@@ -37,6 +37,7 @@ impl NewRun {
 pub struct Brief {
     /// A named agent or a workflow.
     pub agent: Option<String>,
+    #[serde(alias = "grant")]
     pub rights: Rights,
     /// The steps of its workflow whose answers it needs, by name.
     pub needs: Vec<(String, RunId)>,
