@@ -221,6 +221,15 @@ pub struct Person {
     pub address: String,
 }
 
+impl Person {
+    /// Reads what `Display` writes.
+    pub fn from_text(text: &str) -> Self {
+        let (name, address) = text.trim().strip_suffix('>').and_then(|it| it.rsplit_once('<')).unwrap_or(("", text));
+        let name = Some(name.trim().trim_matches('"')).filter(|name| !name.is_empty());
+        Self { name: name.map(str::to_owned), address: address.trim().into() }
+    }
+}
+
 impl fmt::Display for Person {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.name {

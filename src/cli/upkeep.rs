@@ -10,6 +10,7 @@ use super::output::Output;
 use super::{Exit, inspect};
 use crate::config::{Config, ConfigError};
 use crate::installation::{self, Postroom};
+use crate::message::Person;
 use crate::store::SQLITE_FILE;
 use crate::text::count;
 use crate::{backup, scrub};
@@ -87,7 +88,7 @@ pub async fn migrate(MigrateArgs { to }: MigrateArgs, config: Config, out: Outpu
 }
 
 pub async fn erase(EraseArgs { person, dry_run }: EraseArgs, config: Config, out: Output) -> Result<Exit> {
-    let person = person.trim();
+    let person = &Person::from_text(&person).address;
     if !person.trim_matches(['@', ':']).contains(['@', ':']) {
         bail!(ConfigError("give a whole address, such as kim@example.net or github:kim".into()));
     }

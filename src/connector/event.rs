@@ -5,6 +5,7 @@ use crate::store::Event;
 use crate::text;
 
 const SUBJECT_CHARS: usize = 120;
+const MAX_SENDER_CHARS: usize = 400;
 const MAX_TEXT_BYTES: usize = 64 << 10;
 
 pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
@@ -13,8 +14,7 @@ pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
     let event: Event = serde_json::from_slice(raw).map_err(malformed)?;
     let field = |names: &[&str]| names.iter().find_map(|name| event.metadata.get(*name)?.as_str());
     Ok(Message {
-        from: field(&["from", "sender"])
-            .map(|from| Person { name: None, address: text::one_line(from, SUBJECT_CHARS) }),
+        from: field(&["from", "sender"]).map(|from| Person::from_text(&text::one_line(from, MAX_SENDER_CHARS))),
         subject: text::one_line(field(&["subject"]).unwrap_or(&event.content), SUBJECT_CHARS),
         thread: field(&["thread_id", "session_id"]).map(str::to_owned),
         channels: event.channels.clone(),

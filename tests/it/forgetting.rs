@@ -223,3 +223,15 @@ fn retention_removes_an_excerpt_once_nothing_is_to_be_sent_with_it() {
     postroom.run(&["case", "resolve", case["id"].as_str().unwrap()]).exits(0);
     wait_until("no excerpt is left", || excerpts(&postroom) == 0);
 }
+
+#[test]
+fn erase_knows_a_person_with_or_without_their_name() {
+    for person in ["kim@example.net", "\"Lee, Kim\" <Kim@example.net>"] {
+        let maildir = Maildir::create();
+        maildir.deliver([&Mail::personal("Photos").with("From", "kim@example.net"), &Mail::personal("Other")]);
+        let postroom = Postroom::watching(maildir.source());
+        postroom.run(&["send", "--metadata", r#"{"from": "Kim Lee <kim@example.net>"}"#, "Hello"]).exits(0);
+        postroom.once();
+        assert_eq!(postroom.json(&["erase", person]).exits(0).object()["messages"], 2);
+    }
+}
