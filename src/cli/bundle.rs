@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use chrono::Utc;
 
 use super::output::Output;
@@ -85,6 +85,9 @@ pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> 
             };
             let time = |bound: Option<Start>| bound?.since(Utc::now(), config.owner.timezone);
             let selection = Selection { message, since: time(since), until: time(until) };
+            if selection.since.zip(selection.until).is_some_and(|(since, until)| since >= until) {
+                bail!(ConfigError("--since must be before --until".into()));
+            }
             let parent = std::path::absolute(parent.unwrap_or_else(|| config.bundles_dir()))?;
             let (bundle, status) = seal::export(&postroom.store, &parent, &selection).await?;
             Ended { status, bundle }.print(out)

@@ -232,10 +232,16 @@ fn explain(message: &str, taken: &[&str]) -> String {
     words.into_iter().fold(message.into(), |message, (theirs, ours)| message.replace(theirs, ours))
 }
 
+/// The keys that people add at the end of a file, where TOML gives them to its last table.
+const BEFORE_THE_TABLES: [&str; 3] = ["mode", "data_dir", "database"];
+
 fn unknown_key<'k>(key: &str, valid: impl IntoIterator<Item = &'k str>) -> String {
     let likeness = |valid: &&str| strsim::jaro_winkler(&key.to_lowercase(), valid);
     match valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
         Some(nearest) if nearest == typing::plain_key(key) => format!("`{nearest}` is given twice"),
+        _ if BEFORE_THE_TABLES.contains(&key) => {
+            format!("unknown key `{key}` in this table; move it to the top of the file, above the first table")
+        }
         Some(nearest) => format!("unknown key `{key}`; the nearest valid key is `{nearest}`"),
         None => format!("unknown key `{key}`"),
     }

@@ -39,7 +39,8 @@ pub mod workspace;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Deserialize;
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer};
 
 use self::agent::AgentConfig;
 use self::calendar::CalendarConfig;
@@ -119,6 +120,7 @@ struct TopLevel {
     database: Option<Secret>,
     #[serde(default)]
     mode: Mode,
+    #[serde(default, deserialize_with = "message_size")]
     max_message_size: Option<Bytes>,
     seal_every: Option<Period>,
     alert_after: Option<Period>,
@@ -146,6 +148,16 @@ struct TopLevel {
     cases: people::CasesConfig,
     #[serde(default)]
     approvals: people::ApprovalsConfig,
+}
+
+/// Whoever writes `50` means megabytes, and would have every mail quarantined.
+fn message_size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Bytes>, D::Error> {
+    match Bytes::deserialize(deserializer)? {
+        Bytes(few @ ..100) => {
+            Err(D::Error::custom(format!("no mail fits into {few} bytes; give a unit, as in \"{few} MB\"")))
+        }
+        bytes => Ok(Some(bytes)),
+    }
 }
 
 impl Config {

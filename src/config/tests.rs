@@ -32,6 +32,13 @@ fn an_unknown_key_names_its_line_and_the_nearest_valid_key() {
 }
 
 #[test]
+fn a_mode_that_is_added_at_the_end_is_sent_to_the_top() {
+    assert!(
+        parse(&format!("{IMAP}password = \"x\"\nmode = \"shadow\"")).unwrap_err().contains("above the first table")
+    );
+}
+
+#[test]
 fn an_error_never_quotes_a_secret() {
     for line in ["password = 73519284", "password = \"73519284", "password = x73519284"] {
         let error = parse(&format!("{IMAP}{line}")).unwrap_err();
@@ -78,6 +85,7 @@ fn spans_sizes_and_dates_are_read_as_people_type_them() {
     }
     assert!(parse("seal_every = \"0s\"").is_err());
     assert_eq!(parse("max_message_size = \"2 MiB\"").unwrap().max_message_size, 2 << 20);
+    assert!(parse("max_message_size = 50").unwrap_err().contains("50 MB"));
     for date in ["2027-01-31", "\"2027-01-31\""] {
         let config = parse(&format!("[[source]]\nkind = \"maildir\"\npath = \"m\"\nstart = {date}")).unwrap();
         let SourceConfig::Maildir(maildir) = &config.sources[0].config else { panic!("not a Maildir") };

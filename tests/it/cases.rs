@@ -8,6 +8,7 @@ use crate::support::imap::INBOX;
 use crate::support::mail::{CUSTOMER, Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
+use crate::support::proxy::Proxy;
 use crate::support::receiver::Receiver;
 use crate::support::slack::{APPROVER, Slack};
 use crate::support::telegram::{self, Telegram};
@@ -155,6 +156,25 @@ fn a_colleagues_answer_in_sent_acknowledges_the_case_and_an_absence_reply_does_n
     postroom.verify(&postroom.once());
     assert_eq!(only_case(&postroom)["state"], "acknowledged");
     assert_eq!(mailbox.subjects(INBOX), ["Broken"]);
+}
+
+#[test]
+fn an_open_case_does_not_cost_a_login_for_each_mail_that_arrives() {
+    let dovecot = Dovecot::start();
+    let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
+    mailbox.deliver([&Mail::complaint("Broken")]);
+    let postroom = Postroom::watching(proxy.source());
+    postroom.once();
+    let logins = || proxy.count("LOGIN") + proxy.count("AUTHENTICATE");
+    let (before, _daemon) = (logins(), postroom.start());
+
+    for subject in (0..8).map(|n| format!("Photos {n}")) {
+        mailbox.deliver([&Mail::personal(&subject)]);
+        postroom.wait_for(&subject, &[]);
+    }
+
+    // The poller's and the first look's. A slow machine may reach the next minute's.
+    assert!((2..=4).contains(&(logins() - before)), "{}", logins() - before);
 }
 
 #[test]

@@ -211,4 +211,5 @@ fn bundles_are_listed_shown_and_exported() {
     postroom.verify(&export);
     export.check_with_standard_tools();
     assert_eq!(export.entries(), bundle.entries());
+    postroom.run(&["bundle", "export", "--since", "2027-03-04", "--until", "2027-03-01"]).exits(2).says("before");
 }
