@@ -59,9 +59,28 @@ impl Failure {
     pub fn retry_after(self, wait: Option<Duration>) -> Self {
         Self { retry_after: wait, ..self }
     }
+
+    /// For a failure of one part of a source. If it will last, the other parts keep their pace, and no more.
+    pub fn of_a_part(self, poll: Duration) -> Self {
+        let lasts = matches!(self.kind, FailureKind::Permanent | FailureKind::Blocked);
+        Self { retry_after: self.retry_after.or(lasts.then_some(poll)), ..self }
+    }
 }
 
 /// An error of the store, which may pass.
 pub fn unstored(error: anyhow::Error) -> Failure {
     Failure::transient(format!("{error:#}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_part_that_stays_broken_is_asked_again_at_the_sources_pace_unless_the_service_names_a_wait() {
+        let [poll, asked] = [600, 7].map(Duration::from_secs);
+        let limited = Failure::blocked("").retry_after(Some(asked));
+        let failures = [Failure::blocked(""), Failure::permanent(""), Failure::transient(""), limited];
+        assert_eq!(failures.map(|it| it.of_a_part(poll).retry_after), [Some(poll), Some(poll), None, Some(asked)]);
+    }
 }

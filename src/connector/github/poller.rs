@@ -83,7 +83,10 @@ impl GitHubPoller {
         for repository in repositories {
             match repository.sync(&api).await {
                 Err(refusal) if refusal.ends_all() => return Err(refusal),
-                synced => outcome = outcome.and(synced),
+                Err(Refusal { failure, reason }) => {
+                    outcome = outcome.and(Err(Refusal { failure: failure.of_a_part(self.interval()), reason }));
+                }
+                Ok(()) => {}
             }
         }
         outcome

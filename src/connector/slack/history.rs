@@ -75,7 +75,7 @@ impl Held {
 
 impl Slack {
     /// A channel that cannot be read holds up no other.
-    pub(super) async fn sweep(&self, intake: &Intake) -> Result<(), Failure> {
+    pub(super) async fn sweep(&self, intake: &Intake, poll: Duration) -> Result<(), Failure> {
         if self.config.channels.is_empty() {
             return Ok(());
         }
@@ -99,7 +99,7 @@ impl Slack {
         let mut swept = Ok(());
         for (channel, position) in positions {
             let read = Reader { slack: self, bot, channel, intake }.catch_up(position).await;
-            swept = swept.and(read.map_err(|error| error.in_channel(channel)));
+            swept = swept.and(read.map_err(|error| error.in_channel(channel).of_a_part(poll)));
         }
         swept
     }

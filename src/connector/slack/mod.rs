@@ -166,7 +166,7 @@ impl Poller for SlackPoller {
     async fn sync(&mut self, intake: &Intake) -> Result<(), Failure> {
         // History is read once the socket is open, so that nothing falls between the two. Opening has a deadline.
         drop(self.connection.wait_for(|connection| !matches!(connection, Connection::Opening)).await);
-        let swept = self.slack.sweep(intake).await;
+        let swept = self.slack.sweep(intake, self.interval()).await;
         match self.connection.borrow().clone() {
             // The socket keeps its own pace, and a refused app token must not slow the polling down.
             Connection::Failed(failure) if failure.kind == FailureKind::Blocked => {

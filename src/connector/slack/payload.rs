@@ -49,6 +49,7 @@ struct Outer<'a> {
 
 #[derive(Deserialize)]
 struct Authorization {
+    team_id: Option<String>,
     user_id: Option<String>,
     is_bot: Option<bool>,
 }
@@ -108,7 +109,9 @@ impl Payload {
         let names = |bot: &String| event.text.as_ref().is_some_and(|text| text.contains(&format!("<@{bot}")));
         let addressed = kind.r#type == "app_mention" || bots.filter_map(|bot| bot.user_id.as_ref()).any(names);
         let channel = event.channel.take().or(outer.polled_channel).ok_or_else(|| missing("channel"))?;
-        Ok(Self::Post(Box::new(Post { team: outer.team_id.unwrap_or_default(), channel, addressed, event })))
+        // In a shared channel the outer one may be the other workspace's, and history gives only our own.
+        let ours = outer.authorizations.into_iter().flatten().find_map(|installed| installed.team_id);
+        Ok(Self::Post(Box::new(Post { team: ours.or(outer.team_id).unwrap_or_default(), channel, addressed, event })))
     }
 }
 

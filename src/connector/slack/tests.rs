@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::markup::{escape, plain};
+use super::payload::Payload;
 use super::signature::{Key, Signature};
 use super::{blocks, normalise, press};
 use crate::action::{Notification, NotificationKind};
@@ -78,6 +79,17 @@ fn a_reply_shares_its_parents_thread_and_is_answered_there() {
     let chat = reply.chat.unwrap();
     assert_eq!(chat.conversation, Conversation { chat: "C1".into(), thread: Some("17.000100".into()) });
     assert!(!chat.private);
+}
+
+#[test]
+fn a_post_in_a_shared_channel_is_the_same_whichever_workspace_its_event_names() {
+    let identity = |outer: &str| {
+        let event = json!({ "type": "message", "channel": "C1", "ts": "17.000100", "user": "U1" });
+        let raw = json!({ "type": "event_callback", "team_id": outer, "authorizations": [{ "team_id": "T1" }], "event": event });
+        let Payload::Post(post) = Payload::read(raw.to_string().as_bytes()) else { panic!("no post") };
+        post.identity()
+    };
+    assert_eq!(["T1", "T2"].map(identity), ["T1 C1 17.000100"; 2]);
 }
 
 #[test]
