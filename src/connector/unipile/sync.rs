@@ -91,11 +91,13 @@ pub struct UnipilePoller {
     began: DateTime<Utc>,
     /// Until then, a short overlap will do.
     next_sweep: Option<Instant>,
+    /// The listed mails that the last sync did not find, or got no answer for.
+    missed: HashSet<String>,
 }
 
 impl UnipilePoller {
     pub fn new(unipile: Arc<Unipile>) -> Self {
-        Self { unipile, began: Utc::now(), next_sweep: None }
+        Self { unipile, began: Utc::now(), next_sweep: None, missed: HashSet::new() }
     }
 
     /// The stored cursor and false or, on the first run, a new one and true.
@@ -136,7 +138,7 @@ impl Poller for UnipilePoller {
         if !marks.is_empty() {
             intake.deliver(account, Vec::new(), marks).await?;
         }
-        let all_found = round.take(&wanted).await?;
+        let all_found = round.take(&wanted, &mut self.missed).await?;
 
         // Pages shift when mail leaves the inbox, so a listing of several is trusted only once it shows nothing new.
         if next_sweep.is_none() && all_found && (pages == 1 || wanted.is_empty()) && newest > cursor.watermark {
@@ -219,12 +221,18 @@ impl Round<'_> {
     }
 
     /// Stores what can be read, so one bad mail holds up no other. False if a listed mail was not to be found.
-    async fn take(&self, wanted: &[Candidate]) -> Result<bool, Failure> {
-        let (mut all_found, mut unread) = (true, None);
+    ///
+    /// A miss may be chance, or an outage. One that repeats is the mail's own failure.
+    async fn take(&self, wanted: &[Candidate], missed: &mut HashSet<String>) -> Result<bool, Failure> {
+        let (mut all_found, mut unread, missed_before) = (true, None, std::mem::take(missed));
         for batch in wanted.chunks(BATCH_MAILS) {
             let fetched = join_all(batch.iter().map(|mail| self.fetch(mail))).await;
             let (mut arrivals, mut marks, mut outage) = (Vec::new(), Marks::new(), None);
+            let others_come = fetched.iter().any(Result::is_ok);
             for (mail, fetched) in batch.iter().zip(fetched) {
+                let is_miss = matches!(fetched, Ok(Fetched::NotFound) | Err(Refusal { status: None, .. }));
+                missed.extend((is_miss && mail.heading.is_some()).then(|| mail.id.clone()));
+                let repeats = is_miss && missed_before.contains(&mail.id);
                 let expired = mail.heading.is_none() && Utc::now() - mail.date >= ANNOUNCEMENT_LIFE;
                 match fetched {
                     Ok(Fetched::Mail(arrival, date)) => {
@@ -234,11 +242,13 @@ impl Round<'_> {
                     }
                     Ok(Fetched::NotFound) if !expired => {
                         all_found &= mail.heading.is_none();
+                        unread =
+                            repeats.then(|| Failure::transient("Unipile lists it, but does not find it")).or(unread);
                         continue;
                     }
                     Ok(Fetched::NotWanted | Fetched::NotFound) => {}
                     // The mails behind it wait too, which keeps their order.
-                    Err(refusal) if refusal.is_outage() => {
+                    Err(refusal) if refusal.is_outage() && !(repeats && others_come) => {
                         outage = Some(refusal.failure);
                         break;
                     }

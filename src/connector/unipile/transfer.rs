@@ -135,7 +135,7 @@ impl Session<'_> {
         let Some(thread) = mail.text("thread_id") else { return Ok(Some(Vec::new())) };
         let (own, mut companions) = (self.folders.of(mail).unwrap_or_default(), Vec::new());
         let is_kept = |folder: &Folder| {
-            matches!(folder.role, Some(Role::Trash | Role::Spam | Role::All))
+            folder.role == Some(Role::All)
                 || self.archive().is_ok_and(|name| name == Some(&folder.name))
                 || (self.is_gmail && folder.role.is_none() && (is_system(folder) || folder.name == ARCHIVE_NAME))
                 || own.iter().any(|own| own.name == folder.name)
@@ -145,7 +145,7 @@ impl Session<'_> {
             if id == stored::id(mail) {
                 continue;
             }
-            // The owner's own replies, stars and filing would be moved or lost too.
+            // The owner's own replies, stars, filing and trash would be moved or lost too.
             if !self.folders.of(&other).is_some_and(|folders| folders.iter().all(is_kept)) {
                 return Ok(None);
             }
@@ -155,6 +155,9 @@ impl Session<'_> {
                 };
                 let Some(position) = batch.iter().position(is_other) else { return Ok(None) };
                 companions.push((position, other));
+            } else if self.is_gmail && is_unread(&other) && !is_unread(mail) {
+                // It would get this mail's labels, and only companions are read back.
+                return Ok(None);
             }
         }
         Ok(Some(companions))
@@ -200,7 +203,8 @@ impl Session<'_> {
             outcomes.clear();
             for (position, before) in thread {
                 let Some(one) = batch.get(*position) else { continue };
-                outcomes.push((*position, self.read_back(direction, one, before).await?));
+                let labels_kept = names.iter().any(|name| name == UNREAD);
+                outcomes.push((*position, self.read_back(direction, one, before, labels_kept).await?));
             }
             if !outcomes.iter().all(|(_, outcome)| outcome.as_ref().is_err_and(|failure| *failure == unmoved())) {
                 break;
@@ -209,13 +213,20 @@ impl Session<'_> {
         Ok(outcomes)
     }
 
-    async fn read_back(&self, direction: Direction, one: &Move<'_>, before: &Value) -> Result<Outcome, Failure> {
+    /// Without `labels_kept` an unread mail is marked again whatever it shows, which may be an earlier list's doing.
+    async fn read_back(
+        &self,
+        direction: Direction,
+        one: &Move<'_>,
+        before: &Value,
+        labels_kept: bool,
+    ) -> Result<Outcome, Failure> {
         let (mut failure, mut keep_unread) = (unmoved(), self.is_gmail && is_unread(before));
         for pause in pauses(LOOKS) {
             sleep(pause).await;
             failure = match self.look(direction, one).await? {
                 Some(mail) if self.has_arrived(direction, &mail) => {
-                    if !std::mem::take(&mut keep_unread) || is_unread(&mail) {
+                    if !std::mem::take(&mut keep_unread) || (labels_kept && is_unread(&mail)) {
                         return Ok(Ok(moved(&mail)));
                     }
                     // With `unread`, Unipile ignores every other field, so it takes a call of its own.

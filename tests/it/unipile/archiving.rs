@@ -15,12 +15,16 @@ fn join_threads(unipile: &Unipile) {
 
 #[test]
 fn a_thread_that_holds_anything_else_worth_keeping_is_left_alone() {
-    let company: [fn(&Unipile); 3] = [
+    let company: [fn(&Unipile); 4] = [
         |unipile| unipile.deliver([&Mail::complaint("Teapot")]),
         |unipile| unipile.send_by_hand(&Mail::personal("Is it in stock?")),
         |unipile| {
             unipile.deliver([&Mail::promotion("Filed")]);
             unipile.own(|account| account.email("Filed").folders = vec!["Suppliers".into()]);
+        },
+        |unipile| {
+            unipile.deliver([&Mail::promotion("Trashed")]);
+            unipile.own(|account| account.email("Trashed").folders = vec![account.folder("trash")]);
         },
     ];
     for provider in [Provider::Gmail, Provider::Outlook] {
@@ -67,6 +71,26 @@ fn gmail_keeps_the_owners_labels_and_a_starred_mail_stays() {
         assert_eq!(labels, ["Suppliers", "UNREAD"]);
         assert_eq!(unipile.subjects("inbox"), ["Starred"]);
     }
+}
+
+#[test]
+fn on_gmail_no_mail_is_marked_read_by_a_slow_move_or_by_its_threads() {
+    let unipile = Unipile::start(Provider::Gmail, Quirks { lag: 5, ..Quirks::default() });
+    let (postroom, labels) =
+        (Postroom::watching(unipile.source()), || unipile.own(|account| account.email("Sale").folders.clone()));
+    unipile.deliver([&Mail::promotion("Sale")]);
+    let _daemon = postroom.start();
+    postroom.wait_for("Sale", &["archive done"]);
+    assert!(labels().contains(&"UNREAD".into()), "{:?}", labels());
+
+    let unipile = gmail();
+    unipile.deliver([&Mail::promotion("Archived, unread"), &Mail::promotion("Read")]);
+    unipile.own(|account| account.email("Archived, unread").folders = vec!["UNREAD".into()]);
+    unipile.own(|account| account.email("Read").folders = vec!["INBOX".into()]);
+    join_threads(&unipile);
+    let postroom = Postroom::watching(unipile.source());
+    postroom.once();
+    assert_eq!((postroom.logged("Read").actions(), unipile.calls(PUT).len()), (vec!["archive skipped".into()], 0));
 }
 
 #[test]

@@ -215,3 +215,20 @@ fn a_mail_over_the_size_limit_is_quarantined_and_holds_up_no_other() {
     let states: Vec<_> = postroom.log().into_iter().map(|message| message.state).collect();
     assert_eq!(states, ["quarantined", "quarantined", "done"]);
 }
+
+#[test]
+fn a_listed_mail_that_never_comes_is_reported_and_holds_up_no_other() {
+    for fault in [Fault::Hang, Fault::Error(404, "resource_not_found")] {
+        let unipile = gmail();
+        unipile.deliver_at(Utc::now() - TimeDelta::hours(1), [&Mail::personal("Stuck")]);
+        unipile.deliver([&Mail::personal("Behind")]);
+        unipile.fail(&unipile.own(|account| account.email("Stuck").id.clone()), usize::MAX, fault);
+        let postroom = Postroom::watching(unipile.source().with("timeout", "2s"));
+        let _daemon = postroom.start();
+
+        postroom.wait_for("Behind", &[]);
+        wait_until("it is reported", || postroom.status().to_string().contains("a mail cannot be read"));
+        unipile.heal();
+        postroom.wait_for("Stuck", &[]);
+    }
+}

@@ -95,7 +95,7 @@ pub(super) async fn serve(extract::State(state): extract::State<Arc<Mutex<State>
 impl State {
     fn respond(&mut self, call: &Call) -> Option<Response> {
         self.calls.push(call.clone());
-        let fault = self.fault(&call.route);
+        let fault = self.fault(&call.route).or_else(|| self.fault(call.ids.first()?));
         let status = |status| StatusCode::from_u16(status).unwrap();
         let answer = match &fault {
             Some(Fault::Hang) => return None,

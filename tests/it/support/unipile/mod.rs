@@ -209,6 +209,7 @@ impl Unipile {
     }
 
     /// Makes the next calls of a route such as `PUT /emails/{id}` go wrong. `*` is every route.
+    /// `route` may also be a mail's id, for the calls about that mail.
     pub fn fail(&self, route: &str, times: usize, fault: Fault) {
         self.fail_after(route, 0, times, fault);
     }
