@@ -77,7 +77,7 @@ impl SourceConfig {
 }
 
 /// Two sources on one account would share a cursor, and each would miss the other's mail.
-pub(super) fn check_accounts_differ(sources: &[Named<SourceConfig>]) -> Result<(), ConfigError> {
+pub fn check_accounts_differ(sources: &[Named<SourceConfig>]) -> Result<(), ConfigError> {
     let mut names = std::collections::HashMap::new();
     for source in sources {
         if let Some(first) = source.config.account().and_then(|account| names.insert(account, &source.name)) {

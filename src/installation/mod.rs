@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::settle::{settle, settle_undo};
 use crate::adviser::Adviser;
-use crate::config::{Config, workspace};
+use crate::config::{Config, source, workspace};
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
 use crate::encoder::Encoder;
@@ -54,11 +54,9 @@ pub fn keys(database: &Database) -> Result<Arc<Keys>> {
 async fn keep_accounts(config: &mut Config, store: &Store) -> Result<()> {
     let Some(home) = config.file.as_deref().and_then(Path::parent).map(workspace::real) else { return Ok(()) };
     for (path, account) in config.sources.iter_mut().filter_map(|source| source.config.unnamed_folder()) {
-        if let Ok(inside) = path.strip_prefix(&home) {
-            *account = Some(store.first_path(inside, &path).await?);
-        }
+        *account = Some(store.first_path(&path, path.strip_prefix(&home).ok()).await?);
     }
-    Ok(())
+    Ok(source::check_accounts_differ(&config.sources)?)
 }
 
 /// From now on SIGTERM and SIGINT ask for an orderly stop.

@@ -21,18 +21,22 @@ pub struct Account {
 }
 
 impl Store {
-    /// Where the folder lay when this installation first had it, under this name `inside` the configuration's folder.
-    pub async fn first_path(&self, inside: &Path, path: &Path) -> Result<String> {
-        let (name, path) = (format!("first path of {}", inside.display()), path.display().to_string());
-        if let Some(row) = self.read("SELECT value FROM settings WHERE name = $1", params![name.as_str()]).await?.pop()
-        {
-            return row.get("value");
+    /// Where a folder lay when this installation first had it. It is known by its full `path`, and by its path `inside`
+    /// the configuration's folder.
+    pub async fn first_path(&self, path: &Path, inside: Option<&Path>) -> Result<String> {
+        let (mut first, mut new_names) = (None, Vec::new());
+        for name in inside.into_iter().chain([path]).map(|known| format!("first path of {}", known.display())) {
+            match self.read("SELECT value FROM settings WHERE name = $1", params![name.as_str()]).await?.pop() {
+                Some(row) => first = first.or(Some(row.get("value")?)),
+                None => new_names.push(name),
+            }
         }
-        if !self.is_damaged {
+        let first = first.unwrap_or_else(|| path.display().to_string());
+        for name in new_names.into_iter().filter(|_| !self.is_damaged) {
             let sql = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING";
-            sql::fetch(&self.writer, sql, params![name, path.as_str()]).await?;
+            sql::fetch(&self.writer, sql, params![name, first.as_str()]).await?;
         }
-        Ok(path)
+        Ok(first)
     }
 }
 

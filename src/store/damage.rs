@@ -66,7 +66,7 @@ impl Stamp {
     pub fn close(&self) {
         if self.reads(self.while_open()) {
             let _ = fs::write(&self.note, self.while_closed().unwrap_or_default());
-        } else if fs::read_to_string(&self.note).is_ok_and(|note| note.starts_with(DAMAGED)) {
+        } else if self.once_showed_damage() {
             // Closing has folded the log into the file.
             self.note_damage();
         }
@@ -80,6 +80,11 @@ impl Stamp {
         if let Some(text) = self.while_damaged() {
             let _ = fs::write(&self.note, text);
         }
+    }
+
+    /// The file may have been replaced since.
+    pub fn once_showed_damage(&self) -> bool {
+        fs::read_to_string(&self.note).is_ok_and(|note| note.starts_with(DAMAGED))
     }
 
     /// Whether damage was found in the file as it is now.

@@ -86,8 +86,9 @@ impl Database {
         if self.url.is_some() || !self.exists() {
             return Ok(());
         }
-        let inspected = damage::inspect(&self.data_dir.join(SQLITE_FILE), whole_up_to).await;
-        inspected.inspect_err(|_| Stamp::of(&self.data_dir).note_damage())
+        let stamp = Stamp::of(&self.data_dir);
+        let whole_up_to = if whole_up_to > 0 && stamp.once_showed_damage() { u64::MAX } else { whole_up_to };
+        damage::inspect(&self.data_dir.join(SQLITE_FILE), whole_up_to).await.inspect_err(|_| stamp.note_damage())
     }
 
     pub(super) async fn connect(&self) -> Result<AnyConnection> {
@@ -173,7 +174,6 @@ impl Store {
             // What can still be read of a damaged file is of use, so a reader has only the schema checked.
             None => 0,
             Some(_) if stamp.holds() => CHECKED_ALWAYS,
-            Some(_) if stamp.shows_damage() => u64::MAX,
             Some(_) => CHECKED_IN_DOUBT,
         };
         database.refuse_damage(checked).await?;

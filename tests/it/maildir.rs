@@ -134,7 +134,11 @@ fn an_installation_that_moves_with_its_maildir_passes_over_nothing_and_repeats_n
         }
         new.write("Maildir/new/2", Mail::complaint("Meanwhile").bytes());
         new.once();
+        let mut elsewhere = Postroom::watching(source().with("path", new.path("Maildir")));
+        elsewhere.set("data_dir", new.path("data"));
+        new.write("Maildir/new/3", Mail::complaint("Later").bytes());
+        elsewhere.once();
 
-        assert_eq!(new.subjects(), ["Before", "Meanwhile"]);
+        assert_eq!(new.subjects(), ["Before", "Meanwhile", "Later"]);
     }
 }
