@@ -20,6 +20,8 @@ pub fn record() {
     let mut postroom = Postroom::watching(dovecot.tls_source().with("ca_file", &dovecot.certificate().ca));
     postroom.add("source", maildir.source()).add("source", hook_source());
     postroom.calendar(&morning.calendar).add("notify", channel.channel());
+    // Nearly every start is on a database that is there already.
+    postroom.once();
 
     let program = std::mem::replace(&mut postroom.program, "valgrind".into());
     let callgrind = ["--tool=callgrind", "--demangle=no", "--compress-strings=no", "--callgrind-out-file=calls"];
@@ -36,7 +38,9 @@ pub fn record() {
     daemon.stop();
 
     let (calls, object) = (read_text(&postroom.path("calls")), postroom.program.canonicalize().unwrap());
-    let ours = calls.split("\nob=").filter(|part| part.lines().next() == object.to_str()).flat_map(str::lines);
+    // Callgrind knows no object for what lies in `.text.hot`.
+    let is_ours = |part: &&str| [object.to_str(), Some("???")].contains(&part.lines().next());
+    let ours = calls.split("\nob=").filter(is_ours).flat_map(str::lines);
     let patterns: BTreeSet<_> = ours.filter_map(|line| pattern(line.strip_prefix("fn=")?)).collect();
     assert!(patterns.contains("_R*"), "the program has no symbols; set CARGO_PROFILE_RELEASE_STRIP=false");
     println!("{} names", patterns.len());

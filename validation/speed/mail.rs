@@ -11,7 +11,8 @@ use chrono::Utc;
 use crate::measure::{median, megabytes, processor_seconds, seconds, until};
 use crate::peers;
 use crate::support::calendar::calendar;
-use crate::support::dovecot::{Dovecot, PASSWORD};
+use crate::support::certificate::Issuer;
+use crate::support::dovecot::{Dovecot, Options, PASSWORD};
 use crate::support::files_in;
 use crate::support::imap::INBOX;
 use crate::support::mail::Mail;
@@ -105,7 +106,14 @@ pub fn idle() {
     println!("FastAPI:  ready in {:.0} ms, {memory:.0} MB", 1000.0 * median(starts));
 
     let (dovecot, channel) = (Dovecot::start(), Receiver::start());
-    let postroom = watching(&dovecot, &channel);
+    at_rest("Postroom", &watching(&dovecot, &channel), &dovecot, &channel);
+
+    let dovecot = Dovecot::with(Options { tls: Some(Issuer::PrivateCa), ..Options::default() });
+    let (channel, source) = (Receiver::start(), dovecot.tls_source().with("ca_file", &dovecot.certificate().ca));
+    at_rest("Over TLS", watching(&dovecot, &channel).replace("source", source), &dovecot, &channel);
+}
+
+fn at_rest(name: &str, postroom: &Postroom, dovecot: &Dovecot, channel: &Receiver) {
     let starts = (0..5).map(|_| seconds(|| postroom.start())).collect();
     let daemon = postroom.start();
     dovecot.mailbox().deliver([&Mail::complaint("Broken")]);
@@ -113,7 +121,7 @@ pub fn idle() {
     let before = processor_seconds(daemon.pid());
     let waited = seconds(|| thread::sleep(Duration::from_secs(30)));
     println!(
-        "Postroom: ready in {:.0} ms, {:.0} MB ({:.0} MB of it private) and {:.2}% of a core at rest, after one complaint",
+        "{name}: ready in {:.0} ms, {:.1} MB ({:.0} MB of it private) and {:.2}% of a core at rest, after one complaint",
         1000.0 * median(starts),
         megabytes(daemon.pid(), "VmRSS").unwrap(),
         megabytes(daemon.pid(), "RssAnon").unwrap(),
