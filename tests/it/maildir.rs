@@ -5,6 +5,7 @@ use std::fs;
 use crate::support::mail::{Mail, Morning, Stored};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
+use crate::support::read_text;
 
 #[test]
 fn the_main_job_works_on_a_maildir() {
@@ -122,8 +123,8 @@ fn undo_finds_the_files_that_mbsync_has_uploaded() {
 #[test]
 fn an_installation_that_moves_with_its_maildir_passes_over_nothing_and_repeats_nothing() {
     for start in ["now", "all"] {
-        let source = || Entry::new("maildir").with("path", "Maildir").with("start", start);
-        let (old, new) = (Postroom::watching(source()), Postroom::unconfigured());
+        let source = Entry::new("maildir").with("path", "Maildir").with("start", start);
+        let (old, new) = (Postroom::watching(source), Postroom::unconfigured());
         fs::create_dir_all(old.path("Maildir/new")).unwrap();
         old.once();
         old.write("Maildir/new/1", Mail::complaint("Before").bytes());
@@ -134,10 +135,10 @@ fn an_installation_that_moves_with_its_maildir_passes_over_nothing_and_repeats_n
         }
         new.write("Maildir/new/2", Mail::complaint("Meanwhile").bytes());
         new.once();
-        let mut elsewhere = Postroom::watching(source().with("path", new.path("Maildir")));
-        elsewhere.set("data_dir", new.path("data"));
+        let text = read_text(&new.path("postroom.toml"));
+        new.write("etc/postroom.toml", text.replace("\"Maildir", "\"../Maildir").replace("\"data", "\"../data"));
         new.write("Maildir/new/3", Mail::complaint("Later").bytes());
-        elsewhere.once();
+        new.run(&["run", "--once", "--config", "etc/postroom.toml"]).exits(0);
 
         assert_eq!(new.subjects(), ["Before", "Meanwhile", "Later"]);
     }
