@@ -31,6 +31,7 @@ mod runs;
 mod search;
 mod senders;
 mod sql;
+mod stamp;
 mod steps;
 mod tallies;
 mod term;
@@ -95,7 +96,7 @@ pub struct Store {
     /// What PostgreSQL knows this process by.
     process: Arc<str>,
     group: Arc<group::Group>,
-    stamp: Arc<damage::Stamp>,
+    stamp: Arc<stamp::Stamp>,
     has_lock: bool,
     /// It was known to be when it was opened, so it is only read.
     is_damaged: bool,

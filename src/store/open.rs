@@ -14,8 +14,8 @@ use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
 use sqlx::pool::PoolConnectionMetadata;
 use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
-use super::damage::Stamp;
 use super::sql::{self, params};
+use super::stamp::Stamp;
 use super::term::Term;
 use super::{Lock, Store, damage};
 use crate::config::ConfigError;
