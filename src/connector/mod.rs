@@ -212,8 +212,8 @@ pub struct Move<'a> {
     pub place: &'a Place,
     /// An earlier attempt may have taken effect.
     pub again: bool,
-    /// It must stay in the inbox, as a flagged mail must.
-    pub protected: bool,
+    /// Why it must stay in the inbox, if it is still there.
+    pub stay: Option<Skip>,
 }
 
 pub struct Draft<'a> {

@@ -94,7 +94,8 @@ fn has_passed(reply: &Reply) -> bool {
 fn moves<'a>(group: &[&'a Claimed]) -> Vec<Move<'a>> {
     let moves = group.iter().filter_map(|claimed| match (&claimed.action, &claimed.message) {
         (Action::Archive { place } | Action::Restore { place, .. }, Some(message)) => {
-            Some(Move { action: &claimed.id, message, place, again: claimed.again, protected: claimed.called_off })
+            let stay = claimed.called_off.then_some(Skip::Cancelled);
+            Some(Move { action: &claimed.id, message, place, again: claimed.again, stay })
         }
         _ => None,
     });

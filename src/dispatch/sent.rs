@@ -5,7 +5,7 @@
 use chrono::Utc;
 
 use super::Dispatcher;
-use crate::action::{Effect, Skip};
+use crate::action::Skip;
 use crate::connector::{Direction, Move, Outcome, Source};
 use crate::evidence::receipt::Receipts;
 use crate::failure::{Failure, unstored};
@@ -37,8 +37,6 @@ impl Dispatcher<'_> {
     }
 
     /// Archives what is still unprotected. While Sent cannot be read, nothing is archived.
-    ///
-    /// A move that comes protected has been called off.
     pub(super) async fn archive(
         &self,
         account: &AccountId,
@@ -49,14 +47,9 @@ impl Dispatcher<'_> {
         let messages: Vec<_> = moves.iter().map(|one| one.message).collect();
         let protected = self.store.protected(&messages).await.map_err(unstored)?;
         // The mailbox is asked even so, since an earlier attempt may have moved the mail.
-        let called_off: Vec<_> = moves.iter().map(|one| one.protected).collect();
-        moves.iter_mut().for_each(|one| one.protected |= protected.contains(one.message));
-        let outcomes = self.mailbox(account, receipts).await?.transfer(Direction::ToArchive, &moves, receipts).await?;
-        let explain = |((outcome, one), called_off): ((Outcome, &Move<'_>), bool)| match outcome {
-            Ok(Effect::Skipped(Skip::Flagged)) if called_off => Ok(Effect::Skipped(Skip::Cancelled)),
-            Ok(Effect::Skipped(Skip::Flagged)) if one.protected => Ok(Effect::Skipped(Skip::KnownSender)),
-            other => other,
-        };
-        Ok(outcomes.into_iter().zip(&moves).zip(called_off).map(explain).collect())
+        for one in moves.iter_mut().filter(|one| protected.contains(one.message)) {
+            one.stay.get_or_insert(Skip::KnownSender);
+        }
+        self.mailbox(account, receipts).await?.transfer(Direction::ToArchive, &moves, receipts).await
     }
 }

@@ -72,7 +72,7 @@ struct Item<'a> {
     message: &'a MessageId,
     place: &'a ImapPlace,
     again: bool,
-    protected: bool,
+    stay: Option<Skip>,
     /// Its UID in the folder that it leaves, while it is there.
     from: Option<u32>,
     /// Its UID in the folder that it goes to, once it has been seen there.
@@ -93,11 +93,11 @@ enum Method {
 impl Actor {
     pub(super) async fn transfer(&mut self, direction: Direction, moves: &[Move<'_>]) -> Result<Vec<Outcome>, Failure> {
         let mut items = Vec::new();
-        for &Move { message, place, again, protected, .. } in moves {
+        for &Move { message, place, again, stay, .. } in moves {
             let Place::Imap(place) = place else {
                 return Err(Failure::permanent("the mail is not in an IMAP mailbox"));
             };
-            items.push(Item { message, place, again, protected, from: None, to: None, skip: None });
+            items.push(Item { message, place, again, stay, from: None, to: None, skip: None });
         }
         let unsupported = || Ok(vec![Ok(Effect::Skipped(Skip::Unsupported)); moves.len()]);
         let method = match direction {
@@ -199,9 +199,9 @@ impl Actor {
         for item in items {
             let mail = item.from.and_then(|uid| mails.get(&uid));
             item.skip = match (mail, direction) {
-                (Some(mail), Direction::ToArchive) if mail.has("\\Flagged") => Some(Skip::Flagged),
+                (Some(mail), Direction::ToArchive) if mail.has("\\Flagged") => item.stay.or(Some(Skip::Flagged)),
                 // With a copy made, only finishing the move leaves the mail in one place.
-                (Some(_), Direction::ToArchive) if item.protected && item.to.is_none() => Some(Skip::Flagged),
+                (Some(_), Direction::ToArchive) if item.stay.is_some() && item.to.is_none() => item.stay,
                 // Unless there is a copy already, it was the owner who marked it as deleted.
                 (Some(mail), Direction::ToArchive) if mail.has("\\Deleted") && item.to.is_none() => Some(Skip::Moved),
                 (None, Direction::ToArchive) if !item.again => Some(Skip::Moved),

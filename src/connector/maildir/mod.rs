@@ -126,36 +126,38 @@ impl Mailbox for Maildir {
             Direction::ToArchive => (folders.inbox, folders.archive),
             Direction::ToInbox => (folders.archive, folders.inbox),
         };
-        let protected: Vec<_> = moves.iter().map(|m| m.protected).collect();
+        let stays: Vec<_> = moves.iter().map(|m| m.stay).collect();
         let renames = names.clone();
         let moving = self.on_disk("move mail", receipts, move |folders| {
             let (from, to) = ends(folders);
             let present = from.list()?;
             to.create()?;
-            let mut flagged = Vec::new();
-            for ((old, new), protected) in renames.into_iter().zip(protected) {
-                match present.get(&old) {
-                    Some(file) if direction == Direction::ToArchive && (protected || file.has('F')) => {
-                        flagged.push(old)
-                    }
-                    Some(file) => file.move_to(&to, &new)?,
-                    None => {}
+            let mut skipped = HashMap::new();
+            for ((old, new), stay) in renames.into_iter().zip(stays) {
+                let Some(file) = present.get(&old) else { continue };
+                match stay.or(file.has('F').then_some(Skip::Flagged)) {
+                    Some(reason) if direction == Direction::ToArchive => drop(skipped.insert(old, reason)),
+                    _ => file.move_to(&to, &new)?,
                 }
             }
-            to.sync().and(from.sync()).map(|()| flagged)
+            to.sync().and(from.sync()).map(|()| skipped)
         });
-        let flagged = moving.await?;
+        let skipped = moving.await?;
 
         let listing = move |folders| -> io::Result<[HashMap<String, File>; 2]> {
             let (from, to) = ends(folders);
             Ok([from.list()?, to.list()?])
         };
         let [left, arrived] = self.on_disk("list mail", receipts, listing).await?;
-        let outcome = |(old, name): (String, String)| match (left.contains_key(&old), arrived.contains_key(&name)) {
-            _ if flagged.contains(&old) => Ok(Effect::Skipped(Skip::Flagged)),
-            (false, true) => Ok(Effect::Moved(Place::Maildir(MaildirPlace { name }))),
-            (false, false) => Ok(Effect::Skipped(Skip::Moved)),
-            (true, _) => Err(Failure::transient("another program renamed the mail during the move")),
+        let outcome = |(old, name): (String, String)| match (
+            skipped.get(&old),
+            left.contains_key(&old),
+            arrived.contains_key(&name),
+        ) {
+            (Some(&reason), ..) => Ok(Effect::Skipped(reason)),
+            (None, false, true) => Ok(Effect::Moved(Place::Maildir(MaildirPlace { name }))),
+            (None, false, false) => Ok(Effect::Skipped(Skip::Moved)),
+            (None, true, _) => Err(Failure::transient("another program renamed the mail during the move")),
         };
         Ok(names.into_iter().map(outcome).collect())
     }

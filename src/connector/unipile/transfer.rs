@@ -119,8 +119,8 @@ impl Session<'_> {
 
         let mut thread = vec![(position, mail.clone())];
         if archiving {
-            if one.protected || self.folders.is_starred(&mail) {
-                return alone(Effect::Skipped(Skip::Flagged));
+            if let Some(reason) = one.stay.or(self.folders.is_starred(&mail).then_some(Skip::Flagged)) {
+                return alone(Effect::Skipped(reason));
             }
             match self.companions(&mail, batch).await? {
                 Some(companions) => thread.extend(companions),
@@ -151,7 +151,7 @@ impl Session<'_> {
             }
             if self.folders.holds(Role::Inbox, &other) {
                 let is_other = |one: &Move<'_>| {
-                    !one.protected && unipile_place(one.place).is_ok_and(|at| Some(at.id.as_str()) == id)
+                    one.stay.is_none() && unipile_place(one.place).is_ok_and(|at| Some(at.id.as_str()) == id)
                 };
                 let Some(position) = batch.iter().position(is_other) else { return Ok(None) };
                 companions.push((position, other));
