@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::sql::{self, params};
+use super::sql::params;
 use super::{Arrival, Store};
 use crate::action::Place;
 use crate::evidence::keys::Keys;
@@ -34,7 +34,7 @@ impl Store {
         let first = first.unwrap_or_else(|| path.display().to_string());
         for name in new_names.into_iter().filter(|_| !self.is_damaged) {
             let sql = "INSERT INTO settings VALUES ($1, $2) ON CONFLICT DO NOTHING";
-            sql::fetch(&self.writer, sql, params![name, first.as_str()]).await?;
+            self.writer.fetch(sql, params![name, first.as_str()]).await?;
         }
         Ok(first)
     }

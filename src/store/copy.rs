@@ -87,8 +87,8 @@ impl Store {
     pub async fn copy_to(&self, target: &Store, now: DateTime<Utc>) -> Result<u64> {
         let tables = if self.postgres { target } else { self }.tables().await?;
         let snapshot = if self.postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
-        let (mut from, mut to) = (self.reader.begin_with(snapshot).await?, target.begin(now).await?);
-        for (store, db) in [(self, &mut *from), (target, &mut *to.db)] {
+        let (mut from, mut to) = (self.reader.session().await?.begin(snapshot).await?, target.begin(now).await?);
+        for (store, db) in [(self, from.connection()), (target, to.session.connection())] {
             for limit in ["statement_timeout", "idle_in_transaction_session_timeout"].iter().filter(|_| store.postgres)
             {
                 sql::fetch(&mut *db, &format!("SET LOCAL {limit} = '6h'"), params![]).await?;
@@ -99,10 +99,10 @@ impl Store {
         let mut rows = 0;
         for table in tables {
             to.run(&format!("DELETE FROM {}", table.name), params![]).await?;
-            let written = table.read(&mut from, Some(&mut to.db)).await;
+            let written = table.read(from.connection(), Some(to.session.connection())).await;
             let written = written.with_context(|| format!("cannot copy the table {}", table.name))?;
             ensure!(
-                written == table.read(&mut to.db, None).await?,
+                written == table.read(to.session.connection(), None).await?,
                 "the copy of {} differs, and is dropped",
                 table.name
             );

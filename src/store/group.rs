@@ -6,8 +6,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, Utc};
-use sqlx::pool::PoolConnection;
-use sqlx::{Any, Connection};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
@@ -15,7 +13,7 @@ use tokio::time::Instant;
 use super::intake::Packed;
 use super::nodes::source_duty;
 use super::term::Term;
-use super::{Batch, Store, UNWRITABLE, sql};
+use super::{Batch, Store};
 use crate::id::AccountId;
 
 const BATCHES_PER_COMMIT: usize = 256;
@@ -25,9 +23,6 @@ const MAX_WAITING_BYTES: usize = 64 << 20;
 /// This many deliveries to one account in one commit are a rush, which lasts for `RUSH` more.
 const RUSH_BATCHES: usize = 16;
 const RUSH: Duration = Duration::from_millis(100);
-/// A connection goes back to its pool by way of a task, which queues behind the requests. So commits that follow
-/// each other keep theirs for this long, before the other writers get their turn.
-const TURN: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 pub(super) struct Group(Mutex<State>);
@@ -98,13 +93,12 @@ impl Store {
     }
 
     async fn commit_groups(self) {
-        let mut turn = None;
         while let Some(group) = self.group.next() {
             self.checkpoint_aside(group.len());
             let now = group.iter().map(|waiting| waiting.now).max().unwrap_or_default();
             let (batches, answers): (Vec<_>, Vec<_>) =
                 group.into_iter().map(|Waiting { batch, term, done, .. }| ((batch, term), done)).unzip();
-            let stored = self.commit_group(&mut turn, batches, now).await;
+            let stored = self.commit_group(batches, now).await;
             for (at, done) in answers.into_iter().enumerate() {
                 let _ = done.send(match &stored {
                     Ok(stored) => stored.get(at).copied().flatten().context("another node has taken this source over"),
@@ -128,17 +122,8 @@ impl Store {
     }
 
     /// None for a batch whose poller has lost its duty, and must not move the cursor any more.
-    async fn commit_group(
-        &self,
-        turn: &mut Option<(PoolConnection<Any>, Instant)>,
-        batches: Vec<(Packed, Arc<Term>)>,
-        now: DateTime<Utc>,
-    ) -> Result<Vec<Option<usize>>> {
-        let (mut session, since) = match turn.take().filter(|(_, since)| since.elapsed() < TURN) {
-            Some(turn) => turn,
-            None => (self.watch_write(sql::answer(self.writer.acquire(), UNWRITABLE).await)?, Instant::now()),
-        };
-        let mut tx = self.begin_by(|statement| session.begin_with(statement), now).await?;
+    async fn commit_group(&self, batches: Vec<(Packed, Arc<Term>)>, now: DateTime<Utc>) -> Result<Vec<Option<usize>>> {
+        let mut tx = self.begin(now).await?;
         let (mut allowed, mut taken) = (Vec::new(), Vec::new());
         for (batch, term) in batches {
             let may = batch.rest.cursor.is_none() || tx.holds_duty(&term, &source_duty(&batch.rest.source)).await?;
@@ -147,7 +132,6 @@ impl Store {
         }
         let mut stored = tx.take_in_packed(taken).await?.into_iter();
         tx.commit().await?;
-        *turn = Some((session, since));
         Ok(allowed.into_iter().map(|may| if may { stored.next() } else { None }).collect())
     }
 }

@@ -22,6 +22,7 @@ mod nodes;
 mod open;
 mod operator;
 mod outbox;
+mod pool;
 mod press;
 mod processes;
 mod pseudonyms;
@@ -45,7 +46,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
-use sqlx::{Any, AnyPool};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -65,6 +65,7 @@ pub use self::nodes::{Node, source_duty};
 pub use self::open::{Database, SQLITE_FILE};
 pub use self::operator::{Id, Undoer};
 pub use self::outbox::{Claimed, Dispatched, Scope};
+use self::pool::{Pool, Session};
 pub use self::requests::Request;
 pub use self::runs::RunStats;
 pub use self::search::Search;
@@ -81,13 +82,12 @@ use crate::evidence::keys::Keys;
 pub const LEASE: Duration = Duration::from_secs(15 * 60);
 /// A node that is called down gets no deliveries, so it might never make the write that shows it to be up.
 const FAILED_WRITE_COUNTS: Duration = Duration::from_secs(90);
-const UNWRITABLE: &str = "cannot write to the database";
 
 #[derive(Clone)]
 pub struct Store {
     /// On SQLite one connection, so that writers queue here and not on the file's lock.
-    writer: AnyPool,
-    reader: AnyPool,
+    writer: Pool,
+    reader: Pool,
     postgres: bool,
     keys: Arc<Keys>,
     commits: watch::Sender<()>,
@@ -137,15 +137,15 @@ impl Store {
     }
 
     async fn read(&self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
-        self.watch(sql::fetch(&self.reader, sql, params).await)
+        self.watch(self.reader.fetch(sql, params).await)
     }
 
     async fn read_rows(&self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
         if rows.is_empty() {
             return Ok(Vec::new());
         }
-        let mut session = self.reader.acquire().await.context("cannot reach the database")?;
-        self.watch(sql::fetch_rows(&mut session, sql, rows).await)
+        let mut session = self.watch(self.reader.session().await)?;
+        self.watch(sql::fetch_rows(session.connection(), sql, rows).await)
     }
 
     async fn counter(&self, name: &str) -> Result<u64> {
@@ -154,19 +154,12 @@ impl Store {
     }
 
     async fn begin(&self, now: DateTime<Utc>) -> Result<Transaction<'_>> {
-        self.begin_by(|statement| self.writer.begin_with(statement), now).await
-    }
-
-    async fn begin_by<'s, 'c: 's, F: Future<Output = sqlx::Result<sqlx::Transaction<'c, Any>>>>(
-        &'s self,
-        begin: impl FnOnce(&'static str) -> F,
-        now: DateTime<Utc>,
-    ) -> Result<Transaction<'s>> {
         ensure!(!self.is_damaged, Damaged);
         // A deferred SQLite transaction that reads and then writes can fail at once, without waiting.
         let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
-        let db = self.watch_write(sql::answer(begin(statement), UNWRITABLE).await)?;
-        Ok(Transaction { store: self, db, now, facts: Vec::new() })
+        let begun = async { self.writer.session().await?.begin(statement).await };
+        let session = self.watch_write(begun.await.context("cannot write to the database"))?;
+        Ok(Transaction { store: self, session, now, facts: Vec::new() })
     }
 
     fn watch<T>(&self, answered: Result<T>) -> Result<T> {
@@ -203,18 +196,18 @@ async fn persist<T, F: Future<Output = Result<T>>>(finish: impl Fn() -> F) -> Re
 /// A change together with the facts that the ledger will hold about it.
 struct Transaction<'s> {
     store: &'s Store,
-    db: sqlx::Transaction<'s, Any>,
+    session: Session,
     now: DateTime<Utc>,
     facts: Vec<Fact>,
 }
 
 impl Transaction<'_> {
     async fn run(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
-        self.store.watch_write(sql::fetch(&mut *self.db, sql, params).await)
+        self.store.watch_write(sql::fetch(self.session.connection(), sql, params).await)
     }
 
     async fn run_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
-        self.store.watch_write(sql::fetch_rows(&mut self.db, sql, rows).await)
+        self.store.watch_write(sql::fetch_rows(self.session.connection(), sql, rows).await)
     }
 
     async fn one(&mut self, sql: &str, params: Vec<Value>) -> Result<Row> {
@@ -245,7 +238,7 @@ impl Transaction<'_> {
             }
             self.append_facts().await?;
         }
-        self.store.watch_write(sql::answer(self.db.commit(), "the database could not commit").await)?;
+        self.store.watch_write(self.session.commit().await)?;
         if recorded {
             self.store.failed_write.send_replace(None);
             self.store.commits.send_replace(());

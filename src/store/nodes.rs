@@ -139,7 +139,7 @@ impl Store {
         }
         for duty in held.split_off(share.min(held.len())) {
             let sql = "DELETE FROM duties WHERE name = $1 AND term = $2";
-            sql::fetch(&self.writer, sql, params![duty, term.id.as_str()]).await?;
+            self.writer.fetch(sql, params![duty, term.id.as_str()]).await?;
         }
         for duty in free {
             if held.len() < share && self.take_duty(&duty).await? {
@@ -157,7 +157,7 @@ impl Store {
         }
         let sql = "INSERT INTO duties SELECT $1, term FROM nodes WHERE term = $2
             ON CONFLICT (name) DO UPDATE SET term = $2 WHERE duties.term = $2 RETURNING name";
-        Ok(term.holds() && !sql::fetch(&self.writer, sql, params![duty, term.id.as_str()]).await?.is_empty())
+        Ok(term.holds() && !self.writer.fetch(sql, params![duty, term.id.as_str()]).await?.is_empty())
     }
 }
 

@@ -7,13 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::future::BoxFuture;
 use secrecy::{ExposeSecret, SecretString};
-use sqlx::any::AnyPoolOptions;
 use sqlx::migrate::{MigrateError, Migration, MigrationType, Migrator};
-use sqlx::pool::PoolConnectionMetadata;
-use sqlx::{AnyConnection, AnyPool, AssertSqlSafe, Connection, Executor, SqlSafeStr};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection, Executor, SqlSafeStr};
 
+use super::pool::{Opener, Pool, WAIT_FOR_DATABASE};
 use super::sql::{self, params};
 use super::stamp::Stamp;
 use super::term::Term;
@@ -40,8 +38,10 @@ const MIGRATIONS: &[(&str, &str)] = &[
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";
 
 pub const SQLITE_FILE: &str = "postroom.db";
-const WAIT_FOR_DATABASE: Duration = Duration::from_secs(30);
-const PING_DEADLINE: Duration = Duration::from_secs(5);
+/// By default PostgreSQL keeps the session of a machine that has vanished for two hours, and the lock with it.
+const POSTGRES_SETUP: &str = "SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '60s';
+    SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
+    SET client_min_messages = warning; SET jit = off;";
 /// Up to these sizes every page of a SQLite file is checked: at each start, and in the preflight or when its stamp does
 /// not hold. Beyond them that would take too long.
 const CHECKED_ALWAYS: u64 = 8 << 20;
@@ -93,7 +93,14 @@ impl Database {
 
     pub(super) async fn connect(&self) -> Result<AnyConnection> {
         let url = self.connection_url()?;
-        let connected = tokio::time::timeout(WAIT_FOR_DATABASE, AnyConnection::connect(url.expose_secret())).await;
+        let connecting = async {
+            let mut session = AnyConnection::connect(url.expose_secret()).await?;
+            if self.url.is_some() {
+                session.execute(POSTGRES_SETUP).await?;
+            }
+            Ok::<_, sqlx::Error>(session)
+        };
+        let connected = tokio::time::timeout(WAIT_FOR_DATABASE, connecting).await;
         connected.context("the database did not answer")?.context("cannot reach the database; check `database`")
     }
 
@@ -106,43 +113,19 @@ impl Database {
     }
 
     /// `cache` is for each connection to SQLite, in KiB.
-    async fn pool(&self, connections: u32, cache: u32, process: &str) -> Result<AnyPool> {
-        let setup: Arc<str> = if self.url.is_some() {
+    async fn pool(&self, connections: usize, cache: u32, process: &str) -> Result<Pool> {
+        let setup = if self.url.is_some() {
             // The name lets the nodes end the transactions of one that is frozen.
-            format!(
-                "SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '60s';
-                SET client_min_messages = warning; SET jit = off; SET application_name = '{process}'"
-            )
-            .into()
+            format!("{POSTGRES_SETUP} SET application_name = '{process}'")
         } else {
             // Rarer checkpoints write a page that changes often only once.
             format!(
                 "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
             PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000; PRAGMA cache_size = -{cache}"
             )
-            .into()
         };
-        let options = AnyPoolOptions::new().test_before_acquire(false);
-        let options = if self.url.is_some() { options.before_acquire(ping).after_release(ping) } else { options };
-        options
-            .max_connections(connections)
-            .acquire_timeout(WAIT_FOR_DATABASE)
-            .after_connect(move |session, _| {
-                let setup = AssertSqlSafe(setup.clone());
-                Box::pin(async move { session.execute(setup).await.map(drop) })
-            })
-            .connect(self.connection_url()?.expose_secret())
-            .await
-            .context("cannot open the database")
+        Pool::open(Opener { url: self.connection_url()?, setup, is_remote: self.url.is_some() }, connections).await
     }
-}
-
-/// sqlx's own ping has no deadline, so a connection that has gone mute would keep its place in the pool for ever.
-fn ping(session: &mut AnyConnection, _: PoolConnectionMetadata) -> BoxFuture<'_, sqlx::Result<bool>> {
-    Box::pin(async move {
-        let answered = tokio::time::timeout(PING_DEADLINE, session.ping()).await;
-        answered.map_err(std::io::Error::from)?.map(|()| true)
-    })
 }
 
 pub(super) fn sqlite_url(path: &Path, mode: &str) -> Result<SecretString> {
@@ -214,7 +197,9 @@ impl Store {
             let text = if self.postgres { text.to_owned() } else { sqlite() };
             Migration::new(version, name.into(), MigrationType::Simple, AssertSqlSafe(text).into_sql_str(), false)
         });
-        match Migrator::with_migrations(migrations.collect()).run(&self.writer).await {
+        let mut session = self.writer.session().await?;
+        // With `run`, the compiler cannot prove that a future which opens a store is `Send`.
+        match Migrator::with_migrations(migrations.collect()).run_direct(None, session.connection(), false).await {
             Err(MigrateError::VersionMissing(_)) => bail!(NEWER_RELEASE),
             other => other.context("cannot create or upgrade the database"),
         }
@@ -244,7 +229,7 @@ impl Store {
         let ours = self.keys.fingerprint();
         if self.read(SELECT, params![]).await?.is_empty() {
             let sql = "INSERT INTO settings VALUES ('keys', $1) ON CONFLICT DO NOTHING";
-            sql::fetch(&self.writer, sql, params![&ours]).await?;
+            self.writer.fetch(sql, params![&ours]).await?;
         }
         for row in self.read(SELECT, params![]).await? {
             if row.get::<String>("value")? != ours.as_str() {

@@ -11,7 +11,7 @@ use crate::action::{Action, ActionState, Notification, Skip};
 use crate::case::Actor;
 use crate::evidence::entry::Fact;
 use crate::id::{MessageId, RunId};
-use crate::store::sql::{self, Row, json, params};
+use crate::store::sql::{Row, json, params};
 use crate::store::{Store, Transaction};
 use crate::verdict::{Reason, Signal, Verdict};
 
@@ -205,8 +205,8 @@ impl Store {
         if self.postgres {
             return Ok(());
         }
-        sql::fetch(&self.writer, "VACUUM", params![]).await?;
-        for row in sql::fetch(&self.writer, "PRAGMA wal_checkpoint(TRUNCATE)", params![]).await? {
+        self.writer.fetch("VACUUM", params![]).await?;
+        for row in self.writer.fetch("PRAGMA wal_checkpoint(TRUNCATE)", params![]).await? {
             ensure!(!row.flag("busy")?, "a long read keeps erased rows in the database's log; run `erase` again");
         }
         Ok(())

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Fixture, account, at, batch};
 use crate::action::Mode;
 use crate::message::{Defect, Unreadable};
-use crate::store::sql::{self, params};
+use crate::store::sql::params;
 use crate::store::{Advice, Batch, Conclusion, LEASE, Lease, LeaseLost, Queued, Setting};
 
 on_both_databases!(
@@ -111,7 +111,7 @@ async fn the_cursor_moves_only_with_its_messages(fixture: &Fixture) {
     let store = &fixture.store;
     let passing = |name, cursor| Batch { cursor: Some(json!(cursor)), ..batch("a", &[name]) };
     store.take_in(passing("one", 1), at(0)).await.unwrap();
-    sql::fetch(&store.writer, "ALTER TABLE ledger RENAME TO away", params![]).await.unwrap();
+    store.writer.fetch("ALTER TABLE ledger RENAME TO away", params![]).await.unwrap();
     assert!(store.take_in(passing("two", 2), at(0)).await.is_err());
     assert_eq!(store.cursor::<u64>(&account("a")).await.unwrap(), Some(1));
     assert_eq!(store.messages_after(0, 10).await.unwrap().len(), 1);

@@ -24,6 +24,7 @@ mod nodes;
 mod opening;
 mod operator;
 mod outbox;
+mod pool;
 mod senders;
 
 use std::sync::Arc;

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use super::{Fixture, account, at, batch};
 use crate::action::Destination;
-use crate::store::sql::{self, params};
+use crate::store::sql::params;
 use crate::store::{Batch, Database, Node, Store, source_duty};
 
 struct Member {
@@ -60,9 +60,7 @@ async fn a_node_that_was_taken_for_dead_can_neither_claim_nor_move_a_cursor() {
     assert!(b.store.claim_messages(&account("mail"), at(0)).await.unwrap().is_none());
 
     let term = a.store.term();
-    sql::fetch(&b.store.writer, "UPDATE nodes SET seen_at = 0 WHERE term = $1", params![term.id.as_str()])
-        .await
-        .unwrap();
+    b.store.writer.fetch("UPDATE nodes SET seen_at = 0 WHERE term = $1", params![term.id.as_str()]).await.unwrap();
     b.store.bury_dead_nodes(false, at(1)).await.unwrap();
     assert!(a.store.take_in(polled(2), at(1)).await.is_err());
     assert!(a.store.claim_messages(&account("mail"), at(1)).await.is_err());

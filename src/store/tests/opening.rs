@@ -7,7 +7,7 @@ use crate::action::Mode;
 use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 use crate::store::Store;
-use crate::store::sql::{self, params};
+use crate::store::sql::params;
 
 on_both_databases!(a_reader_needs_no_lock, other_keys_are_refused, a_newer_releases_database_is_refused);
 
@@ -26,7 +26,7 @@ async fn other_keys_are_refused(fixture: &Fixture) {
 async fn a_newer_releases_database_is_refused(fixture: &Fixture) {
     let sql = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
         SELECT 9999, 'later', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
-    sql::fetch(&fixture.store.writer, sql, params![]).await.unwrap();
+    fixture.store.writer.fetch(sql, params![]).await.unwrap();
     for lock in [None, Some(&fixture.lock)] {
         let opened = Store::open(&fixture.database, fixture.store.keys().clone(), lock).await;
         assert!(opened.err().unwrap().to_string().contains("newer Postroom"));

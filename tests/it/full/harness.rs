@@ -9,7 +9,7 @@ use crate::harness::outages::COMMANDS;
 use crate::harness::{Rig, kills, on_both_databases};
 use crate::support::postgres::{Postgres, create_database};
 use crate::support::process::{Home, run};
-use crate::support::relay::{Break, Moment};
+use crate::support::relay::{Break, Mishap, Moment};
 use crate::support::{PATIENCE, wait_until};
 
 on_both_databases!(
@@ -47,6 +47,22 @@ fn connections_to_postgres_that_go_mute_are_given_up() {
     rig.break_postgres("COMMIT", Moment::InAnswer, Break::Mute);
     rig.line_to_postgres().break_all(Break::Mute);
     wait_until_stored(&mut rig);
+    rig.audit(daemon);
+}
+
+/// More of them than the pools have places, so a place that is kept would stop the work.
+#[test]
+fn pings_to_postgres_that_go_unanswered_keep_no_place_in_a_pool() {
+    const SYNC: &str = "S\0\0\0\x04";
+    let mut rig = Rig::postgres(&create_database());
+    let daemon = rig.start_under_load();
+    assert!(rig.settle());
+    for after in (0..3).cycle().take(12) {
+        let line = rig.line_to_postgres();
+        line.inject(Mishap { words: SYNC, after, moment: Moment::InBareCommand, how: Break::Mute });
+        wait_until("a connection is pinged", || line.has_happened());
+    }
+    rig.load.wave();
     rig.audit(daemon);
 }
 

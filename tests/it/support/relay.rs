@@ -14,6 +14,9 @@ const TRICKLE_PAUSE: Duration = Duration::from_millis(2);
 pub enum Moment {
     /// The server gets half of the command.
     InCommand,
+    /// The same, but only where the words are all of the command.
+    #[cfg_attr(not(feature = "full-tests"), expect(dead_code))]
+    InBareCommand,
     /// The server gets all of it, and the client half of what comes first in answer.
     InAnswer,
 }
@@ -168,7 +171,10 @@ impl Link {
 
     fn on_command(&self, state: &Mutex<State>, bytes: &[u8]) -> Option<Break> {
         let mishap = state.lock().unwrap().mishap.take_if(|mishap| {
-            let found = memchr::memmem::find(bytes, mishap.words.as_bytes()).is_some();
+            let found = match mishap.moment {
+                Moment::InBareCommand => bytes == mishap.words.as_bytes(),
+                _ => memchr::memmem::find(bytes, mishap.words.as_bytes()).is_some(),
+            };
             let due = found && mishap.after == 0;
             mishap.after = mishap.after.saturating_sub(found.into());
             due
@@ -176,6 +182,6 @@ impl Link {
         if mishap.moment == Moment::InAnswer {
             *self.in_answer.lock().unwrap() = Some(mishap.how);
         }
-        (mishap.moment == Moment::InCommand).then_some(mishap.how)
+        (mishap.moment != Moment::InAnswer).then_some(mishap.how)
     }
 }
