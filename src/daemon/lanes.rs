@@ -66,7 +66,7 @@ pub async fn work(postroom: Arc<Postroom>, finish: Option<CancellationToken>) ->
             commits.mark_unchanged();
             lanes.hear_news();
         }
-        let mut result = lanes.start(&postroom).await;
+        let Some(mut result) = postroom.stop.run_until_cancelled(lanes.start(&postroom)).await else { break };
         if result.is_ok() && finishing && lanes.workers.is_empty() {
             return Ok(());
         }

@@ -2,9 +2,11 @@
 
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use chrono::Utc;
+use futures_util::FutureExt;
 use sd_notify::NotifyState;
 use secrecy::ExposeSecret;
 use tokio::signal::unix::{SignalKind, signal};
@@ -15,6 +17,9 @@ use crate::config::Config;
 use crate::connector::Connectors;
 use crate::http;
 use crate::installation::{Postroom, database, keys, stop_on_signal};
+
+/// Less than the minute after which the unit and the Compose files have the process killed.
+const STOP_DEADLINE: Duration = Duration::from_secs(50);
 
 /// The port outlives a reload, so a delivery that comes meanwhile waits and is not refused.
 #[derive(Default)]
@@ -47,6 +52,9 @@ pub async fn run(mut config: Config, reload: impl Fn() -> Result<Config>) -> Res
         let served = tokio::select! {
             served = serve(config.clone(), &mut port, leave.clone()) => served,
             never = reloading => never,
+            () = stop.cancelled().then(|()| tokio::time::sleep(STOP_DEADLINE)) => {
+                bail!("the stop took too long and is cut short; check the database, and the next start finishes the work")
+            }
         };
         match (served, next, fallback.take()) {
             (served, Some(next), _) => {

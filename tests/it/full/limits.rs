@@ -8,6 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
+use crate::harness::Rig;
 use crate::limits::{capped, holds_up_to};
 use crate::rules::{SHOP, file_as_sent, letter_to, sale};
 use crate::support::api::Api;
@@ -16,8 +17,10 @@ use crate::support::github::hook_source;
 use crate::support::llm::{Answer, Model};
 use crate::support::mail::{Mail, Morning};
 use crate::support::maildir::Maildir;
+use crate::support::postgres::create_database;
 use crate::support::postroom::{Daemon, Entry};
 use crate::support::receiver::Receiver;
+use crate::support::session::Session;
 use crate::support::unipile::{Provider, Quirks, Unipile};
 use crate::support::{OWNER, PATIENCE, read_text, wait_until};
 
@@ -116,6 +119,19 @@ fn work_in_hand_after_sigterm_is_left_to_the_next_start() {
     lasted(8, started);
     postroom.replace("notify", receiver.channel()).once();
     assert_eq!(receiver.notifications("complaint").len(), 1);
+}
+
+#[test]
+fn a_stop_that_waits_for_the_database_is_cut_short() {
+    let url = create_database();
+    let (mut rig, mut lock) = (Rig::postgres(&url), Session::open(&url));
+    let daemon = rig.start_under_load();
+    lock.run("BEGIN; LOCK TABLE seals");
+    let started = Instant::now();
+    daemon.terminate().exits(1).says("the stop took too long");
+    lasted(50, started);
+    drop(lock);
+    rig.audit(rig.postroom.start());
 }
 
 #[test]

@@ -419,8 +419,13 @@ impl Daemon {
     /// Sends SIGTERM, on which the daemon must exit 0.
     #[track_caller]
     pub fn stop(self) -> Output {
+        self.terminate().exits(0)
+    }
+
+    #[track_caller]
+    pub fn terminate(self) -> Output {
         self.signal("TERM");
-        self.process.finish(PATIENCE).exits(0)
+        self.process.finish(PATIENCE)
     }
 
     /// Sends SIGKILL.
