@@ -9,11 +9,12 @@ use chrono::Utc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, timeout_at};
 
 use super::{digest, follow_up, heartbeat, retention, seal, sent, supervise, timers};
 use crate::agent::toolbox::Toolbox;
 use crate::agent::worker;
-use crate::installation::Postroom;
+use crate::installation::{GRACE, Postroom};
 use crate::store::source_duty;
 
 pub const SEALS: &str = "seals";
@@ -81,9 +82,11 @@ pub async fn perform(postroom: Arc<Postroom>, toolbox: Arc<Toolbox>) -> Result<(
             () = postroom.stop.cancelled() => {}
         }
     }
-    while let Some(ended) = tasks.join_next().await {
+    let deadline = Instant::now() + GRACE;
+    while let Ok(Some(ended)) = timeout_at(deadline, tasks.join_next()).await {
         check(ended)?;
     }
+    tasks.shutdown().await;
     Ok(())
 }
 

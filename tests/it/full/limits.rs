@@ -122,6 +122,20 @@ fn work_in_hand_after_sigterm_is_left_to_the_next_start() {
 }
 
 #[test]
+fn a_duty_that_waits_for_the_database_does_not_hold_up_the_stop() {
+    let url = create_database();
+    let (mut rig, mut lock) = (Rig::postgres(&url), Session::open(&url));
+    let daemon = rig.start_under_load();
+    lock.run("BEGIN; LOCK TABLE timers");
+    let waiting = "SELECT count(*) FROM pg_locks WHERE relation = 'timers'::regclass AND NOT granted
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+    wait_until("the timers are looked at", || lock.number(waiting) > 0);
+    daemon.stop();
+    drop(lock);
+    rig.audit(rig.postroom.start());
+}
+
+#[test]
 fn a_stop_that_waits_for_the_database_is_cut_short() {
     let url = create_database();
     let (mut rig, mut lock) = (Rig::postgres(&url), Session::open(&url));
