@@ -59,7 +59,7 @@ fn pings_to_postgres_that_go_unanswered_keep_no_place_in_a_pool() {
     assert!(rig.settle());
     for after in (0..3).cycle().take(12) {
         let line = rig.line_to_postgres();
-        line.inject(Mishap { words: SYNC, after, moment: Moment::InBareCommand, how: Break::Mute });
+        line.inject(Mishap { words: SYNC, after, moment: Moment::BareCommand, how: Break::Mute });
         wait_until("a connection is pinged", || line.has_happened());
     }
     rig.load.wave();

@@ -16,7 +16,7 @@ pub enum Moment {
     InCommand,
     /// The same, but only where the words are all of the command.
     #[cfg_attr(not(feature = "full-tests"), expect(dead_code))]
-    InBareCommand,
+    BareCommand,
     /// The server gets all of it, and the client half of what comes first in answer.
     InAnswer,
 }
@@ -172,7 +172,7 @@ impl Link {
     fn on_command(&self, state: &Mutex<State>, bytes: &[u8]) -> Option<Break> {
         let mishap = state.lock().unwrap().mishap.take_if(|mishap| {
             let found = match mishap.moment {
-                Moment::InBareCommand => bytes == mishap.words.as_bytes(),
+                Moment::BareCommand => bytes == mishap.words.as_bytes(),
                 _ => memchr::memmem::find(bytes, mishap.words.as_bytes()).is_some(),
             };
             let due = found && mishap.after == 0;
