@@ -16,6 +16,7 @@ use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, R
 const ROWS_PER_STATEMENT: usize = 64;
 /// Longer than the database's own timeouts, which cannot help when the connection has gone mute.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(70);
+const WHOLE_FILE_DEADLINE: Duration = Duration::from_secs(6 * 60 * 60);
 
 #[derive(Debug, Clone)]
 pub enum Value {
@@ -86,8 +87,22 @@ pub async fn fetch<'c>(db: impl Executor<'c, Database = Any>, sql: &str, params:
     Ok(answer(query.fetch_all(db), "the database failed").await?.into_iter().map(Row).collect())
 }
 
+/// For statements that go through all of a SQLite file, which may hold many gigabytes.
+pub async fn fetch_slowly(db: &mut AnyConnection, sql: &'static str) -> Result<Vec<Row>> {
+    let rows = answer_within(WHOLE_FILE_DEADLINE, db.fetch_all(sql), "the database failed").await?;
+    Ok(rows.into_iter().map(Row).collect())
+}
+
 pub async fn answer<T>(call: impl Future<Output = sqlx::Result<T>>, failed: &'static str) -> Result<T> {
-    let answered = tokio::time::timeout(ANSWER_DEADLINE, call).await.context("the database did not answer")?;
+    answer_within(ANSWER_DEADLINE, call, failed).await
+}
+
+async fn answer_within<T>(
+    deadline: Duration,
+    call: impl Future<Output = sqlx::Result<T>>,
+    failed: &'static str,
+) -> Result<T> {
+    let answered = tokio::time::timeout(deadline, call).await.context("the database did not answer")?;
     answered.map_err(|error| super::damage::explain(error, failed))
 }
 

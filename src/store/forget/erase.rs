@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use aho_corasick::AhoCorasick;
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 
 use super::{AT_ONCE, PER_COMMIT};
@@ -11,7 +11,7 @@ use crate::action::{Action, ActionState, Notification, Skip};
 use crate::case::Actor;
 use crate::evidence::entry::Fact;
 use crate::id::{MessageId, RunId};
-use crate::store::sql::{Row, json, params};
+use crate::store::sql::{self, Row, json, params};
 use crate::store::{Store, Transaction};
 use crate::verdict::{Reason, Signal, Verdict};
 
@@ -205,8 +205,11 @@ impl Store {
         if self.postgres {
             return Ok(());
         }
-        self.writer.fetch("VACUUM", params![]).await?;
-        for row in self.writer.fetch("PRAGMA wal_checkpoint(TRUNCATE)", params![]).await? {
+        let mut session = self.writer.session().await?;
+        sql::fetch_slowly(session.connection(), "VACUUM").await.context(
+            "erased rows remain in the file; free as much room beside it and in /var/tmp, and run `erase` again",
+        )?;
+        for row in sql::fetch_slowly(session.connection(), "PRAGMA wal_checkpoint(TRUNCATE)").await? {
             ensure!(!row.flag("busy")?, "a long read keeps erased rows in the database's log; run `erase` again");
         }
         Ok(())

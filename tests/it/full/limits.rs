@@ -1,8 +1,9 @@
 //! The limits of docs/limits.md that take long to reach.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use chrono::{TimeDelta, Utc};
@@ -19,6 +20,7 @@ use crate::support::mail::{Mail, Morning};
 use crate::support::maildir::Maildir;
 use crate::support::postgres::create_database;
 use crate::support::postroom::{Daemon, Entry};
+use crate::support::process::signal;
 use crate::support::receiver::Receiver;
 use crate::support::session::Session;
 use crate::support::unipile::{Provider, Quirks, Unipile};
@@ -146,6 +148,33 @@ fn a_stop_that_waits_for_the_database_is_cut_short() {
     lasted(50, started);
     drop(lock);
     rig.audit(rig.postroom.start());
+}
+
+/// A process that is frozen stands for a file of many gigabytes.
+#[test]
+fn an_erasure_may_take_longer_than_a_statement() {
+    let (maildir, mut postroom) = (Maildir::create(), capped());
+    maildir.deliver([&Mail::personal("Photos").with("From", "kim@example.net")]);
+    postroom.add("source", maildir.source()).once();
+    Session::sqlite(&postroom).run(
+        "CREATE TABLE filler AS WITH n (i) AS (SELECT 1 UNION SELECT i + 1 FROM n WHERE i < 3000)
+        SELECT zeroblob(100000) FROM n",
+    );
+    let temporary = postroom.path("temporary");
+    fs::create_dir(&temporary).unwrap();
+    postroom.env("SQLITE_TMPDIR", temporary.to_str().unwrap());
+    let erased = postroom.run_and(&["erase", "kim@example.net"], |pid| {
+        let has_temporary_copy = || {
+            let open = fs::read_dir(format!("/proc/{pid}/fd")).unwrap().flatten();
+            open.flat_map(|file| fs::read_link(file.path())).any(|path| path.starts_with(&temporary))
+        };
+        wait_until("the file is written anew", has_temporary_copy);
+        signal(pid, "STOP");
+        assert!(has_temporary_copy(), "it was frozen too late");
+        thread::sleep(Duration::from_secs(71));
+        signal(pid, "CONT");
+    });
+    erased.exits(0).says("Erased 1 message");
 }
 
 #[test]

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::bundle::Bundle;
-use super::process::{last_lines, memory, run};
+use super::process::{last_lines, memory, run, signal};
 use super::{OWNER, PATIENCE, read_text, wait_until};
 
 /// One `[[source]]`, `[[calendar]]` or `[[notify]]` table.
@@ -165,9 +165,16 @@ impl Postroom {
 
     /// Runs a command, and presses Ctrl-C once the condition holds.
     pub fn interrupt(&self, arguments: &[&str], when: impl FnMut() -> bool) -> Output {
+        self.run_and(arguments, |pid| {
+            wait_until("it is time to interrupt", when);
+            signal(pid, "INT");
+        })
+    }
+
+    /// Runs a command, and `meanwhile` with its process id.
+    pub fn run_and(&self, arguments: &[&str], meanwhile: impl FnOnce(u32)) -> Output {
         let process = self.spawn(arguments);
-        wait_until("it is time to interrupt", when);
-        run(Command::new("sh").args(["-c", &format!("kill -INT {}", process.child.id())]));
+        meanwhile(process.child.id());
         process.finish(self.deadline)
     }
 
@@ -411,9 +418,8 @@ impl Daemon {
         self.process.child.id()
     }
 
-    /// Sends a signal, such as `STOP`.
     pub fn signal(&self, name: &str) {
-        run(Command::new("sh").args(["-c", &format!("kill -{name} {}", self.pid())]));
+        signal(self.pid(), name);
     }
 
     /// Sends SIGTERM, on which the daemon must exit 0.

@@ -133,6 +133,11 @@ pub fn run(command: &mut Command) -> String {
     stdout.trim().to_owned()
 }
 
+/// Sends a signal, such as `STOP`.
+pub fn signal(pid: u32, name: &str) {
+    run(Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]));
+}
+
 /// A size in `/proc/PID/status`, in bytes: `VmRSS` for now, or `VmHWM` for the peak. None once the process has ended.
 pub fn memory(pid: u32, field: &str) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
