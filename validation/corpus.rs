@@ -1,7 +1,7 @@
 //! Puts a corpus of labelled mail through a real Dovecot and `run --once`, checks that every message is
 //! accounted for, and scores the labels. See README.md beside this file.
 
-#[expect(dead_code, reason = "this needs only a part of the tests' harness")]
+#[expect(dead_code, unused_imports, reason = "this needs only a part of the tests' harness")]
 #[path = "../tests/it/support/mod.rs"]
 mod support;
 

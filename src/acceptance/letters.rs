@@ -3,12 +3,12 @@
 use chrono::{DateTime, Datelike, TimeDelta, Utc};
 use maud::html;
 
-use crate::action::Letter;
 use crate::connector::tag;
+use crate::domain::action::Letter;
+use crate::domain::message::Contact;
+use crate::domain::person::Person;
 use crate::evidence::gates::MAILS;
 use crate::evidence::keys::Keys;
-use crate::message::Person;
-use crate::owner::Owner;
 
 const MEETING_LENGTH: TimeDelta = TimeDelta::minutes(30);
 
@@ -25,7 +25,7 @@ pub struct Script<'a> {
     pub order_id: &'a str,
     pub sender: &'a str,
     pub recipient: &'a str,
-    pub owner: &'a Owner,
+    pub owner: &'a Person,
     pub now: DateTime<Utc>,
 }
 
@@ -37,7 +37,7 @@ impl Script<'_> {
     /// The meeting, the complaint and the promotion.
     pub fn letters(&self, keys: &Keys) -> [Letter; MAILS] {
         let letter = |role, subject: &str, text: String| Letter {
-            to: Person { name: None, address: self.recipient.to_owned() },
+            to: Contact { name: None, address: self.recipient.to_owned() },
             subject: tag::sign(keys, self.run, role, subject, &text),
             text,
             html: None,
@@ -69,7 +69,7 @@ impl Script<'_> {
 
     /// An hour into a working day of next week.
     fn meeting_start(&self) -> DateTime<Utc> {
-        let Owner { timezone, working_hours: hours, .. } = self.owner;
+        let Person { timezone, working_hours: hours, .. } = self.owner;
         let week = self.now.with_timezone(timezone).date_naive().iter_days().skip(7).take(7);
         let mut starts = week.filter(|day| hours.days.contains(&day.weekday())).map(|day| day.and_time(hours.start));
         let opening = starts.find_map(|start| start.and_local_timezone(*timezone).earliest());

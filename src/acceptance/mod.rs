@@ -22,12 +22,12 @@ use self::campaign::Reservation;
 use self::search::Search;
 use self::steps::Run;
 use crate::config::Config;
-use crate::evidence::bundle::Writer;
-use crate::evidence::chain::{Head, Record};
+use crate::domain::scrub;
+use crate::evidence::bundle::{Joint, Writer};
+use crate::evidence::chain::Record;
 use crate::evidence::entry::{Ending, Fact};
 use crate::evidence::manifest::BundleKind;
 use crate::installation::{self, Postroom};
-use crate::scrub;
 use crate::store::{Database, Store};
 
 pub struct Options {
@@ -43,6 +43,7 @@ pub struct Options {
 pub async fn run(config: Config, options: &Options, parent: &Path, say: &(dyn Fn(&str) + Sync)) -> Result<PathBuf> {
     let stop = installation::stop_on_signal()?;
     let keys = installation::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
+    keys.require_signer()?;
     let reservation = Reservation::take(parent, &options.campaign)?;
     let scratch = tempfile::Builder::new().prefix(".acceptance-").tempdir_in(&config.data_dir);
     let scratch = scratch.with_context(|| format!("cannot write in {}", config.data_dir.display()))?;
@@ -65,7 +66,7 @@ pub async fn run(config: Config, options: &Options, parent: &Path, say: &(dyn Fn
     let owner = postroom.config.owner.addresses.iter().chain(&postroom.config.owner.name).cloned();
     let private = run.private.into_iter().chain(sources).chain(owner).chain(scrub::secrets());
     close(store, ending, Search::new(private)).await?;
-    let mut writer = Writer::create(&reservation.parent, BundleKind::Acceptance, Head::default(), None, Utc::now())?;
+    let mut writer = Writer::create(&reservation.parent, BundleKind::Acceptance, Joint::default(), Utc::now())?;
     records(store).await?.iter().try_for_each(|record| writer.push(record))?;
     store.close().await;
     writer.finish(&keys)?.publish_as(options.campaign.as_str())

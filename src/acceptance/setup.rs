@@ -2,14 +2,16 @@
 
 use chrono::{TimeDelta, Utc};
 
-use crate::action::Mode;
 use crate::config::calendar::CalendarConfig;
+use crate::config::calendar::CalendarEntry;
+use crate::config::policy::PolicyConfig;
 use crate::config::source::SourceConfig;
 use crate::config::unipile::{UnipileCalendarConfig, UnipileConfig};
 use crate::config::value::Start;
 use crate::config::{Config, ConfigError, Named};
+use crate::domain::action::Mode;
 
-/// Unipile lists mail by the provider's clock, which may be behind ours.
+/// Unipile and Graph list mail by the provider's clock, which may be behind ours.
 const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(2);
 
 /// Unipile accounts that the command line names.
@@ -32,9 +34,14 @@ pub fn narrow(config: &mut Config, name: Option<&str>, accounts: Accounts) -> Re
     // The owner's word is about real mail, and would keep the run's promotion from the archive.
     config.rules.rules.clear();
     config.triage.read_sent = false;
+    // The run mails itself, and a colleague's mail is never archived.
+    config.rules.no_colleagues = true;
     let mut sender = None;
     match &mut source.config {
         SourceConfig::Imap(imap) if accounts == Accounts::default() => imap.start = Start::Now,
+        SourceConfig::Graph(graph) if accounts == Accounts::default() => {
+            graph.start = Start::Instant(Utc::now() - CLOCK_SLACK);
+        }
         SourceConfig::Unipile(unipile) => {
             unipile.start = Start::Instant(Utc::now() - CLOCK_SLACK);
             unipile.webhook_secret = None;
@@ -45,7 +52,9 @@ pub fn narrow(config: &mut Config, name: Option<&str>, accounts: Accounts) -> Re
             });
             if let Some(id) = accounts.calendar {
                 let calendar = UnipileCalendarConfig { account_id: Some(id), ..UnipileCalendarConfig::default() };
-                config.calendars = vec![CalendarConfig::Unipile(calendar)];
+                let owner = config.person_of(&source.name).id.clone();
+                config.calendars =
+                    vec![CalendarEntry { name: "unipile".into(), owner, config: CalendarConfig::Unipile(calendar) }];
             }
         }
         _ => return Err(ConfigError(format!("the account flags are for Unipile, which `{}` is not", source.name))),
@@ -57,7 +66,16 @@ pub fn narrow(config: &mut Config, name: Option<&str>, accounts: Accounts) -> Re
 /// The gates ask the same of every installation: one draft, one notification on each channel, and one archive.
 pub fn drop_policies(config: &mut Config) {
     config.mode = Mode::Act;
-    config.approvers.clear();
+    if let Some(source) = config.sources.first() {
+        config.owner = config.policy(&source.name).person;
+    }
+    // The run's own mails are nobody's secret, and every channel must show that it works.
+    let everywhere = PolicyConfig {
+        notify: Some(config.channel_names().into_iter().map(String::from).collect()),
+        ..PolicyConfig::default()
+    };
+    config.policies.values_mut().for_each(|policy| *policy = everywhere.clone());
+    config.offers_drafts = false;
     config.routes.clear();
     config.timers.clear();
 }
@@ -69,7 +87,7 @@ fn keep_calendars(config: &mut Config, kept: &str) -> Result<(), ConfigError> {
         return Ok(());
     }
     for calendar in &mut config.calendars {
-        if let CalendarConfig::Unipile(own) = calendar {
+        if let CalendarConfig::Unipile(own) = &mut calendar.config {
             let UnipileConfig { dsn, token, account_id, timeout, allow_plaintext, .. } =
                 own.resolve(&config.sources)?;
             // A blank id is inferred, where an absent one would be borrowed from the source that stays.
@@ -83,7 +101,7 @@ fn keep_calendars(config: &mut Config, kept: &str) -> Result<(), ConfigError> {
 fn choose<'a>(config: &'a Config, name: Option<&str>) -> Result<&'a Named<SourceConfig>, ConfigError> {
     let able: Vec<_> = config.sources.iter().filter(|source| can_send(&source.config)).collect();
     let names = able.iter().map(|source| source.name.as_str()).collect::<Vec<_>>().join(", ");
-    let needs = "the acceptance run needs a Unipile source, or an IMAP source with `smtp`";
+    let needs = "the acceptance run needs a Graph or Unipile source, or an IMAP source with `smtp`";
     let problem = match (name, able.as_slice()) {
         (None, [only]) => return Ok(only),
         (None, []) => needs.to_owned(),
@@ -101,6 +119,7 @@ fn choose<'a>(config: &'a Config, name: Option<&str>) -> Result<&'a Named<Source
 fn can_send(source: &SourceConfig) -> bool {
     match source {
         SourceConfig::Imap(imap) => imap.smtp().is_some(),
+        SourceConfig::Graph(graph) => graph.sends(),
         SourceConfig::Unipile(_) => true,
         _ => false,
     }

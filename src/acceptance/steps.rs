@@ -10,18 +10,18 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::letters::Script;
 use super::{Options, records};
-use crate::action::{Action, Destination, Intent};
 use crate::connector::{Configured, Intake, Poller, Source, tag};
 use crate::daemon::{assess, preflight};
+use crate::domain::action::{Action, Destination, Intent};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::AccountId;
+use crate::domain::text::count;
+use crate::domain::verdict::Signal;
 use crate::evidence::entry::{CheckOutcome, Ending};
 use crate::evidence::gates::{MAILS, Trial};
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
-use crate::id::AccountId;
 use crate::installation::{GRACE, Postroom};
 use crate::store::{Arrival, Scope, SyncReport};
-use crate::text::count;
-use crate::verdict::Signal;
 
 /// How soon a retry that has come due is noticed.
 const TICK: Duration = Duration::from_millis(100);
@@ -210,7 +210,10 @@ impl<'a> Run<'a> {
     async fn handle(&self) -> Step {
         let store = &self.postroom.store;
         for account in store.waiting_accounts().await? {
-            while self.bounded(self.deadline(), assess::work(self.postroom, &account)).await?? {}
+            while self
+                .bounded(self.deadline(), assess::work(self.postroom, &account, assess::Replies::AtOnce))
+                .await??
+            {}
         }
         let dispatched = self.dispatch().await;
         for message in store.messages_after(0, MAILS).await? {

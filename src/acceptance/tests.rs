@@ -1,20 +1,21 @@
 use chrono::Utc;
+use sha2::{Digest, Sha256};
 
 use super::letters::Script;
 use super::*;
-use crate::action::Letter;
 use crate::connector::tag;
+use crate::domain::action::Letter;
+use crate::domain::id::ActionId;
+use crate::domain::message::Message;
+use crate::domain::person::Person;
+use crate::domain::verdict::Label;
 use crate::evidence::keys::Keys;
-use crate::id::ActionId;
-use crate::message::Message;
-use crate::owner::Owner;
 use crate::triage::{self, Context};
-use crate::verdict::Label;
 
 const RUN: &str = "0123456789ab";
 
 fn letters(keys: &Keys) -> [Letter; 3] {
-    let (sender, recipient, owner) = ("desk@example.org", "sam@example.com", &Owner::sample());
+    let (sender, recipient, owner) = ("desk@example.org", "sam@example.com", &Person::sample());
     Script { run: RUN, order_id: "ORD-48213977", sender, recipient, owner, now: Utc::now() }.letters(keys)
 }
 
@@ -33,11 +34,29 @@ fn triage_judges_the_mails_by_their_words_without_the_tag_or_bulk_headers() {
         let subject = letter.subject.split(" [").next().unwrap().to_owned();
         let message = received(&Letter { subject, unsubscribe: None, ..letter });
         assert_eq!(message.mail.as_ref().unwrap().claimed_action, None);
-        triage::classify(&message, &Context::plain(&Owner::sample()))
+        triage::classify(&message, &Context::plain(&Person::sample()))
     });
     assert_eq!(verdicts.each_ref().map(|v| v.label), [Label::Meeting, Label::Complaint, Label::Marketing]);
     assert_eq!(verdicts[1].order_ids, ["ORD-48213977"]);
     assert!(verdicts[2].archive);
+}
+
+#[test]
+fn no_tag_changes_a_verdict() {
+    let keys = Keys::ephemeral().unwrap();
+    for letter in letters(&keys) {
+        let judge = |subject| {
+            let message = received(&Letter { subject, ..letter.clone() });
+            let verdict = triage::classify(&message, &Context::plain(&Person::sample()));
+            (verdict.label, verdict.archive, verdict.order_ids)
+        };
+        let words = letter.subject.split(" [").next().unwrap();
+        for seed in 0..200_u8 {
+            let hash = Sha256::digest([seed]);
+            let subject = format!("{words} [ref {}-3-{}]", hex::encode(&hash[..6]), hex::encode(&hash[6..18]));
+            assert_eq!(judge(subject.clone()), judge(words.to_owned()), "{subject}");
+        }
+    }
 }
 
 #[test]

@@ -16,13 +16,13 @@ use super::mcp::Servers;
 use super::task::MAX_TASK_BYTES;
 use super::tool::{self, Permission, Spec, ToolError};
 use super::toolbox::Toolbox;
-use crate::case::Actor;
 use crate::config::Config;
 use crate::config::llm::Choice;
 use crate::connector::net::tls;
+use crate::domain::case::Actor;
+use crate::domain::run::NewRun;
+use crate::domain::scrub::scrub;
 use crate::installation::{self, Postroom};
-use crate::run::NewRun;
-use crate::scrub::scrub;
 
 type Confirm = Box<dyn Fn(String) -> BoxFuture<'static, bool> + Send + Sync>;
 type Subscriber = Box<dyn Fn(&Event) + Send + Sync>;
@@ -53,7 +53,8 @@ pub struct Error(String);
 
 impl Tool {
     /// The name is at most 64 of `A-Za-z0-9_-`. The model is shown the schema of `A`, with its doc comments, and
-    /// gets the function's result or error as text.
+    /// gets the function's result or error as text. Give `A` `#[serde(deny_unknown_fields)]`, so that an argument which
+    /// the model has made up is refused.
     ///
     /// Unless you say otherwise, the tool is taken to change nothing and to return only your own words.
     pub fn new<A, F, T, E>(name: &str, description: &str, function: impl Fn(A) -> F + Send + Sync + 'static) -> Self

@@ -6,8 +6,8 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::run::{Metrics, RunState, Step, StoredStep, ToolOutcome};
-use crate::text::one_line;
+use crate::domain::run::{Metrics, RunState, Step, StoredStep, ToolOutcome};
+use crate::domain::text::one_line;
 
 const SHOWN_CHARS: usize = 160;
 
@@ -52,7 +52,7 @@ impl Event {
         let status = |status| Kind::StatusChanged { status, waits_for: None };
         let kinds = match stored.step.clone() {
             Step::Started { .. } => vec![Kind::SessionStarted, status(RunState::Running)],
-            Step::Thinking { iteration } => vec![Kind::IterationStarted { iteration }],
+            Step::Thinking { iteration, .. } => vec![Kind::IterationStarted { iteration }],
             Step::Thought { iteration, tool_calls, .. } => {
                 Vec::from_iter(tool_calls.is_empty().then_some(Kind::IterationCompleted { iteration }))
             }

@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 use super::event::Event;
 use super::toolbox::Toolbox;
 use super::worker;
-use crate::id::{ApprovalId, RunId};
+use crate::domain::id::{ApprovalId, RunId};
+use crate::domain::run::Run;
 use crate::installation::Postroom;
-use crate::run::Run;
 use crate::store::{ApprovalView, Lock, Scope};
 
 const TICK: Duration = Duration::from_millis(50);

@@ -9,12 +9,12 @@ use super::prompt::{self, quote};
 use super::tool::ToolError;
 use crate::config::agent::Profile;
 use crate::connector::llm::{Request, Turn};
-use crate::evidence::deed::Deed;
+use crate::domain::run::{Handoff, Run, Strategy};
+use crate::domain::scrub::scrub;
+use crate::domain::text;
+use crate::evidence::agent::AgentEvent;
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
-use crate::run::{Handoff, Run, Strategy};
-use crate::scrub::scrub;
-use crate::text;
 
 const MAX_PART_BYTES: usize = 16 << 10;
 /// A shorter value is hidden only beside its field's name, since elsewhere it may be an ordinary word.
@@ -96,8 +96,8 @@ pub async fn prepare(
             Request { system: WRITE.into(), turns: vec![Turn::user(private.hide(&asked))], ..Request::default() };
         let (llm, receipts) = (super::model(postroom, profile), Receipts::default());
         let written = llm.ok_or_else(|| ToolError::failed(super::NO_MODEL))?.complete(&request, &receipts).await;
-        let deed = Deed::consulted(written.as_ref().map(|written| written.usage).unwrap_or_default());
-        postroom.store.record(vec![deed.fact(parent, receipts.take())], chrono::Utc::now()).await?;
+        let event = AgentEvent::consulted(written.as_ref().map(|written| written.usage).unwrap_or_default());
+        postroom.store.record(vec![event.fact(parent, receipts.take())], chrono::Utc::now()).await?;
         let written = written
             .map_err(|failure| ToolError::Failed(format!("no hand-off was written: {failure}; use `minimal`")))?;
         cost_tokens = written.usage.total();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::tool::{Permission, Spec};
-use crate::rights::matches;
+use crate::domain::rights::matches;
 
 /// A tool's own name decides, else the longest pattern. No pattern switches on a tool that is off by default.
 pub fn permission(policy: &BTreeMap<String, Permission>, spec: &Spec) -> Permission {

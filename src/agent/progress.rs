@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::prompt::quote;
 use super::todo::FINAL_ANSWER;
 use crate::connector::llm::Turn;
-use crate::id::RunId;
-use crate::llm::{ToolCall, Usage};
-use crate::run::{Metrics, Step, StoredStep, TodoItem, ToolOutcome};
+use crate::domain::id::RunId;
+use crate::domain::llm::{Size, ToolCall, Usage};
+use crate::domain::run::{Metrics, Step, StoredStep, TodoItem, ToolOutcome};
 
 #[derive(Debug, Default)]
 pub struct Progress {
@@ -22,12 +22,17 @@ pub struct Progress {
     pub remembered: Option<Vec<RunId>>,
     /// What followed the task.
     pub turns: Vec<Turn>,
+    /// Each status that the model was told, by the number of `turns` that there were at the time. One that got no
+    /// answer is replaced by the next.
+    pub statuses: BTreeMap<usize, String>,
+    /// The size of the latest request.
+    pub asked: Option<Size>,
     /// The calls that the model has asked for, and that have no result yet.
     pub pending: VecDeque<ToolCall>,
     /// The tool and the arguments of the first of them, once it may have taken effect.
     pub begun: Option<(String, Value)>,
     /// Calls that ended with no answer.
-    pub in_doubt: Vec<(String, Value)>,
+    pub may_have_run: Vec<(String, Value)>,
     pub counts: BTreeMap<String, u64>,
     pub answer: Option<Proposal>,
     /// As the latest `Step::Thought` says.
@@ -61,16 +66,21 @@ impl Progress {
         (self.thinking, self.waiting) = (matches!(step, Step::Thinking { .. }), matches!(step, Step::Waiting { .. }));
         match step.clone() {
             Step::Started { remembered, marked } => (self.remembered, self.marked) = (Some(remembered), marked),
-            Step::Thought { iteration, text, tool_calls, echo, cut_off, blind, usage, millis } => {
+            Step::Thinking { status, .. } => {
+                self.statuses.extend((!status.is_empty()).then_some((self.turns.len(), status)));
+            }
+            Step::Thought { iteration, asked_bytes, text, tool_calls, echo, cut_off, blind, usage, millis } => {
+                self.asked = (asked_bytes > 0).then_some(Size { bytes: asked_bytes, tokens: usage.input });
                 self.blind = blind;
                 self.spend(usage, millis);
                 self.metrics.iterations = iteration;
                 self.answer = tool_calls.is_empty().then(|| Proposal { text: text.clone(), cut_off, passed: false });
                 self.pending = tool_calls.clone().into();
-                // Providers refuse an empty turn.
-                if !text.trim().is_empty() || !tool_calls.is_empty() {
-                    self.turns.push(Turn::Assistant { text, tool_calls, echo });
-                }
+                // Providers refuse an empty turn, and one that holds nothing but reasoning.
+                self.turns.push(match text.trim().is_empty() && tool_calls.is_empty() {
+                    true => Turn::Assistant { text: "(no answer)".into(), tool_calls, echo: None },
+                    false => Turn::Assistant { text, tool_calls, echo },
+                });
             }
             Step::Faltered { millis, .. } => {
                 self.falters += 1;
@@ -85,7 +95,7 @@ impl Progress {
                 self.metrics.millis += millis;
                 self.metrics.tool_calls_count += 1;
                 self.marked |= marked;
-                self.in_doubt.extend(self.begun.take().filter(|_| outcome == ToolOutcome::Unknown));
+                self.may_have_run.extend(self.begun.take().filter(|_| outcome == ToolOutcome::Unknown));
                 self.todo = todo.unwrap_or(std::mem::take(&mut self.todo));
                 if tool == FINAL_ANSWER && outcome == ToolOutcome::Done {
                     let text = std::mem::replace(&mut result, "Received.".into());
@@ -108,7 +118,7 @@ impl Progress {
                 }
             }
             Step::Ended { marked, .. } => self.marked |= marked,
-            Step::Thinking { .. } | Step::Waiting { .. } | Step::Resumed => {}
+            Step::Waiting { .. } | Step::Resumed => {}
         }
     }
 
@@ -121,6 +131,10 @@ impl Progress {
 
     fn reject(&mut self, why: String) {
         self.answer = None;
-        self.turns.push(Turn::user(why));
+        match self.turns.last_mut() {
+            // Some servers refuse a user's turn straight after a result. The model has yet to see this result.
+            Some(result @ Turn::ToolResult { .. }) => result.append(&why),
+            _ => self.turns.push(Turn::user(why)),
+        }
     }
 }

@@ -7,11 +7,13 @@ use chrono::Utc;
 use serde_json::Value;
 
 use super::tool::{Caller, Who};
-use crate::id::ApprovalId;
+use crate::domain::action::Destination;
+use crate::domain::id::ApprovalId;
+use crate::domain::policy::within;
+use crate::domain::scrub::scrub;
+use crate::domain::text;
 use crate::installation::{Postroom, settle};
-use crate::scrub::scrub;
 use crate::store::{ApprovalView, Request};
-use crate::text;
 
 /// With the rest of the question, this fits into a chat message.
 const ARGUMENT_CHARS: usize = 1500;
@@ -38,10 +40,22 @@ pub async fn ask(
     // First, so that no question can push it out of sight.
     let warning = if caller.is_marked() { "[After reading outside text] " } else { "" };
     let question = format!("{warning}{}\nAsked by {asker}.", scrub(question));
-    let (deadline, channels) = (now + timeout.unwrap_or(config.approval_timeout), config.approval_channels());
+    let (deadline, quotes) = (now + timeout.unwrap_or(config.approval_timeout), caller.quotes(postroom).await?);
+    let mut allowed = config.all_channels();
+    allowed.retain(|channel| quotes.hidden_from(channel).is_none());
+    let channels =
+        if allowed.is_empty() { vec![Destination::Log] } else { within(&allowed, &config.approval_channels()) };
     let by_run = run.is_some();
-    let request =
-        Request { id, question, wants_words, deadline, channels, run, for_approver: caller.rights().for_approver };
+    let request = Request {
+        id,
+        question,
+        wants_words,
+        deadline,
+        channels,
+        run,
+        for_approver: caller.rights().for_approver,
+        quotes: quotes.0,
+    };
     let (approval, notices) = store.request(request, now).await?;
     // Whoever works a run also dispatches, but a command may be alone.
     if !by_run {

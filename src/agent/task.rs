@@ -1,8 +1,8 @@
 //! A task that the operator gives directly.
 
+use crate::domain::id::{KeyedHash, RunId};
+use crate::domain::run::{Brief, NewRun};
 use crate::evidence::keys::Keys;
-use crate::id::{KeyedHash, RunId};
-use crate::run::{Brief, NewRun};
 
 pub const MAX_TASK_BYTES: usize = 64 << 10;
 

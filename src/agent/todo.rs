@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tool::{self, Spec, Tool, ToolError};
-use crate::run::{TodoItem, TodoStatus};
-use crate::text::one_line;
+use crate::domain::run::{TodoItem, TodoStatus};
+use crate::domain::text::one_line;
 
 pub const FINAL_ANSWER: &str = "final_answer";
 const REWRITE: &str = "rewrite_todo_list";
@@ -18,23 +18,27 @@ const MAX_ITEMS: usize = 50;
 const MAX_ITEM_CHARS: usize = 300;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Rewrite {
     /// What is still to do, in order.
     items: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Update {
     updates: Vec<Change>,
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Change {
     id: usize,
     status: TodoStatus,
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Answer {
     #[schemars(with = "String")]
     answer: Value,

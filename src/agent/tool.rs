@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use crate::config::agent::Permission;
-use crate::id::{ApprovalId, CallId, RunId};
-use crate::rights::Rights;
+use crate::domain::id::{ApprovalId, CallId, RunId};
+use crate::domain::rights::Rights;
 
 #[async_trait]
 pub trait Tool: Send + Sync {
@@ -46,7 +46,13 @@ impl Tool for FnTool {
     }
 
     async fn call(&self, arguments: Value, call: &Call) -> Result<String, ToolError> {
-        (self.work)(arguments, call.clone())?.await
+        let with_names = |error: ToolError| {
+            let names = self.spec.parameters.get("properties").and_then(Value::as_object).into_iter().flatten();
+            let names: Vec<_> = names.map(|(name, _)| name.as_str()).collect();
+            let names = if names.is_empty() { "no arguments".into() } else { names.join(", ") };
+            ToolError::Failed(format!("{error}; {} takes {names}", self.spec.name))
+        };
+        (self.work)(arguments, call.clone()).map_err(with_names)?.await
     }
 }
 
@@ -72,15 +78,14 @@ impl Spec {
     pub fn new<A: JsonSchema>(name: &str, description: &str) -> Self {
         let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
         let mut schema = settings.into_generator().into_root_schema_for::<A>();
-        for noise in ["$schema", "title", "description"] {
+        for noise in ["title", "description"] {
             schema.remove(noise);
         }
-        // Some providers refuse an object without it.
-        schema.ensure_object().entry("properties").or_insert_with(|| Value::Object(Default::default()));
+
         Self {
             name: name.into(),
             description: description.into(),
-            parameters: schema.to_value(),
+            parameters: super::schema::portable(std::mem::take(schema.ensure_object())),
             effect: false,
             outside: false,
             repeatable: true,

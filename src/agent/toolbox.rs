@@ -11,15 +11,15 @@ use super::mcp::Servers;
 use super::policy;
 use super::tool::{Call, Caller, Permission, Spec, Tool, ToolError, Wait, Who};
 use super::{own, request, todo};
-use crate::action::Mode;
-use crate::case::ApprovalState;
-use crate::evidence::deed::{Deed, ToolName};
-use crate::id::{self, ApprovalId, CallId};
+use crate::domain::action::Mode;
+use crate::domain::case::ApprovalState;
+use crate::domain::id::{self, ApprovalId, CallId};
+use crate::domain::rights::{self, Rights};
+use crate::domain::run::ToolOutcome;
+use crate::domain::scrub::scrub;
+use crate::domain::text;
+use crate::evidence::agent::{AgentEvent, ToolName};
 use crate::installation::Postroom;
-use crate::rights::{self, Rights};
-use crate::run::ToolOutcome;
-use crate::scrub::scrub;
-use crate::text;
 
 /// A server that takes longer joins the run at a later step.
 const WAIT_FOR_SERVERS: Duration = Duration::from_secs(15);
@@ -27,7 +27,7 @@ const WAIT_FOR_SERVERS: Duration = Duration::from_secs(15);
 const MAX_RESULT_BYTES: usize = 4 << 20;
 
 pub struct Toolbox {
-    pub(super) postroom: Arc<Postroom>,
+    pub postroom: Arc<Postroom>,
     /// Postroom's own and the collaboration tools.
     own: Vec<Arc<dyn Tool>>,
     local: Vec<Arc<dyn Tool>>,
@@ -114,13 +114,13 @@ impl Toolbox {
         }
     }
 
-    /// The one place that decides. `in_doubt` says that the same call ended with no answer before.
-    pub(super) async fn gate(&self, spec: &Spec, arguments: &Value, call: &Call, in_doubt: bool) -> Result<Gate> {
+    /// The one place that decides. `may_have_run` says that the same call ended with no answer before.
+    pub(super) async fn gate(&self, spec: &Spec, arguments: &Value, call: &Call, may_have_run: bool) -> Result<Gate> {
         if spec.effect && self.postroom.config.mode == Mode::Shadow {
             return Ok(Gate::Shut("Postroom is in shadow mode, so this was recorded and not performed".into()));
         }
         let why = match self.permission(spec) {
-            _ if in_doubt && spec.effect => "The same call ended with no answer before, and may have taken effect.",
+            _ if may_have_run && spec.effect => "The same call ended with no answer before, and may have taken effect.",
             Permission::Allow if spec.effect && call.caller.is_marked() => "",
             Permission::Allow | Permission::Trust => return Ok(Gate::Open(None)),
             Permission::Approve | Permission::Deny => "",
@@ -149,7 +149,7 @@ impl Toolbox {
         }
         let tool = self.find(&rights, name).map_err(ToolError::Failed)?;
         let arguments = as_object(arguments)?;
-        let key = store.keys().hash("call", format!("{:?} {name} {arguments}", caller.who));
+        let key = store.keys().hash("call", format!("{:?} {:?} {name} {arguments}", caller.who, rights.view));
         let id = store.take_call(&key, Utc::now()).await?.unwrap_or_else(|| CallId::derive(&[&id::random()]));
         let call = Call { id, caller: caller.with_rights(rights) };
         let result = self.call_once(&*tool, arguments, &call).await;
@@ -167,8 +167,9 @@ impl Toolbox {
             Gate::Shut(why) => (ToolOutcome::Refused, Err(ToolError::Failed(why))),
             Gate::Open(approval) => {
                 if spec.effect {
-                    let deed = Deed::Calling { call: call.id.clone(), tool: name.clone(), effect: true, approval };
-                    store.record(vec![deed.outside_a_run()], Utc::now()).await?;
+                    let event =
+                        AgentEvent::Calling { call: call.id.clone(), tool: name.clone(), effect: true, approval };
+                    store.record(vec![event.outside_a_run()], Utc::now()).await?;
                 }
                 match invoke(tool, arguments, call, MAX_RESULT_BYTES).await {
                     Ok(text) => (ToolOutcome::Done, Ok(text)),
@@ -178,9 +179,9 @@ impl Toolbox {
                 }
             }
         };
-        let deed = Deed::Called { call: call.id.clone(), tool: name, outcome, marked: call.caller.is_marked() };
+        let event = AgentEvent::Called { call: call.id.clone(), tool: name, outcome, marked: call.caller.is_marked() };
         // The caller must learn how it went, or it would repeat an effect.
-        if let Err(error) = store.record(vec![deed.outside_a_run()], Utc::now()).await {
+        if let Err(error) = store.record(vec![event.outside_a_run()], Utc::now()).await {
             tracing::error!("cannot record a tool's outcome: {error:#}");
         }
         result

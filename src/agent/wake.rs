@@ -1,17 +1,18 @@
-//! Which messages wake the agent. Only the operator's do.
+//! The operator's own messages, which wake the agent. Anybody else's can do so only through a route.
 
 use anyhow::Result;
 use chrono::Utc;
 
 use super::task::session_conversation;
 use crate::config::agent::NONE;
-use crate::id::{MessageId, RunId};
+use crate::domain::id::{MessageId, RunId};
+use crate::domain::message::{EventType, Format, Message};
+use crate::domain::person::Role;
+use crate::domain::rights::{Rights, View, Wake};
+use crate::domain::run::{Brief, NewRun};
+use crate::domain::text;
 use crate::installation::Postroom;
-use crate::message::{EventType, Format, Message};
-use crate::rights::Wake;
-use crate::run::{Brief, NewRun};
 use crate::store::{Batch, Event, Queued};
-use crate::text;
 use crate::triage::plan::Plan;
 
 const MAX_METADATA_BYTES: usize = 8 << 10;
@@ -22,15 +23,19 @@ pub fn run_of(message: &MessageId) -> RunId {
     RunId::derive(&[message.as_str()])
 }
 
-/// Puts the run into the plan. Its answer goes where the message would have been passed on.
+/// Puts the run into the plan. Its answer goes where the message would have been passed on, so it may read only what
+/// those channels may hear of.
 pub fn plan_run(mut plan: Plan, run: Option<NewRun>) -> Plan {
     let Some(mut run) = run else { return plan };
     let passed_on = std::mem::take(&mut plan.passed_on);
     if run.brief.answers_in_chat {
         // An owner who asks about a complaint or a meeting makes none.
-        (plan.concern, plan.proposal) = (None, None);
+        (plan.case, plan.proposal) = (None, None);
     } else {
         run.brief.channels = passed_on.into_iter().map(|intent| intent.destination).collect();
+        if !run.brief.channels.is_empty() && run.brief.rights.view.is_all() {
+            run.brief.rights.view = View::Channels(run.brief.channels.clone());
+        }
     }
     Plan { run: Some(run.into()), ..plan }
 }
@@ -52,9 +57,19 @@ pub fn woken(postroom: &Postroom, queued: &Queued, message: &Message) -> Option<
         // Only these services vouch for who wrote a message.
         Format::Slack | Format::Telegram => {
             let chat = message.chat.as_ref().filter(|chat| chat.private || chat.addressed)?;
-            message.from.as_ref().filter(|from| config.agent.owners.contains(&from.address))?;
+            let from = message.from.as_ref().filter(|from| config.agent.owners.contains(&from.address))?;
+            let view = match config.person_in_chat(&from.address) {
+                Some(person) if person.role == Role::Viewer => return None,
+                Some(person) if chat.private => View::Person(person.id.clone()),
+                None if chat.private => View::Shared,
+                _ => View::Group(config.audience(&queued.source)),
+            };
             let conversation = keys.hash("chat", format!("{} {}", queued.account, message.thread.as_ref()?));
-            (Wake::new(chat.forwarded), message.text.clone(), Some(conversation))
+            (
+                Wake { agent: None, rights: Rights { marked: chat.forwarded, view, ..Rights::default() } },
+                message.text.clone(),
+                Some(conversation),
+            )
         }
         _ => return None,
     };

@@ -2,6 +2,7 @@
 
 mod calls;
 mod judge;
+mod think;
 mod workflow;
 
 use std::time::Duration;
@@ -11,23 +12,24 @@ use chrono::Utc;
 use tokio::time::Instant;
 
 use super::progress::Progress;
-use super::prompt;
+
 use super::toolbox::Toolbox;
+use super::{prompt, routed};
 use crate::config::agent::{Limits, Profile};
-use crate::connector::llm::{Completion, Request, Stop, ToolSpec, Turn};
+use crate::connector::llm::{Completion, Request, Turn};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::RunId;
+use crate::domain::rights::Rights;
+use crate::domain::run::{Run, RunEnding, Step};
+use crate::domain::scrub::scrub;
+use crate::domain::text::{self, count};
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
-use crate::id::RunId;
 use crate::installation::Postroom;
-use crate::rights::Rights;
-use crate::run::{Run, RunEnding, Step};
-use crate::scrub::scrub;
 use crate::store::Taken;
-use crate::text::{self, count};
 
 const MAX_FALTERS: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-const MAX_CALLS_PER_TURN: usize = 32;
+
 const MAX_REMEMBERED: usize = 100;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 
@@ -109,13 +111,21 @@ impl<'a> Work<'a> {
         Ok(match self.over_limit() {
             Some(ended) => ended,
             None if progress.thinking => self.think(&profile).await?,
-            None => Step::Thinking { iteration: progress.metrics.iterations + 1 },
+            None => Step::Thinking { iteration: progress.metrics.iterations + 1, status: self.status().await? },
         })
     }
 
     /// The mark of whatever it will read passes to it.
     async fn start(&self) -> Result<Step> {
         let (store, run) = (&self.postroom.store, &self.run);
+        // Triage has looked at the budget, but earlier runs may have spent it while this one was queued.
+        if run.brief.routed {
+            let config = &self.postroom.config;
+            let spent = store.routed_spending(routed::midnight(config, run.created_at), run.seq).await?;
+            if let Some(why) = routed::exhausted(config, &spent) {
+                return Ok(self.fail(RunEnding::TokenLimit, why));
+            }
+        }
         let needed = self.needed().await?;
         for (name, id) in &run.brief.needs {
             match needed.iter().find(|needed| needed.id == *id).and_then(|needed| needed.ending) {
@@ -145,47 +155,19 @@ impl<'a> Work<'a> {
         Rights { marked: self.progress.marked, ..self.run.brief.rights.clone().narrowed(profile.tools.clone()) }
     }
 
-    async fn turns(&self, max_tokens: u64) -> Result<Vec<Turn>> {
+    /// The conversation, the task and all that followed it.
+    async fn turns(&self) -> Result<Vec<Turn>> {
         let remembered = self.progress.remembered.as_deref().unwrap_or_default();
         let remembered = self.postroom.store.runs_by_id(remembered).await?;
         let mut turns = prompt::opening(&self.run, &remembered, &self.needed().await?);
         turns.extend(self.progress.turns.iter().cloned());
-        prompt::fit(&mut turns, max_tokens);
         Ok(turns)
     }
 
-    async fn think(&self, profile: &Profile) -> Result<Step> {
-        let Postroom { config, store, .. } = self.postroom;
-        let system = prompt::system(profile, &config.owner, self.run.handoff.is_some());
-        let tools = self.toolbox.allowed(&self.rights(profile)).into_iter();
-        let tools: Vec<_> = tools
-            .map(|spec| ToolSpec { name: spec.name, description: spec.description, parameters: spec.parameters })
-            .collect();
-        let tool_tokens = prompt::tokens(&serde_json::to_string(&tools)?);
-        let fixed = prompt::tokens(&system) + tool_tokens;
-        let mut turns = self.turns(self.limits.context_tokens.saturating_sub(fixed)).await?;
-        let overview = store.overview(&config.source_names(), Utc::now()).await?;
-        let status = prompt::status(&self.progress, &self.limits, &overview, &config.owner, Utc::now());
-        match turns.last_mut() {
-            Some(Turn::User { text }) => *text += &format!("\n\n{status}"),
-            _ => turns.push(Turn::user(status)),
-        }
-        let text_tokens = prompt::tokens(&system) + prompt::tokens(&prompt::transcript(&turns));
-        let request = Request { system, turns, tools, ..Request::default() };
-        Ok(self
-            .consult(profile, &request, |completion, millis| {
-                let Completion { text, mut tool_calls, usage, stop, echo } = completion;
-                if stop == Stop::Filtered {
-                    return Err(Failure::permanent("the model, or its provider's filter, declined to answer"));
-                }
-                tool_calls.truncate(MAX_CALLS_PER_TURN);
-                let (iteration, cut_off) = (self.progress.metrics.iterations + 1, stop == Stop::Length);
-                // A local server drops the tools in silence when the model's template has no place for them.
-                let blind =
-                    tool_tokens > 2 * text_tokens && (text_tokens / 2..=text_tokens * 3 / 2).contains(&usage.input);
-                Ok(Step::Thought { iteration, text, tool_calls, echo, cut_off, blind, usage, millis })
-            })
-            .await)
+    async fn transcript(&self) -> Result<String> {
+        let mut turns = self.turns().await?;
+        prompt::fit(&mut turns, self.limits.context_tokens);
+        Ok(prompt::transcript(&turns))
     }
 
     /// Asks the model, and lets `read` make a step of its answer.

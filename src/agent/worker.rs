@@ -10,9 +10,9 @@ use tokio::task::{AbortHandle, JoinError, JoinSet};
 
 use super::toolbox::Toolbox;
 use super::{wake, work};
-use crate::id::RunId;
+use crate::domain::id::RunId;
+use crate::domain::run::RunState;
 use crate::installation::GRACE;
-use crate::run::RunState;
 use crate::store::LeaseLost;
 
 /// How soon a retry that has come due, or another process's request, is noticed.

@@ -1,4 +1,4 @@
-//! Backing an installation up, restoring it, and moving it to PostgreSQL.
+//! Backing an installation up, restoring it, giving it a new signing key, and moving it to PostgreSQL.
 
 mod archive;
 
@@ -16,6 +16,7 @@ use crate::config::ConfigError;
 use crate::config::http::TOKEN_FILE;
 use crate::evidence::keys::{self, Keys};
 use crate::evidence::{bundle, review};
+use crate::installation;
 use crate::store::{Database, Lock, SQLITE_FILE, Store};
 
 const BUNDLES: &str = "bundles";
@@ -86,7 +87,7 @@ pub async fn restore(database: &Database, file: &Path, replace: bool) -> Result<
     }
     store.close().await;
 
-    let aside = data_dir.join(format!("{REPLACED}{}", now.format("%Y%m%dT%H%M%SZ")));
+    let aside = aside(data_dir, now);
     let logs = ["-wal", "-shm"].map(|suffix| format!("{SQLITE_FILE}{suffix}"));
     // The database comes last, so that a restore that is cut off leaves none and can be run again.
     let names = || keys::FILES.into_iter().chain([TOKEN_FILE, BUNDLES]).chain(logs.iter().map(String::as_str));
@@ -102,6 +103,45 @@ pub async fn restore(database: &Database, file: &Path, replace: bool) -> Result<
     Ok(Restored { backup_at, replaced: aside.exists().then_some(aside) })
 }
 
+fn aside(data_dir: &Path, now: DateTime<Utc>) -> PathBuf {
+    data_dir.join(format!("{REPLACED}{}", now.format("%Y%m%dT%H%M%S%.3fZ")))
+}
+
+/// Takes the database that is in place for a restored one: a copied file, say, or what `pg_restore` has filled.
+pub async fn restore_in_place(database: &Database) -> Result<Restored> {
+    let empty = || ConfigError("there is no database to carry on with; give a backup's file".into());
+    ensure!(database.exists(), empty());
+    let (lock, now) = (alone(database).await?, Utc::now());
+    let store = Store::open(database, installation::keys(database)?, Some(&lock)).await?;
+    let backup_at = store.last_entry_at().await?.ok_or_else(empty)?;
+    // Recorded first: until the later bundles have gone Postroom refuses to start, so this can be run again.
+    store.record_restore(backup_at, now).await?;
+    let aside = aside(&database.data_dir, now);
+    let mut later = Vec::new();
+    for bundle in database.sealed_bundles()? {
+        if store.has_sealed(&bundle.id).await? {
+            break;
+        }
+        later.push(bundle.dir);
+    }
+    for dir in later.into_iter().rev() {
+        fs::create_dir_all(aside.join(BUNDLES))?;
+        fs::rename(&dir, aside.join(dir.strip_prefix(&database.data_dir)?))?;
+    }
+    store.close().await;
+    Ok(Restored { backup_at, replaced: aside.exists().then_some(aside) })
+}
+
+/// Makes a new signing key, and records that in the ledger. If it is cut off, it can be run again.
+pub async fn replace_signer(store: &Store, database: &Database) -> Result<()> {
+    let _lock = alone(database).await?;
+    let new = store.keys().with_new_signer(&database.data_dir)?;
+    store.record_new_signer(&new, Utc::now()).await?;
+    new.publish(&database.data_dir)?;
+    store.close().await;
+    Ok(())
+}
+
 /// Returns how many rows were copied and read back.
 pub async fn migrate(store: &Store, database: &Database, url: SecretString) -> Result<u64> {
     let _source = alone(database).await?;
@@ -110,7 +150,7 @@ pub async fn migrate(store: &Store, database: &Database, url: SecretString) -> R
     let lock = alone(&target).await?;
     let opened = Store::open(&target, store.keys().clone(), Some(&lock)).await.context("cannot use that database")?;
     let rows = store.copy_to(&opened, Utc::now()).await?;
-    store.mark_as_moved(Utc::now()).await?;
+    store.record_move(Utc::now()).await?;
     store.close().await;
     Ok(rows)
 }

@@ -17,13 +17,13 @@ use crate::agent::follow::{Follower, Halt};
 use crate::agent::task::{MAX_TASK_BYTES, session_conversation};
 use crate::agent::toolbox::Toolbox;
 use crate::agent::{self, NO_MODEL};
-use crate::case::{Actor, ApprovalState};
 use crate::config::{Config, ConfigError};
-use crate::id::{self, RunId};
+use crate::domain::case::{Actor, ApprovalState};
+use crate::domain::id::{self, RunId};
+use crate::domain::run::{NewRun, Run, RunEnding, RunState, Trajectory};
+use crate::domain::text::{count, lines, one_line};
 use crate::installation::{self, Postroom};
-use crate::run::{NewRun, Run, RunEnding, RunState, Trajectory};
 use crate::store::{ApprovalView, RunStats};
-use crate::text::{count, lines, one_line};
 
 const UNTAKEN_AFTER: Duration = Duration::from_secs(10);
 const LISTED: usize = 50;

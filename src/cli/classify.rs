@@ -10,18 +10,18 @@ use serde::Serialize;
 
 use super::Exit;
 use super::output::{self, Output, bad, column};
-use crate::adviser::{Adviser, Matter};
 use crate::config::Config;
 use crate::connector::Connectors;
-use crate::daemon::assess;
-use crate::encoder::{self, Encoder};
+use crate::domain::message::{Message, Unreadable, guarded};
+use crate::domain::text::one_line;
+use crate::domain::verdict::{Author, Label, Meeting, Stage, Verdict};
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{self, mbox};
-use crate::message::{Message, Unreadable, guarded};
-use crate::text::one_line;
+use crate::meeting::consult::consult_calendar;
+use crate::triage::adviser::{Adviser, Input};
+use crate::triage::encoder::{self, Encoder};
 use crate::triage::{self, Context};
-use crate::verdict::{Label, Meeting, Stage, Verdict};
 
 const MAX_DEPTH: usize = 32;
 const ENCODER_BATCH: usize = 128;
@@ -50,6 +50,8 @@ enum Classified {
         label: Label,
         confidence: f64,
         stage: Stage,
+        model: Option<String>,
+        author: Author,
         unsure: bool,
         archive: bool,
         escalate: bool,
@@ -136,7 +138,7 @@ fn open(path: &Path, limit: usize) -> std::io::Result<Box<dyn Iterator<Item = (O
     // One mail saved from an mbox may keep its `From ` line, and is not to be split at the next one.
     let single = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("eml"));
     if !single && mbox::is_mbox(reader.fill_buf()?) {
-        let raw = |read: std::io::Result<Result<_, crate::message::Unreadable>>| {
+        let raw = |read: std::io::Result<Result<_, crate::domain::message::Unreadable>>| {
             read.map_err(|e| e.to_string())?.map_err(|e| e.text)
         };
         return Ok(Box::new((1..).map(Some).zip(mbox::messages(reader, limit).map(raw))));
@@ -161,17 +163,20 @@ async fn classify(
     let (message, owner) = (message?, context.owner);
     let mut verdict = guarded(|| Ok(triage::classify(&message, &context))).map_err(|unreadable| unreadable.text)?;
     if let Some(adviser) = adviser {
-        let matter = Matter { message: &message, config, stored: None, receipts: &Receipts::default() };
-        adviser.advise(matter, &mut verdict, false).await.map_err(|error| error.to_string())?;
+        let input = Input { message: &message, config, owner, stored: None, receipts: &Receipts::default() };
+        adviser.advise(input, &mut verdict).await.map_err(|error| error.to_string())?;
     }
-    assess::consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
+    consult_calendar(connectors, None, &message, &mut verdict, owner, &Receipts::default()).await;
     let unsure = verdict.is_unsure();
-    let Verdict { label, confidence, stage, archive, escalate, order_ids, meeting, reasons } = verdict;
+    let Verdict { label, confidence, stage, archive, escalate, order_ids, meeting, reasons, model, author, .. } =
+        verdict;
     let reasons = reasons.into_iter().map(|reason| reason.text).collect();
     Ok(Classified::Verdict {
         label,
         confidence,
         stage,
+        model,
+        author,
         unsure,
         archive,
         escalate,
@@ -188,14 +193,14 @@ fn describe(line: &Line) -> String {
         let error = if let Classified::Error { error } = &line.result { error.as_str() } else { "" };
         return format!("{}  {file}: {}", bad(column("error", 9)), one_line(error, 300));
     };
-    let deed = match meeting {
+    let action = match meeting {
         _ if *archive => "archive".into(),
         _ if *escalate => "escalate".into(),
         Some(meeting) => meeting.answer.to_string(),
         None => "leave".into(),
     };
     format!(
-        "{}  {:>3.0}%  {deed:<8}  {}  {file}",
+        "{}  {:>3.0}%  {action:<8}  {}  {file}",
         column(&label.to_string(), 9),
         confidence * 100.0,
         column(subject, 44)

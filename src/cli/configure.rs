@@ -9,11 +9,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Exit;
-use super::output::{Output, bad, doubtful, good};
-use crate::action::Mode;
+use super::output::{Output, bad, good, uncertain};
 use crate::config::secret::Secret;
 use crate::config::{Config, ConfigError, NO_SOURCE, dotenv, edit};
 use crate::connector::Connectors;
+use crate::domain::action::Mode;
 use crate::evidence::keys::Keys;
 
 #[derive(clap::Args)]
@@ -47,13 +47,14 @@ pub fn mode(args: ModeArgs, config: Config, out: Output) -> Result<Exit> {
     };
     let changed = mode != config.mode;
     match &config.file {
-        Some(file) if changed => edit::set_mode(file, mode)?,
+        Some(file) if changed || args.mode.is_some() && !config.mode_is_stated => edit::set_mode(file, mode)?,
         None if args.mode.is_some() => {
             bail!(ConfigError("there is no postroom.toml; `postroom init` writes one".into()))
         }
         _ => {}
     }
     out.print(&json!({ "mode": mode, "changed": changed, "file": config.file }), |_| describe(mode))?;
+    exceptions(&config, mode).try_for_each(|exception| out.say(exception))?;
     if changed {
         out.say(format!(
             "If a daemon is running, it stays in {} mode until you restart it or send it SIGHUP (`systemctl reload postroom`).",
@@ -66,10 +67,18 @@ pub fn mode(args: ModeArgs, config: Config, out: Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// The sources whose own `mode` differs from the top level's.
+fn exceptions(config: &Config, mode: Mode) -> impl Iterator<Item = String> {
+    config.source_names().into_iter().filter_map(move |name| {
+        let own = config.policies.get(name)?.mode.filter(|own| *own != mode)?;
+        Some(format!("The source `{name}` is in {own} mode all the same, by a `mode` line of its own."))
+    })
+}
+
 fn describe(mode: Mode) -> String {
     match mode {
         Mode::Act => format!("Mode      {}: Postroom archives, drafts and escalates", good(mode)),
-        Mode::Shadow => format!("Mode      {}: Postroom decides and records, and does not act", doubtful(mode)),
+        Mode::Shadow => format!("Mode      {}: Postroom decides and records, and does not act", uncertain(mode)),
     }
 }
 
@@ -111,7 +120,7 @@ pub async fn check(config: Config, out: Output) -> Result<Exit> {
         mode: config.mode,
         data_dir: config.data_dir.clone(),
         sources: config.sources.iter().map(|it| entry(&it.name, (&it.config).into())).collect(),
-        calendars: (1..).zip(&config.calendars).map(|(at, it): (u32, _)| entry(&at.to_string(), it.into())).collect(),
+        calendars: config.calendars.iter().map(|it| entry(&it.name, (&it.config).into())).collect(),
         channels: config.channels.iter().map(|it| entry(&it.name, (&it.config).into())).collect(),
         missing,
         warnings: warnings(&config),
@@ -122,6 +131,9 @@ pub async fn check(config: Config, out: Output) -> Result<Exit> {
 
 fn warnings(config: &Config) -> Vec<String> {
     let mut warnings = Vec::from_iter(config.sources.is_empty().then(|| NO_SOURCE.to_owned()));
+    warnings.extend(config.warnings.iter().cloned());
+    warnings.extend(config.idle_agents());
+    warnings.extend(exceptions(config, config.mode));
     let has_literal = config.secrets.iter().any(|secret| matches!(secret, Secret::Literal(_)));
     let beside = config.file.as_ref().map(|file| file.with_file_name(dotenv::FILE_NAME));
     for file in config.file.iter().filter(|_| has_literal).chain(&beside) {
@@ -141,7 +153,7 @@ fn report(checked: &Checked) -> String {
     {
         lines.extend(entries.iter().map(|entry| format!("{role:<10}{} ({})", entry.name, entry.kind)));
     }
-    lines.extend(checked.warnings.iter().map(|warning| format!("{}   {warning}", doubtful("Warning"))));
+    lines.extend(checked.warnings.iter().map(|warning| format!("{}   {warning}", uncertain("Warning"))));
     lines.extend(checked.missing.iter().map(|missing| format!("{}   {missing}", bad("Missing"))));
     if checked.missing.is_empty() {
         lines.push(format!("It is {}. `postroom --preflight-only` tries each credential.", good("valid")));

@@ -7,12 +7,15 @@ use serde::Serialize;
 use strum::VariantNames;
 
 use super::output::{Output, action_line, column};
-use super::{Exit, inspect, operate};
+use super::{Exit, inspect};
 use crate::config::Config;
-use crate::installation::settle_undo;
+use crate::daemon::replies;
+use crate::domain::action::{ActionKind, ActionState};
+use crate::domain::case::Actor;
+use crate::domain::text::one_line;
+use crate::domain::verdict::Label;
+use crate::installation::{settle, settle_undo};
 use crate::store::{ActionView, CorrectionView};
-use crate::text::one_line;
-use crate::verdict::Label;
 
 const PAGE: usize = 500;
 
@@ -27,9 +30,9 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List the senders that Postroom has been taught about
+    /// List the corrections
     List,
-    /// Forget what was taught about a sender
+    /// Forget a correction, or all of a sender's
     Withdraw {
         /// The sender's address, or the id or seq of the corrected mail
         #[arg(value_name = "SENDER|ID")]
@@ -46,34 +49,56 @@ struct Corrected {
 
 pub async fn correct(Args { id, label }: Args, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, &id).await?;
-    let corrected = match &id.message {
-        Some(message) => postroom.store.correct(message, label, Utc::now()).await?,
-        None => None,
-    };
-    let (correction, actions) = corrected.context(
-        "only a mail that has a verdict and a From address can be corrected; `postroom why` shows what this is",
-    )?;
-    let actions = settle_undo(&postroom, &actions).await?;
-    let exit = if operate::is_undone(&actions) { Exit::Done } else { Exit::Failed };
-    out.print(&Corrected { correction, actions }, |Corrected { correction, actions }| {
-        let effect = match correction.label {
-            Label::Marketing => "archived, but for notices and replies",
-            Label::Complaint => "escalated",
-            Label::Meeting | Label::Other => "left in the inbox",
+    const REFUSAL: &str =
+        "only a mail that has a verdict and a From address can be corrected; `postroom why` shows what this is";
+    let (store, id) = (&postroom.store, id.message.context(REFUSAL)?);
+    let (correction, mut ids) = postroom.correct(store, &id, label, &Actor::Operator).await?.context(REFUSAL)?;
+    if label == Label::Meeting {
+        let drafts = async || {
+            let actions = store.message(&id).await?.into_iter().flat_map(|mail| mail.actions);
+            anyhow::Ok(Vec::from_iter(actions.filter(|it| it.kind == ActionKind::Draft).map(|it| it.id)))
         };
-        let taught =
-            format!("From now on, mail from {} is {label}, and is {effect}.", one_line(&correction.sender, 200));
-        let advice = format!("`postroom correction withdraw {}` takes that back.", correction.seq);
-        actions.iter().map(action_line).chain([taught, advice]).collect::<Vec<_>>().join("\n")
-    })?;
+        let earlier = drafts().await?;
+        replies::until_done(&postroom).await?;
+        ids.extend(drafts().await?.into_iter().filter(|draft| !earlier.contains(draft)));
+    }
+
+    let wanted = match label {
+        Label::Marketing => Some(ActionKind::Archive),
+        Label::Meeting => Some(ActionKind::Draft),
+        Label::Complaint | Label::Other => None,
+    };
+    let (planned, reversed): (Vec<_>, Vec<_>) =
+        store.actions(&ids).await?.into_iter().partition(|action| Some(action.kind) == wanted);
+    let [planned, reversed] = [planned, reversed].map(|actions| Vec::from_iter(actions.into_iter().map(|it| it.id)));
+    let mut actions = settle_undo(&postroom, &reversed).await?;
+    actions.extend(settle(&postroom, &planned).await?);
+    let has_failed = |action: &ActionView| match action.state {
+        ActionState::Skipped => action.kind == ActionKind::Restore,
+        state => matches!(state, ActionState::Ready | ActionState::Failed | ActionState::Unknown),
+    };
+    let exit = if actions.iter().any(has_failed) { Exit::Failed } else { Exit::Done };
+    out.print(&Corrected { correction, actions }, describe)?;
     Ok(exit)
+}
+
+fn describe(Corrected { correction, actions }: &Corrected) -> String {
+    let CorrectionView { seq, label, promotions_wanted, .. } = correction;
+    let promotions = promotions_wanted.map(|wanted| {
+        let effect = if wanted { "stay in the inbox" } else { "are archived" };
+        format!("From now on, promotions from {} {effect}.", one_line(&correction.sender, 200))
+    });
+    let mut lines = vec![format!("Mail {seq} is now labelled {label}.")];
+    lines.extend(actions.iter().map(action_line).chain(promotions));
+    lines.push(format!("`postroom correction withdraw {seq}` forgets what this has taught."));
+    lines.join("\n")
 }
 
 pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> {
     let postroom = inspect::open(&config).await?;
     if let Command::Withdraw { which } = command {
         let withdrawn = match postroom {
-            Some(postroom) => postroom.store.withdraw_correction(&which, Utc::now()).await?,
+            Some(postroom) => postroom.store.withdraw_correction(&which, &Actor::Operator, Utc::now()).await?,
             None => None,
         };
         let withdrawn = withdrawn.context("there is no such correction; `postroom correction list` shows them")?;
@@ -82,14 +107,15 @@ pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> 
     }
     let line = |it: &CorrectionView| {
         let (sender, when) = (column(&it.sender, 40), inspect::local(it.corrected_at, config.owner.timezone));
-        format!("{:>5}  {sender}  {:<9}  {:<9}  {:<9}  {when}", it.seq, it.was, it.label, it.cause)
+        let promotions = it.promotions_wanted.map_or("", |wanted| if wanted { "wanted" } else { "unwanted" });
+        format!("{:>5}  {sender}  {:<9}  {:<9}  {promotions:<10}  {:<9}  {when}", it.seq, it.was, it.label, it.cause)
     };
     let mut after = 0;
     while let Some(postroom) = &postroom
         && let page @ [.., last] = postroom.store.corrections(after, PAGE).await?.as_slice()
     {
         if after == 0 {
-            out.say(format!("{:>5}  {:<40}  {:<9}  {:<9}  {:<9}  WHEN", "SEQ", "SENDER", "WAS", "LABEL", "CAUSE"))?;
+            out.say(format!("  SEQ  {:<40}  WAS        LABEL      PROMOTIONS  CAUSE      WHEN", "SENDER"))?;
         }
         page.iter().try_for_each(|correction| out.print(correction, line))?;
         after = last.seq;

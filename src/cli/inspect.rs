@@ -1,23 +1,25 @@
 //! `log`, `why` and `status`. They only read, so they need no lock.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use serde::Serialize;
 
 use super::Exit;
-use super::output::{Output, action_line, action_state, bad, column, doubtful, good};
-use crate::action::Mode;
+use super::output::{Output, action_line, action_state, bad, column, good, uncertain};
 use crate::config::Config;
+use crate::domain::action::Mode;
+use crate::domain::id::{MessageId, Pseudonym};
+use crate::domain::text::one_line;
+use crate::domain::verdict::{Author, Meeting, Stage};
 use crate::evidence::entry::Entry;
 use crate::evidence::story;
 use crate::http::DaemonStatus;
 use crate::installation::{self, Postroom};
 use crate::store::{Id, MessageState, MessageView, Overview};
-use crate::text::one_line;
-use crate::verdict::{Meeting, Stage};
 
 const PAGE: usize = 500;
 const TROUBLES_SHOWN: usize = 10;
@@ -44,7 +46,7 @@ pub struct IdArg {
 pub async fn open(config: &Config) -> Result<Option<Postroom>> {
     let database = installation::database(config).await?;
     if !database.exists() {
-        return Ok(None);
+        return database.refuse_missing().map(|()| None);
     }
     Postroom::open(config.clone(), database, None).await.map(Some)
 }
@@ -54,6 +56,14 @@ pub async fn find(config: &Config, id: &str) -> Result<(Postroom, Id)> {
     let postroom = open(config).await?.ok_or_else(unknown)?;
     let id = postroom.store.resolve(id).await?.ok_or_else(unknown)?;
     Ok((postroom, id))
+}
+
+/// The mode that the file gives to a message's source.
+pub async fn mode_of(Postroom { config, store, .. }: &Postroom, message: Option<&MessageId>) -> Result<Mode> {
+    let Some(message) = message else { return Ok(config.mode) };
+    let Some(message) = store.message(message).await? else { return Ok(config.mode) };
+    let stored = store.ownerships(Some(&message.account)).await?.pop();
+    Ok(config.mode_of(&stored.map_or(message.source, |(_, ownership)| ownership.source)))
 }
 
 pub async fn log(args: LogArgs, config: Config, out: Output) -> Result<Exit> {
@@ -101,13 +111,34 @@ struct Why<'a> {
     message: &'a MessageView,
     confidence: Option<f64>,
     stage: Option<Stage>,
+    model: Option<&'a str>,
+    author: Option<Author>,
     reasons: Vec<&'a str>,
     order_ids: &'a [String],
     meeting: Option<Meeting>,
     ledger: Vec<Entry>,
+    /// Who stands behind each pseudonym in `ledger` that has acted.
+    actors: BTreeMap<Pseudonym, String>,
+}
+
+/// Names the person or the agent's run that a bundle gives only as a pseudonym.
+async fn who(pseudonym: Pseudonym, config: &Config, out: Output) -> Result<Exit> {
+    let actor = match open(config).await? {
+        Some(postroom) => postroom.store.actor(&pseudonym).await?,
+        None => None,
+    };
+    let actor =
+        actor.with_context(|| format!("{pseudonym} has never acted here; for a sender, give their message's id"))?;
+    out.print(&serde_json::json!({ "pseudonym": pseudonym, "actor": actor }), |_| {
+        format!("{pseudonym} is {}.", one_line(&actor, 200))
+    })?;
+    Ok(Exit::Done)
 }
 
 pub async fn why(id: &str, config: Config, out: Output) -> Result<Exit> {
+    if let Some(pseudonym) = Pseudonym::parse(id.trim()) {
+        return who(pseudonym, &config, out).await;
+    }
     let (postroom, id) = find(&config, id).await?;
     let message = match &id.message {
         Some(message) => postroom.store.message(message).await?,
@@ -123,21 +154,25 @@ pub async fn why(id: &str, config: Config, out: Output) -> Result<Exit> {
         return Ok(Exit::Done);
     };
     let verdict = message.verdict.as_ref();
+    let ledger = postroom.store.history(&message.id).await?;
     let why = Why {
         message: &message,
         confidence: verdict.map(|verdict| verdict.confidence),
         stage: verdict.map(|verdict| verdict.stage),
+        model: verdict.and_then(|verdict| verdict.model.as_deref()),
+        author: verdict.map(|verdict| verdict.author),
         reasons: verdict.iter().flat_map(|verdict| &verdict.reasons).map(|reason| reason.text.as_str()).collect(),
         order_ids: verdict.map_or(&[], |verdict| &verdict.order_ids),
         meeting: verdict.and_then(|verdict| verdict.meeting),
-        ledger: postroom.store.history(&message.id).await?,
+        actors: postroom.store.actors(&ledger).await?,
+        ledger,
     };
     out.print(&why, |why| explain(why, config.owner.timezone))?;
     Ok(Exit::Done)
 }
 
 fn explain(why: &Why<'_>, zone: Tz) -> String {
-    let Why { message, confidence, stage, reasons, order_ids, meeting, ledger } = why;
+    let Why { message, confidence, stage, model, reasons, order_ids, meeting, ledger, actors, .. } = why;
     let mut rows = vec![("Message", format!("{} (seq {}, from source {})", message.id, message.seq, message.source))];
     rows.extend(message.from.iter().map(|from| ("From", one_line(from, 200))));
     rows.extend(message.subject.iter().map(|subject| ("Subject", one_line(subject, 200))));
@@ -148,6 +183,7 @@ fn explain(why: &Why<'_>, zone: Tz) -> String {
         (None, None) => ("State", message.state.to_string()),
     });
     rows.extend(stage.map(|stage| ("Decided", format!("by {stage}"))));
+    rows.extend(model.map(|model| ("Model", model.to_owned())));
     rows.extend(reasons.iter().map(|reason| ("Because", one_line(reason, 400))));
     rows.extend((!order_ids.is_empty()).then(|| ("Orders", one_line(&order_ids.join(", "), 400))));
     rows.extend(meeting.map(|meeting| {
@@ -156,7 +192,7 @@ fn explain(why: &Why<'_>, zone: Tz) -> String {
     }));
     rows.extend(message.actions.iter().map(|action| ("Action", action_line(action))));
     rows.extend(ledger.iter().filter_map(|entry| {
-        Some(("History", format!("{}  {}", local(entry.at, zone), story::sentence(&entry.fact)?)))
+        Some(("History", format!("{}  {}", local(entry.at, zone), story::sentence_naming(&entry.fact, actors)?)))
     }));
 
     let mut text = String::new();
@@ -181,15 +217,15 @@ struct Status {
 }
 
 pub async fn status(config: Config, out: Output) -> Result<Exit> {
-    let names = config.source_names();
     let status = match open(&config).await? {
         Some(Postroom { store, database, .. }) => {
             let running = store.running_mode(&database).await?;
-            let daemon = DaemonStatus::read(&store, running.unwrap_or(config.mode), &names, TROUBLES_SHOWN).await?;
+            let daemon = DaemonStatus::read(&store, running.unwrap_or(config.mode), &config, TROUBLES_SHOWN).await?;
             Status { running: running.is_some(), daemon }
         }
         None => {
-            let daemon = DaemonStatus { mode: config.mode, overview: Overview::empty(&names), troubles: Vec::new() };
+            let daemon =
+                DaemonStatus { mode: config.mode, overview: Overview::unstarted(&config), troubles: Vec::new() };
             Status { running: false, daemon }
         }
     };
@@ -199,20 +235,20 @@ pub async fn status(config: Config, out: Output) -> Result<Exit> {
 
 fn describe(Status { running, daemon: status }: &Status, config: &Config) -> String {
     let (configured, zone) = (config.mode, config.owner.timezone);
-    let Overview { messages, actions, cases, approvals, sources } = &status.overview;
-    let mut lines = vec![format!("Daemon    {}", if *running { good("running") } else { doubtful("not running") })];
+    let Overview { messages, actions, cases, approvals, sources, .. } = &status.overview;
+    let mut lines = vec![format!("Daemon    {}", if *running { good("running") } else { uncertain("not running") })];
     if is_unconfigured(config) {
-        lines.push(format!("File      {}", doubtful(NO_FILE)));
+        lines.push(format!("File      {}", uncertain(NO_FILE)));
     }
     if status.mode != configured {
-        let mode = doubtful(status.mode);
+        let mode = uncertain(status.mode);
         lines.push(format!(
             "Mode      {mode}, though the configuration says {configured}; reload or restart the daemon"
         ));
     } else if status.mode == Mode::Shadow {
         lines.push(format!(
             "Mode      {}: Postroom decides and records, and does not act until `postroom mode act`",
-            doubtful("shadow")
+            uncertain("shadow")
         ));
     } else {
         lines.push(format!("Mode      {}", good(status.mode)));
@@ -221,11 +257,20 @@ fn describe(Status { running, daemon: status }: &Status, config: &Config) -> Str
         let health = match (&source.error, source.healthy) {
             (Some(error), _) => format!("{}: {error}", bad(source.condition())),
             (None, true) => good(source.condition()).to_string(),
-            (None, false) => doubtful(source.condition()).to_string(),
+            (None, false) => uncertain(source.condition()).to_string(),
         };
         let synced = source.last_sync.map(|time| format!("; last sync {}", local(time, zone))).unwrap_or_default();
         let ignored = if source.ignored > 0 { format!("; {} ignored", source.ignored) } else { String::new() };
         lines.push(format!("Source    {}  {health}{synced}{ignored}", source.name));
+        let mode = config.mode_of(&source.name);
+        if mode != configured {
+            lines.push(format!("          Its own mode is {}.", uncertain(mode)));
+        }
+    }
+    for (what, part) in status.overview.parts() {
+        let health =
+            part.error.as_ref().map_or(good("healthy").to_string(), |error| format!("{}: {error}", bad("failing")));
+        lines.push(format!("{what:<10}{}  {health}", part.name));
     }
     lines.push(format!(
         "Messages  {} done, {} queued, {} quarantined",

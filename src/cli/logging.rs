@@ -7,7 +7,7 @@ use tracing_subscriber::filter::filter_fn;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
-use crate::scrub::scrub;
+use crate::domain::scrub::scrub;
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub enum Format {

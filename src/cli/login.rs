@@ -9,11 +9,10 @@ use serde_json::json;
 use super::Exit;
 use super::output::{Output, good};
 use crate::config::oauth::{Issuer, Login};
-use crate::config::source::SourceConfig;
 use crate::config::{Config, ConfigError};
 use crate::connector::oauth::{Grant, browser, device};
-use crate::connector::try_imap_token;
-use crate::failure::FailureKind;
+use crate::connector::try_token;
+use crate::domain::failure::FailureKind;
 
 const MAX_PASTED_BYTES: u64 = 1 << 20;
 
@@ -36,13 +35,9 @@ pub struct Args {
 }
 
 pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
-    let mut found = config.sources.iter().filter_map(|source| match &source.config {
-        SourceConfig::Imap(imap) if args.source.as_ref().is_none_or(|name| *name == source.name) => {
-            Some((imap, imap.oauth_login.as_ref()?))
-        }
-        _ => None,
-    });
-    let (imap, login) = match (found.next(), found.next(), &args.source) {
+    let named = config.sources.iter().filter(|source| args.source.as_ref().is_none_or(|name| *name == source.name));
+    let mut found = named.filter_map(|source| Some((&source.config, source.config.login()?)));
+    let (source, login) = match (found.next(), found.next(), &args.source) {
         (Some(only), None, _) => only,
         (Some((_, one)), Some((_, other)), _) => {
             bail!(ConfigError(format!("name the source, such as `{}` or `{}`", one.source, other.source)))
@@ -52,20 +47,23 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
             name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default()
         ))),
     };
+    if login.client.application {
+        bail!(ConfigError(format!("`{}` signs in as an application, and needs no login", login.source)));
+    }
     if let Some(secret) = &login.client.client_secret {
         secret.reveal().await?;
     }
     let grant = if args.device { on_a_device(login).await? } else { in_a_browser(login, &args).await? };
 
     // A browser that was signed in as somebody else must not replace a grant that works.
-    match try_imap_token(imap, grant.access_token()).await {
+    match try_token(source, grant.access_token()).await {
         Err(failure) if failure.kind == FailureKind::Blocked => bail!(failure),
         Err(failure) => eprintln!("postroom: the sign-in is kept, but could not be tried: {failure}"),
         Ok(()) => {}
     }
     grant.save(login).await?;
     out.print(&json!({ "status": "signed_in", "source": login.source }), |_| {
-        format!("{} as {}. A running daemon notices within a minute.", good("Signed in"), login.username)
+        format!("{} as {}. A running daemon notices within a minute.", good("Signed in"), login.signs_in)
     })?;
     Ok(Exit::Done)
 }
@@ -75,7 +73,7 @@ async fn on_a_device(login: &Login) -> Result<Grant> {
         bail!(ConfigError("Google's device flow cannot grant mail; leave out --device, and use any browser".into()));
     };
     let show = |page: &str, code: &str| {
-        eprintln!("On any device, open {page} and type the code {code}\nSign in as {}. Waiting…", login.username);
+        eprintln!("On any device, open {page} and type the code {code}\nSign in as {}. Waiting…", login.signs_in);
     };
     Ok(device::sign_in(login, url, show).await?)
 }
@@ -85,7 +83,7 @@ async fn in_a_browser(login: &Login, args: &Args) -> Result<Grant> {
     if login.client.provider == Issuer::Google {
         eprintln!("{SEVEN_DAYS}\n");
     }
-    eprintln!("Open this in a browser, and sign in as {}:\n\n{}\n", login.username, sign_in.page);
+    eprintln!("Open this in a browser, and sign in as {}:\n\n{}\n", login.signs_in, sign_in.page);
     eprintln!("On another machine the browser ends at a page that cannot load. Paste that page's address here.");
     let has_desktop = ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|name| std::env::var_os(name).is_some());
     if has_desktop && !args.no_browser {

@@ -2,12 +2,16 @@
 
 mod acceptance;
 mod agent;
+mod answering;
 mod backtest;
 mod bundle;
+mod cases;
 mod classify;
 mod configure;
 mod correct;
 mod demo;
+mod help;
+mod hold;
 mod init;
 mod inspect;
 mod logging;
@@ -19,6 +23,7 @@ mod notify;
 mod operate;
 mod output;
 mod people;
+mod reconcile;
 mod run;
 mod send;
 mod timer;
@@ -29,15 +34,17 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::output::Output;
 use crate::agent::local::confine;
 use crate::config::{self, Config, ConfigError, Search};
 use crate::connector::net::tls;
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::scrub::scrub;
+use crate::evidence::keys::SignerLost;
 use crate::evidence::manifest::Status;
-use crate::failure::{Failure, FailureKind};
-use crate::scrub::scrub;
+use crate::installation::descriptors;
 
 /// Watches mailboxes: drafts replies to invitations, escalates complaints, archives marketing mail,
 /// and proves what it did.
@@ -84,7 +91,7 @@ Exit status: 0 done, 1 failed, 2 bad usage or configuration, 3 a credential is m
 
 #[derive(Subcommand)]
 enum Command {
-    /// Set Postroom up for a mailbox, by questions or by flags
+    /// Set Postroom up for a mailbox, or add a mailbox or a person
     Init(Box<init::Args>),
     /// Sign a Gmail or Microsoft 365 source in by OAuth
     Login(login::Args),
@@ -134,7 +141,7 @@ enum Command {
     Why(inspect::IdArg),
     /// Bring an archived mail back, remove an unedited draft, or dismiss what is quarantined, failed or unknown
     Undo(operate::UndoArgs),
-    /// Teach the right label for a mail's sender
+    /// Give a mail its right label, and act on that
     Correct(correct::Args),
     /// List and withdraw corrections
     #[command(subcommand, alias = "corrections")]
@@ -143,22 +150,31 @@ enum Command {
     Retry(inspect::IdArg),
     /// Show each source's health and what is waiting
     Status,
+    /// Compare each inbox with the store, and take in what is missing
+    Reconcile(reconcile::Args),
     /// Send a text through one channel, once
     Notify(notify::Args),
     /// Add, list and cancel timers
     #[command(subcommand)]
     Timer(timer::Command),
-    /// List, acknowledge and resolve complaints
+    /// List complaints, and take, assign, snooze or resolve one
     #[command(subcommand)]
-    Case(people::CaseCommand),
+    Case(cases::Command),
+    /// List the messages that wait for an answer
+    Unanswered(answering::UnansweredArgs),
+    /// Show how quickly the last week's messages were answered
+    Report(answering::ReportArgs),
     /// List the approvals and questions that wait for an answer
     Pending,
     /// Answer yes: a draft is then sent
     Approve(people::DecideArgs),
     /// Answer no: a draft is then discarded
     Reject(people::DecideArgs),
-    /// Answer a Slack or Telegram message
-    Reply(people::ReplyArgs),
+    /// List and release the times that accepted meetings hold
+    #[command(subcommand, alias = "holds")]
+    Hold(hold::Command),
+    /// Answer a mail or a chat message
+    Reply(answering::ReplyArgs),
     /// List, read, export and verify evidence
     #[command(subcommand)]
     Bundle(bundle::Command),
@@ -166,6 +182,9 @@ enum Command {
     Backup(upkeep::BackupArgs),
     /// Check a backup and put it in place
     Restore(upkeep::RestoreArgs),
+    /// Replace a signing key that is lost
+    #[command(subcommand)]
+    Key(upkeep::KeyCommand),
     /// Move a SQLite installation to PostgreSQL
     Migrate(upkeep::MigrateArgs),
     /// Remove all that is stored of one person
@@ -191,7 +210,8 @@ impl From<Status> for Exit {
 }
 
 pub fn main() -> ExitCode {
-    let exit = start(Cli::parse()).unwrap_or_else(|error| {
+    let cli = Cli::from_arg_matches(&help::grouped(Cli::command()).get_matches()).unwrap_or_else(|usage| usage.exit());
+    let exit = start(cli).unwrap_or_else(|error| {
         // Whoever reads the output, such as `head`, has had enough.
         if error.is::<output::Closed>() {
             return Exit::Done;
@@ -199,7 +219,7 @@ pub fn main() -> ExitCode {
         eprintln!("postroom: {}", scrub(&format!("{error:#}")));
         match error.downcast_ref::<Failure>() {
             Some(failure) if failure.kind == FailureKind::Blocked => Exit::Blocked,
-            _ if error.is::<ConfigError>() => Exit::Usage,
+            _ if error.is::<ConfigError>() || error.is::<SignerLost>() => Exit::Usage,
             _ => Exit::Failed,
         }
     });
@@ -233,6 +253,7 @@ fn start(cli: Cli) -> Result<Exit> {
     }
     let serves = matches!(&command, Command::Demo(args) if args.serve);
     logging::install(serves || matches!(&command, Command::Run(args) if args.is_daemon()), cli.log_format);
+    config.warnings.extend(descriptors::raise_limit(config.sources.len()));
     tls::install_provider();
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let exit = runtime.block_on(execute(command, &cli.overrides, config, Output { json: cli.json }));
@@ -268,17 +289,22 @@ async fn execute(command: Command, overrides: &Overrides, config: Config, out: O
         Command::Backtest(args) => backtest::run(args, config, out).await,
         Command::Retry(args) => operate::retry(&args.id, config, out).await,
         Command::Status => inspect::status(config, out).await,
+        Command::Reconcile(args) => reconcile::run(args, config, out).await,
         Command::Notify(args) => notify::run(args, config, out).await,
         Command::Timer(command) => timer::run(command, config, out).await,
-        Command::Case(command) => people::case(command, config, out).await,
+        Command::Case(command) => cases::run(command, config, out).await,
+        Command::Unanswered(args) => answering::unanswered(args, config, out).await,
+        Command::Report(args) => answering::report(args, config, out).await,
         Command::Backup(args) => upkeep::backup(args, config, out).await,
         Command::Restore(args) => upkeep::restore(args, config, out).await,
+        Command::Key(command) => upkeep::key(command, config, out).await,
         Command::Migrate(args) => upkeep::migrate(args, config, out).await,
         Command::Erase(args) => upkeep::erase(args, config, out).await,
+        Command::Hold(command) => hold::run(command, config, out).await,
         Command::Pending => people::pending(config, out).await,
         Command::Approve(args) => people::decide(args, true, config, out).await,
         Command::Reject(args) => people::decide(args, false, config, out).await,
-        Command::Reply(args) => people::reply(args, config, out).await,
+        Command::Reply(args) => answering::reply(args, config, out).await,
         Command::Bundle(command) => bundle::run(command, config, out).await,
     }
 }

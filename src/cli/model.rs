@@ -10,7 +10,7 @@ use super::Exit;
 use super::output::{self, Output};
 use crate::config::Config;
 use crate::config::triage::EncoderChoice;
-use crate::encoder::{fetch, files};
+use crate::triage::encoder::{fetch, files};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -5,8 +5,8 @@ use chrono_tz::Tz;
 
 use crate::config::ConfigError;
 use crate::config::value::{Period, Start};
-use crate::text::one_line;
-use crate::timer;
+use crate::domain::text::one_line;
+use crate::domain::timer;
 
 /// A day or a time in the owner's zone, or a span back from now.
 pub fn moment(flag: &str, text: Option<&str>, zone: Tz) -> Result<Option<DateTime<Utc>>, ConfigError> {

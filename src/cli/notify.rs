@@ -11,16 +11,18 @@ use tokio::time::Instant;
 
 use super::output::Output;
 use super::{Exit, operate};
-use crate::action::{Action, ActionState, Attachment, Destination, Intent, MailExtras, Notification, NotificationKind};
 use crate::config::notify::ChannelConfig;
 use crate::config::{self, Config, ConfigError};
+use crate::domain::action::{Action, ActionState, Destination, Intent};
+use crate::domain::case::Actor;
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::{self, ActionId, NotificationId};
+use crate::domain::notification::{Attachment, MailExtras, Notification, NotificationKind};
+use crate::domain::text;
 use crate::evidence::entry::{Entry, Fact};
-use crate::failure::{Failure, FailureKind};
-use crate::id::{self, ActionId, NotificationId};
 use crate::installation::{self, Postroom};
 use crate::mail::notice::{self, MAX_ATTACHED_BYTES, MAX_ATTACHMENTS};
 use crate::store::{ActionView, Id, LEASE, Store, Undoer};
-use crate::text;
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_SUBJECT_CHARS: usize = 120;
@@ -55,6 +57,8 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let postroom = Postroom::open(config, database, None).await?;
     let before = postroom.store.ledger_head().await?.n;
     let stop = installation::stop_on_signal()?;
+    // A person who tries a channel wants it tried now, whatever its backoff.
+    postroom.store.hasten(&intent.destination, Utc::now()).await?;
     postroom.store.plan(vec![intent], Utc::now()).await?;
     let tried = stop.run_until_cancelled(installation::settle(&postroom, std::slice::from_ref(&id))).await.transpose();
     let mut action = call_off(&postroom, &id).await?;
@@ -65,7 +69,7 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     action.note = tried?.unwrap_or_default().pop().and_then(|tried| tried.note).or(action.note);
     operate::report(vec![action], false, out)?;
     // The operator has just been told, so `status` need not go on listing it.
-    let dismissal = Undoer::Operator { teach: false };
+    let dismissal = Undoer::Person { actor: Actor::Operator, teach: false };
     postroom.store.undo(&Id { message: None, action: Some(id.clone()) }, dismissal, Utc::now()).await?;
     let blocked = last_failure(&postroom.store, &id, before).await? == Some(FailureKind::Blocked);
     Ok(if blocked { Exit::Blocked } else { Exit::Failed })
@@ -79,8 +83,8 @@ fn channel<'c>(config: &'c Config, name: &str) -> Result<&'c ChannelConfig> {
         bail!(Failure::blocked(&incomplete.config));
     }
     let names = config.channel_names();
-    let advice = if names.is_empty() { "add a [[notify]]".into() } else { format!("there are: {}", names.join(", ")) };
-    bail!(ConfigError(format!("no channel is named `{}`; {advice}", text::one_line(name, 64))))
+    let advice = if names.is_empty() { ", so add a [[notify]]" } else { "" };
+    bail!(ConfigError(crate::config::unknown::name("channel", name, &names) + advice))
 }
 
 fn notification(args: &Args, channel: &ChannelConfig, cause: &str) -> Result<Notification, ConfigError> {

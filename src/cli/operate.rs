@@ -9,13 +9,15 @@ use serde::Serialize;
 use super::moment::moment;
 use super::output::{Output, action_line};
 use super::{Exit, inspect};
-use crate::action::{ActionKind, ActionState, Mode, Skip};
 use crate::config::Config;
-use crate::id::ActionId;
+use crate::connector::Intake;
+use crate::domain::action::{ActionKind, ActionState, Mode, Skip};
+use crate::domain::case::Actor;
+use crate::domain::id::ActionId;
+use crate::domain::rule::Cause;
+use crate::domain::text::{count, one_line};
 use crate::installation::{Postroom, settle, settle_undo};
-use crate::rule::Cause;
-use crate::store::{ActionView, Archived, Scope, Undoer};
-use crate::text::{count, one_line};
+use crate::store::{ActionView, Archived, Id, Scope, Undoer};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("what").required(true).multiple(true))]
@@ -76,13 +78,13 @@ pub async fn undo(args: UndoArgs, config: Config, out: Output) -> Result<Exit> {
 
 async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, id).await?;
-    if postroom.store.dismiss_message(&id, Utc::now()).await? {
+    if postroom.store.dismiss_message(&id, &Actor::Operator, Utc::now()).await? {
         out.say(
             "The quarantined message is dismissed, and stays where it lies. `postroom retry` would queue it again.",
         )?;
         return report(Vec::new(), true, out);
     }
-    let actions = postroom.store.undo(&id, Undoer::Operator { teach }, Utc::now()).await?;
+    let actions = postroom.store.undo(&id, Undoer::Person { actor: Actor::Operator, teach }, Utc::now()).await?;
     if actions.is_empty() {
         let message = match &id.message {
             Some(message) => postroom.store.message(message).await?,
@@ -100,9 +102,9 @@ async fn undo_one(id: &str, teach: bool, config: Config, out: Output) -> Result<
 
 async fn report_undo(postroom: &Postroom, ids: &[ActionId], out: Output) -> Result<Exit> {
     let actions = settle_undo(postroom, ids).await?;
-    let in_doubt =
+    let may_have_run =
         |it: &ActionView| it.state == ActionState::Ready && matches!(it.kind, ActionKind::Archive | ActionKind::Draft);
-    if actions.iter().any(in_doubt) {
+    if actions.iter().any(may_have_run) {
         out.say("It is called off. Once the mailbox answers, whatever took effect will be reversed.")?;
     }
     let worked = is_undone(&actions);
@@ -120,19 +122,44 @@ async fn report_undo(postroom: &Postroom, ids: &[ActionId], out: Output) -> Resu
 }
 
 pub fn is_undone(actions: &[ActionView]) -> bool {
-    let called_off = [Skip::Cancelled, Skip::Dismissed].map(|skip| Some(skip.to_string()));
-    actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || called_off.contains(&a.note))
+    let called_off = [Skip::Cancelled, Skip::Dismissed].map(Some);
+    actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || called_off.contains(&a.skip))
+}
+
+/// Of a mail that was over the size limit only the start is stored. Returns whether `id` names one that fits by now,
+/// and so has been fetched again.
+async fn fetch_whole(Postroom { config, store, connectors, .. }: &Postroom, id: &Id) -> Result<bool> {
+    let Id { message: Some(message), action: None } = id else { return Ok(false) };
+    let size = store.size_if_cut(message).await?.filter(|size| *size <= config.max_message_size as u64);
+    let Some(size) = size else { return Ok(false) };
+    let (Some(view), Some(start)) = (store.message(message).await?, store.original(message).await?) else {
+        return Ok(false);
+    };
+    let intake = Intake::new(store, &view.source, config);
+    let source = connectors.source_of(&view.account, &intake.receipts).await?;
+    let mailbox = source.connector.mailbox().context("its source is no mailbox")?;
+    let fetched = mailbox.fetch_whole(&intake, &start.raw, size).await;
+    mailbox.close().await;
+    if !fetched? {
+        bail!("the mail is no longer in the inbox; move it back, or dismiss it with `postroom undo`");
+    }
+    store.dismiss_message(id, &Actor::Operator, Utc::now()).await?;
+    Ok(true)
 }
 
 pub async fn retry(id: &str, config: Config, out: Output) -> Result<Exit> {
     let (postroom, id) = inspect::find(&config, id).await?;
-    let (requeued, actions) = postroom.store.retry(&id, Utc::now()).await?;
+    if fetch_whole(&postroom, &id).await? {
+        out.say("The whole mail is fetched, and queued as a new message. The one that was cut short is dismissed.")?;
+        return report(Vec::new(), true, out);
+    }
+    let (requeued, actions) = postroom.store.retry(&id, &Actor::Operator, Utc::now()).await?;
     if requeued {
         out.say("The message is queued again, for the daemon or the next run.")?;
     } else if actions.is_empty() {
         bail!("there is nothing to retry: the message is not quarantined, and no action of it has failed");
     }
-    if config.mode == Mode::Shadow {
+    if inspect::mode_of(&postroom, id.message.as_ref()).await? == Mode::Shadow {
         return report(postroom.store.actions(&actions).await?, true, out);
     }
     let actions = settle(&postroom, &actions).await?;

@@ -9,9 +9,9 @@ use console::{Alignment, StyledObject, pad_str, style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::action::ActionState;
+use crate::domain::action::ActionState;
+use crate::domain::text;
 use crate::store::ActionView;
-use crate::text;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Output {
@@ -61,7 +61,7 @@ pub fn good<D>(text: D) -> StyledObject<D> {
     style(text).green()
 }
 
-pub fn doubtful<D>(text: D) -> StyledObject<D> {
+pub fn uncertain<D>(text: D) -> StyledObject<D> {
     style(text).yellow()
 }
 
@@ -73,7 +73,7 @@ pub fn action_state(state: ActionState) -> StyledObject<ActionState> {
     match state {
         ActionState::Done => good(state),
         ActionState::Failed | ActionState::Unknown => bad(state),
-        _ => doubtful(state),
+        _ => uncertain(state),
     }
 }
 

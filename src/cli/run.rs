@@ -7,16 +7,16 @@ use anyhow::{Context, Result, bail};
 use chrono::Utc;
 use serde::Serialize;
 
-use super::output::{self, Output, bad, column, doubtful, good};
+use super::output::{self, Output, bad, column, good, uncertain};
 use super::{Exit, Overrides};
 use crate::config::http::Address;
 use crate::config::{self, Config, ConfigError, NO_SOURCE};
 use crate::daemon::{preflight, service};
+use crate::domain::text;
 use crate::evidence::entry::CheckOutcome;
 use crate::evidence::manifest::Status;
 use crate::installation::Postroom;
 use crate::store::Store;
-use crate::text;
 
 #[derive(Debug, Default, PartialEq, clap::Args)]
 pub struct Args {
@@ -124,7 +124,7 @@ pub async fn preflight(config: &Config, parent: &Path, out: Output) -> Result<Ex
             let outcome = column(&check.outcome.to_string(), 7);
             let outcome = match check.outcome {
                 CheckOutcome::Ok => good(outcome),
-                CheckOutcome::Warning => doubtful(outcome),
+                CheckOutcome::Warning => uncertain(outcome),
                 CheckOutcome::Failed | CheckOutcome::Blocked => bad(outcome),
             };
             let what = format!("{} {}: {}", check.role, check.name, check.capability);

@@ -13,12 +13,12 @@ use super::output::Output;
 use crate::config::http::Address;
 use crate::config::{Config, ConfigError};
 use crate::connector::net::http::{Http, request};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::message::EventType;
+use crate::domain::text::one_line;
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
 use crate::http::{EventAnswer, Key, NewEvent};
 use crate::installation::{self, Postroom};
-use crate::message::EventType;
-use crate::text::one_line;
 
 /// The daemon waits 30 seconds for an outcome.
 const DAEMON: Http = Http { service: "postroom", timeout: Duration::from_secs(45), max_response_bytes: 4 << 20 };

@@ -8,10 +8,10 @@ use super::output::{Output, column};
 use super::{Exit, inspect};
 use crate::config::timer::Spec;
 use crate::config::{Config, ConfigError};
+use crate::domain::text::one_line;
+use crate::domain::timer::Invalid;
 use crate::installation::{self, Postroom};
 use crate::store::TimerView;
-use crate::text::one_line;
-use crate::timer::Invalid;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

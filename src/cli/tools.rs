@@ -14,8 +14,8 @@ use crate::agent::mcp::serve::Offer;
 use crate::agent::tool::{Caller, ToolError, Wait, Who};
 use crate::agent::toolbox::Toolbox;
 use crate::config::{Config, ConfigError};
+use crate::domain::text;
 use crate::installation::{self, Postroom};
-use crate::text;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

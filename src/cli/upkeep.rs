@@ -1,4 +1,4 @@
-//! `backup`, `restore`, `migrate` and `erase`.
+//! `backup`, `restore`, `key`, `migrate` and `erase`.
 
 use std::path::PathBuf;
 
@@ -8,12 +8,16 @@ use serde_json::{Value, json};
 
 use super::output::Output;
 use super::{Exit, inspect};
+use crate::backup;
 use crate::config::{Config, ConfigError};
+use crate::connector;
+use crate::domain::id::MessageId;
+use crate::domain::message::{Contact, guarded};
+use crate::domain::scrub;
+use crate::domain::text::count;
+use crate::evidence::keys::{PUBLIC_KEY_FILE, RETIRED_KEYS_FILE};
 use crate::installation::{self, Postroom};
-use crate::message::Person;
-use crate::store::SQLITE_FILE;
-use crate::text::count;
-use crate::{backup, scrub};
+use crate::store::{SQLITE_FILE, Store};
 
 #[derive(clap::Args)]
 pub struct BackupArgs {
@@ -23,10 +27,25 @@ pub struct BackupArgs {
 
 #[derive(clap::Args)]
 pub struct RestoreArgs {
-    file: PathBuf,
+    /// What `postroom backup` wrote
+    #[arg(required_unless_present = "in_place")]
+    file: Option<PathBuf>,
+    /// You have put an older database back yourself: record that, and put the bundles that came after it aside
+    #[arg(long, conflicts_with_all = ["file", "replace"])]
+    in_place: bool,
     /// Put the database, keys and bundles that are there now aside
     #[arg(long)]
     replace: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub enum KeyCommand {
+    /// Carry on with a new key for signing bundles, after signer.key was lost or seen by others
+    Replace {
+        /// Replace a key that still works
+        #[arg(long)]
+        force: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -57,12 +76,19 @@ fn done(out: Output, mut fields: Value, words: String) -> Result<Exit> {
 pub async fn backup(BackupArgs { file }: BackupArgs, config: Config, out: Output) -> Result<Exit> {
     let Postroom { store, database, .. } = installed(&config).await?;
     backup::write(&store, &database, &file).await?;
+    if let Err(lost) = store.keys().require_signer() {
+        tracing::warn!("the backup holds no signing key: {lost}");
+    }
     let file = file.display().to_string();
     done(out, json!({ "file": file }), format!("Wrote {file}. It holds mail and keys, so keep it private."))
 }
 
-pub async fn restore(RestoreArgs { file, replace }: RestoreArgs, config: Config, out: Output) -> Result<Exit> {
-    let restored = backup::restore(&installation::database(&config).await?, &file, replace).await?;
+pub async fn restore(args: RestoreArgs, config: Config, out: Output) -> Result<Exit> {
+    let database = installation::database(&config).await?;
+    let restored = match args.file.filter(|_| !args.in_place) {
+        Some(file) => backup::restore(&database, &file, args.replace).await?,
+        None => backup::restore_in_place(&database).await?,
+    };
     let replaced = restored.replaced.map(|folder| folder.display().to_string());
     let words = format!(
         "Restored the backup of {}.{}\nWhat may have been sent since then is not sent again. After the first run, `postroom status` lists it.\nMail that was archived since then stays archived, and is not in `postroom log`.",
@@ -70,6 +96,22 @@ pub async fn restore(RestoreArgs { file, replace }: RestoreArgs, config: Config,
         replaced.iter().map(|folder| format!(" What was there before is in {folder}.")).collect::<String>(),
     );
     done(out, json!({ "backup_at": restored.backup_at, "replaced": replaced }), words)
+}
+
+pub async fn key(KeyCommand::Replace { force }: KeyCommand, config: Config, out: Output) -> Result<Exit> {
+    let Postroom { store, database, .. } = installed(&config).await?;
+    if store.keys().require_signer().is_ok() && !force {
+        bail!(ConfigError("signer.key is in order; add --force to replace it all the same".into()));
+    }
+    backup::replace_signer(&store, &database).await?;
+    let [public, retired] = [PUBLIC_KEY_FILE, RETIRED_KEYS_FILE].map(|name| config.data_dir.join(name));
+    let words = format!(
+        "Made a new signing key, and recorded that in the ledger.\nGive your reviewers {}. Earlier bundles verify with \
+         {}.\nMake a new backup. If you run several nodes, copy the three signer files to each.",
+        public.display(),
+        retired.display()
+    );
+    done(out, json!({ "public_key": public, "retired_keys": retired }), words)
 }
 
 pub async fn migrate(MigrateArgs { to }: MigrateArgs, config: Config, out: Output) -> Result<Exit> {
@@ -87,23 +129,37 @@ pub async fn migrate(MigrateArgs { to }: MigrateArgs, config: Config, out: Outpu
     done(out, json!({ "rows": rows }), words)
 }
 
+async fn queued_from(store: &Store, person: &str) -> Result<Vec<MessageId>> {
+    let mut found = Vec::new();
+    for id in store.queued_messages().await? {
+        let Some(original) = store.original(&id).await? else { continue };
+        let is_theirs = match guarded(|| connector::normalise(original.format, &original.raw)) {
+            Ok(message) => {
+                let mut senders = message.from.iter().chain(message.correspondent());
+                senders.any(|sender| sender.address.to_lowercase() == person.to_lowercase())
+            }
+            Err(_) => Store::mentions(&original.raw, person),
+        };
+        found.extend(is_theirs.then_some(id));
+    }
+    Ok(found)
+}
+
 pub async fn erase(EraseArgs { person, dry_run }: EraseArgs, config: Config, out: Output) -> Result<Exit> {
-    let person = &Person::from_text(&person).address;
+    let person = &Contact::from_text(&person).address;
     if !person.trim_matches(['@', ':']).contains(['@', ':']) {
         bail!(ConfigError("give a whole address, such as kim@example.net or github:kim".into()));
     }
     let Postroom { store, .. } = installed(&config).await?;
-    let messages = store.messages_from(person).await?;
+    // The queue first, so that a message which triage finishes meanwhile is found one way or the other.
+    let mut messages = queued_from(&store, person).await?;
+    messages.extend(store.messages_from(person).await?);
+    messages.sort();
+    messages.dedup();
     if !dry_run {
         store.erase(person, &messages, Utc::now()).await?;
     }
     let mut left = Vec::new();
-    if let queued @ 1.. = store.overview(&[], Utc::now()).await?.messages.queued {
-        left.push(format!(
-            "{} whose sender is not known yet; erase again once the queue is empty",
-            count(queued, "queued message")
-        ));
-    }
     if let marked @ 1.. = store.timers(0, usize::MAX).await?.iter().filter(|timer| timer.marked).count() {
         let timers = count(marked, "timer");
         left.push(format!("{timers} that the agent set after reading outside text; see `postroom timer list`"));

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::unknown;
 use super::value::{Bytes, Period, one_or_more};
-use crate::message::EventType;
-use crate::text::one_line;
+use crate::domain::message::EventType;
 
 /// In place of an agent's name: wake none.
 pub const NONE: &str = "none";
@@ -30,6 +30,10 @@ pub struct AgentConfig {
     max_tokens: Option<NonZeroU64>,
     max_result: Option<Bytes>,
     context_tokens: Option<NonZeroU64>,
+    /// How many runs routes may start in a day.
+    daily_runs: Option<NonZeroU64>,
+    /// What those runs may spend in a day.
+    daily_tokens: Option<NonZeroU64>,
     /// Take no answer in plain text from a run that has called no tool.
     pub require_tool_call: bool,
     pub idle_after: Option<Period>,
@@ -120,6 +124,11 @@ impl AgentConfig {
         }
     }
 
+    /// In runs and in tokens, for all that routes start.
+    pub fn daily_budget(&self) -> (u64, u64) {
+        (self.daily_runs.map_or(200, NonZeroU64::get), self.daily_tokens.map_or(2_000_000, NonZeroU64::get))
+    }
+
     /// A named agent takes from `[agent]` what it does not say itself, and follows both sets of instructions.
     pub fn profile(&self, name: Option<&str>) -> Option<Profile> {
         let named = match name {
@@ -155,12 +164,8 @@ impl AgentConfig {
     /// Refuses a name that is neither an agent's nor a workflow's.
     pub fn check_name(&self, name: &str) -> Result<(), String> {
         let names = [self.agent_names(), self.workflow_names()].concat();
-        if names.contains(&name) {
-            return Ok(());
-        }
-        let advice =
-            if names.is_empty() { "add an [[agent.named]]".into() } else { format!("use {}", names.join(", ")) };
-        Err(format!("no agent or workflow is named `{}`; {advice}", one_line(name, 64)))
+        let advice = if names.is_empty() { ", so add an [[agent.named]]" } else { "" };
+        unknown::check("agent or workflow", [name], &names).map_err(|problem| problem + advice)
     }
 
     /// As `check_name`, for an event, which may also wake none.
@@ -186,8 +191,7 @@ impl AgentConfig {
         }
         for (event_type, name) in &self.on {
             if event_type.parse::<EventType>().is_err() {
-                let types = <EventType as strum::VariantNames>::VARIANTS.join(", ");
-                return Err(format!("`{event_type}` under [agent.on] is no event type; use {types}"));
+                return Err(unknown::name("event type", event_type, <EventType as strum::VariantNames>::VARIANTS));
             }
             self.check_choice(Some(name))?;
         }
@@ -200,20 +204,20 @@ impl AgentConfig {
         if !(1..=MAX_WORKFLOW_STEPS).contains(&workflow.step.len()) {
             return Err(format!("give it 1 to {MAX_WORKFLOW_STEPS} steps"));
         }
+        let steps: Vec<_> = workflow.step.iter().map(|stage| stage.name.as_str()).collect();
+        for stage in &workflow.step {
+            unknown::check("step", &stage.needs, &steps)
+                .and_then(|()| unknown::check("agent", &stage.agent, &self.agent_names()))
+                .map_err(|problem| format!("step `{}`: {problem}", stage.name))?;
+        }
         let (mut left, mut done) = (Vec::from_iter(&workflow.step), Vec::new());
         while let Some(stuck) = left.first().copied() {
             let ready = left.extract_if(.., |stage| stage.needs.iter().all(|need| done.contains(&need))).next();
             let Some(stage) = ready else {
-                return Err(format!(
-                    "step `{}` needs a step that does not exist, or that needs it in turn",
-                    stuck.name
-                ));
+                return Err(format!("step `{}` needs a step that needs it in turn", stuck.name));
             };
             if done.contains(&&stage.name) {
                 return Err(format!("two steps are named `{}`", stage.name));
-            }
-            if self.profile(stage.agent.as_deref()).is_none() {
-                return Err(format!("step `{}` names no [[agent.named]]", stage.name));
             }
             done.push(&stage.name);
         }

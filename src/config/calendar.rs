@@ -5,11 +5,16 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::ConfigError;
-use super::document::Table;
+use super::document::{Document, Table};
+use super::graph::GraphCalendarConfig;
 use super::oauth::Login;
 use super::secret::Secret;
 use super::unipile::UnipileCalendarConfig;
 use super::value::{FilePath, Period, check_secret_url, one_or_more};
+use crate::domain::person::OWNER;
+use crate::domain::text::one_line;
+
+const MAX_NAME_CHARS: usize = 64;
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -18,15 +23,48 @@ pub enum CalendarConfig {
     Ics(IcsConfig),
     CalDav(CalDavConfig),
     Unipile(UnipileCalendarConfig),
+    Graph(GraphCalendarConfig),
+}
+
+/// One `[[calendar]]`.
+#[derive(Debug, Clone)]
+pub struct CalendarEntry {
+    pub name: String,
+    /// The id of the person whose calendar it is.
+    pub owner: String,
+    pub config: CalendarConfig,
+}
+
+/// The keys that every kind of calendar has.
+#[derive(Deserialize, schemars::JsonSchema)]
+pub(super) struct Common {
+    /// The default is its kind.
+    name: Option<String>,
+    /// The id of the person whose calendar it is. The default is `owner`.
+    owner: Option<String>,
+}
+
+pub(super) fn read(document: &mut Document<'_>) -> Result<Vec<CalendarEntry>, ConfigError> {
+    let mut names = Vec::new();
+    document.list("calendar", |mut table| {
+        let Common { name, owner } = table.part(&["name", "owner"], |_| Ok(()))?;
+        let config = CalendarConfig::read(table)?;
+        let wanted = name.map_or_else(|| <&str>::from(&config).into(), |name| one_line(&name, MAX_NAME_CHARS));
+        // Health is kept by name, and a file may have several calendars of one kind with none.
+        let numbered = (2..).map(|number| format!("{wanted} {number}"));
+        let name =
+            std::iter::once(wanted.clone()).chain(numbered).find(|name| !names.contains(name)).unwrap_or_default();
+        names.push(name.clone());
+        Ok(CalendarEntry { name, owner: owner.unwrap_or_else(|| OWNER.into()), config })
+    })
 }
 
 impl CalendarConfig {
-    pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
-        // Sources and channels have names, so people give calendars one too.
-        table.part::<serde::de::IgnoredAny>(&["name"], |_| Ok(()))?;
+    fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
         Ok(match table.kind()? {
             Kind::Ics => Self::Ics(table.finish(IcsConfig::check)?),
             Kind::CalDav => Self::CalDav(table.finish(CalDavConfig::check)?),
+            Kind::Graph => Self::Graph(table.finish(GraphCalendarConfig::check)?),
             Kind::Unipile => Self::Unipile(table.finish(UnipileCalendarConfig::check)?),
         })
     }

@@ -6,14 +6,13 @@ use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use toml::Spanned;
-use toml::de::{DeString, DeTable, DeValue, ValueDeserializer};
+use toml::de::{DeString, DeTable, DeValue};
 
+use super::lenient::{Lenient, Mistake, Problem};
 use super::secret::Secret;
-use super::{ConfigError, typing};
+use super::{ConfigError, typing, unknown};
 
 const MAX_NAME_BYTES: usize = 64;
-/// Each costs one more reading of its table.
-const MAX_MENDS: usize = 100;
 
 thread_local! {
     /// Serde hands a field no context, and a relative path needs the file's folder.
@@ -153,7 +152,7 @@ impl<'a> Table<'a> {
             });
         };
         kind.get_ref().to_lowercase().parse().map_err(|_| {
-            self.origin.error(kind.span(), &format!("unknown kind `{}`; it is one of {kinds}", kind.get_ref()))
+            self.origin.error(kind.span(), &format!("`kind`: {}", unknown::value(kind.get_ref(), K::VARIANTS)))
         })
     }
 
@@ -174,20 +173,15 @@ impl<'a> Table<'a> {
 
     /// Reads the remaining keys, and lets `check` refuse the whole.
     pub fn finish<T: DeserializeOwned>(self, check: impl FnOnce(&T) -> Result<(), String>) -> Result<T, ConfigError> {
-        let Self { origin, span, mut keys, taken } = self;
-        typing::trim_names(&mut keys);
-        let mut mends = 0..MAX_MENDS;
-        let value = loop {
-            let table = Spanned::new(span.clone(), DeValue::Table(keys.clone()));
-            let error = match T::deserialize(ValueDeserializer::from(table)) {
-                Ok(value) => break value,
-                Err(error) => error,
+        let Self { origin, span, keys, taken } = self;
+        let explain = |Mistake { span: at, problem }| {
+            let problem = match problem {
+                Problem::UnknownKey { key, valid } => unknown_key(&key, valid.iter().chain(&taken).copied()),
+                Problem::Other(problem) => problem,
             };
-            let at = error.span().unwrap_or(span.clone());
-            if mends.next().is_none() || !typing::mend(&mut keys, &at, error.message()) {
-                return Err(origin.error(at, &explain(error.message(), &taken)));
-            }
+            origin.error(at.unwrap_or(span.clone()), &problem)
         };
+        let value = T::deserialize(Lenient(Spanned::new(span.clone(), DeValue::Table(keys)))).map_err(explain)?;
         check(&value).map_err(|problem| origin.error(span, &problem))?;
         Ok(value)
     }
@@ -215,29 +209,11 @@ impl Origin<'_> {
     }
 }
 
-/// Rewords serde's messages in the file's own terms.
-fn explain(message: &str, taken: &[&str]) -> String {
-    if message.starts_with("unknown field") {
-        let mut quoted = message.split('`').skip(1).step_by(2);
-        let key = quoted.next().unwrap_or_default();
-        return unknown_key(key, quoted.chain(taken.iter().copied()));
-    }
-    let words = [
-        ("missing field", "missing key"),
-        ("unknown variant", "unknown value"),
-        ("expected u16", "expected a number up to 65535"),
-        ("expected a boolean", "expected true or false"),
-        ("expected a sequence", "expected a list in [brackets]"),
-    ];
-    words.into_iter().fold(message.into(), |message, (theirs, ours)| message.replace(theirs, ours))
-}
-
 /// The keys that people add at the end of a file, where TOML gives them to its last table.
 const BEFORE_THE_TABLES: [&str; 3] = ["mode", "data_dir", "database"];
 
 fn unknown_key<'k>(key: &str, valid: impl IntoIterator<Item = &'k str>) -> String {
-    let likeness = |valid: &&str| strsim::jaro_winkler(&key.to_lowercase(), valid);
-    match valid.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+    match unknown::nearest(key, valid) {
         Some(nearest) if nearest == typing::plain_key(key) => format!("`{nearest}` is given twice"),
         _ if BEFORE_THE_TABLES.contains(&key) => {
             format!("unknown key `{key}` in this table; move it to the top of the file, above the first table")

@@ -1,6 +1,6 @@
 //! `.env`, as people write it.
 //!
-//! dotenvy's own grammar is a shell's: it would silently cut a password at `$`, and refuse one with a space.
+//! The libraries for it follow a shell's grammar, which would silently cut a password at `$`, and refuse one with a space.
 
 use std::ops::Range;
 use std::path::Path;
@@ -18,10 +18,14 @@ pub struct Variable {
 
 /// Variables that are already set win. Call it before any thread starts.
 pub(super) fn load(folder: &Path) -> Result<(), ConfigError> {
-    // The first that dotenvy sees wins, and in a shell the last does.
-    let lines: String = read(folder)?.iter().rev().map(|variable| line(&variable.name, &variable.value)).collect();
-    // The error's own text would quote a secret.
-    dotenvy::from_read(lines.as_bytes()).map_err(|_| ConfigError(format!("cannot load {FILE_NAME}")))
+    // The last line for a name counts, as in a shell.
+    for Variable { name, value, .. } in read(folder)?.into_iter().rev() {
+        if std::env::var_os(&name).is_none() {
+            // SAFETY: no other thread runs yet. `parse` has refused the names and values on which this panics.
+            unsafe { std::env::set_var(name, value) };
+        }
+    }
+    Ok(())
 }
 
 pub fn read(folder: &Path) -> Result<Vec<Variable>, ConfigError> {
@@ -43,7 +47,7 @@ fn text_of(path: &Path) -> Result<String, ConfigError> {
     if path.is_file() { read_text(path) } else { Ok(String::new()) }
 }
 
-/// Postroom, dotenvy and a shell all read this back as `value`.
+/// `parse` reads this back as `value`.
 fn line(name: &str, value: &str) -> String {
     if !value.contains(['\'', '\\', '\n']) {
         return format!("{name}='{value}'\n");
@@ -182,7 +186,6 @@ mod tests {
         fn what_is_written_is_read_back(value in "[ a#$'\"\\\\{}n\né=]{0,12}") {
             let text = line("P", &value);
             assert_eq!(last(&text).unwrap(), value);
-            assert_eq!(dotenvy::from_read_iter(text.as_bytes()).next().unwrap().unwrap().1, value);
         }
     }
 }

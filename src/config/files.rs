@@ -4,10 +4,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::source::SourceConfig;
-use super::timer::check_channels;
 use super::value::{FilePath, Period, Start, one_or_more};
-use super::{ConfigError, Named};
 
 /// A sync waits this long for a file, and must end well before its source counts as stopped.
 const LONGEST_SETTLE: Duration = Duration::from_secs(5 * 60);
@@ -25,12 +22,12 @@ pub struct FilesConfig {
     #[serde(default, deserialize_with = "one_or_more")]
     #[schemars(with = "super::schema::OneOrMore")]
     pub ignore: Vec<String>,
-    settle: Option<Period>,
+    pub(super) settle: Option<Period>,
     pub poll: Option<Period>,
     #[serde(default)]
     pub start: Start,
-    #[serde(default, deserialize_with = "one_or_more")]
-    #[schemars(with = "super::schema::OneOrMore")]
+    /// The source's `notify`, which its events name.
+    #[serde(skip)]
     pub notify: Vec<String>,
 }
 
@@ -54,12 +51,4 @@ impl FilesConfig {
             None => Ok(()),
         }
     }
-}
-
-pub(super) fn check_notify(sources: &[Named<SourceConfig>], channels: &[&str]) -> Result<(), ConfigError> {
-    sources.iter().try_for_each(|Named { name, config }| match config {
-        SourceConfig::Files(files) => check_channels(&files.notify, channels)
-            .map_err(|invalid| ConfigError(format!("source `{name}`: {invalid}"))),
-        _ => Ok(()),
-    })
 }

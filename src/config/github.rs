@@ -16,6 +16,14 @@ pub struct GitHubConfig {
     #[serde(default, deserialize_with = "one_or_more")]
     #[schemars(with = "super::schema::OneOrMore")]
     pub repos: Vec<String>,
+    /// Logins that are never customers.
+    #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
+    staff: Vec<String>,
+    /// The working time after which a requested review is stale.
+    stale_after: Option<Period>,
+    /// Any name. It sets this source apart from one that has another audience.
+    account: Option<String>,
     api_url: Option<String>,
     #[serde(default)]
     pub start: Start,
@@ -25,7 +33,47 @@ pub struct GitHubConfig {
     allow_plaintext: bool,
 }
 
+impl super::Config {
+    /// Each with its name.
+    pub fn github_sources(&self) -> impl Iterator<Item = (&str, &GitHubConfig)> {
+        self.sources.iter().filter_map(|source| match &source.config {
+            super::source::SourceConfig::GitHub(github) => Some((source.name.as_str(), &**github)),
+            _ => None,
+        })
+    }
+
+    /// Who may hear of a message goes by its account, so the sources of one account must agree on that.
+    pub(super) fn check_github_accounts(&self) -> Result<(), String> {
+        let policy = |name| {
+            let keys = self.policies.get(name).map(|keys| (keys.is_personal(), keys.jobs.clone()));
+            (self.audience(name), &self.person_of(name).id, self.mode_of(name), keys)
+        };
+        for (name, github) in self.github_sources() {
+            let first = self.github_sources().find(|(_, other)| other.account() == github.account());
+            if let Some((first, _)) = first.filter(|(first, _)| policy(first) != policy(name)) {
+                return Err(format!(
+                    "sources `{first}` and `{name}` are both GitHub, but differ in their audience, person, jobs or \
+                     mode; give the newer one a line such as `account = \"{name}\"`"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
 impl GitHubConfig {
+    pub fn account(&self) -> String {
+        self.account.as_ref().map_or_else(|| "github".into(), |name| format!("github {name}"))
+    }
+
+    pub fn lists_as_staff(&self, login: &str) -> bool {
+        self.staff.iter().any(|listed| listed.trim().trim_start_matches('@').eq_ignore_ascii_case(login))
+    }
+
+    pub fn stale_after(&self) -> std::time::Duration {
+        Period::or_seconds(self.stale_after, 16 * 3600)
+    }
+
     pub fn api_url(&self) -> Result<Url, String> {
         service_url(self.api_url.as_deref().unwrap_or("https://api.github.com").trim(), self.allow_plaintext)
     }

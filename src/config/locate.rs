@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Config, ConfigError, dotenv, environment};
+use super::{Config, ConfigError, dotenv, environment, typing};
 
 pub const FILE_NAME: &str = "postroom.toml";
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -36,7 +36,9 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
     }
     match (&file, folder) {
         (Some(file), Some(folder)) => {
-            dotenv::load(folder)?;
+            if search == Search::NotWorkingFolder || folder != working {
+                dotenv::load(folder)?;
+            }
             Config::parse(&read_text(file)?, Some(file), folder)
         }
         _ => {
@@ -53,22 +55,27 @@ pub fn named(flag: Option<&Path>) -> Option<PathBuf> {
 
 /// Reads the file again. `.env` is not, since the environment cannot be changed safely once threads run.
 pub fn reload(file: &Path) -> Result<Config, ConfigError> {
-    Config::parse(&read_text(file)?, Some(file), file.parent().unwrap_or(file))
+    let text = read_text(file)?;
+    // An editor or a deployment tool empties a file before it writes it. Taken at its word, that stops all the work.
+    if typing::tidy(&text).lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        return Err(ConfigError(format!("{} is empty; write it again, and then reload", file.display())));
+    }
+    Config::parse(&text, Some(file), file.parent().unwrap_or(file))
 }
 
 pub fn read_text(path: &Path) -> Result<String, ConfigError> {
     read_small_text(path).map_err(|e| ConfigError(format!("cannot read {}: {e}", path.display())))
 }
 
-/// Reads UTF-8 or UTF-16, with any line ends.
+/// Reads UTF-8 or, after its byte-order mark, UTF-16, with any line ends.
 pub fn read_small_text(path: &Path) -> std::io::Result<String> {
     let mut bytes = Vec::new();
     fs::File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(std::io::Error::other("it is larger than 1 MiB"));
     }
-    match crate::text::encoding(&bytes).decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) if !text.contains('\0') => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         _ => Err(std::io::Error::other("it is not UTF-8 text; save it again as UTF-8")),
     }
 }

@@ -6,8 +6,8 @@ use chrono::TimeDelta;
 use serde::Deserialize;
 
 use super::value::{Period, deserialize_by_parsing};
-use crate::language::templates::Templates;
-use crate::owner::Preferences;
+use crate::domain::language::templates::Templates;
+use crate::domain::person::Preferences;
 
 #[derive(Default, Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, default)]
@@ -30,13 +30,16 @@ pub(super) enum OutsideHours {
 
 impl MeetingsConfig {
     /// Working hours that the owner never stated are no reason to decline.
-    pub fn resolve(self, hours_are_stated: bool) -> Preferences {
+    pub fn resolve(&self, hours_are_stated: bool) -> Preferences {
         let usual = Preferences::default();
         Preferences {
-            gap: self.gap.map_or(usual.gap, |gap| gap.0),
-            length: self.length.map_or(usual.length, |length| length.0),
-            declines_outside_hours: self.outside_hours.map_or(hours_are_stated, |own| own == OutsideHours::Decline),
-            templates: self.templates,
+            gap: self.gap.as_ref().map_or(usual.gap, |gap| gap.0),
+            length: self.length.as_ref().map_or(usual.length, |length| length.0),
+            declines_outside_hours: self
+                .outside_hours
+                .as_ref()
+                .map_or(hours_are_stated, |own| *own == OutsideHours::Decline),
+            templates: self.templates.clone(),
         }
     }
 }

@@ -13,8 +13,8 @@ use super::server::Server;
 use super::slack::SlackChannelConfig;
 use super::telegram::TelegramChannelConfig;
 use super::value::{Endpoint, FilePath, Period, Tls, check_secret_url, one_or_more, service_url};
+use crate::domain::person::Person;
 use crate::mail::notice::Parties;
-use crate::owner::Owner;
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -118,7 +118,7 @@ impl Addressing {
     const KEYS: &[&str] = &["from", "to", "cc", "bcc"];
 
     /// With no `from`, the sender is `login` if that is an address, and else the owner.
-    pub fn parties(&self, channel: &str, login: Option<&String>, owner: &Owner) -> Result<Parties, ConfigError> {
+    pub fn parties(&self, channel: &str, login: Option<&String>, owner: &Person) -> Result<Parties, ConfigError> {
         let missing =
             |key| ConfigError(format!("the channel `{channel}` needs `{key}`, since `[owner]` has no address"));
         let parse = |text: &String| text.parse::<Mailbox>().ok();

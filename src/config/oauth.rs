@@ -1,12 +1,9 @@
-//! `oauth` on an IMAP source, and `login` on the entries that share its grant.
+//! `oauth` on a source, and `login` on the entries that share its grant.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use chrono::{DateTime, Utc};
-use secrecy::SecretString;
 use serde::Deserialize;
-use tokio::sync::Mutex;
 use url::Url;
 
 use super::calendar::CalendarConfig;
@@ -14,10 +11,11 @@ use super::notify::ChannelConfig;
 use super::secret::Secret;
 use super::source::SourceConfig;
 use super::value::{Period, one_or_more, service_url};
-use super::{Config, ConfigError};
+use super::{Config, ConfigError, Named, graph};
 
 const GOOGLE_MAIL: &str = "https://mail.google.com/";
 const GOOGLE_CALENDAR: &str = "https://www.googleapis.com/auth/calendar.readonly";
+const MICROSOFT_APPLICATION: &str = "https://outlook.office365.com/.default";
 const MICROSOFT_SCOPES: [&str; 3] =
     ["https://outlook.office.com/IMAP.AccessAsUser.All", "https://outlook.office.com/SMTP.Send", "offline_access"];
 
@@ -35,6 +33,9 @@ pub struct OAuthConfig {
     pub provider: Issuer,
     pub client_id: String,
     pub client_secret: Option<Secret>,
+    /// Postroom signs in as the application itself, with `client_secret`, and nobody runs `postroom login`.
+    #[serde(default)]
+    pub application: bool,
     /// Microsoft's directory id or domain. The default is `common`.
     tenant: Option<String>,
     /// The sign-in service, where it is not the provider's usual one.
@@ -67,6 +68,14 @@ impl OAuthConfig {
         if !is_tenant(tenant) {
             return Err("`tenant` is a directory's id or domain, or `common`".into());
         }
+        if self.application {
+            let names_a_directory = !["common", "organizations", "consumers"].contains(&tenant);
+            if self.provider != Issuer::Microsoft || self.client_secret.is_none() || !names_a_directory {
+                return Err(
+                    "`application = true` is for Microsoft, and needs `client_secret` and your own `tenant`".into()
+                );
+            }
+        }
         let microsoft = |leaf| at("https://login.microsoftonline.com", &format!("{tenant}/oauth2/v2.0/{leaf}"));
         Ok(match self.provider {
             Issuer::Google => Endpoints {
@@ -82,14 +91,13 @@ impl OAuthConfig {
         })
     }
 
-    fn scopes(&self, reads_calendar: bool) -> Vec<String> {
-        let usual: &[&str] = match self.provider {
-            _ if !self.scopes.is_empty() => return self.scopes.clone(),
-            Issuer::Google if reads_calendar => &[GOOGLE_MAIL, GOOGLE_CALENDAR],
-            Issuer::Google => &[GOOGLE_MAIL],
-            Issuer::Microsoft => &MICROSOFT_SCOPES,
-        };
-        usual.iter().map(ToString::to_string).collect()
+    /// The scopes for IMAP and SMTP.
+    pub(super) fn mail_scopes(&self) -> Vec<&'static str> {
+        match self.provider {
+            Issuer::Google => vec![GOOGLE_MAIL],
+            Issuer::Microsoft if self.application => vec![MICROSOFT_APPLICATION],
+            Issuer::Microsoft => MICROSOFT_SCOPES.into(),
+        }
     }
 }
 
@@ -104,45 +112,62 @@ pub fn is_tenant(text: &str) -> bool {
 pub struct Login {
     pub source: String,
     pub username: String,
+    /// Who signs in: the mailbox's own account or, for a shared mailbox that has none, a delegate.
+    pub signs_in: String,
     pub client: OAuthConfig,
     pub endpoints: Endpoints,
     pub scopes: Vec<String>,
     /// The grant is in the installation's own store, even for a command that opens another or none.
     pub data_dir: PathBuf,
     pub database: Option<Secret>,
-    /// The access token last used, and when to renew it.
-    pub access: Mutex<Option<(SecretString, DateTime<Utc>)>>,
+}
+
+/// What a source that signs in by OAuth needs.
+pub(super) struct Wanted<'a> {
+    pub client: OAuthConfig,
+    pub username: String,
+    pub delegate: Option<String>,
+    /// Unless the operator gives others.
+    pub scopes: Vec<&'static str>,
+    pub login: &'a mut Option<Arc<Login>>,
 }
 
 /// Gives each entry that signs in by OAuth its `Login`.
 pub(super) fn link(mut config: Config) -> Result<Config, ConfigError> {
+    graph::choose_logins(&mut config)?;
     let mut logins = Vec::new();
     for source in &mut config.sources {
-        let SourceConfig::Imap(imap) = &mut source.config else { continue };
-        let Some(client) = imap.oauth.clone() else { continue };
-        let reads_calendar = config.calendars.iter().any(|calendar| match calendar {
+        let Some(Wanted { client, username, delegate, mut scopes, login }) = source.config.wants_login() else {
+            continue;
+        };
+        let reads_calendar = config.calendars.iter().any(|calendar| match &calendar.config {
             CalendarConfig::CalDav(server) => server.login.as_ref() == Some(&source.name),
             _ => false,
         });
-        let login = Arc::new(Login {
+        scopes.extend((reads_calendar && client.provider == Issuer::Google).then_some(GOOGLE_CALENDAR));
+        let usual = || scopes.iter().map(ToString::to_string).collect();
+        let new = Login {
             source: source.name.clone(),
-            username: imap.username.clone(),
+            signs_in: delegate.unwrap_or_else(|| username.clone()),
+            username,
             endpoints: client.endpoints().map_err(ConfigError)?,
-            scopes: client.scopes(reads_calendar),
+            scopes: if client.scopes.is_empty() { usual() } else { client.scopes.clone() },
             client,
             data_dir: config.data_dir.clone(),
             database: config.database.clone(),
-            access: Mutex::default(),
-        });
-        imap.oauth_login = Some(login.clone());
-        logins.push(login);
+        };
+        logins.push(login.insert(Arc::new(new)).clone());
     }
+    graph::lend_logins(&mut config);
+    // A token for Graph opens no SMTP or CalDAV server.
+    let is_imap = |source: &&Named<SourceConfig>| matches!(source.config, SourceConfig::Imap(_));
+    logins.retain(|login| config.sources.iter().filter(is_imap).any(|source| source.name == login.source));
     let find = |name: &String| {
         let missing = || ConfigError(format!("`login = \"{name}\"` must name an IMAP source that has `oauth`"));
         logins.iter().find(|login| login.source == *name).cloned().ok_or_else(missing)
     };
     for calendar in &mut config.calendars {
-        if let CalendarConfig::CalDav(server) = calendar {
+        if let CalendarConfig::CalDav(server) = &mut calendar.config {
             server.oauth_login = server.login.as_ref().map(find).transpose()?;
         }
     }

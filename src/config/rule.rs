@@ -7,14 +7,18 @@ use serde::{Deserialize, Deserializer};
 use super::ConfigError;
 use super::document::Table;
 use super::value::one_or_more;
-use crate::rule::Rule;
-use crate::verdict::Label;
+use crate::domain::rule::Rule;
+use crate::domain::verdict::Label;
 
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct RuleConfig {
+    /// Only the mail of these sources.
+    #[serde(default, deserialize_with = "one_or_more")]
+    #[schemars(with = "super::schema::OneOrMore")]
+    source: Vec<String>,
     #[serde(default, deserialize_with = "lower_case")]
     #[schemars(with = "super::schema::OneOrMore")]
     sender: Vec<String>,
@@ -36,8 +40,9 @@ impl RuleConfig {
     fn check(&self) -> Result<(), String> {
         let is_domain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
         let is_address = |text: &str| !text.contains('*') && text.parse::<lettre::Address>().is_ok();
-        if [&self.sender, &self.domain, &self.list, &self.subject].iter().all(|values| values.is_empty()) {
-            Err("a rule needs `sender`, `domain`, `list` or `subject`".into())
+        if [&self.source, &self.sender, &self.domain, &self.list, &self.subject].iter().all(|values| values.is_empty())
+        {
+            Err("a rule needs `sender`, `domain`, `list`, `subject` or `source`".into())
         } else if !self.keep && self.label.is_none() {
             Err("a rule needs `keep = true` or a `label`".into())
         } else if let Some(bad) = self.sender.iter().find(|sender| !is_address(sender)) {
@@ -53,8 +58,8 @@ impl RuleConfig {
 }
 
 pub(super) fn read(table: Table<'_>) -> Result<Rule, ConfigError> {
-    let RuleConfig { sender, domain, list, subject, keep, label } = table.finish(RuleConfig::check)?;
-    Ok(Rule { senders: sender, domains: domain, lists: list, subjects: subject, keep, label })
+    let RuleConfig { source, sender, domain, list, subject, keep, label } = table.finish(RuleConfig::check)?;
+    Ok(Rule { sources: source, senders: sender, domains: domain, lists: list, subjects: subject, keep, label })
 }
 
 /// An empty condition would match every mail.

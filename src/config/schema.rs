@@ -12,9 +12,9 @@ use super::secret::Secret;
 use super::server::Server;
 use super::triage::EncoderChoice;
 use super::value::{Bytes, FilePath, Period, Start};
-use super::{agent, digest, mcp, retention, slack, source, telegram, triage, unipile, workspace};
-use super::{calendar, files, github, heartbeat, http, llm, meetings, notify, owner, people, rule};
-use crate::action::Mode;
+use super::{agent, digest, graph, mcp, retention, slack, source, telegram, triage, unipile, workspace};
+use super::{calendar, files, github, heartbeat, http, llm, meetings, notify, person, policy, route, rule};
+use crate::domain::action::Mode;
 
 type Part = fn(&mut SchemaGenerator) -> Schema;
 
@@ -28,13 +28,14 @@ const KEYS: &[(&str, Part)] = &[
     ("alert_after", Period::json_schema),
     ("process_timeout", Period::json_schema),
     ("heartbeat", heartbeat::HeartbeatConfig::json_schema),
-    ("owner", owner::OwnerConfig::json_schema),
+    ("owner", person::PersonConfig::json_schema),
     ("http", http::HttpConfig::json_schema),
     ("triage", triage::TriageConfig::json_schema),
     ("llm", llm::LlmTable::json_schema),
     ("meetings", meetings::MeetingsConfig::json_schema),
-    ("cases", people::CasesConfig::json_schema),
-    ("approvals", people::ApprovalsConfig::json_schema),
+    ("cases", route::CasesConfig::json_schema),
+    ("saved_replies", std::collections::BTreeMap::<String, String>::json_schema),
+    ("approvals", route::ApprovalsConfig::json_schema),
     ("digest", digest::DigestConfig::json_schema),
     ("retention", retention::RetentionConfig::json_schema),
     ("agent", agent::AgentConfig::json_schema),
@@ -43,23 +44,35 @@ const KEYS: &[(&str, Part)] = &[
 
 /// Each list, each `kind` of entry if it has kinds, and the structs that such an entry's keys are read into.
 const ENTRIES: &[(&str, &str, &[Part])] = &[
-    ("source", "imap", &[Name::json_schema, source::ImapConfig::json_schema]),
-    ("source", "maildir", &[Name::json_schema, source::MaildirConfig::json_schema]),
-    ("source", "unipile", &[Name::json_schema, unipile::UnipileConfig::json_schema]),
-    ("source", "github", &[Name::json_schema, github::GitHubConfig::json_schema]),
-    ("source", "slack", &[Name::json_schema, slack::SlackConfig::json_schema]),
-    ("source", "telegram", &[Name::json_schema, telegram::BotConfig::json_schema, telegram::Reading::json_schema]),
-    ("source", "files", &[Name::json_schema, files::FilesConfig::json_schema]),
-    ("calendar", "ics", &[Name::json_schema, calendar::IcsConfig::json_schema]),
-    ("calendar", "caldav", &[Name::json_schema, calendar::CalDavConfig::json_schema]),
-    ("calendar", "unipile", &[Name::json_schema, unipile::UnipileCalendarConfig::json_schema]),
+    ("source", "imap", &[Name::json_schema, policy::PolicyConfig::json_schema, source::ImapConfig::json_schema]),
+    ("source", "maildir", &[Name::json_schema, policy::PolicyConfig::json_schema, source::MaildirConfig::json_schema]),
+    ("source", "unipile", &[Name::json_schema, policy::PolicyConfig::json_schema, unipile::UnipileConfig::json_schema]),
+    ("source", "graph", &[Name::json_schema, policy::PolicyConfig::json_schema, graph::GraphConfig::json_schema]),
+    ("source", "github", &[Name::json_schema, policy::PolicyConfig::json_schema, github::GitHubConfig::json_schema]),
+    ("source", "slack", &[Name::json_schema, policy::PolicyConfig::json_schema, slack::SlackConfig::json_schema]),
+    (
+        "source",
+        "telegram",
+        &[
+            Name::json_schema,
+            policy::PolicyConfig::json_schema,
+            telegram::BotConfig::json_schema,
+            telegram::Reading::json_schema,
+        ],
+    ),
+    ("source", "files", &[Name::json_schema, policy::PolicyConfig::json_schema, files::FilesConfig::json_schema]),
+    ("calendar", "ics", &[calendar::Common::json_schema, calendar::IcsConfig::json_schema]),
+    ("calendar", "caldav", &[calendar::Common::json_schema, calendar::CalDavConfig::json_schema]),
+    ("calendar", "unipile", &[calendar::Common::json_schema, unipile::UnipileCalendarConfig::json_schema]),
+    ("calendar", "graph", &[calendar::Common::json_schema, graph::GraphCalendarConfig::json_schema]),
     ("notify", "webhook", &[Name::json_schema, notify::WebhookConfig::json_schema]),
     ("notify", "discord", &[Name::json_schema, notify::DiscordConfig::json_schema]),
     ("notify", "slack", &[Name::json_schema, slack::SlackChannelConfig::json_schema]),
     ("notify", "telegram", &[Name::json_schema, telegram::BotConfig::json_schema, telegram::Chat::json_schema]),
     ("notify", "email", &[Name::json_schema, notify::Addressing::json_schema, notify::SmtpConfig::json_schema]),
     ("notify", "sendgrid", &[Name::json_schema, notify::Addressing::json_schema, notify::SendGridApi::json_schema]),
-    ("route", "", &[people::RouteConfig::json_schema]),
+    ("person", "", &[person::PersonId::json_schema, person::PersonConfig::json_schema]),
+    ("route", "", &[route::RouteConfig::json_schema]),
     ("rule", "", &[rule::RuleConfig::json_schema]),
     ("mcp", "", &[Name::json_schema, mcp::ServerConfig::json_schema]),
     ("timer", "", &[super::timer::Spec::json_schema]),

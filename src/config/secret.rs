@@ -15,8 +15,8 @@ use tokio::sync::OnceCell;
 use super::environment::variable;
 use super::value::FilePath;
 use super::{document, locate};
-use crate::failure::Failure;
-use crate::scrub;
+use crate::domain::failure::Failure;
+use crate::domain::scrub;
 
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT_BYTES: u64 = 64 << 10;

@@ -8,8 +8,10 @@ use serde::Deserialize;
 use super::document::Table;
 use super::files::FilesConfig;
 use super::github::GitHubConfig;
+use super::graph::GraphConfig;
 use super::notify::SmtpConfig;
-use super::oauth::{Login, OAuthConfig};
+use super::oauth::{Login, OAuthConfig, Wanted};
+use super::policy::PolicyConfig;
 use super::secret::Secret;
 use super::server::Server;
 use super::slack::SlackConfig;
@@ -17,6 +19,7 @@ use super::telegram::TelegramConfig;
 use super::unipile::UnipileConfig;
 use super::value::{Endpoint, FilePath, Period, Start, Tls};
 use super::{ConfigError, Named};
+use crate::domain::policy::Job;
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -27,27 +30,63 @@ pub enum SourceConfig {
     Imap(Box<ImapConfig>),
     Maildir(MaildirConfig),
     Unipile(Box<UnipileConfig>),
+    Graph(Box<GraphConfig>),
     Slack(Box<SlackConfig>),
     Telegram(Box<TelegramConfig>),
 }
 
 impl SourceConfig {
-    pub(super) fn read(mut table: Table<'_>) -> Result<Self, ConfigError> {
-        Ok(match table.kind()? {
+    pub(super) fn read(mut table: Table<'_>) -> Result<(Self, PolicyConfig), ConfigError> {
+        let (kind, policy) = (table.kind()?, PolicyConfig::read(&mut table)?);
+        let config = match kind {
             Kind::GitHub => Self::GitHub(Box::new(table.finish(GitHubConfig::check)?)),
-            Kind::Files => Self::Files(table.finish(FilesConfig::check)?),
+            Kind::Files => Self::Files(FilesConfig {
+                notify: policy.notify.clone().unwrap_or_default(),
+                ..table.finish(FilesConfig::check)?
+            }),
             Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
             Kind::Unipile => Self::Unipile(Box::new(table.finish(UnipileConfig::check)?)),
+            Kind::Graph => {
+                let jobs = policy.jobs.clone().unwrap_or_else(|| Job::defaults(policy.shared));
+                Self::Graph(Box::new(table.finish(GraphConfig::check)?.with_jobs(jobs)))
+            }
             Kind::Slack => Self::Slack(Box::new(table.finish(SlackConfig::check)?)),
             Kind::Telegram => Self::Telegram(Box::new(TelegramConfig::read(table)?)),
-        })
+        };
+        Ok((config, policy))
+    }
+
+    pub fn is_mailbox(&self) -> bool {
+        match self {
+            Self::Imap(_) | Self::Maildir(_) | Self::Unipile(_) | Self::Graph(_) => true,
+            Self::GitHub(_) | Self::Files(_) | Self::Slack(_) | Self::Telegram(_) => false,
+        }
+    }
+
+    pub(super) fn wants_login(&mut self) -> Option<Wanted<'_>> {
+        let imap = match self {
+            Self::Imap(imap) => imap,
+            Self::Graph(graph) => return Some(graph.wants_login()),
+            _ => return None,
+        };
+        let (client, username, delegate) = (imap.oauth.clone()?, imap.username.clone(), imap.delegate());
+        Some(Wanted { scopes: client.mail_scopes(), client, username, delegate, login: &mut imap.oauth_login })
+    }
+
+    pub fn login(&self) -> Option<&Arc<Login>> {
+        match self {
+            Self::Imap(imap) => imap.oauth_login.as_ref(),
+            Self::Graph(graph) => graph.oauth_login.as_ref(),
+            _ => None,
+        }
     }
 
     /// The mailbox's address, where the configuration shows it.
     pub fn address(&self) -> Option<&str> {
         match self {
             Self::Imap(imap) => Some(imap.username.as_str()).filter(|name| name.parse::<lettre::Address>().is_ok()),
+            Self::Graph(graph) => Some(graph.mailbox.as_str()),
             _ => None,
         }
     }
@@ -63,13 +102,14 @@ impl SourceConfig {
     }
 
     /// What names the account, where the configuration shows it.
-    fn account(&self) -> Option<String> {
+    pub fn account(&self) -> Option<String> {
         match self {
             Self::GitHub(_) => None,
             Self::Files(files) => Some(files.account()),
             Self::Imap(imap) => Some(imap.account()),
             Self::Maildir(maildir) => Some(maildir.account()),
             Self::Unipile(unipile) => unipile.account(),
+            Self::Graph(graph) => Some(graph.account()),
             Self::Slack(_) => None,
             Self::Telegram(telegram) => telegram.bot.account(),
         }
@@ -115,6 +155,8 @@ pub struct ImapConfig {
     pub idle_renewal: Option<Period>,
     pub timeout: Option<Period>,
     smtp: Option<SmtpConfig>,
+    /// Whether Postroom files a copy of each reply in Sent. By default it does, unless the SMTP server is known to.
+    pub sent_copy: Option<bool>,
 }
 
 impl ImapConfig {
@@ -137,6 +179,12 @@ impl ImapConfig {
             self.account.clone().unwrap_or_else(|| format!("{}/{}", self.host.host.0, self.username.to_lowercase()));
         let folder = self.folder.as_deref().filter(|name| !name.eq_ignore_ascii_case("INBOX")).unwrap_or("INBOX");
         format!("imap {login} {folder}")
+    }
+
+    /// The account that sends for this mailbox, if that is another's, under the same sign-in.
+    pub fn delegate(&self) -> Option<String> {
+        let smtp = self.smtp.as_ref().filter(|smtp| smtp.password.is_none())?;
+        smtp.username.clone().filter(|name| !name.eq_ignore_ascii_case(&self.username))
     }
 
     /// The mailbox's SMTP server, with the IMAP login and trust unless it has its own.

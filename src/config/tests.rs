@@ -32,9 +32,9 @@ fn an_unknown_key_names_its_line_and_the_nearest_valid_key() {
 }
 
 #[test]
-fn a_mode_that_is_added_at_the_end_is_sent_to_the_top() {
+fn a_top_level_key_that_is_added_at_the_end_is_sent_to_the_top() {
     assert!(
-        parse(&format!("{IMAP}password = \"x\"\nmode = \"shadow\"")).unwrap_err().contains("above the first table")
+        parse(&format!("{IMAP}password = \"x\"\ndata_dir = \"here\"")).unwrap_err().contains("above the first table")
     );
 }
 
@@ -61,7 +61,8 @@ fn credentials_travel_unencrypted_only_to_loopback_unless_allowed() {
 
 #[test]
 fn two_sources_cannot_read_one_mailbox() {
-    let twice = format!("{IMAP}password = \"x\"\nname = \"a\"\n{IMAP}password = \"x\"\nname = \"b\"\n");
+    let source = |name| format!("{IMAP}password = \"x\"\nshared = true\nname = \"{name}\"\n");
+    let twice = source("a") + &source("b");
     assert!(parse(&twice).unwrap_err().contains("the same mailbox"));
     assert!(parse(&format!("{twice}folder = \"Support\"")).is_ok());
 }
@@ -130,5 +131,35 @@ fn what_has_two_meanings_or_none_is_refused_with_its_cause() {
     }
     for date in ["31/01/2027", "1/31/2027", "31.01.2027", "2027/01/31", "31 Jan 2027", "January 31, 2027"] {
         assert_eq!(date.parse::<value::Start>(), "2027-01-31".parse());
+    }
+}
+
+#[test]
+fn each_documented_spelling_is_taken_in_any_table() {
+    let config = parse(
+        "MODE = ' Shadow '\n[Triage]\nRead-Sent = 'No'\n[agent]\nMax-Steps = '7'\npermissions = { Read_File = 'DENY' }\n\
+         [[source]]\nkind = 'imap'\nhost = 'qq.com'\nport = ' 1143 '\nusername = 10001\npassword = { ENV = 'P' }\n",
+    )
+    .unwrap();
+    let SourceConfig::Imap(imap) = &config.sources[0].config else { panic!("not IMAP") };
+    assert_eq!((config.mode, config.triage.read_sent, config.agent.limits().steps), (Mode::Shadow, false, 7));
+    assert_eq!((imap.endpoint().port, imap.username.as_str()), (1143, "10001"));
+    assert_eq!(config.agent.permissions["Read_File"], agent::Permission::Deny, "a map's keys stay as typed");
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_named_by_its_line_and_never_quoted() {
+    for (text, problem) in [
+        (format!("{IMAP}password = 'x'\nport = 'hush'"), "line 6: expected a whole number from 0 to 65535"),
+        (format!("{IMAP}password = 'x'\nport = 70000"), "line 6: expected a whole number from 0 to 65535"),
+        (format!("{IMAP}password = 'x'\nallow_plaintext = 'hush'"), "line 6: expected true or false"),
+        ("\nllm = 'hush'".into(), "line 2: expected a table of keys"),
+        ("[[llm]]\napi_key = 'hush'".into(), "line 1: expected one table; write its name in single [brackets]"),
+        (
+            "\nmode = 'shadwo'".into(),
+            "line 2: unknown value `shadwo`; the nearest is `shadow` (the values are `act`, `shadow`)",
+        ),
+    ] {
+        assert_eq!(parse(&text).unwrap_err(), format!("/etc/postroom/postroom.toml, {problem}"));
     }
 }

@@ -12,10 +12,10 @@ use serde::Deserialize;
 use super::agent::AgentConfig;
 use super::document::Document;
 use super::value::{Period, one_or_more, optional_scalar};
-use super::{Config, ConfigError, Named};
-use crate::rights::Wake;
-use crate::text::one_line;
-use crate::timer::{Invalid, Schedule, Timer, check_cron, instant};
+use super::{Config, ConfigError, Named, unknown};
+use crate::domain::rights::Wake;
+use crate::domain::text::one_line;
+use crate::domain::timer::{Invalid, Schedule, Timer, check_cron, instant};
 
 const ID_PREFIX: &str = "tmr_";
 const MAX_NAME_BYTES: usize = 64;
@@ -120,9 +120,8 @@ impl Spec {
 
 /// Refuses a `notify` that names none of `channels`.
 pub fn check_channels(notify: &[String], channels: &[&str]) -> Result<(), Invalid> {
-    let Some(unknown) = notify.iter().find(|name| !channels.contains(&name.as_str())) else { return Ok(()) };
-    let advice = if channels.is_empty() { "add a [[notify]]".into() } else { format!("use {}", channels.join(", ")) };
-    Err(Invalid::new("notify", format!("no channel is named `{}`; {advice}", one_line(unknown, MAX_NAME_BYTES))))
+    let advice = if channels.is_empty() { ", so add a [[notify]]" } else { "" };
+    unknown::check("channel", notify, channels).map_err(|problem| Invalid::new("notify", problem + advice))
 }
 
 fn is_name(name: &str) -> bool {

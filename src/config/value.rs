@@ -112,14 +112,15 @@ impl FromStr for Bytes {
             Some("" | "b") => 1,
             Some("k" | "kb") => 1_000,
             Some("m" | "mb") => 1_000_000,
+            Some("g" | "gb") => 1_000_000_000,
             Some("kib") => 1 << 10,
             Some("mib") => 1 << 20,
+            Some("gib") => 1 << 30,
             _ => 0,
         };
-        // The IMAP client buffers at most 512 MiB.
         match digits.trim().parse::<usize>().ok().and_then(|n| n.checked_mul(unit)) {
-            Some(bytes @ 1..=500_000_000) => Ok(Self(bytes)),
-            _ => Err(format!("`{text}` is not a size up to 500MB, such as 50MB")),
+            Some(bytes) if (1..=1_000_000_000_000).contains(&(bytes as u64)) => Ok(Self(bytes)),
+            _ => Err(format!("`{text}` is not a size up to 1000GB, such as 50MB")),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `[workspace]`: the agent's folder, and what its commands may reach.
 
+use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -26,6 +27,10 @@ pub struct WorkspaceConfig {
     timeout: Option<Period>,
     /// For each of a command's two streams.
     max_output: Option<Bytes>,
+    /// For all the processes of a command together.
+    max_memory: Option<Bytes>,
+    /// How many processes a command may have at once.
+    max_processes: Option<NonZeroU64>,
 }
 
 impl WorkspaceConfig {
@@ -39,6 +44,14 @@ impl WorkspaceConfig {
 
     pub fn max_output(&self) -> usize {
         self.max_output.map_or(12_000, |bytes| bytes.0)
+    }
+
+    pub fn max_memory(&self) -> u64 {
+        self.max_memory.map_or(1 << 30, |bytes| bytes.0 as u64)
+    }
+
+    pub fn max_processes(&self) -> u64 {
+        self.max_processes.map_or(128, NonZeroU64::get)
     }
 }
 

@@ -1,8 +1,8 @@
 //! What the preflight finds, one line for each credential and capability.
 
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::entry::CheckOutcome;
 use crate::evidence::receipt::{Receipt, Receipts};
-use crate::failure::{Failure, FailureKind};
 
 #[derive(Debug)]
 pub struct Check {

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::net::http::{self, Http, Response};
 use super::{Channel, Checks};
-use crate::action::Notification;
 use crate::config::notify::DiscordConfig;
 use crate::config::value::Period;
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::notification::Notification;
+use crate::domain::text::{self, cut_utf16, utf16_units};
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::ActionId;
-use crate::text::{self, cut_utf16, utf16_units};
 
 /// Counted here in UTF-16 units, which is safe whichever way Discord counts.
 const MAX_CONTENT: usize = 2000;
@@ -70,6 +70,9 @@ fn accepted(response: &Response) -> Result<(), Failure> {
             let asked = body.get("retry_after").and_then(|seconds| Duration::try_from_secs_f64(seconds.as_f64()?).ok());
             Failure::transient(answer).retry_after(asked.or(response.retry_after()))
         }
+        StatusCode::BAD_REQUEST if answer.contains("thread_name") => Failure::permanent(format!(
+            "{answer}; the webhook is a forum's, so open a post there and add `?thread_id=` and its id to `url`"
+        )),
         StatusCode::BAD_REQUEST => Failure::permanent(answer),
         _ => response.failure("Discord"),
     })

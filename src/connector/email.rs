@@ -5,14 +5,14 @@ use chrono::Utc;
 
 use super::net::smtp::Smtp;
 use super::{Channel, Checks};
-use crate::action::Notification;
 use crate::config::ConfigError;
 use crate::config::notify::EmailConfig;
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::notification::Notification;
+use crate::domain::person::Person;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::ActionId;
 use crate::mail::notice::{Notice, Parties};
-use crate::owner::Owner;
 
 pub struct Email {
     smtp: Smtp,
@@ -20,7 +20,7 @@ pub struct Email {
 }
 
 impl Email {
-    pub fn new(name: &str, config: &EmailConfig, owner: &Owner) -> Result<Self, ConfigError> {
+    pub fn new(name: &str, config: &EmailConfig, owner: &Person) -> Result<Self, ConfigError> {
         let parties = config.addressing.parties(name, config.smtp.username.as_ref(), owner)?;
         Ok(Self { smtp: Smtp::new(config.smtp.clone()), parties })
     }

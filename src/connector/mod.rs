@@ -4,18 +4,21 @@ mod caldav;
 mod checks;
 mod discord;
 mod disk;
+mod distinct;
 mod email;
 mod event;
 mod files;
 mod github;
-pub mod history;
+mod graph;
 mod ics;
 mod imap;
 mod intake;
 pub mod llm;
+pub mod mailbox;
 mod maildir;
 pub mod net;
 pub mod oauth;
+mod registry;
 mod sendgrid;
 mod slack;
 pub mod tag;
@@ -27,27 +30,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::{DateTime, Utc};
+
 use reqwest::header::HeaderMap;
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::checks::{Check, Checks};
-pub use self::imap::try_token as try_imap_token;
 pub use self::intake::Intake;
-use crate::action::{Effect, Letter, Notification, Place, Reply, Skip};
-use crate::calendar::{Busy, Span};
-use crate::config::calendar::CalendarConfig;
-use crate::config::notify::ChannelConfig;
-use crate::config::source::SourceConfig;
-use crate::config::{Config, ConfigError};
-use crate::evidence::entry::{Component, Role};
-use crate::evidence::keys::Keys;
+use self::mailbox::Mailbox;
+pub use self::registry::{Configured, Connectors, try_token};
+use crate::domain::action::Effect;
+use crate::domain::failure::Failure;
+use crate::domain::id::{AccountId, ActionId};
+use crate::domain::message::{Conversation, Format, Message, Unreadable};
+use crate::domain::notification::Notification;
+use crate::domain::person::Person;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::{AccountId, ActionId, KeyedHash, MessageId};
 use crate::mail;
-use crate::message::{Answered, Conversation, Format, Message, Unreadable};
-use crate::owner::Owner;
+use crate::meeting::calendar::{Busy, Span};
 
 /// Where messages come from.
 #[async_trait]
@@ -63,11 +62,7 @@ pub trait Source: Send + Sync {
         None
     }
 
-    fn mailbox(&self) -> Option<&dyn Mailbox> {
-        None
-    }
-
-    fn history(&self) -> Option<&dyn history::History> {
+    fn mailbox(&self) -> Option<Mailbox<'_>> {
         None
     }
 
@@ -92,6 +87,11 @@ pub trait Source: Send + Sync {
     /// The account's own calendar, which is used when none is configured.
     fn calendar(self: Arc<Self>) -> Option<Arc<dyn Calendar>> {
         None
+    }
+
+    /// Sending an answer to an invitation also sets the response in the account's calendar.
+    fn sets_responses(&self) -> bool {
+        false
     }
 
     /// Must change nothing. A failure that it returns is recorded as the last check.
@@ -149,81 +149,7 @@ impl From<Failure> for Rejection {
     }
 }
 
-/// The effects on a mailbox. Each is read back before it is reported.
-#[async_trait]
-pub trait Mailbox: Send + Sync {
-    /// One outcome for each move, in order. An `Err` for the whole stands for each of them.
-    async fn transfer(
-        &self,
-        direction: Direction,
-        moves: &[Move<'_>],
-        receipts: &Receipts,
-    ) -> Result<Vec<Outcome>, Failure>;
-
-    async fn draft(&self, draft: &Draft<'_>, receipts: &Receipts) -> Outcome;
-
-    /// Removes the draft that `action` made, if it still has this `content`.
-    async fn withdraw(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Outcome;
-
-    /// Hands `letter` to the provider, which sends it from this mailbox's address.
-    async fn send(&self, _action: &ActionId, _letter: &Letter, _receipts: &Receipts) -> Result<(), Failure> {
-        Err(Failure::permanent("this source cannot send mail: choose a Unipile source, or an IMAP source with `smtp`"))
-    }
-
-    fn can_send(&self) -> bool {
-        false
-    }
-
-    /// Whether the draft that `action` made is still there, with this `content`.
-    async fn holds_draft(
-        &self,
-        _action: &ActionId,
-        _content: &KeyedHash,
-        _receipts: &Receipts,
-    ) -> Result<bool, Failure> {
-        Ok(false)
-    }
-
-    /// Transmits an approved reply. With no answer from the provider it must fail as `Unknown`.
-    async fn send_reply(&self, _action: &ActionId, _reply: &Reply, _receipts: &Receipts) -> Outcome {
-        Ok(Effect::Skipped(Skip::Unsupported))
-    }
-
-    /// The answers that people have sent from this mailbox, at least those since `since`.
-    async fn answers(&self, _since: DateTime<Utc>, _receipts: &Receipts) -> Result<Vec<Answered>, Failure> {
-        Ok(Vec::new())
-    }
-
-    /// Ends the connection that a batch of actions shared.
-    async fn close(&self) {}
-}
-
 pub type Outcome = Result<Effect, Failure>;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    ToArchive,
-    ToInbox,
-}
-
-pub struct Move<'a> {
-    pub action: &'a ActionId,
-    pub message: &'a MessageId,
-    pub place: &'a Place,
-    /// An earlier attempt may have taken effect.
-    pub again: bool,
-    /// Why it must stay in the inbox, if it is still there.
-    pub stay: Option<Skip>,
-}
-
-pub struct Draft<'a> {
-    pub action: &'a ActionId,
-    pub reply: &'a Reply,
-    /// The mail that is answered, and where it lay.
-    pub message: &'a MessageId,
-    pub parent: &'a Place,
-    pub again: bool,
-}
 
 /// Answers people in a chat.
 #[async_trait]
@@ -249,115 +175,11 @@ pub trait Channel: Send + Sync {
 #[async_trait]
 pub trait Calendar: Send + Sync {
     /// Every busy time that overlaps `window`. In any doubt it fails, since a failure is never taken for free.
-    async fn busy(&self, window: Span, owner: &Owner, receipts: &Receipts) -> Result<Vec<Busy>, Failure>;
+    async fn busy(&self, window: Span, owner: &Person, receipts: &Receipts) -> Result<Vec<Busy>, Failure>;
 
     /// What there is to check before the preflight reads it.
     async fn preflight(&self, _: &mut Checks) -> Result<(), Failure> {
         Ok(())
-    }
-}
-
-/// A connector with its place in the configuration.
-pub struct Configured<T: ?Sized> {
-    pub name: String,
-    pub component: Component,
-    pub connector: Arc<T>,
-}
-
-impl<T: ?Sized> Configured<T> {
-    fn new(name: &str, role: Role, kind: &'static str, position: u32, connector: Arc<T>) -> Self {
-        Self { name: name.into(), component: Component { role, kind: kind.into(), position }, connector }
-    }
-}
-
-/// Building these opens no connection and reads no secret.
-pub struct Connectors {
-    pub sources: Vec<Configured<dyn Source>>,
-    pub calendars: Vec<Configured<dyn Calendar>>,
-    pub channels: Vec<Configured<dyn Channel>>,
-    pub llm: Option<llm::Llm>,
-}
-
-impl Connectors {
-    pub fn new(config: &Config, keys: &Arc<Keys>) -> Result<Self, ConfigError> {
-        config.llm.iter().filter_map(|llm| llm.fallback_notice()).for_each(|notice| tracing::warn!("{notice}"));
-        let llm = config.llm.as_ref().map(llm::Llm::new);
-        let mut all = Self { sources: Vec::new(), calendars: Vec::new(), channels: Vec::new(), llm };
-        for (position, entry) in (1..).zip(&config.sources) {
-            let source: Arc<dyn Source> = match &entry.config {
-                SourceConfig::Imap(imap) => Arc::new(imap::Imap::new(imap, &config.owner, keys)),
-                SourceConfig::GitHub(github) => Arc::new(github::GitHub::new(github, keys)),
-                SourceConfig::Files(files) => Arc::new(files::Files::new(files, config, keys)),
-                SourceConfig::Maildir(maildir) => Arc::new(maildir::Maildir::new(maildir, keys)),
-                SourceConfig::Unipile(unipile) => Arc::new(unipile::Unipile::new(unipile, keys)),
-                SourceConfig::Slack(slack) => Arc::new(slack::Slack::new(slack, keys)?),
-                SourceConfig::Telegram(bot) => Arc::new(telegram::Telegram::new(bot, keys)),
-            };
-            all.sources.push(Configured::new(&entry.name, Role::Source, (&entry.config).into(), position, source));
-        }
-        for (position, entry) in (1..).zip(&config.calendars) {
-            let calendar: Arc<dyn Calendar> = match entry {
-                CalendarConfig::CalDav(server) => Arc::new(caldav::CalDav::new(server)),
-                CalendarConfig::Ics(ics) => Arc::new(ics::Ics::new(ics)),
-                CalendarConfig::Unipile(own) => Arc::new(unipile::Unipile::new(&own.resolve(&config.sources)?, keys)),
-            };
-            all.calendars.push(Configured::new(
-                &position.to_string(),
-                Role::Calendar,
-                entry.into(),
-                position,
-                calendar,
-            ));
-        }
-        for (position, entry) in (1..).zip(&config.channels) {
-            let channel: Arc<dyn Channel> = match &entry.config {
-                ChannelConfig::Discord(discord) => Arc::new(discord::Discord::new(discord)),
-                ChannelConfig::SendGrid(api) => Arc::new(sendgrid::SendGrid::new(&entry.name, api, &config.owner)?),
-                ChannelConfig::Webhook(webhook) => Arc::new(webhook::Webhook::new(webhook)),
-                ChannelConfig::Slack(slack) => Arc::new(slack::SlackChannel::new(slack, &config.sources)?),
-                ChannelConfig::Email(email) => Arc::new(email::Email::new(&entry.name, email, &config.owner)?),
-                ChannelConfig::Telegram(bot) => Arc::new(telegram::TelegramChannel::new(bot, &config.sources)),
-            };
-            all.channels.push(Configured::new(&entry.name, Role::Channel, (&entry.config).into(), position, channel));
-        }
-        Ok(all)
-    }
-
-    /// The busy times in all calendars or, with none configured, in the source's own.
-    pub async fn busy(
-        &self,
-        source: Option<&Configured<dyn Source>>,
-        window: Span,
-        owner: &Owner,
-        receipts: &Receipts,
-    ) -> Result<Vec<Busy>, Failure> {
-        if self.calendars.is_empty() {
-            let own = source.and_then(|source| source.connector.clone().calendar());
-            let own = own.ok_or_else(|| Failure::permanent("no calendar is configured; add a [[calendar]]"))?;
-            return own.busy(window, owner, receipts).await;
-        }
-        let mut busy = Vec::new();
-        for calendar in &self.calendars {
-            busy.extend(calendar.connector.busy(window, owner, receipts).await?);
-        }
-        Ok(busy)
-    }
-
-    /// The source that reads `account` now, whatever it was called when the message came.
-    pub async fn source_of(
-        &self,
-        account: &AccountId,
-        receipts: &Receipts,
-    ) -> Result<&Configured<dyn Source>, Failure> {
-        let mut failure = Failure::permanent("no source reads this account any more; add it again, then retry");
-        for source in &self.sources {
-            match source.connector.account(receipts).await {
-                Ok(found) if found == *account => return Ok(source),
-                Ok(_) => {}
-                Err(unresolved) => failure = unresolved,
-            }
-        }
-        Err(failure)
     }
 }
 

@@ -11,17 +11,17 @@ use serde_json::{Map, Value, json};
 
 use super::net::http::{self, Http, Response};
 use super::{Channel, Checks, net};
-use crate::action::Notification;
 use crate::config::ConfigError;
 use crate::config::notify::{SendGridApi, SendGridConfig};
 use crate::config::value::Period;
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::notification::Notification;
+use crate::domain::person::Person;
+use crate::domain::text;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::ActionId;
 use crate::mail::ACTION_HEADER;
 use crate::mail::notice::{Notice, Parties};
-use crate::owner::Owner;
-use crate::text;
 
 pub struct SendGrid {
     api: SendGridApi,
@@ -30,7 +30,7 @@ pub struct SendGrid {
 }
 
 impl SendGrid {
-    pub fn new(name: &str, config: &SendGridConfig, owner: &Owner) -> Result<Self, ConfigError> {
+    pub fn new(name: &str, config: &SendGridConfig, owner: &Person) -> Result<Self, ConfigError> {
         let timeout = Period::or_seconds(config.api.timeout, 60);
         Ok(Self {
             api: config.api.clone(),
@@ -89,9 +89,9 @@ fn body(action: &ActionId, notice: Notice) -> Value {
     let lists = [("to", to), ("cc", cc), ("bcc", bcc)].into_iter().filter(|(_, list)| !list.is_empty());
     let recipients: Map<_, _> =
         lists.map(|(role, list)| (role.to_owned(), list.iter().map(person).collect())).collect();
-    let marks = [(ACTION_HEADER, action.as_str())];
+    let own = [(ACTION_HEADER, action.as_str())];
     let headers: Map<_, _> =
-        notice.headers.iter().chain(&marks).map(|&(name, value)| (name.to_owned(), value.into())).collect();
+        notice.headers.iter().chain(&own).map(|&(name, value)| (name.to_owned(), value.into())).collect();
     let mut body = json!({
         "personalizations": [recipients],
         "from": person(from),

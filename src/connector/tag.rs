@@ -8,10 +8,13 @@ use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use subtle::ConstantTimeEq;
 
+use crate::domain::id;
+use crate::domain::message::{EventType, Format, Message, guarded};
+use crate::domain::text;
 use crate::evidence::keys::Keys;
-use crate::message::{EventType, Format, Message, guarded};
+use crate::mail;
+use crate::meeting::calendar;
 use crate::store::Arrival;
-use crate::{calendar, id, mail, text};
 
 const OPENING: &str = "[ref ";
 const RUN_DIGITS: usize = 12;

@@ -12,12 +12,12 @@ use sha2::Sha256;
 
 use super::net::http::{self, Http};
 use super::{Channel, Checks, net};
-use crate::action::Notification;
 use crate::config::notify::WebhookConfig;
 use crate::config::value::{Host, Period};
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::notification::Notification;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::ActionId;
 
 pub struct Webhook {
     config: WebhookConfig,

@@ -7,110 +7,155 @@ use anyhow::Result;
 use chrono::Utc;
 use tokio::task::block_in_place;
 
-pub use super::meetings::consult_calendar;
-use super::{meetings, sent};
-use crate::action::Mode;
-use crate::adviser::{self, Matter};
+use super::replies::{Deferred, Replier};
+use super::sent;
+use crate::agent::routed::Router;
 use crate::agent::wake;
-use crate::case::Offer;
 use crate::connector;
-use crate::encoder;
-use crate::evidence::receipt::Receipts;
-use crate::id::{AccountId, ActionId};
+use crate::domain::action::Mode;
+
+use crate::domain::id::{AccountId, ActionId};
+use crate::domain::message::{Defect, Message, Unreadable, guarded};
+use crate::domain::rule::SenderHistory;
+use crate::domain::verdict::Verdict;
 use crate::installation::Postroom;
-use crate::message::{Defect, Message, Unreadable, guarded};
-use crate::rule::Standing;
-use crate::store::{Conclusion, Queued, Setting, Triaged};
-use crate::triage::meeting::Response;
-use crate::triage::plan::{self, Policy, Stored};
+
+use crate::meeting::consult::{self, Need};
+use crate::store::{BatchSettings, Budget, Conclusion, Queued, Triaged};
+use crate::triage::adviser;
+use crate::triage::encoder;
+use crate::triage::plan::Stored;
 use crate::triage::{self, Context};
 
+/// How soon an account whose next mail is large asks again for a share of the memory.
+const NO_MEMORY_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
+
+/// Whether a batch may leave its replies for later, to spare other mail the wait for a calendar.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Replies {
+    MayWait,
+    AtOnce,
+}
+
 /// Triages one batch of an account's messages. Returns false when none was ready.
-pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
-    let Postroom { config, store, connectors, .. } = postroom;
+pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) -> Result<bool> {
+    let Postroom { config, store, .. } = postroom;
+    let Some(_share) = Budget::shared().try_share(store.size_of_next(account).await?) else {
+        // Waiting here would keep a worker from the other accounts' mail.
+        tokio::time::sleep(NO_MEMORY_PAUSE).await;
+        return Ok(true);
+    };
     let Some(mut lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
-    let messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
+    let mut messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
+    super::pulls::mark_staff(postroom, &lease.items, &mut messages).await?;
     let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
     let own_actions = store.known_actions(&claims).await?;
 
-    let receipts = Receipts::default();
-    let source = connectors.source_of(account, &receipts).await.ok();
-    let mut owner = config.owner.clone();
-    if let Some(source) = source
-        && let Some(address) = source.connector.address(&receipts).await
-    {
-        owner.add_address(&address);
-    }
+    let replier = Replier::new(postroom, account).await?;
+    let Replier { source, policy, receipts, .. } = &replier;
+    let (owner, rules) = (&policy.person, config.rules.for_source(source.map_or("", |source| &source.name)));
 
     // Shadow mode never comes to the archive, before which Sent is read.
-    if let Some(source) = source.filter(|_| config.mode == Mode::Shadow) {
+    if let Some(source) = source.filter(|_| policy.mode == Mode::Shadow) {
         postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
     }
     let readable: Vec<_> = messages.iter().map(|message| message.as_ref().ok()).collect();
-    let standings = store.standings(&readable).await?;
-    let corrected: Vec<_> = standings.iter().map(|standing| standing.correction.is_some()).collect();
-    let vectors = block_in_place(|| encoder::vectors(postroom.encoder.as_ref(), &readable, &owner));
+    let sender_histories = store.sender_histories(account, &readable).await?;
+    let personal = postroom.personal_model(account).await?;
+    let mut spare = postroom.spare_vectors.lock().await.remove(account).unwrap_or_default();
+    let unread: Vec<_> = lease
+        .items
+        .iter()
+        .zip(&readable)
+        .map(|(queued, message)| message.filter(|_| !spare.contains_key(&queued.id)))
+        .collect();
+    let vectors = block_in_place(|| encoder::vectors(postroom.encoder.as_ref(), &unread, owner));
+    let vectors: Vec<_> =
+        lease.items.iter().zip(vectors).map(|(queued, vector)| vector.or(spare.remove(&queued.id))).collect();
 
-    let classify =
-        |queued: &Queued, message: &Result<Message, Unreadable>, standing: Standing, vector: Option<&[f32]>| {
-            if let Some(size) = queued.oversize {
-                return Err(Unreadable::too_large(size));
-            }
-            let message = message.as_ref().map_err(Clone::clone)?;
-            let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-            let context =
-                Context { owner: &owner, rules: &config.rules, standing, flagged: queued.flagged, own_mail, vector };
-            guarded(|| Ok(triage::classify(message, &context)))
-        };
+    let classify = |queued: &Queued,
+                    message: &Result<Message, Unreadable>,
+                    sender_history: SenderHistory,
+                    vector: Option<&[f32]>| {
+        if let Some(size) = queued.oversize {
+            return Err(Unreadable::too_large(size));
+        }
+        let message = message.as_ref().map_err(Clone::clone)?;
+        let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
+        let (flagged, personal) = (queued.flagged, personal.as_ref());
+        let context = Context { owner, rules: &rules, sender_history, flagged, own_mail, vector, personal };
+        guarded(|| Ok(triage::classify(message, &context)))
+    };
     let verdicts: Vec<_> = block_in_place(|| {
-        let inputs = lease.items.iter().zip(&messages).zip(standings.into_iter().zip(&vectors));
+        let inputs = lease.items.iter().zip(&messages).zip(sender_histories.into_iter().zip(&vectors));
         inputs
-            .map(|((queued, message), (standing, vector))| classify(queued, message, standing, vector.as_deref()))
+            .map(|((queued, message), (sender_history, vector))| {
+                classify(queued, message, sender_history, vector.as_deref())
+            })
             .collect()
     });
 
-    let (channels, mut conclusions) = (config.notified(), Vec::new());
-    let can_send = source.filter(|source| source.connector.mailbox().is_some_and(|mailbox| mailbox.can_send()));
-    let offer = can_send.filter(|_| !config.approvers.is_empty()).map(|source| Offer {
-        channels: config.approvers.clone(),
-        timeout: config.approval_timeout,
-        source: source.name.clone(),
+    let now = Utc::now();
+    let needs: Vec<_> = block_in_place(|| {
+        let judged = lease.items.iter().zip(&messages).zip(&verdicts);
+        let need = |((queued, message), verdict): ((&Queued, &Result<Message, _>), &Result<Verdict, _>)| {
+            Some(consult::need(message.as_ref().ok()?, &queued.id, verdict.as_ref().ok()?, policy, now))
+        };
+        judged.filter_map(need).filter(|need| !matches!(need, Need::Nothing)).collect()
     });
-    let policy = Policy {
-        owner: &owner,
-        routes: &config.routes,
-        channels: &channels,
-        offer: offer.as_ref(),
-        approvers: &config.approval_channels(),
-        approval_timeout: config.approval_timeout,
+    let has_complaint = verdicts.iter().flatten().any(|verdict| verdict.escalate);
+    let calendars = match (replies, lease.items.last()) {
+        (Replies::MayWait, Some(last)) if !needs.is_empty() => {
+            replier.read_briefly(consult::common_window(needs.into_iter()), has_complaint, last.seq).await?
+        }
+        _ => Ok(replier.read_calendars(consult::common_window(needs.into_iter())).await),
     };
-    let (adviser, began) = (postroom.adviser.as_ref(), Instant::now());
-    for (((queued, message), verdict), corrected) in lease.items.iter().zip(&messages).zip(verdicts).zip(corrected) {
+
+    let mut answers = sent::Answers::new(postroom, *source);
+    let mut router = Router::new(postroom, policy);
+    let (adviser, began, mut conclusions) = (postroom.adviser.as_ref(), Instant::now(), Vec::new());
+    for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
         if adviser.is_some() && !conclusions.is_empty() && began.elapsed() > adviser::TURN {
             break;
         }
         let message = message.as_ref().ok();
         let outcome = match (message, verdict) {
             (Some(message), Ok(mut verdict)) => {
-                let matter = Matter { message, config, stored: Some((store, queued.seq)), receipts: &receipts };
+                let stored =
+                    Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
+                let input = replier.input(&stored, queued.seq);
                 let run = wake::woken(postroom, queued, message);
                 // The operator's own request is the agent's to read, and not worth a second call of the model.
                 if let Some(adviser) = adviser.filter(|_| run.as_ref().is_none_or(|run| run.brief.rights.marked)) {
-                    let advised = postroom.stop.run_until_cancelled(adviser.advise(matter, &mut verdict, corrected));
+                    let advised = postroom.stop.run_until_cancelled(adviser.advise(input, &mut verdict));
                     let Some(()) = advised.await.transpose()? else { break };
                 }
-                let stored =
-                    Stored { id: &queued.id, account, source: &queued.source, place: queued.place.as_ref(), message };
-                let mut meeting =
-                    meetings::complete_verdict(postroom, source, &stored, &mut verdict, &owner, &receipts).await?;
-                if let (Some(adviser), Some(Response::Draft(reply))) = (adviser, &mut meeting.response) {
-                    postroom.stop.run_until_cancelled(adviser.word(matter, reply, &mut verdict)).await.transpose()?;
-                }
-                Ok(Triaged {
-                    plan: wake::plan_run(plan::plan(&stored, &verdict, meeting, &policy), run),
-                    verdict,
-                    receipts: receipts.take(),
-                })
+                policy.limit(&mut verdict);
+                policy.chat.limit(message, &mut verdict);
+                let answered = answers.make_needless(queued, message, &verdict, receipts).await?;
+                let plan = match &calendars {
+                    _ if answered => {
+                        sent::leave_to_person(replier.plan_with(&stored, &verdict, Default::default()), &mut verdict)
+                    }
+                    _ if super::link_invitations::is_one(message) => {
+                        super::link_invitations::plan(&replier, &stored, &mut verdict).await?
+                    }
+                    Err(Deferred)
+                        if !matches!(consult::need(message, &queued.id, &verdict, policy, now), Need::Nothing) =>
+                    {
+                        store.defer_reply(queued, Utc::now()).await?;
+                        replier.plan_without_reply(&stored, &mut verdict)
+                    }
+                    known => {
+                        replier
+                            .plan(&stored, queued.seq, &mut verdict, known.as_ref().ok().and_then(Option::as_ref))
+                            .await?
+                    }
+                };
+                let mut plan = wake::plan_run(plan, run);
+                router.add_runs(&stored, &verdict, &mut plan).await?;
+                let plan = plan.with_enquiry(&stored, &verdict, (policy, &config.routes), queued.window);
+                Ok(Triaged { plan, verdict, receipts: receipts.take() })
             }
             (_, verdict) => {
                 let unreadable = verdict.err().unwrap_or_else(Unreadable::crashed);
@@ -124,12 +169,17 @@ pub async fn work(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         conclusions.push(Conclusion { sender, from, subject, details: message.and_then(Message::details), outcome });
     }
     let now = Utc::now();
-    let setting = Setting { mode: config.mode, raise_at: owner.after_working(now, config.raise_after) };
+    let setting = BatchSettings { mode: policy.mode, raise_at: owner.after_working(now, config.raise_after) };
+    let left = lease.items.iter().zip(vectors).skip(conclusions.len());
+    spare.extend(left.filter_map(|(queued, vector)| Some((queued.id.clone(), vector?))));
+    if !spare.is_empty() {
+        postroom.spare_vectors.lock().await.insert(account.clone(), spare);
+    }
     store.shorten_claim(&mut lease, conclusions.len(), now).await?;
     let labels = tally(&conclusions);
     store.finish_messages(lease, conclusions, setting, now).await?;
     if !labels.is_empty() {
-        tracing::info!(mode = %config.mode, "triaged {labels}");
+        tracing::info!(mode = %policy.mode, "triaged {labels}");
     }
     Ok(true)
 }

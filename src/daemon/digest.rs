@@ -1,21 +1,26 @@
-//! The daily digest. Its action's id follows from the date, so each day has one, whoever plans it and however often.
+//! The daily digest, and the weekly report. A digest's action's id follows from the date, so each day has one, whoever plans it and however often.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{DateTime, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
-use crate::action::{Action, ActionKind, Destination, Intent, Mode, Notification, NotificationKind};
-use crate::id::NotificationId;
+use crate::config::Config;
+use crate::domain::action::{Action, ActionKind, Destination, Intent, Mode};
+use crate::domain::id::NotificationId;
+use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::rights::View;
+use crate::domain::text::{count, one_line};
 use crate::installation::Postroom;
-use crate::store::Overview;
-use crate::text::{count, one_line};
+use crate::installation::report::Report;
+use crate::store::{Overview, Store};
 
 const TICK: Duration = Duration::from_secs(20);
-/// Three such lists fit into the shortest of the services' limits.
+/// All of its lists fit into the shortest of the services' limits.
 const LISTED: usize = 5;
+const LISTED_OVERDUE: usize = 10;
 
 pub async fn daily(postroom: Arc<Postroom>) -> Result<()> {
     let mut planned = None;
@@ -41,16 +46,36 @@ pub async fn plan(postroom: &Postroom, planned: Option<NaiveDate>) -> Result<Opt
     }
     let cause = store.keys().hash("digest", day.to_string());
     let (id, subject) = (NotificationId::derive(&[cause.as_str()]), format!("Digest for {}", day.format("%-d %B %Y")));
-    let notification =
-        Notification::new(id, NotificationKind::Digest, "digest", subject, words(postroom, (since, until)).await?);
     let channels = match digest.notify.as_slice() {
-        [] => config.notified(),
+        [] => config.all_channels(),
         names => names.iter().cloned().map(Destination::Channel).collect(),
     };
-    // As an alert, since it is for the operator and so goes out in shadow mode too.
-    let alert =
-        |to| Intent::new(cause.as_str(), None, to, "digest", Action::Alert { notification: notification.clone() });
-    store.plan_due(channels.into_iter().map(alert).collect(), until, now).await?;
+    let (mut digests, mut reports) = (Vec::new(), Vec::new());
+    for to in channels {
+        // Each channel's digest covers the sources that it may hear of.
+        let view = View::Channels(vec![to.clone()]);
+        let (heard, store) = (config.sources_in(&view), store.seen_by(view));
+        let words = words(config, &store, &heard, (since, until)).await?;
+        let quotes: Vec<_> = store.ownerships(None).await?.into_iter().map(|(account, _)| account).collect();
+        if digest.weekly.0 == Some(day.weekday()) {
+            let (cause, week) =
+                (format!("{} report", cause.as_str()), Report::of_week(config, &store, until, now).await?);
+            let subject = format!("The week to {}", day.format("%-d %B %Y"));
+            let (id, kind) = (NotificationId::derive(&[&cause]), NotificationKind::Report);
+            let notification = Notification {
+                quotes: quotes.clone(),
+                ..Notification::new(id, kind, "digest", subject, week.to_string())
+            };
+            reports.push(Intent::new(&cause, None, to.clone(), "digest", Action::Alert { notification }));
+        }
+        let notification = Notification {
+            quotes,
+            ..Notification::new(id.clone(), NotificationKind::Digest, "digest", subject.clone(), words)
+        };
+        // As an alert, since it is for the operator and so goes out in shadow mode too.
+        digests.push(Intent::new(cause.as_str(), None, to, "digest", Action::Alert { notification }));
+    }
+    store.plan_due([digests, reports].concat(), until, now).await?;
     Ok(Some(day))
 }
 
@@ -61,13 +86,20 @@ fn moment(day: NaiveDate, time: NaiveTime, zone: Tz) -> DateTime<Utc> {
     found.map_or(local.and_utc(), |at| at.to_utc())
 }
 
-async fn words(postroom: &Postroom, span: (DateTime<Utc>, DateTime<Utc>)) -> Result<String> {
-    let Postroom { config, store, .. } = postroom;
+async fn words(
+    config: &Config,
+    store: &Store,
+    sources: &[&str],
+    span: (DateTime<Utc>, DateTime<Utc>),
+) -> Result<String> {
     let tallies = store.tallies(span.0, span.1).await?;
     let sum = |name: &str| tallies.iter().filter(|tally| tally.name == name).map(|tally| tally.count).sum::<u64>();
     let mut lines = Vec::new();
-    if config.mode == Mode::Shadow {
+    let shadowed: Vec<_> = sources.iter().copied().filter(|name| config.mode_of(name) == Mode::Shadow).collect();
+    if config.mode == Mode::Shadow && shadowed.len() == sources.len() {
         lines.push("Shadow mode: Postroom is not acting. `postroom mode act` lets it.\n".to_owned());
+    } else if !shadowed.is_empty() {
+        lines.push(format!("Shadow mode: Postroom is not acting on {}.\n", shadowed.join(", ")));
     }
     for (kind, done) in
         [(ActionKind::Archive, "archived"), (ActionKind::Draft, "drafted"), (ActionKind::Escalate, "escalated")]
@@ -84,9 +116,20 @@ async fn words(postroom: &Postroom, span: (DateTime<Utc>, DateTime<Utc>)) -> Res
         }
     }
 
-    let Overview { messages, actions, cases, approvals, sources } =
-        store.overview(&config.source_names(), Utc::now()).await?;
+    lines.extend(super::pulls::digest(store, sources, span).await?);
+
+    let (unanswered, overdue) = store.count_unanswered(Utc::now()).await?;
+    lines.extend((overdue > 0).then(|| format!("\n{} overdue for an answer", count(overdue, "message"))));
+    for message in store.unanswered(Some(Utc::now()), 0, LISTED_OVERDUE).await? {
+        let [subject, from] =
+            [(message.subject, 40), (message.from, 30)].map(|(text, n)| one_line(&text.unwrap_or_default(), n));
+        lines.push(format!("  {}: {subject} ({from})", message.seq));
+    }
+    lines.extend((overdue > LISTED_OVERDUE as u64).then(|| "  `postroom unanswered --overdue` lists them all.".into()));
+
+    let Overview { messages, actions, cases, approvals, sources, .. } = store.overview(sources, Utc::now()).await?;
     let waiting = [
+        (unanswered, "unanswered message"),
         (cases.open, "open case"),
         (approvals.pending, "approval"),
         (actions.failed, "failed action"),

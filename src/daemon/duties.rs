@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout_at};
 
-use super::{digest, follow_up, heartbeat, retention, seal, sent, supervise, timers};
+use super::{clocks, digest, follow_up, heartbeat, outages, replies, retention, seal, sent, supervise, timers};
 use crate::agent::toolbox::Toolbox;
 use crate::agent::worker;
 use crate::installation::{GRACE, Postroom};
@@ -42,6 +42,9 @@ fn all(postroom: &Postroom, toolbox: Arc<Toolbox>) -> [Vec<Duty>; 2] {
         duty("retention", retention::periodically),
         duty("timers", timers::for_ever),
         duty("follow-up", follow_up::periodically),
+        duty("outages", outages::for_ever),
+        duty("replies", replies::for_ever),
+        duty("clocks", clocks::periodically),
         duty("sent", sent::periodically),
     ];
     chores.extend(postroom.config.digest.as_ref().map(|_| duty("digest", digest::daily)));

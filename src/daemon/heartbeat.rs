@@ -9,8 +9,8 @@ use reqwest::Method;
 
 use crate::config::heartbeat::HeartbeatConfig;
 use crate::connector::net::http::{self, Http};
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 use crate::installation::Postroom;
 
 const HTTP: Http = Http { service: "heartbeat", timeout: Duration::from_secs(10), max_response_bytes: 1 << 20 };
@@ -33,10 +33,10 @@ pub async fn for_ever(postroom: Arc<Postroom>, config: HeartbeatConfig, started:
 
 /// A sync from before `started` does not count, or a daemon that keeps crashing would look well.
 async fn is_healthy(postroom: &Postroom, started: DateTime<Utc>) -> bool {
-    let sources = postroom.store.source_health(&postroom.config.source_names(), Utc::now()).await;
+    let overview = postroom.store.full_overview(&postroom.config, Utc::now()).await;
     let since = Some(started.trunc_subsecs(0));
     !postroom.store.refuses_writes()
-        && sources.is_ok_and(|sources| sources.iter().all(|source| source.healthy && source.last_sync >= since))
+        && overview.is_ok_and(|it| it.is_healthy() && it.sources.iter().all(|source| source.last_sync >= since))
 }
 
 /// A failure is only logged: raising the alarm for a missing call is the monitor's job.

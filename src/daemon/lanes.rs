@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::{assess, memory};
-use crate::action::Destination;
-use crate::id::AccountId;
+use crate::domain::action::Destination;
+use crate::domain::id::AccountId;
 use crate::installation::{GRACE, Postroom};
 use crate::store::Damaged;
 
@@ -158,7 +158,7 @@ async fn work_one_batch(postroom: Arc<Postroom>, lane: Lane) -> Result<bool> {
                 while postroom.store.is_rushed(|rushed| rushed == account) && Instant::now() < give_way_until {
                     tokio::time::sleep(RUSH_TICK).await;
                 }
-                assess::work(&postroom, account).await
+                assess::work(&postroom, account, assess::Replies::MayWait).await
             }
             Lane::Outbox(destination) => postroom.dispatcher().work(destination, &postroom.scope()).await,
         }

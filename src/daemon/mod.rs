@@ -1,15 +1,20 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
 pub mod assess;
+pub mod clocks;
 mod digest;
 mod duties;
 mod follow_up;
 mod heartbeat;
 mod lanes;
-mod meetings;
+mod link_invitations;
+pub mod mailbox;
 mod membership;
 mod memory;
+mod outages;
 pub mod preflight;
+mod pulls;
+pub mod replies;
 mod retention;
 pub mod seal;
 mod sent;
@@ -27,9 +32,9 @@ use chrono::Utc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use crate::action::Mode;
 use crate::agent;
 use crate::config::Config;
+use crate::domain::action::Mode;
 use crate::evidence::manifest::{BundleKind, Status};
 use crate::http;
 use crate::installation::{Postroom, database, stop_on_signal};
@@ -61,11 +66,23 @@ impl Postroom {
     }
 
     async fn announce(self, lock: Option<&Lock>) -> Result<Arc<Self>> {
+        self.store.keys().require_signer()?;
+        self.connectors.check_mailboxes_differ(&self.config).await?;
+        self.store.expect_replays_from(&self.config.source_names(), Utc::now()).await?;
         let postroom = Arc::new(self);
         postroom.store.record_start(postroom.config.mode, lock, Utc::now()).await?;
+        postroom.record_owners().await?;
+        postroom.store.reconsider_outages(Utc::now()).await?;
         postroom.store.configure_timers(&postroom.config.timers, Utc::now()).await?;
-        if postroom.config.mode == Mode::Shadow {
-            tracing::warn!("shadow mode: Postroom decides and records, and performs no action");
+        match (postroom.scope(), postroom.config.shadow_sources().join(", ")) {
+            (Scope::Operator, _) => tracing::warn!("shadow mode: Postroom decides and records, and performs no action"),
+            (_, sources) if sources.is_empty() => {}
+            (_, sources) => {
+                tracing::warn!("shadow mode for {sources}: Postroom decides and records there, and performs no action")
+            }
+        }
+        for warning in &postroom.config.warnings {
+            tracing::warn!("{warning}");
         }
         for channel in &postroom.config.incomplete_channels {
             tracing::warn!("{}", channel.config);
@@ -74,12 +91,22 @@ impl Postroom {
     }
 
     fn scope(&self) -> Scope {
-        if self.config.mode == Mode::Act { Scope::All } else { Scope::Operator }
+        let mode = self.config.mode;
+        match mode {
+            _ if self.config.policies.values().any(|keys| keys.mode.is_some_and(|own| own != mode)) => {
+                Scope::ByAccount(mode)
+            }
+            Mode::Act => Scope::All,
+            Mode::Shadow => Scope::Operator,
+        }
     }
 
     /// Takes in what is waiting, works until nothing is ready, and seals.
     pub async fn run_once(self: &Arc<Self>) -> Result<(PathBuf, Status)> {
         timers::fire_due(self).await?;
+        outages::check_calendars(self, false).await?;
+        outages::follow(self).await?;
+        let known = self.store.last_message().await?;
         let synced = CancellationToken::new();
         let syncs = async {
             let syncs: JoinSet<_> =
@@ -92,6 +119,14 @@ impl Postroom {
         };
         let (recorded, worked) = tokio::join!(syncs, lanes::work(self.clone(), Some(synced.clone())));
         recorded.and(worked)?;
+        replies::until_done(self).await?;
+        // Sent may have been read before triage started this run's clocks.
+        clocks::announce(self, !self.store.unanswered(None, known, 1).await?.is_empty()).await?;
+        // The second round announces what the first has found.
+        for _ in 0..2 {
+            outages::announce(self).await?;
+            lanes::work(self.clone(), Some(synced.clone())).await?;
+        }
         if self.config.has_agent() && !self.store.ready_runs(None, 1, Utc::now()).await?.is_empty() {
             let idle = CancellationToken::new();
             let runs = async {
@@ -102,8 +137,10 @@ impl Postroom {
             ran.and(worked)?;
         }
         retention::prune(self).await?;
-        let (bundle, status) = seal::seal(self, BundleKind::Run).await?.context("there was nothing to seal")?;
-        if let (Some(heartbeat), Status::Completed) = (&self.config.heartbeat, status) {
+        let (bundle, status) = seal::at_stop(self, BundleKind::Run).await?.context("there was nothing to seal")?;
+        if let (Some(heartbeat), Status::Completed) = (&self.config.heartbeat, status)
+            && self.store.outages(Utc::now()).await?.iter().all(|outage| outage.recovered)
+        {
             self.stop.run_until_cancelled(heartbeat::beat(heartbeat)).await;
         }
         Ok((bundle, status))
@@ -128,11 +165,7 @@ impl Postroom {
             failure = failure.or(ended.map_err(anyhow::Error::from).flatten().err());
         }
         toolbox.servers.close().await;
-        let sealed = match self.store.take_duty(duties::SEALS).await {
-            Ok(true) => seal::seal(self, BundleKind::Daemon).await.map(drop),
-            // The node that has the duty seals these entries with its own.
-            other => other.map(drop),
-        };
+        let sealed = seal::at_stop(self, BundleKind::Daemon).await.map(drop);
         self.store.close().await;
         failure.map_or(sealed, Err)
     }

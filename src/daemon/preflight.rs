@@ -7,19 +7,19 @@ use chrono::{TimeDelta, Utc};
 use futures_util::future::{BoxFuture, join_all};
 use serde::Serialize;
 
-use crate::adviser;
-use crate::calendar::Span;
 use crate::config::Config;
 use crate::connector::{Calendar, Check, Checks, Configured, Connectors};
-use crate::encoder::Encoder;
+use crate::domain::failure::Failure;
+use crate::domain::person::Person;
+use crate::domain::text;
 use crate::evidence::bundle;
 use crate::evidence::entry::{CheckOutcome, Component, Fact, Role};
 use crate::evidence::manifest::{BundleKind, Status};
-use crate::failure::Failure;
 use crate::installation;
-use crate::owner::Owner;
+use crate::meeting::calendar::Span;
 use crate::store::Database;
-use crate::text;
+use crate::triage::adviser;
+use crate::triage::encoder::Encoder;
 
 #[derive(Debug, Serialize)]
 pub struct Report {
@@ -45,6 +45,7 @@ pub async fn run(config: &Config, parent: &Path) -> Result<Report> {
     Encoder::configured(&config.triage.encoder)?;
     let keys = installation::keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
     let connectors = Connectors::new(config, &keys)?;
+    connectors.check_mailboxes_differ(config).await?;
     let (checks, facts) = examine(config, &connectors).await;
     let (bundle, status) = bundle::write(parent, BundleKind::Preflight, facts, &keys, Utc::now())?;
     Ok(Report { status, bundle, checks })
@@ -70,7 +71,7 @@ pub async fn examine(config: &Config, connectors: &Connectors) -> (Vec<Line>, Ve
 async fn check_all(config: &Config, connectors: &Connectors) -> Vec<Findings> {
     let sources = join_all(connectors.sources.iter().map(|s| check(s, |source, checks| source.preflight(checks))));
     let calendars = join_all(connectors.calendars.iter().map(|configured| {
-        let owner = config.owner.clone();
+        let owner = configured.owner.as_deref().and_then(|id| config.person(id)).unwrap_or(&config.owner).clone();
         check(configured, |calendar, checks| Box::pin(read_calendar(calendar, owner, checks)))
     }));
     let channels = join_all(connectors.channels.iter().map(|c| check(c, |channel, checks| channel.preflight(checks))));
@@ -79,7 +80,10 @@ async fn check_all(config: &Config, connectors: &Connectors) -> Vec<Findings> {
     let mut all: Vec<_> = std::iter::once(store).chain(sources).chain(calendars).chain(channels).collect();
     if let Some(llm) = &connectors.llm {
         let (kind, mut checks) = (llm.config().provider.name, Checks::default());
-        let result = adviser::preflight::check(llm, &mut checks).await;
+        let result = match adviser::preflight::check(llm, &mut checks).await {
+            Ok(()) => crate::agent::preflight::check(config, llm, &mut checks).await,
+            failed => failed,
+        };
         all.push((kind.into(), Component { role: Role::Llm, kind: kind.into(), position: 1 }, checks.finish(result)));
     }
     let absent = |role, conclude: &dyn Fn(&mut Checks)| {
@@ -120,7 +124,7 @@ async fn check<T: ?Sized>(
     (configured.name.clone(), configured.component.clone(), checks.finish(result))
 }
 
-async fn read_calendar(calendar: &(dyn Calendar + 'static), owner: Owner, checks: &mut Checks) -> Result<(), Failure> {
+async fn read_calendar(calendar: &(dyn Calendar + 'static), owner: Person, checks: &mut Checks) -> Result<(), Failure> {
     calendar.preflight(checks).await?;
     checks.begin("read");
     let month = Span { start: Utc::now(), end: Utc::now() + TimeDelta::days(30) };

@@ -32,6 +32,7 @@ pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
 
 pub async fn prune(Postroom { config, store, .. }: &Postroom) -> Result<()> {
     let now = Utc::now();
+    store.prune_pulls(now).await?;
     let before = |age: Option<Age>| now.checked_sub_signed(TimeDelta::from_std(age?.0).ok()?);
     if let Some(before) = before(config.retention.bodies) {
         store.prune_bodies(before, now).await?;

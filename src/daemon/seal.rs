@@ -1,18 +1,19 @@
 //! From the ledger in the store to a bundle on disk.
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 use tokio::task::block_in_place;
 
-use crate::evidence::bundle::{self, Staged, Writer};
-use crate::evidence::chain::Head;
-use crate::evidence::entry::{Entry, Fact};
+use super::duties::SEALS;
+use crate::domain::id::MessageId;
+use crate::domain::text::count;
+use crate::evidence::bundle::{self, Joint, Writer};
+use crate::evidence::entry::Fact;
 use crate::evidence::manifest::{BundleKind, Status};
-use crate::id::{ActionId, MessageId};
+use crate::evidence::standing::{Gravity, Tracker};
 use crate::installation::Postroom;
 use crate::store::{LedgerRow, Seal, Store};
 
@@ -26,8 +27,15 @@ pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
     Ok(())
 }
 
+/// Records that this process stops in good order, and seals.
+pub async fn at_stop(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathBuf, Status)>> {
+    postroom.store.record(vec![Fact::Stopped], Utc::now()).await?;
+    // If another node has the duty, it seals these entries with its own.
+    if postroom.store.take_duty(SEALS).await? { seal(postroom, kind).await } else { Ok(None) }
+}
+
 /// Seals every entry since the last seal, if there is any. The caller has that duty.
-pub async fn seal(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathBuf, Status)>> {
+async fn seal(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathBuf, Status)>> {
     let (store, parent) = (&postroom.store, postroom.config.bundles_dir());
     let last = store.last_seal().await?;
     bundle::recover(&parent, &store.sealed_bundles().await?)?;
@@ -35,19 +43,55 @@ pub async fn seal(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathB
     if start == end {
         return Ok(None);
     }
-    let writer = Writer::create(&parent, kind, start, last.as_ref().map(|seal| seal.manifest_sha), Utc::now())?;
-    let staged = copy(store, writer, start.n, end.n, |_| true).await?;
+    let mut tree = store.tree();
+    let joint = match &last {
+        Some(seal) => Joint {
+            head: start,
+            manifest: Some(seal.manifest_sha),
+            tree: tree.frontier(start.n).await?,
+            tracker: standing_at(store, seal).await?,
+        },
+        None => Joint::default(),
+    };
+    let mut writer = Writer::create(&parent, kind, joint, Utc::now())?;
+    each_row(store, start.n, end.n, |row| writer.push(&row.record)).await?;
+    // The tree's new hashes are stored now, so that an export need not read these entries again.
+    tree.frontier(end.n).await?;
+    tree.save(Utc::now()).await?;
+    let staged = block_in_place(|| writer.finish(store.keys()))?;
     // Recorded before it is published: a crash in between leaves a bundle that `recover` can finish, never a fork.
     let number = last.map_or(1, |seal| seal.number + 1);
-    let seal = Seal { number, bundle: staged.id.clone(), manifest_sha: staged.manifest_sha, end: staged.end };
-    store.record_seal(&seal, Utc::now()).await?;
+    let seal = Seal { number, bundle: staged.id.clone(), manifest_sha: staged.manifest_sha, end };
+    let standing = staged.tracker.whole();
+    store.record_seal(&seal, &standing, Utc::now()).await?;
+    if let stuck @ 1.. = standing.items.iter().filter(|item| item.trouble.gravity() == Gravity::Stuck).count() {
+        tracing::warn!(
+            "no bundle is completed until you settle {} (see `postroom status`) with `postroom retry` or `postroom undo`",
+            count(stuck, "failed or unknown action")
+        );
+    }
     let status = staged.status;
     let path = staged.publish()?;
     tracing::info!(%status, "sealed {}", path.display());
     Ok(Some((path, status)))
 }
 
-/// Which entries an export shows. The others appear as digests.
+async fn standing_at(store: &Store, seal: &Seal) -> Result<Tracker> {
+    if let Some(standing) = store.standing_at(seal).await? {
+        return Ok(Tracker::resume(&standing, seal.end.n));
+    }
+    // A seal of format 1 kept none, so the ledger is read once from its beginning.
+    let mut tracker = Tracker::default();
+    each_row(store, 0, seal.end.n, |row| {
+        let entry = serde_json::from_str(&row.record.entry);
+        tracker.add(&entry.with_context(|| format!("entry {} is damaged; restore a backup", row.record.n))?);
+        Ok(())
+    })
+    .await?;
+    Ok(tracker)
+}
+
+/// Which entries an export shows.
 #[derive(Debug, Default)]
 pub struct Selection {
     pub message: Option<MessageId>,
@@ -55,45 +99,56 @@ pub struct Selection {
     pub until: Option<DateTime<Utc>>,
 }
 
+impl Selection {
+    fn spans(&self, row: &LedgerRow) -> bool {
+        self.since.is_none_or(|since| since <= row.at) && self.until.is_none_or(|until| row.at < until)
+    }
+}
+
 pub async fn export(store: &Store, parent: &Path, selection: &Selection) -> Result<(PathBuf, Status)> {
-    let mut actions = HashSet::<ActionId>::new();
-    let shown = |row: &LedgerRow| {
-        if selection.since.is_some_and(|since| row.at < since) || selection.until.is_some_and(|until| row.at >= until) {
-            return false;
-        }
-        let Some(message) = &selection.message else { return true };
-        let ours = row.message.as_ref() == Some(message);
-        // The calls that served a message are in entries that it shares with others.
-        match (ours || row.message.is_none()).then(|| serde_json::from_str(&row.record.entry)) {
-            Some(Ok(Entry { fact: Fact::Planned { action, .. }, .. })) if ours => actions.insert(action) || ours,
-            Some(Ok(Entry { fact: Fact::Dispatched { actions: served, .. }, .. })) => {
-                served.iter().any(|id| actions.contains(id))
-            }
-            _ => ours,
-        }
+    let writer = match &selection.message {
+        Some(message) => with_proofs(store, parent, message, selection).await?,
+        None => with_digests(store, parent, selection).await?,
     };
-    let writer = Writer::create(parent, BundleKind::Export, Head::default(), None, Utc::now())?;
-    let staged = copy(store, writer, 0, store.ledger_head().await?.n, shown).await?;
+    let staged = block_in_place(|| writer.finish(store.keys()))?;
     let status = staged.status;
     Ok((staged.publish()?, status))
 }
 
-async fn copy(
+async fn with_digests(store: &Store, parent: &Path, selection: &Selection) -> Result<Writer> {
+    let mut writer = Writer::create(parent, BundleKind::Export, Joint::default(), Utc::now())?;
+    each_row(store, 0, store.ledger_head().await?.n, |row| {
+        if selection.spans(row) { writer.push(&row.record) } else { writer.push_digest(&row.record) }
+    })
+    .await?;
+    Ok(writer)
+}
+
+async fn with_proofs(store: &Store, parent: &Path, message: &MessageId, selection: &Selection) -> Result<Writer> {
+    let (sealed, head) = (store.last_seal().await?.map(|seal| seal.end), store.ledger_head().await?);
+    let mut rows = store.extract(message, head.n).await?;
+    rows.retain(|row| selection.spans(row));
+    // Where it can be, the checkpoint is that of the last sealed bundle, which a reviewer may hold already.
+    let end = sealed.filter(|sealed| rows.iter().all(|row| row.record.n <= sealed.n)).unwrap_or(head);
+    let mut tree = store.tree();
+    let mut writer = Writer::with_proofs(parent, end, tree.frontier(end.n).await?.root().hash, Utc::now())?;
+    for LedgerRow { record, .. } in &rows {
+        writer.push_proven(record, tree.proof(record.n, end.n).await?)?;
+    }
+    Ok(writer)
+}
+
+async fn each_row(
     store: &Store,
-    mut writer: Writer,
     mut after: u64,
     end: u64,
-    mut shown: impl FnMut(&LedgerRow) -> bool,
-) -> Result<Staged> {
+    mut visit: impl FnMut(&LedgerRow) -> Result<()>,
+) -> Result<()> {
     while after < end {
         let page = store.ledger_page(after, end).await?;
-        let Some(last) = page.last() else {
-            anyhow::bail!("the ledger lacks its entries after {after}; restore the database from a backup")
-        };
-        after = last.record.n;
-        let mut push =
-            |row: &LedgerRow| if shown(row) { writer.push(&row.record) } else { writer.push_digest(&row.record) };
-        block_in_place(|| page.iter().try_for_each(&mut push))?;
+        let lacking = || format!("the ledger lacks its entries after {after}; restore the database from a backup");
+        after = page.last().with_context(lacking)?.record.n;
+        block_in_place(|| page.iter().try_for_each(&mut visit))?;
     }
-    block_in_place(|| writer.finish(store.keys()))
+    Ok(())
 }

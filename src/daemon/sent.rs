@@ -6,12 +6,61 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::connector::{Configured, Source};
+use crate::domain::message::Message;
+use crate::domain::verdict::{Label, Reason, Signal, Verdict};
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
+use crate::store::Queued;
+use crate::triage::plan::Plan;
 
 /// Long enough to keep out of the way of a start.
 const FIRST_PAUSE: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_secs(3600);
+
+/// How long a complaint that came while Postroom was not watching waits for Sent. After that it is escalated anyway.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Finds the mails of one batch that a person answered while Postroom was not watching.
+pub struct Answers<'a> {
+    postroom: &'a Postroom,
+    /// Until its Sent has been read.
+    source: Option<&'a Configured<dyn Source>>,
+}
+
+impl<'a> Answers<'a> {
+    pub fn new(postroom: &'a Postroom, source: Option<&'a Configured<dyn Source>>) -> Self {
+        Self { postroom, source }
+    }
+
+    /// Whether this mail would be escalated or get a draft, though it has its answer. New mail never waits for Sent.
+    pub async fn make_needless(
+        &mut self,
+        queued: &Queued,
+        message: &Message,
+        verdict: &Verdict,
+        receipts: &Receipts,
+    ) -> Result<bool> {
+        if !queued.late || message.mail.is_none() || !(verdict.escalate || verdict.label == Label::Meeting) {
+            return Ok(false);
+        }
+        if let Some((source, mailbox)) = self.source.take().and_then(|it| Some((it, it.connector.mailbox()?))) {
+            let dispatcher = self.postroom.dispatcher();
+            let reading = tokio::time::timeout(PATIENCE, dispatcher.read_sent(&*source.connector, receipts));
+            if let Some(Ok(Err(failure))) = self.postroom.stop.run_until_cancelled(reading).await {
+                tracing::warn!(source = source.name, "{failure}");
+            }
+            mailbox.close().await;
+        }
+        self.postroom.store.is_answered(message, (!verdict.escalate).then_some(&queued.account)).await
+    }
+}
+
+/// Takes the escalation out of an answered mail's plan, and says why.
+pub fn leave_to_person(plan: Plan, verdict: &mut Verdict) -> Plan {
+    verdict.escalate = false;
+    verdict.reasons.push(Reason::new(Signal::AnsweredByHand, "Somebody has answered it already, as Sent shows."));
+    Plan { case: None, ..plan }
+}
 
 /// Spares the first archive the long first reading, and sees sent mail that the owner later files or deletes.
 pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
@@ -29,6 +78,9 @@ pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
 
 /// A failure harms nothing here, since each archive reads Sent again first.
 pub async fn read(postroom: &Postroom, source: &Configured<dyn Source>) {
+    if !postroom.config.triage.read_sent {
+        return;
+    }
     if let Err(failure) = postroom.dispatcher().read_sent(&*source.connector, &Receipts::default()).await {
         tracing::warn!(source = source.name, "{failure}");
     }

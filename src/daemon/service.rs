@@ -21,6 +21,9 @@ use crate::installation::{Postroom, database, keys, stop_on_signal};
 /// Less than the minute after which the unit and the Compose files have the process killed.
 const STOP_DEADLINE: Duration = Duration::from_secs(50);
 
+/// Well within the time for which a failed write makes `/health` say `down`.
+const BETWEEN_PROBES: Duration = Duration::from_secs(20);
+
 /// The port outlives a reload, so a delivery that comes meanwhile waits and is not refused.
 #[derive(Default)]
 pub(super) struct Port(Option<TcpListener>);
@@ -81,7 +84,9 @@ async fn check(new: Config, old: &Config) -> Result<Config> {
     let same_store = was.data_dir == is.data_dir && old_url == new_url;
     ensure!(same_store && new.http.listen == old.http.listen, "`data_dir`, `database` and `listen` need a restart");
     let keys = keys(&is)?;
-    http::check(&new, &Connectors::new(&new, &keys)?).await?;
+    let connectors = Connectors::new(&new, &keys)?;
+    connectors.check_mailboxes_differ(&new).await?;
+    http::check(&new, &connectors).await?;
     Ok(new)
 }
 
@@ -113,6 +118,14 @@ pub(super) async fn report(postroom: Arc<Postroom>) -> Result<()> {
             tokio::time::sleep(limit / 4).await;
         }
     };
-    postroom.stop.run_until_cancelled(watched).await;
+    let probed = async {
+        loop {
+            tokio::time::sleep(BETWEEN_PROBES).await;
+            if let Err(error) = postroom.store.probe_writes(Utc::now()).await {
+                tracing::error!("the database still takes no write: {error:#}");
+            }
+        }
+    };
+    postroom.stop.run_until_cancelled(futures_util::future::join(watched, probed)).await;
     Ok(())
 }

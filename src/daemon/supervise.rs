@@ -2,25 +2,27 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use chrono::{SecondsFormat, Utc};
+use chrono::Utc;
 use futures_util::FutureExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::follow_up::{self, Look};
-use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Priority};
+use super::mailbox::Chores;
 use crate::connector::{Configured, Intake, Poller, Source};
-use crate::failure::{Failure, FailureKind};
-use crate::id::NotificationId;
+use crate::domain::action::{Action, Destination, Intent};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::NotificationId;
+use crate::domain::local_time;
+use crate::domain::notification::{Notification, NotificationKind, Priority};
 use crate::installation::Postroom;
 use crate::store::{HealthChange, SyncReport};
 
 /// A source that only listens has nothing to sync, and is healthy while the daemon is there to say so.
 const LISTENING_INTERVAL: Duration = Duration::from_secs(60);
-/// Looking for answers costs a login and a reading of Sent, which is too much for each mail that arrives.
-const BETWEEN_LOOKS: Duration = Duration::from_secs(60);
+/// After this many failed syncs in a row, a person may have answered what the next one brings.
+const BRIEF_OUTAGE: u32 = 2;
 /// How overdue a sync may be before `status` calls the source unhealthy.
 const OVERDUE: Duration = Duration::from_secs(10 * 60);
 
@@ -30,15 +32,21 @@ struct Supervisor<'a> {
     poller: Option<Box<dyn Poller>>,
     intake: Intake,
     first: bool,
-    /// The last sync found a case or a draft that somebody had dealt with by hand.
-    found_by_hand: bool,
-    next_look: Instant,
-    failed_looks: u32,
+    chores: Option<&'a Chores<'a>>,
 }
 
 pub async fn once(postroom: Arc<Postroom>, position: usize) -> Result<()> {
-    let mut supervisor = Supervisor::new(&postroom, position)?;
-    let synced = postroom.stop.run_until_cancelled(supervisor.sync()).await;
+    let source = postroom.connectors.sources.get(position).context("there is no such source")?;
+    let chores = Chores::of(&postroom, source);
+    let mut supervisor = Supervisor::new(&postroom, source, chores.as_ref());
+    let work = async {
+        let synced = supervisor.sync().await;
+        match supervisor.chores.filter(|_| supervisor.has_reached(&synced)) {
+            Some(chores) => synced.and(chores.once(&supervisor.intake.receipts).await),
+            None => synced,
+        }
+    };
+    let synced = postroom.stop.run_until_cancelled(work).await;
     let recorded =
         supervisor.record(synced.unwrap_or_else(|| Err(Failure::transient("the run was interrupted")))).await;
     supervisor.close().await;
@@ -46,10 +54,22 @@ pub async fn once(postroom: Arc<Postroom>, position: usize) -> Result<()> {
 }
 
 pub async fn for_ever(postroom: Arc<Postroom>, position: usize) -> Result<()> {
-    let mut supervisor = Supervisor::new(&postroom, position)?;
+    let source = postroom.connectors.sources.get(position).context("there is no such source")?;
+    let chores = Chores::of(&postroom, source);
+    let syncing = keep_syncing(Supervisor::new(&postroom, source, chores.as_ref()));
+    match &chores {
+        Some(chores) => chores.beside(syncing).await,
+        None => syncing.await,
+    }
+    Ok(())
+}
+
+async fn keep_syncing(mut supervisor: Supervisor<'_>) {
+    let postroom = supervisor.postroom;
     let _listener = supervisor.listen();
     let mut failures = 0;
     while let Some(synced) = postroom.stop.run_until_cancelled(supervisor.sync()).await {
+        let synced = supervisor.wake_chores(synced, failures);
         let pause = synced.as_ref().err().map(|failure| pause(failure, failures));
         failures = if synced.is_ok() { 0 } else { failures + 1 };
         if let Err(error) = supervisor.record(synced).await {
@@ -64,10 +84,9 @@ pub async fn for_ever(postroom: Arc<Postroom>, position: usize) -> Result<()> {
         postroom.stop.run_until_cancelled(waiting).await;
     }
     supervisor.close().await;
-    Ok(())
 }
 
-fn pause(failure: &Failure, earlier_failures: u32) -> Duration {
+pub(super) fn pause(failure: &Failure, earlier_failures: u32) -> Duration {
     // Repeating a refused password quickly gets an account locked.
     let (first, longest) = match failure.kind {
         FailureKind::Blocked => (Duration::from_secs(5), Duration::from_secs(15 * 60)),
@@ -78,19 +97,9 @@ fn pause(failure: &Failure, earlier_failures: u32) -> Duration {
 }
 
 impl<'a> Supervisor<'a> {
-    fn new(postroom: &'a Postroom, position: usize) -> Result<Self> {
-        let source = postroom.connectors.sources.get(position).context("there is no such source")?;
+    fn new(postroom: &'a Postroom, source: &'a Configured<dyn Source>, chores: Option<&'a Chores<'a>>) -> Self {
         let intake = Intake::new(&postroom.store, &source.name, &postroom.config);
-        Ok(Self {
-            postroom,
-            source,
-            poller: source.connector.clone().poller(),
-            intake,
-            first: true,
-            found_by_hand: false,
-            next_look: Instant::now(),
-            failed_looks: 0,
-        })
+        Self { postroom, source, poller: source.connector.clone().poller(), intake, first: true, chores }
     }
 
     /// The listener's calls are recorded with the syncs.
@@ -103,34 +112,25 @@ impl<'a> Supervisor<'a> {
     async fn sync(&mut self) -> Result<(), Failure> {
         let Some(poller) = &mut self.poller else { return Ok(()) };
         match AssertUnwindSafe(poller.sync(&self.intake)).catch_unwind().await {
-            Ok(synced) => synced?,
+            Ok(synced) => synced,
             Err(_) => {
                 self.poller = self.source.connector.clone().poller();
-                return Err(Failure::transient("the sync crashed; please report the fault"));
+                Err(Failure::transient("the sync crashed; please report the fault"))
             }
         }
-        if self.next_look <= Instant::now() {
-            let next = Instant::now() + poller.interval().min(BETWEEN_LOOKS);
-            self.look_in_mailbox(next).await;
-        }
-        Ok(())
     }
 
-    /// Mail still comes in, so a failure here is not the source's.
-    async fn look_in_mailbox(&mut self, next: Instant) {
-        match follow_up::look_in_mailbox(&self.postroom.store, &*self.source.connector, &self.intake.receipts).await {
-            Ok(Look::Needless) => {}
-            Ok(look) => {
-                self.found_by_hand |= look == Look::Found;
-                (self.next_look, self.failed_looks) = (next, 0);
-            }
-            Err(error) => {
-                tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}");
-                if let Some(failure) = error.downcast_ref() {
-                    self.next_look = next.max(Instant::now() + pause(failure, self.failed_looks));
-                    self.failed_looks += 1;
-                }
-            }
+    /// Whether the sync got through the inbox, even if it could not read every mail.
+    fn has_reached(&self, synced: &Result<(), Failure>) -> bool {
+        self.intake.passed_over_a_mail() || synced.is_ok()
+    }
+
+    fn wake_chores(&mut self, synced: Result<(), Failure>, earlier_failures: u32) -> Result<(), Failure> {
+        let reached = self.has_reached(&synced);
+        self.intake.is_watching = reached || (self.intake.is_watching && earlier_failures < BRIEF_OUTAGE);
+        match self.chores.zip(self.poller.as_ref()).filter(|_| reached) {
+            Some((chores, poller)) => synced.and(chores.after_sync(poller.interval())),
+            None => synced,
         }
     }
 
@@ -142,14 +142,15 @@ impl<'a> Supervisor<'a> {
             Ok(()) => {}
         }
         let interval = self.poller.as_ref().map_or(LISTENING_INTERVAL, |poller| poller.interval());
+        let by_hand = self.chores.map(|chores| chores.found_by_hand.take()).unwrap_or_default();
+        let found_by_hand = !by_hand.is_empty();
+        self.intake.receipts.extend(by_hand);
         let report = SyncReport {
             source: name.clone(),
             component: self.source.component.clone(),
             failure: synced.err(),
             receipts: self.intake.receipts.take(),
-            notable: self.intake.was_active()
-                | std::mem::take(&mut self.first)
-                | std::mem::take(&mut self.found_by_hand),
+            notable: self.intake.was_active() | std::mem::take(&mut self.first) | found_by_hand,
             fresh_until: Utc::now() + interval + OVERDUE,
         };
         let change = store.record_sync(report, config.alert_after, |change| self.alerts(change), Utc::now()).await?;
@@ -170,14 +171,18 @@ impl<'a> Supervisor<'a> {
                 (since, Priority::Normal, format!("Source {name} has recovered"), "it has caught up")
             }
         };
-        let cause = self.postroom.store.keys().hash("alert", format!("{subject} {since}"));
-        let summary = format!("It began to fail at {}; {advice}", since.to_rfc3339_opts(SecondsFormat::Secs, true));
+        let refused = matches!(change, HealthChange::Stopped { failure, .. } if failure.kind == FailureKind::Blocked);
+        let cause = self.postroom.store.keys().hash("alert", format!("{subject} {since} {refused}"));
+        let summary = format!(
+            "It began to fail at {}; {advice}",
+            local_time::in_words(*since, self.postroom.config.owner.timezone)
+        );
         let id = NotificationId::derive(&[cause.as_str()]);
         let notification =
             Notification { priority, ..Notification::new(id, NotificationKind::Alert, name, subject, summary) };
         let alert =
             |to| Intent::new(cause.as_str(), None, to, name, Action::Alert { notification: notification.clone() });
-        self.postroom.config.notified().into_iter().map(alert).collect()
+        self.postroom.config.alert_channels(name).into_iter().map(alert).collect()
     }
 
     async fn close(&mut self) {

@@ -12,13 +12,14 @@ use tokio::task::block_in_place;
 
 use crate::config::Config;
 use crate::connector;
-use crate::id::AccountId;
+use crate::domain::id::AccountId;
+use crate::domain::message::{Unreadable, guarded};
 use crate::installation::Postroom;
 use crate::mail::{self, samples};
+use crate::meeting::answer;
 use crate::meeting::hold::Relevance;
-use crate::message::{Unreadable, guarded};
 use crate::store::{Lease, Queued};
-use crate::triage::{self, Context, meeting};
+use crate::triage::{self, Context};
 
 static WARM: Once = Once::new();
 
@@ -36,19 +37,12 @@ pub async fn claim(postroom: &Postroom, account: &AccountId) -> Result<Option<Le
 
 fn rehearse(queued: &Queued, Config { owner, rules, .. }: &Config) -> Result<(), Unreadable> {
     if let Ok(message) = connector::normalise(queued.format, &queued.raw) {
-        let context = Context {
-            owner,
-            rules,
-            standing: Default::default(),
-            flagged: queued.flagged,
-            own_mail: false,
-            vector: None,
-        };
+        let context = Context { rules, flagged: queued.flagged, ..Context::plain(owner) };
         let (mut verdict, now) = (triage::classify(&message, &context), Utc::now());
-        if let Some(asked) = meeting::read(&message, &mut verdict, owner, now) {
+        if let Some(asked) = answer::read(&message, &mut verdict, owner, now) {
             asked.answer(&Ok(Vec::new()), &Relevance::Current(Default::default()), owner, now);
         } else {
-            meeting::cancellation(&message, &queued.id, &verdict, owner);
+            answer::cancellation(&message, &queued.id, &verdict, owner);
         }
     }
     Ok(())
@@ -56,7 +50,7 @@ fn rehearse(queued: &Queued, Config { owner, rules, .. }: &Config) -> Result<(),
 
 /// Triage builds its tables on first use. Inside a try, that would take long enough for kills to fall into it.
 fn warm_up(Config { owner, rules, .. }: &Config) {
-    let context = Context { owner, rules, standing: Default::default(), flagged: false, own_mail: false, vector: None };
+    let context = Context { rules, ..Context::plain(owner) };
     let mails = [samples::COMPLAINT, samples::PROMOTION, samples::INVITATION_FREE];
     for message in mails.into_iter().filter_map(|raw| mail::parse(raw.as_bytes()).ok()) {
         triage::classify(&message, &context);

@@ -6,15 +6,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::action::{Notification, NotificationKind, Priority};
-use crate::id::NotificationId;
-use crate::text::{self, one_line};
+use crate::domain::button::Button;
+use crate::domain::id::NotificationId;
+use crate::domain::notification::{Notification, NotificationKind, Priority};
+use crate::domain::text::{self, one_line};
 
 /// Up to this many that wait together are sent one by one.
 pub const SINGLY: usize = 5;
 /// This many lines fit into Discord's 2,000 characters, the lowest limit.
 pub const PER_SUMMARY: usize = 12;
 
+/// Slack shows 25 buttons under one message.
+const BUTTONS_EACH: usize = 2;
 /// More messages than this in `WINDOW` make a channel wait for `GATHER`, so that a steady stream is summed up too.
 const BUSY: usize = 10;
 const WINDOW: Duration = Duration::from_secs(60);
@@ -42,16 +45,16 @@ impl Pace {
 
 /// An approval needs its own buttons, an alert must stand out, and what `notify` sends could not be looked up.
 pub fn can_be_summed_up(notification: &Notification) -> bool {
-    notification.kind == NotificationKind::Complaint
+    matches!(notification.kind, NotificationKind::Complaint | NotificationKind::Unanswered)
         || (notification.kind == NotificationKind::Message && notification.message.is_some())
 }
 
 pub fn summary(notifications: &[&Notification]) -> Notification {
-    let line = |notification: &&Notification| {
+    let line = |(position, notification): (usize, &&Notification)| {
         let Notification { case, message, subject, from, order_ids, .. } = notification;
         let id = case.as_ref().map(ToString::to_string).or(message.as_ref().map(ToString::to_string));
         let parts = [
-            Some(one_line(subject, 44)),
+            Some(format!("{} {}", tag(position, notification), one_line(subject, 44))),
             from.as_ref().map(|from| one_line(from, 32)),
             order_ids.first().map(|order| one_line(order, 24)),
             id,
@@ -61,15 +64,19 @@ pub fn summary(notifications: &[&Notification]) -> Notification {
     let mut sources: Vec<_> = notifications.iter().map(|notification| notification.source.as_str()).collect();
     sources.sort_unstable();
     sources.dedup();
-    let complaints =
-        notifications.iter().filter(|notification| notification.kind == NotificationKind::Complaint).count();
-    let counts = [(complaints, "complaint"), (notifications.len() - complaints, "message")];
+    let of_kind = |kind| notifications.iter().filter(|notification| notification.kind == kind).count();
+    let complaints = of_kind(NotificationKind::Complaint);
+    let counts = [
+        (complaints, "complaint"),
+        (of_kind(NotificationKind::Unanswered), "unanswered message"),
+        (of_kind(NotificationKind::Message), "message"),
+    ];
     let counts: Vec<_> = counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| text::count(n, noun)).collect();
 
     let id =
         NotificationId::derive(&notifications.iter().map(|notification| notification.id.as_str()).collect::<Vec<_>>());
     let (subject, lines) =
-        (format!("{} at once", counts.join(" and ")), notifications.iter().map(line).collect::<Vec<_>>());
+        (format!("{} at once", counts.join(" and ")), notifications.iter().enumerate().map(line).collect::<Vec<_>>());
     let summary = Notification::new(
         id,
         NotificationKind::Summary,
@@ -77,7 +84,25 @@ pub fn summary(notifications: &[&Notification]) -> Notification {
         subject,
         lines.join("\n"),
     );
-    Notification { priority: if complaints > 0 { Priority::High } else { Priority::Normal }, ..summary }
+    let mut buttons = Vec::<Button>::new();
+    for (position, notification) in notifications.iter().enumerate() {
+        for button in notification.buttons.iter().take(BUTTONS_EACH) {
+            // Slack refuses a message in which two buttons do the same.
+            if buttons.iter().all(|known| known.token != button.token) {
+                buttons.push(Button {
+                    label: format!("{} {}", tag(position, notification), button.label),
+                    ..button.clone()
+                });
+            }
+        }
+    }
+    Notification { priority: if complaints > 0 { Priority::High } else { Priority::Normal }, buttons, ..summary }
+}
+
+/// What ties a line of a summary to its buttons: a case's number, or else a letter.
+fn tag(position: usize, notification: &Notification) -> String {
+    let letter = || format!("({})", ('a'..='z').nth(position).unwrap_or('z'));
+    notification.case_number.map_or_else(letter, |number| format!("#{number}"))
 }
 
 #[cfg(test)]

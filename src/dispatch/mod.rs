@@ -1,6 +1,7 @@
 //! The only place that causes outside effects: claim, check again, perform, record.
 
 mod flood;
+mod holds;
 mod perform;
 mod sent;
 
@@ -12,11 +13,11 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 pub use self::flood::Pace;
-use crate::action::{Action, Destination, Effect};
 use crate::config::Config;
 use crate::connector::Connectors;
+use crate::domain::action::{Action, Destination, Effect};
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::{CallOutcome, Receipts};
-use crate::failure::{Failure, FailureKind};
 use crate::store::{Claimed, Dispatched, LEASE, Scope, Store};
 
 /// One IMAP MOVE carries many mails for the price of one.

@@ -3,11 +3,13 @@
 use chrono::Utc;
 
 use super::{Dispatcher, flood};
-use crate::action::{Action, Destination, Effect, Notification, Reply, Skip};
-use crate::connector::{Channel, Direction, Draft, Mailbox, Move, Outcome};
+use crate::connector::mailbox::{Direction, Draft, Mailbox, Move, Outgoing, OwnDraft};
+use crate::connector::{Channel, Outcome};
+use crate::domain::action::{Action, Destination, Effect, MailReply, Skip};
+use crate::domain::failure::Failure;
+use crate::domain::id::AccountId;
+use crate::domain::notification::Notification;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::AccountId;
 use crate::store::Claimed;
 
 impl Dispatcher<'_> {
@@ -19,6 +21,11 @@ impl Dispatcher<'_> {
         receipts: &Receipts,
     ) -> Result<Vec<Outcome>, Failure> {
         let Some(&first) = group.first() else { return Ok(Vec::new()) };
+        if let (Destination::Correspondent(account), Some(message)) = (destination, &first.message)
+            && self.is_time_taken(account, message, first, receipts).await?
+        {
+            return Ok(vec![Ok(Effect::Skipped(Skip::TimeTaken)); group.len()]);
+        }
         let notifications: Vec<_> = group.iter().filter_map(|claimed| claimed.action.notification()).collect();
         let effect = match (destination, &first.action, notifications.as_slice()) {
             (Destination::Mailbox(account), Action::Archive { .. }, _) => {
@@ -40,21 +47,19 @@ impl Dispatcher<'_> {
                 self.mailbox(account, receipts).await?.draft(&draft, receipts).await?
             }
             (Destination::Mailbox(account), Action::Withdraw { draft, content }, _) => {
-                self.mailbox(account, receipts).await?.withdraw(draft, content, receipts).await?
+                self.mailbox(account, receipts).await?.withdraw(OwnDraft { action: draft, content }, receipts).await?
             }
             (Destination::Correspondent(account), Action::Send { draft, content, reply }, _) => {
-                let mailbox = self.mailbox(account, receipts).await?;
-                if mailbox.holds_draft(draft, content, receipts).await? {
-                    mailbox.send_reply(&first.id, reply, receipts).await?
-                } else {
-                    Effect::Skipped(Skip::DraftChanged)
-                }
+                let draft = OwnDraft { action: draft, content };
+                self.mailbox(account, receipts).await?.send_draft(&first.id, draft, reply, receipts).await?
+            }
+            (Destination::Correspondent(account), Action::MailReply { reply }, _) => {
+                self.mailbox(account, receipts).await?.send(&first.id, Outgoing::Reply(reply), receipts).await?
             }
             (Destination::Correspondent(account), Action::Letter { letter }, _) => {
-                let mailbox = self.mailbox(account, receipts).await?;
-                mailbox.send(&first.id, letter, receipts).await.map(|()| Effect::Delivered)?
+                self.mailbox(account, receipts).await?.send(&first.id, Outgoing::Letter(letter), receipts).await?
             }
-            (Destination::Correspondent(account), Action::Reply { conversation, text }, _) => {
+            (Destination::Correspondent(account), Action::ChatReply { conversation, text }, _) => {
                 let source = self.connectors.source_of(account, receipts).await?;
                 let chat = source
                     .connector
@@ -76,7 +81,7 @@ impl Dispatcher<'_> {
         Ok(vec![Ok(effect); group.len()])
     }
 
-    pub(super) async fn mailbox(&self, account: &AccountId, receipts: &Receipts) -> Result<&dyn Mailbox, Failure> {
+    pub(super) async fn mailbox(&self, account: &AccountId, receipts: &Receipts) -> Result<Mailbox<'_>, Failure> {
         self.connectors.source_of(account, receipts).await?.connector.mailbox().ok_or_else(misdirected)
     }
 
@@ -87,7 +92,7 @@ impl Dispatcher<'_> {
     }
 }
 
-fn has_passed(reply: &Reply) -> bool {
+fn has_passed(reply: &MailReply) -> bool {
     reply.expires.is_some_and(|end| end <= Utc::now())
 }
 

@@ -11,16 +11,19 @@ use serde_json::value::RawValue;
 use tempfile::TempDir;
 
 use super::chain::{Head, Record, Sha};
+use super::checkpoint::Checkpoint;
 use super::entry::Fact;
-use super::folder::{self, CONTENTS, LEDGER, MANIFEST, PROTOCOL, REPORT, SIGNATURE, SUMMARY, SUMS};
+use super::folder::{self, CHECKPOINT, CONTENTS, LEDGER, MANIFEST, PROTOCOL, REPORT, SIGNATURE, SUMMARY, SUMS};
 use super::gates;
 use super::keys::{Keys, PUBLIC_KEY_FILE};
-use super::ledger::{Line, MAX_LINE_BYTES};
+use super::ledger::{Cursor, Line, MAX_LINE_BYTES};
 use super::manifest::{BundleKind, FORMAT, ListedFile, Manifest, Status};
 use super::report;
 use super::review::Review;
+use super::standing::Tracker;
 use super::story::Shortlist;
 use super::summary::Tally;
+use super::tree::{Frontier, Root};
 
 const PROTOCOL_TEXT: &str = include_str!("../../protocol/bundle.json");
 
@@ -28,6 +31,16 @@ const PROTOCOL_TEXT: &str = include_str!("../../protocol/bundle.json");
 const SEALING: &str = ".sealing-";
 /// Another process may be writing one of these at any time.
 const WRITING: &str = ".writing-";
+
+/// What one sealed bundle hands on to the next. The default is the beginning of a ledger.
+#[derive(Debug, Clone, Default)]
+pub struct Joint {
+    pub head: Head,
+    /// The SHA-256 of the manifest of the bundle that ends here.
+    pub manifest: Option<Sha>,
+    pub tree: Frontier,
+    pub tracker: Tracker,
+}
 
 /// A bundle being written. Dropped unfinished, it leaves nothing behind.
 #[derive(Debug)]
@@ -37,24 +50,18 @@ pub struct Writer {
     parent: PathBuf,
     id: String,
     kind: BundleKind,
-    previous: Option<Sha>,
     created_at: DateTime<Utc>,
-    start: Head,
-    end: Head,
+    /// Its tracker moves on with the entries.
+    start: Joint,
+    cursor: Cursor,
     tally: Tally,
     shortlist: Shortlist,
 }
 
 impl Writer {
-    /// `start` is the chain before the first record.
-    pub fn create(
-        parent: &Path,
-        kind: BundleKind,
-        start: Head,
-        previous: Option<Sha>,
-        now: DateTime<Utc>,
-    ) -> Result<Self> {
-        ensure!(kind.may_start(start, previous), "this {kind} bundle cannot start after entry {}", start.n);
+    pub fn create(parent: &Path, kind: BundleKind, start: Joint, now: DateTime<Utc>) -> Result<Self> {
+        let Joint { head, manifest, .. } = start;
+        ensure!(kind.may_start(head, manifest), "this {kind} bundle cannot start after entry {}", head.n);
         let id = format!("{}-{kind}-{:08x}", now.format("%Y%m%dT%H%M%S%.3fZ"), rand::random::<u32>());
         let name = format!("{}{id}", if kind.is_sealed() { SEALING } else { WRITING });
         let staging = fs::create_dir_all(parent)
@@ -67,33 +74,46 @@ impl Writer {
             parent: parent.to_owned(),
             id,
             kind,
-            previous,
             created_at: now.trunc_subsecs(3),
+            cursor: Cursor::Chain { kind, head, tree: kind.is_sealed().then(|| start.tree.clone()) },
             start,
-            end: start,
             tally: Tally::default(),
             shortlist: Shortlist::default(),
         })
     }
 
+    /// An export whose entries come with proofs. `root` is that of the ledger up to `end`.
+    pub fn with_proofs(parent: &Path, end: Head, root: Sha, now: DateTime<Utc>) -> Result<Self> {
+        let cursor = Cursor::Proofs { end, root: Root { size: end.n, hash: root }, last: 0 };
+        Ok(Self { cursor, ..Self::create(parent, BundleKind::Export, Joint::default(), now)? })
+    }
+
     /// Adds the next record. One that does not continue the chain is refused, so a damaged ledger is never signed.
     pub fn push(&mut self, record: &Record) -> Result<()> {
-        let entry = serde_json::from_str(&record.entry).with_context(|| format!("entry {} is not JSON", record.n))?;
-        self.append(&Line { n: record.n, link: record.link, entry: Some(entry), digest: None })
+        self.append(&whole(record)?)
     }
 
     /// Adds only the digest of the next record, which an export leaves out.
     pub fn push_digest(&mut self, record: &Record) -> Result<()> {
-        self.append(&Line { n: record.n, link: record.link, entry: None, digest: Some(Sha::of(&record.entry)) })
+        let digest = Some(Sha::of(&record.entry));
+        self.append(&Line { n: record.n, link: Some(record.link), proof: None, entry: None, digest })
+    }
+
+    /// Adds a later record to an export that was begun `with_proofs`.
+    pub fn push_proven(&mut self, record: &Record, proof: Vec<Sha>) -> Result<()> {
+        self.append(&Line { link: None, proof: Some(proof), ..whole(record)? })
     }
 
     fn append(&mut self, line: &Line<&RawValue>) -> Result<()> {
         let text = serde_json::to_string(line)?;
         let fits = text.len() <= MAX_LINE_BYTES && !text.contains('\n');
         ensure!(fits, "entry {} does not fit on a line of {MAX_LINE_BYTES} bytes", line.n);
-        if let Some(entry) = line.follow(self.kind, &mut self.end).context("cannot put the ledger in a bundle")? {
+        if let Some(entry) = self.cursor.follow(line).context("cannot put the ledger in a bundle")? {
             self.tally.add(&entry);
             self.shortlist.add(&entry);
+            if self.kind.is_sealed() {
+                self.start.tracker.add(&entry);
+            }
         }
         writeln!(self.ledger, "{text}").with_context(|| cannot_write(&self.parent))
     }
@@ -107,8 +127,12 @@ impl Writer {
     fn write_files(mut self, keys: &Keys) -> Result<Staged> {
         self.ledger.flush()?;
         self.ledger.get_ref().sync_all()?;
-        let dir = self.staging.path();
-        let summary = self.tally.finish(self.kind, self.start, self.end);
+        let (dir, start, end) = (self.staging.path(), self.start, self.cursor.end());
+        let mut summary = self.tally.finish(self.kind, start.head, end);
+        summary.proofs = matches!(self.cursor, Cursor::Proofs { .. });
+        if self.kind.is_sealed() {
+            summary = summary.carrying(start.tree.hashes().to_vec(), start.tracker.listed());
+        }
         let mut manifest = Manifest {
             format: FORMAT,
             id: self.id,
@@ -116,7 +140,7 @@ impl Writer {
             status: summary.status,
             provenance: summary.provenance,
             created_at: self.created_at,
-            previous: self.previous,
+            previous: start.manifest,
             files: Vec::new(),
         };
         put(dir, SUMMARY, pretty(&summary)?)?;
@@ -124,23 +148,32 @@ impl Writer {
         put(dir, PROTOCOL, if self.kind == BundleKind::Acceptance { gates::PROTOCOL_TEXT } else { PROTOCOL_TEXT })?;
         put(dir, PUBLIC_KEY_FILE, keys.public_pem())?;
         manifest.files = CONTENTS.iter().map(|name| folder::measure(dir, name)).collect::<Result<_>>()?;
+        if let Some(root) = self.cursor.root() {
+            put(dir, CHECKPOINT, Checkpoint::sign(root, keys)?)?;
+            manifest.files.push(folder::measure(dir, CHECKPOINT)?);
+        }
         put(dir, SUMS, manifest.files.iter().map(ListedFile::sum_line).collect::<String>())?;
         manifest.files.push(folder::measure(dir, SUMS)?);
 
         let signed = pretty(&manifest)?;
         put(dir, MANIFEST, &signed)?;
-        put(dir, SIGNATURE, keys.sign(signed.as_bytes()).to_bytes())?;
+        put(dir, SIGNATURE, keys.sign(signed.as_bytes())?.to_bytes())?;
         sync(dir)?;
         sync(&self.parent)?;
         Ok(Staged {
             id: manifest.id,
             status: manifest.status,
             manifest_sha: Sha::of(&signed),
-            end: self.end,
+            tracker: start.tracker,
             staging: self.staging.keep(),
             parent: self.parent,
         })
     }
+}
+
+fn whole(record: &Record) -> Result<Line<&RawValue>> {
+    let entry = serde_json::from_str(&record.entry).with_context(|| format!("entry {} is not JSON", record.n))?;
+    Ok(Line { n: record.n, link: Some(record.link), proof: None, entry: Some(entry), digest: None })
 }
 
 /// A whole bundle on disk, still hidden. It outlives a drop, since the store may already have recorded its seal.
@@ -150,7 +183,8 @@ pub struct Staged {
     pub id: String,
     pub status: Status,
     pub manifest_sha: Sha,
-    pub end: Head,
+    /// What stands at the end of a sealed bundle.
+    pub tracker: Tracker,
     staging: PathBuf,
     parent: PathBuf,
 }
@@ -206,7 +240,7 @@ pub fn write(
     now: DateTime<Utc>,
 ) -> Result<(PathBuf, Status)> {
     let mut head = Head::default();
-    let mut writer = Writer::create(parent, kind, head, None, now)?;
+    let mut writer = Writer::create(parent, kind, Joint::default(), now)?;
     for fact in facts {
         writer.push(&head.append(now, fact)?)?;
     }

@@ -7,15 +7,20 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::deed::Deed;
+use super::agent::AgentEvent;
+use super::chain::Sha;
 use super::receipt::Receipt;
-use crate::action::{ActionKind, ActionState, Mode, Priority, Skip};
-use crate::case::{ApprovalState, By, CaseChange};
-use crate::failure::FailureKind;
-use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, Pseudonym, RunId, Term, TimerId};
-use crate::message::{Defect, EventType};
-use crate::rule::Cause;
-use crate::verdict::{Answer, Label, Signal};
+use crate::domain::action::{ActionKind, ActionState, Mode, Skip};
+use crate::domain::case::{ApprovalState, By, CaseChange, Operation};
+use crate::domain::enquiry::ClockChange;
+use crate::domain::failure::FailureKind;
+use crate::domain::id::{
+    AccountId, ActionId, ApprovalId, CaseId, KeyedHash, Literal, MessageId, Pseudonym, RunId, TimerId,
+};
+use crate::domain::message::{Defect, EventType};
+use crate::domain::notification::Priority;
+use crate::domain::rule::Cause;
+use crate::domain::verdict::{Answer, Label, Signal};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Entry {
@@ -29,14 +34,27 @@ pub struct Entry {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "fact", rename_all = "snake_case")]
 pub enum Fact {
-    /// The daemon or `run --once` took the lock. What failed before this is tried again after it.
+    /// The daemon or `run --once` began to work. Every source and other part is tried afresh after this.
     Started {
-        version: Term,
+        version: Literal,
         mode: Mode,
+        /// The last sync before this start. Quiet syncs have no entry, so after a crash this tells when work ended.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        last_sync: Option<DateTime<Utc>>,
+        /// Another node was running.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        beside_others: bool,
     },
+    /// The daemon was stopped in good order, or `run --once` came to its end.
+    Stopped,
     /// The store was put back as it stood at this time. Entries made after it are not in this chain.
     Restored {
         backup_at: DateTime<Utc>,
+    },
+    /// The signing key was lost, and the bundle that holds this entry is the first under a new one.
+    SignerReplaced {
+        /// The SHA-256 of the new `signer.pub.pem`.
+        key: Sha,
     },
     /// Retention removed these.
     Pruned {
@@ -50,7 +68,7 @@ pub enum Fact {
     /// The preflight tried one credential or capability.
     Checked {
         component: Component,
-        capability: Term,
+        capability: Literal,
         outcome: CheckOutcome,
         receipts: Vec<Receipt>,
     },
@@ -61,6 +79,25 @@ pub enum Fact {
         failure: Option<FailureKind>,
         /// Syncs since the last such entry that changed nothing, and so have no entry of their own.
         quiet: u64,
+        receipts: Vec<Receipt>,
+    },
+    /// A channel, a calendar or a mailbox's actions began to fail or, with no failure, recovered. One that is still
+    /// failing after a start is recorded again.
+    HealthChanged {
+        component: Component,
+        failure: Option<FailureKind>,
+    },
+    /// A mailbox's inbox was compared with the store. `listed` is the sum of the other three counts.
+    Reconciled {
+        source: Component,
+        /// The mails that the inbox held.
+        listed: u64,
+        /// Those that were in the store.
+        accounted: u64,
+        /// Those that came before the source's start.
+        before_start: u64,
+        /// Those that the store lacked, and has now taken in.
+        recovered: u64,
         receipts: Vec<Receipt>,
     },
     /// The calls that brought the messages in the entries that follow.
@@ -85,7 +122,7 @@ pub enum Fact {
         message: MessageId,
         action: ActionId,
     },
-    /// The owner gave this label to the mail of this one's sender.
+    /// The owner gave a mail this label, or brought it back from the archive.
     Corrected {
         message: MessageId,
         label: Label,
@@ -105,6 +142,13 @@ pub enum Fact {
         order_ids: Vec<KeyedHash>,
         answer: Option<Answer>,
         /// The calls to the calendar and the language model.
+        receipts: Vec<Receipt>,
+    },
+    /// The reply to a triaged request had waited for a calendar, and has now been decided.
+    Consulted {
+        message: MessageId,
+        answer: Option<Answer>,
+        signals: Vec<Signal>,
         receipts: Vec<Receipt>,
     },
     Quarantined {
@@ -127,6 +171,13 @@ pub enum Fact {
         by: Option<By>,
         person: Option<Pseudonym>,
     },
+    /// A message's answer clock started, ran out or stopped.
+    Clock {
+        message: MessageId,
+        change: ClockChange,
+        by: Option<By>,
+        person: Option<Pseudonym>,
+    },
     /// An approval or, with no action, a question was put to the approvers.
     Asked {
         approval: ApprovalId,
@@ -138,6 +189,15 @@ pub enum Fact {
         approval: ApprovalId,
         message: Option<MessageId>,
         state: ApprovalState,
+        by: By,
+        person: Option<Pseudonym>,
+    },
+    /// Somebody asked for something. What came of it is in the entries around this one.
+    Requested {
+        operation: Operation,
+        message: Option<MessageId>,
+        /// The actions that it stored, called off or queued again.
+        actions: Vec<ActionId>,
         by: By,
         person: Option<Pseudonym>,
     },
@@ -192,13 +252,14 @@ pub enum Fact {
     Agent {
         run: Option<RunId>,
         message: Option<MessageId>,
-        deed: Deed,
+        #[serde(rename = "deed")]
+        event: AgentEvent,
         /// The model's calls.
         receipts: Vec<Receipt>,
     },
     /// An acceptance run began.
     CampaignOpened {
-        version: Term,
+        version: Literal,
         campaign: KeyedHash,
         /// The one in the complaint that it sends.
         order_id: KeyedHash,
@@ -237,17 +298,20 @@ impl Fact {
             | Self::Corrected { message, .. }
             | Self::CorrectionWithdrawn { message }
             | Self::Triaged { message, .. }
+            | Self::Consulted { message, .. }
             | Self::Quarantined { message, .. }
             | Self::Dismissed { message }
+            | Self::Clock { message, .. }
             | Self::CaseOpened { message, .. }
             | Self::CaseChanged { message, .. } => Some(message),
             Self::Asked { message, .. } | Self::Decided { message, .. } => message.as_ref(),
             Self::Planned { message, .. } | Self::Settled { message, .. } | Self::Requeued { message, .. } => {
                 message.as_ref()
             }
-            Self::Agent { message, .. } => message.as_ref(),
+            Self::Agent { message, .. } | Self::Requested { message, .. } => message.as_ref(),
             Self::TimerAdded { .. } | Self::TimerCancelled { .. } => None,
             Self::Restored { .. } | Self::Pruned { .. } => None,
+            Self::Stopped | Self::SignerReplaced { .. } | Self::HealthChanged { .. } | Self::Reconciled { .. } => None,
             Self::Started { .. }
             | Self::CampaignOpened { .. }
             | Self::CampaignClosed { .. }
@@ -262,8 +326,10 @@ impl Fact {
         match self {
             Self::Checked { receipts, .. }
             | Self::Synced { receipts, .. }
+            | Self::Reconciled { receipts, .. }
             | Self::Fetched { receipts, .. }
             | Self::Triaged { receipts, .. }
+            | Self::Consulted { receipts, .. }
             | Self::Agent { receipts, .. }
             | Self::Dispatched { receipts, .. } => receipts,
             _ => &[],
@@ -276,7 +342,7 @@ impl Fact {
 pub struct Component {
     pub role: Role,
     /// Such as `imap` or `webhook`.
-    pub kind: Term,
+    pub kind: Literal,
     /// Among the entries of its role, from 1.
     pub position: u32,
 }
@@ -287,6 +353,8 @@ pub struct Component {
 pub enum Role {
     Store,
     Source,
+    /// A source as the place where mail is moved and drafts are put. It has that source's position.
+    Mailbox,
     Calendar,
     Channel,
     Llm,

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use chrono::NaiveDateTime;
 use serde::de::DeserializeOwned;
 use sha2::{Digest as _, Sha256};
 
@@ -20,6 +21,8 @@ pub const PROTOCOL: &str = "protocol.json";
 pub const SUMMARY: &str = "summary.json";
 pub const LEDGER: &str = "ledger.jsonl";
 pub const REPORT: &str = "report.html";
+/// Only in a sealed bundle and in the export of one message.
+pub const CHECKPOINT: &str = "checkpoint";
 
 /// What `SHA256SUMS` lists in every bundle.
 pub const CONTENTS: [&str; 5] = [LEDGER, PROTOCOL, REPORT, PUBLIC_KEY_FILE, SUMMARY];
@@ -79,10 +82,30 @@ pub fn measure(dir: &Path, name: &str) -> Result<ListedFile> {
 
 /// The folders in `parent` that may be published bundles: neither hidden nor links.
 pub fn published(parent: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
-    let visible = |item: &fs::DirEntry| {
-        item.file_type().is_ok_and(|kind| kind.is_dir()) && !item.file_name().as_encoded_bytes().starts_with(b".")
-    };
-    Ok(fs::read_dir(parent)?.flatten().filter(visible).map(|item| item.path()))
+    Ok(fs::read_dir(parent)?.flatten().filter(is_published).map(|item| item.path()))
+}
+
+pub fn is_published(item: &fs::DirEntry) -> bool {
+    item.file_type().is_ok_and(|kind| kind.is_dir()) && !item.file_name().as_encoded_bytes().starts_with(b".")
+}
+
+/// How many of the files that only a bundle has are in `dir`.
+fn marks(dir: &Path) -> usize {
+    [MANIFEST, SIGNATURE, LEDGER, SUMMARY, PROTOCOL]
+        .iter()
+        .filter(|name| dir.join(name).symlink_metadata().is_ok())
+        .count()
+}
+
+/// Whether a folder that the user has named is one of bundles, and not a bundle itself. One stray file is no bundle.
+pub fn holds_bundles(dir: &Path) -> bool {
+    dir.is_dir() && marks(dir) < 2
+}
+
+/// Whether a folder that lies among bundles is one, however damaged. A bundle's name begins with its date.
+pub fn is_bundle(dir: &Path) -> bool {
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    NaiveDateTime::parse_and_remainder(&name, "%Y%m%dT%H%M%S").is_ok() || marks(dir) > 0
 }
 
 fn unreadable(name: &str) -> String {

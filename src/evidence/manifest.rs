@@ -5,15 +5,19 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::chain::{Head, Sha};
+use super::folder::CHECKPOINT;
 use super::receipt::Provenance;
 
 /// Rises only when a verifier of the format before would misjudge a bundle.
-pub const FORMAT: u32 = 1;
+///
+/// Format 2 judges a sealed bundle by what stands at its end, and adds the checkpoint. Each bundle is verified by the
+/// rules of its own format.
+pub const FORMAT: u32 = 2;
 
 /// `manifest.json`: what a bundle is, and the hash of each of its files. `manifest.sig` signs its bytes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Manifest {
-    #[schemars(extend("const" = FORMAT))]
+    #[schemars(range(min = 1, max = FORMAT))]
     pub format: u32,
     pub id: String,
     pub kind: BundleKind,
@@ -23,6 +27,18 @@ pub struct Manifest {
     /// The SHA-256 of the sealed manifest before this one.
     pub previous: Option<Sha>,
     pub files: Vec<ListedFile>,
+}
+
+impl Manifest {
+    /// Whether it says what stands at its end, and where it lies in the tree.
+    pub(super) fn carries_over(&self) -> bool {
+        self.kind.is_sealed() && self.format >= 2
+    }
+
+    /// Whether its entries come with proofs, and not in a chain.
+    pub(super) fn has_proofs(&self) -> bool {
+        self.kind == BundleKind::Export && self.format >= 2 && self.files.iter().any(|file| file.path == CHECKPOINT)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -7,13 +7,13 @@ use chrono::{DateTime, SubsecRound, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::id::Term;
+use crate::domain::id::Literal;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
-    pub service: Term,
+    pub service: Literal,
     /// The command or the route's template, never its arguments.
-    pub route: Term,
+    pub route: Literal,
     pub at: DateTime<Utc>,
     pub millis: u64,
     pub outcome: CallOutcome,
@@ -22,7 +22,7 @@ pub struct Receipt {
     pub status: Option<u16>,
     /// The service's error code, where it is one that Postroom knows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub code: Option<Term>,
+    pub code: Option<Literal>,
     pub provenance: Provenance,
 }
 

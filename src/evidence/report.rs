@@ -9,11 +9,12 @@ use super::entry::CheckOutcome;
 use super::manifest::Status;
 use super::receipt::CallOutcome;
 use super::review::Review;
+use super::standing::{Gravity, Item, Standing};
 use super::story::Story;
 use super::summary::{Calls, Summary};
 use super::wording;
-use crate::failure::FailureKind;
-use crate::text::count;
+use crate::domain::failure::FailureKind;
+use crate::domain::text::count;
 
 const STYLE: &str = include_str!("report.css");
 /// Stories that are unfolded when the page opens.
@@ -21,8 +22,6 @@ const OPEN_STORIES: usize = 6;
 
 pub fn page(review: &Review) -> Markup {
     let summary = &review.summary;
-    let style_hash = BASE64_STANDARD.encode(Sha::of(STYLE).0);
-    let policy = format!("default-src 'none'; style-src 'sha256-{style_hash}'; base-uri 'none'; form-action 'none'");
     let (tone, status) = match summary.status {
         Status::Completed => ("good", "Completed"),
         Status::PreflightPassed => ("good", "Preflight passed"),
@@ -31,6 +30,36 @@ pub fn page(review: &Review) -> Markup {
         Status::Failed => ("bad", "Failed"),
         Status::Blocked => ("bad", "Blocked"),
     };
+    let content = html! {
+        p.masthead { span { b { "Postroom" } " " (summary.kind) " bundle" } code { (review.id) } }
+        @if review.problems.is_empty() {
+            header.card.(tone) {
+                h1 { (status) }
+                @for why in &review.why { p { (why) } }
+                (pairs(&review.particulars()))
+            }
+        } @else {
+            header.card.bad {
+                h1 { "This bundle does not verify" }
+                @for problem in &review.problems { p { (problem) } }
+            }
+        }
+        (figures(summary))
+        (summary.standing.as_ref().map(standing).unwrap_or_default())
+        (gates(summary))
+        (checks(summary))
+        (counts(summary))
+        (stories(review))
+        (all_calls(summary))
+        (how_to_verify(summary))
+    };
+    document(&format!("{status} · Postroom bundle {}", review.id), STYLE, content)
+}
+
+/// A page whose policy allows its own style, and nothing else.
+pub(super) fn document(title: &str, style: &'static str, content: Markup) -> Markup {
+    let style_hash = BASE64_STANDARD.encode(Sha::of(style).0);
+    let policy = format!("default-src 'none'; style-src 'sha256-{style_hash}'; base-uri 'none'; form-action 'none'");
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -38,31 +67,36 @@ pub fn page(review: &Review) -> Markup {
                 meta charset="utf-8";
                 meta http-equiv="Content-Security-Policy" content=(policy);
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (status) " · Postroom bundle " (review.id) }
-                style { (PreEscaped(STYLE)) }
+                title { (title) }
+                style { (PreEscaped(style)) }
             }
-            body {
-                main {
-                    p.masthead { span { b { "Postroom" } " " (summary.kind) " bundle" } code { (review.id) } }
-                    header.card.(tone) {
-                        h1 { (status) }
-                        @for why in &review.why { p { (why) } }
-                        (pairs(&review.particulars()))
-                    }
-                    (figures(summary))
-                    (gates(summary))
-                    (checks(summary))
-                    (counts(summary))
-                    (stories(review))
-                    (all_calls(summary))
-                    (how_to_verify(summary))
-                }
-            }
+            body { main { (content) } }
         }
     }
 }
 
-fn pairs(rows: &[(&str, String)]) -> Markup {
+fn standing(standing: &Standing) -> Markup {
+    html! {
+        @if !standing.items.is_empty() || !standing.reconciliations.is_empty() {
+            h2 { "What stands at its end" }
+            ul.card.rows {
+                @for Item { at, trouble, .. } in &standing.items {
+                    @let grave = trouble.gravity() <= Gravity::Failing;
+                    li {
+                        span.pill.bad[grave].warn[!grave] { "unsettled" }
+                        div { (wording::trouble(trouble)) p.note { (wording::time(*at)) " " code { (trouble.id().unwrap_or_default()) } } }
+                    }
+                }
+                @for latest in &standing.reconciliations {
+                    li { span.pill { "compared" } div { (wording::reconciliation(latest)) p.note { (wording::time(latest.at)) } } }
+                }
+            }
+            @if standing.unlisted > 0 { p.note { (standing.unlisted) " more stand unsettled, and are not listed." } }
+        }
+    }
+}
+
+pub(super) fn pairs(rows: &[(&str, String)]) -> Markup {
     html! { dl { @for (name, value) in rows { dt { (name) } dd { (value) } } } }
 }
 
@@ -158,12 +192,7 @@ fn stories(review: &Review) -> Markup {
 fn story(story: &Story, open: bool) -> Markup {
     html! {
         details open[open] {
-            summary {
-                b { (story.title()) }
-                @if let Some(label) = story.label { span.pill { (label) } }
-                span.outcome.bad[story.trouble] { (story.outcome) }
-                code { (story.id) }
-            }
+            summary { (story_heading(story)) }
             ol {
                 @for step in &story.steps {
                     li.bad[step.trouble] {
@@ -174,6 +203,15 @@ fn story(story: &Story, open: bool) -> Markup {
             }
             @if story.steps_left_out > 0 { p.note { (count(story.steps_left_out, "step")) " left out of the middle." } }
         }
+    }
+}
+
+pub(super) fn story_heading(story: &Story) -> Markup {
+    html! {
+        b { (story.title()) }
+        @if let Some(label) = story.label { span.pill { (label) } }
+        span.outcome.bad[story.trouble] { (story.outcome) }
+        code { (story.id) }
     }
 }
 

@@ -8,13 +8,16 @@ use anyhow::{Context, Result, bail};
 use chrono::{DateTime, Utc};
 use serde::{Serialize, Serializer};
 
-use super::folder::{self, MANIFEST, SUMMARY};
+use super::audit::Audit;
+use super::folder::{self, SUMMARY};
+use super::ledger;
 use super::manifest::{BundleKind, Manifest, Status};
+use super::series::Progress;
 use super::story::{MAX_STORIES, Shortlist, Story};
 use super::summary::{Calls, Summary};
-use super::verify::{Audit, parse_manifest};
+use super::verify::{Signer, Trusted};
 use super::wording;
-use crate::text::count;
+use crate::domain::text::count;
 
 /// A bundle in a list. What a damaged one cannot tell is absent.
 #[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
@@ -39,8 +42,13 @@ fn lossy<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
 }
 
 /// The bundles in `parent`, oldest first. Their files are checked; their chains are left to `verify`.
-pub fn list(parent: &Path) -> Result<Vec<Listed>> {
-    let mut bundles: Vec<_> = folders(parent)?.into_iter().map(listed).collect();
+pub fn list(parent: &Path, progress: Progress<'_>) -> Result<Vec<Listed>> {
+    let dirs = folders(parent)?;
+    let read = |(done, dir): (usize, &PathBuf)| {
+        progress(done, dirs.len());
+        folder::is_bundle(dir).then(|| listed(dir.clone()))
+    };
+    let mut bundles: Vec<_> = dirs.iter().enumerate().filter_map(read).collect();
     bundles.sort_by_cached_key(|listed| {
         let modified = || fs::metadata(&listed.bundle).and_then(|folder| folder.modified()).ok().map(DateTime::from);
         (listed.created_at.or_else(modified), listed.id.clone())
@@ -60,17 +68,7 @@ pub fn listed(dir: PathBuf) -> Listed {
     let mut audit = Audit::new(&dir);
     let manifest = audit.files();
     let problem = audit.problems.into_iter().next();
-    describe(dir, manifest, problem)
-}
 
-/// What the bundle says of itself. Nothing is checked, so the size of its ledger costs nothing.
-pub fn claimed(dir: PathBuf) -> Listed {
-    let manifest = folder::read(&dir, MANIFEST).and_then(|bytes| parse_manifest(&bytes)).ok();
-    let problem = manifest.is_none().then(|| format!("{MANIFEST} is not valid"));
-    describe(dir, manifest, problem)
-}
-
-fn describe(dir: PathBuf, manifest: Option<Manifest>, problem: Option<String>) -> Listed {
     let summary = folder::read(&dir, SUMMARY).and_then(|bytes| folder::parse::<Summary>(SUMMARY, &bytes)).ok();
     let unreadable = || summary.is_none().then(|| format!("{SUMMARY} is not valid"));
     let damaged = problem.or_else(unreadable);
@@ -102,8 +100,9 @@ impl fmt::Display for Listed {
 pub struct Review {
     pub id: String,
     pub created_at: DateTime<Utc>,
-    /// What `verify` would object to, the signer and the bundle before aside.
+    /// What `verify` would object to, the bundle before aside.
     pub problems: Vec<String>,
+    pub signer: Signer,
     /// The reasons for the status.
     pub why: Vec<String>,
     #[serde(flatten)]
@@ -118,25 +117,34 @@ pub struct Review {
 
 /// Fails when the ledger cannot be followed. Lesser damage is shown at the top of the review.
 pub fn show(dir: &Path) -> Result<Review> {
+    show_signed(dir, &Trusted::default())
+}
+
+/// As `show`, and it checks the signer too.
+pub fn show_signed(dir: &Path, trusted: &Trusted) -> Result<Review> {
     let mut audit = Audit::new(dir);
     let mut shortlist = Shortlist::default();
     if let Some(manifest) = audit.files()
-        && let Some(summary) = audit.claims(&manifest, |entry| shortlist.add(entry))
+        && let Some(summary) = audit.claims(&manifest, &mut None, |entry| shortlist.add(entry))
     {
-        return Ok(Review { problems: audit.problems, ..Review::new(dir, &manifest, summary, shortlist)? });
+        let signer = audit.signer(trusted);
+        return Ok(Review { signer, problems: audit.problems, ..Review::new(dir, &manifest, summary, shortlist)? });
     }
     bail!("{} is not a readable bundle: {}", dir.display(), audit.problems.join("; "))
 }
 
 impl Review {
     pub(super) fn new(dir: &Path, manifest: &Manifest, summary: Summary, shortlist: Shortlist) -> Result<Self> {
+        let (stories_capped, mut narrator) = (shortlist.capped, shortlist.narrator());
+        ledger::entries(dir, |entry| narrator.add(entry))?;
         Ok(Self {
             id: wording::id(&manifest.id),
             created_at: manifest.created_at,
             problems: Vec::new(),
+            signer: Signer::Unchecked,
             why: wording::why(&summary),
-            stories_capped: shortlist.capped,
-            stories: shortlist.tell(dir, &summary)?,
+            stories_capped,
+            stories: narrator.finish(),
             summary,
         })
     }
@@ -174,8 +182,18 @@ impl fmt::Display for Review {
         self.why.iter().try_for_each(|why| write!(f, "\n  {why}"))?;
         writeln!(f)?;
         self.particulars().iter().try_for_each(|(name, value)| write!(f, "\n  {name:<16} {value}"))?;
-        write!(f, "\n  {:<16} unchecked here; `postroom bundle verify` checks it", "signer")?;
+        write!(f, "\n  {:<16} {}", "signer", wording::signer(self.signer))?;
 
+        let standing = summary.standing.clone().unwrap_or_default();
+        heading(f, "Standing at its end", standing.items.is_empty())?;
+        for item in &standing.items {
+            let (time, sentence) = (wording::step_time(item.at).to_string(), wording::trouble(&item.trouble));
+            write!(f, "\n  {time:<16} {sentence}  {}", item.trouble.id().unwrap_or_default())?;
+        }
+        heading(f, "Latest reconciliation", standing.reconciliations.is_empty())?;
+        for latest in &standing.reconciliations {
+            write!(f, "\n  {:<16} {}", wording::step_time(latest.at).to_string(), wording::reconciliation(latest))?;
+        }
         heading(f, "Gates", summary.gates.is_empty())?;
         for (number, gate) in (1..).zip(&summary.gates) {
             write!(f, "\n  {:<16} {number}. {}", gate.word(), gate.sentence())?;

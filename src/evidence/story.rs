@@ -4,28 +4,27 @@
 //! second tells only theirs.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::Path;
 
-use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::Serialize;
 
 use super::entry::{Entry, Fact, Target};
-use super::ledger;
-use super::summary::{Calls, Summary};
+use super::summary::Calls;
 use super::wording;
-use crate::action::{ActionKind, ActionState, Skip};
-use crate::case::{By, CaseChange};
-use crate::id::{ActionId, Pseudonym};
-use crate::message::Defect;
-use crate::text::{self, count};
-use crate::verdict::Label;
+use crate::domain::action::{ActionKind, ActionState, Skip};
+use crate::domain::case::{By, CaseChange};
+use crate::domain::enquiry::ClockChange;
+use crate::domain::id::{ActionId, Pseudonym};
+use crate::domain::text::{self, count};
+use crate::domain::verdict::Label;
 
 pub const MAX_STORIES: usize = 300;
 /// Of a longer story, the beginning and the end are kept.
 const MAX_STEPS: usize = 30;
 const MAX_STEP_CALLS: usize = 12;
 const MAX_STEP_CHARS: usize = 600;
+const LEFT_ALONE: &str = "left alone";
+const SEEN_AGAIN: &str = "seen again";
 
 #[derive(Debug, Clone, Default, Serialize)]
 pub struct Story {
@@ -37,11 +36,13 @@ pub struct Story {
     pub outcome: String,
     /// Something went wrong, and has not been put right.
     pub trouble: bool,
+    /// The case that the message opened or joined.
+    pub case: Option<String>,
     pub steps: Vec<Step>,
     /// Steps missing from the middle.
     pub steps_left_out: u64,
     #[serde(skip)]
-    standing: Vec<Standing>,
+    latest: Vec<LatestState>,
     /// It is about a mail that an acceptance run sent.
     #[serde(skip)]
     letter: bool,
@@ -49,7 +50,7 @@ pub struct Story {
 
 /// The last word on an action or, until there is one, on the message itself.
 #[derive(Debug, Clone)]
-struct Standing {
+struct LatestState {
     action: Option<String>,
     words: String,
     trouble: bool,
@@ -81,6 +82,7 @@ impl Interest {
     fn of(fact: &Fact) -> Self {
         match fact {
             Fact::Quarantined { .. } | Fact::Settled { failure: Some(_), .. } => Self::Trouble,
+            Fact::Settled { state: ActionState::Unknown, .. } => Self::Trouble,
             Fact::Returned { .. } | Fact::Corrected { .. } | Fact::Requeued { .. } => Self::Corrected,
             Fact::Dismissed { .. } => Self::Corrected,
             Fact::Settled { skip: Some(_), .. } | Fact::Settled { undid: Some(_), .. } => Self::Corrected,
@@ -104,15 +106,26 @@ fn subject(fact: &Fact) -> Option<String> {
 }
 
 /// The first pass. A story ranks by its most interesting entry, and then by how early that came.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Shortlist {
     ranked: BTreeMap<(Interest, u64), String>,
     ranks: HashMap<String, (Interest, u64)>,
+    limit: usize,
     /// There are more stories than these.
     pub capped: bool,
 }
 
+impl Default for Shortlist {
+    fn default() -> Self {
+        Self::of(MAX_STORIES)
+    }
+}
+
 impl Shortlist {
+    pub fn of(limit: usize) -> Self {
+        Self { ranked: BTreeMap::new(), ranks: HashMap::new(), limit, capped: false }
+    }
+
     pub fn add(&mut self, entry: &Entry) {
         let Some(id) = subject(&entry.fact) else { return };
         let rank = (Interest::of(&entry.fact), entry.n);
@@ -123,7 +136,7 @@ impl Shortlist {
             self.ranked.remove(&lower);
         }
         self.ranked.insert(rank, id);
-        if self.ranked.len() > MAX_STORIES
+        if self.ranked.len() > self.limit
             && let Some((_, dropped)) = self.ranked.pop_last()
         {
             self.ranks.remove(&dropped);
@@ -131,18 +144,31 @@ impl Shortlist {
         }
     }
 
-    /// The second pass. The most interesting story comes first.
-    pub fn tell(self, dir: &Path, summary: &Summary) -> Result<Vec<Story>> {
+    pub fn narrator(self) -> Narrator {
         let blank = |(rank, id)| (rank, Story { id, ..Story::default() });
-        let mut stories: BTreeMap<_, _> = self.ranked.into_iter().map(blank).collect();
-        let mut batch = Batch::default();
-        ledger::replay(dir, summary.kind, summary.start, |entry| {
-            batch.add(entry);
-            if let Some(story) = subject(&entry.fact).and_then(|id| stories.get_mut(self.ranks.get(&id)?)) {
-                story.add(entry, batch.calls_for(entry));
-            }
-        })?;
-        Ok(stories.into_values().map(Story::conclude).collect())
+        Narrator { stories: self.ranked.into_iter().map(blank).collect(), ranks: self.ranks, batch: Batch::default() }
+    }
+}
+
+/// The second pass, which tells the stories on a shortlist.
+#[derive(Debug)]
+pub struct Narrator {
+    stories: BTreeMap<(Interest, u64), Story>,
+    ranks: HashMap<String, (Interest, u64)>,
+    batch: Batch,
+}
+
+impl Narrator {
+    pub fn add(&mut self, entry: &Entry) {
+        self.batch.add(entry);
+        if let Some(story) = subject(&entry.fact).and_then(|id| self.stories.get_mut(self.ranks.get(&id)?)) {
+            story.add(entry, self.batch.calls_for(entry));
+        }
+    }
+
+    /// The most interesting story comes first.
+    pub fn finish(self) -> Vec<Story> {
+        self.stories.into_values().map(Story::conclude).collect()
     }
 }
 
@@ -167,7 +193,7 @@ impl Batch {
                 *self = Self { calls: Calls::of(receipts), actions, ..Self::default() };
             }
             // A digest may hide a later fetch, to which the next messages belong.
-            _ if entry.n - 1 != self.last_n => self.account = None,
+            _ if entry.n.saturating_sub(1) != self.last_n => self.account = None,
             _ => {}
         }
         self.last_n = entry.n;
@@ -192,21 +218,26 @@ impl Story {
         match &entry.fact {
             Fact::Received { seq, .. } => {
                 self.seq = Some(*seq);
-                self.stand(None, "waiting for triage", trouble);
+                self.set_latest(None, "waiting for triage", trouble);
             }
             Fact::Triaged { seq, label, .. } => {
                 (self.seq, self.label) = (Some(*seq), Some(*label));
-                self.stand(None, "left alone", trouble);
+                self.set_latest(None, LEFT_ALONE, trouble);
             }
-            Fact::Repeated { .. } if self.standing.is_empty() => self.stand(None, "seen again", trouble),
-            Fact::Quarantined { .. } => self.stand(None, "quarantined", trouble),
-            Fact::Dismissed { .. } => self.stand(None, "dismissed", trouble),
-            Fact::Requeued { action, .. } => self.stand(action.as_ref(), "requeued", trouble),
-            Fact::Returned { action, .. } => self.stand(Some(action), "moved back by the owner", trouble),
-            Fact::Planned { action, kind, state, .. } => self.stand(Some(action), &standing(*kind, *state), trouble),
+            Fact::Repeated { .. } if self.latest.is_empty() => self.set_latest(None, SEEN_AGAIN, trouble),
+            Fact::CaseOpened { case, .. } | Fact::CaseChanged { case, .. } => {
+                self.case = Some(wording::id(case.as_str()));
+            }
+            Fact::Quarantined { .. } => self.set_latest(None, "quarantined", trouble),
+            Fact::Dismissed { .. } => self.set_latest(None, "dismissed", trouble),
+            Fact::Requeued { action, .. } => self.set_latest(action.as_ref(), "requeued", trouble),
+            Fact::Returned { action, .. } => self.set_latest(Some(action), "moved back by the owner", trouble),
+            Fact::Planned { action, kind, state, .. } => {
+                self.set_latest(Some(action), &state_in_words(*kind, *state), trouble)
+            }
             Fact::Settled { action, kind, state, undid, .. } => {
-                self.standing.retain(|known| known.action.as_deref() != undid.as_ref().map(ActionId::as_str));
-                self.stand(Some(action), &standing(*kind, *state), trouble);
+                self.latest.retain(|known| known.action.as_deref() != undid.as_ref().map(ActionId::as_str));
+                self.set_latest(Some(action), &state_in_words(*kind, *state), trouble);
             }
             _ => {}
         }
@@ -217,19 +248,24 @@ impl Story {
         self.steps.push(Step { n: entry.n, at: entry.at, text: text::one_line(&text, MAX_STEP_CHARS), trouble, calls });
     }
 
-    fn stand(&mut self, action: Option<&ActionId>, words: &str, trouble: bool) {
+    fn set_latest(&mut self, action: Option<&ActionId>, words: &str, trouble: bool) {
         let action = action.map(|action| wording::id(action.as_str()));
-        self.standing.retain(|known| known.action.is_some() && known.action != action);
-        if self.standing.len() < MAX_STEPS {
-            self.standing.push(Standing { action, words: words.to_owned(), trouble });
+        self.latest.retain(|known| known.action.is_some() && known.action != action);
+        if self.latest.len() < MAX_STEPS {
+            self.latest.push(LatestState { action, words: words.to_owned(), trouble });
         }
     }
 
     fn conclude(mut self) -> Self {
-        let trouble = self.standing.iter().any(|standing| standing.trouble);
-        let mut words: Vec<_> = self.standing.drain(..).map(|standing| standing.words).collect();
+        let trouble = self.latest.iter().any(|state| state.trouble);
+        let mut words: Vec<_> = self.latest.drain(..).map(|state| state.words).collect();
         words.dedup();
         Self { outcome: words.join(", "), trouble, ..self }
+    }
+
+    /// Nothing was done about it, and nothing went wrong.
+    pub fn is_routine(&self) -> bool {
+        [LEFT_ALONE, SEEN_AGAIN].contains(&self.outcome.as_str())
     }
 
     /// "Message 12".
@@ -243,7 +279,7 @@ impl Story {
     }
 }
 
-fn standing(kind: ActionKind, state: ActionState) -> String {
+fn state_in_words(kind: ActionKind, state: ActionState) -> String {
     match (state, kind) {
         (ActionState::Done, ActionKind::Draft) => "reply drafted".to_owned(),
         (ActionState::Done, ActionKind::Withdraw) => "draft withdrawn".to_owned(),
@@ -261,8 +297,16 @@ fn standing(kind: ActionKind, state: ActionState) -> String {
     }
 }
 
-fn witness(by: By, person: Option<&Pseudonym>) -> String {
+pub(super) fn witness(by: By, person: Option<&Pseudonym>) -> String {
     person.map_or_else(|| by.to_string(), |person| format!("{by} ({})", wording::id(person.as_str())))
+}
+
+/// As `sentence`, for somebody who may know who stands behind a pseudonym.
+pub fn sentence_naming(fact: &Fact, actors: &std::collections::BTreeMap<Pseudonym, String>) -> Option<String> {
+    let name = |sentence: String, (pseudonym, name): (&Pseudonym, &String)| {
+        sentence.replace(&format!("({pseudonym})"), &format!("({name}, {pseudonym})"))
+    };
+    Some(actors.iter().fold(sentence(fact)?, name))
 }
 
 /// One step of a story, in words.
@@ -272,7 +316,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         Fact::Erased { .. } => "Erased at the operator's request.".to_owned(),
         Fact::Repeated { .. } => "Seen again, and left alone.".to_owned(),
         Fact::Returned { .. } => "The owner moved it back to the inbox, where it stays.".to_owned(),
-        Fact::Corrected { label, .. } => format!("The owner corrected its sender's mail to {label}."),
+        Fact::Corrected { label, .. } => format!("The owner corrected it to {label}."),
         Fact::CorrectionWithdrawn { .. } => "The owner withdrew the correction.".to_owned(),
         Fact::Triaged { label, confidence, signals, order_ids, answer, .. } => {
             let signals: Vec<_> = signals.iter().map(ToString::to_string).collect();
@@ -283,15 +327,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
             }
             text + &answer.map(|answer| format!(" Answer: {answer}.")).unwrap_or_default()
         }
-        Fact::Quarantined { defect, .. } => {
-            let why = match defect {
-                Defect::TooLarge => "it is over the size limit",
-                Defect::TooDeep => "its parts are nested too deeply",
-                Defect::Malformed => "it is malformed",
-                Defect::Crashes => "handling it ended the process several times",
-            };
-            format!("Quarantined, untouched: {why}.")
-        }
+        Fact::Quarantined { defect, .. } => format!("Quarantined, untouched: {}.", wording::defect(*defect)),
         Fact::CaseOpened { priority, .. } => format!("Opened a case of {priority} priority."),
         Fact::CaseChanged { change, by, person, .. } => {
             let by = by.map(|by| format!(" by {}", witness(by, person.as_ref()))).unwrap_or_default();
@@ -300,8 +336,23 @@ pub fn sentence(fact: &Fact) -> Option<String> {
                 CaseChange::Raised => "Nobody had taken the case, so it was raised again.".to_owned(),
                 CaseChange::Acknowledged => format!("The case was acknowledged{by}."),
                 CaseChange::Resolved => format!("The case was resolved{by}."),
+                CaseChange::Added => "Joined an earlier case, which stays as it was.".to_owned(),
+                CaseChange::Assigned => format!("The case's assignee was changed{by}."),
+                CaseChange::Snoozed => format!("The case was snoozed{by}."),
+                CaseChange::Noted => format!("A note was added to the case{by}."),
+                CaseChange::Reopened => format!("The case was opened again{by}."),
             }
         }
+        Fact::Clock { change, by, person, .. } => match change {
+            ClockChange::Waiting => "Its answer clock started.".to_owned(),
+            ClockChange::Overdue => "Its answer is overdue.".to_owned(),
+            ClockChange::Answered => "Its sender was answered, which stopped its clock.".to_owned(),
+            ClockChange::Filed => "It has left the inbox, which stopped its clock.".to_owned(),
+            ClockChange::Dismissed => {
+                let by = by.map(|by| format!(" by {}", witness(by, person.as_ref()))).unwrap_or_default();
+                format!("Its clock was stopped{by}, with no answer seen.")
+            }
+        },
         Fact::Asked { .. } => "Asked the approvers.".to_owned(),
         Fact::Decided { state, by, person, .. } => {
             format!("The request was {state} by {}.", witness(*by, person.as_ref()))
@@ -313,7 +364,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         Fact::Planned { kind, to, .. } => format!("Planned to {kind} through {to}."),
         Fact::Settled { kind, state, failure, skip, read_back, .. } => {
             let mut text = match state {
-                ActionState::Done => format!("Done: {}", standing(*kind, *state)),
+                ActionState::Done => format!("Done: {}", state_in_words(*kind, *state)),
                 ActionState::Ready => format!("Could not {kind} yet, and will try again"),
                 ActionState::Failed => format!("Could not {kind}, and gave up"),
                 ActionState::Skipped if *skip == Some(Skip::Dismissed) => format!("Will not {kind} again"),
@@ -330,11 +381,20 @@ pub fn sentence(fact: &Fact) -> Option<String> {
             text.extend(read_back.as_ref().map(|hash| format!(" Read back as {}…", text::cut(hash.as_str(), 12))));
             text
         }
-        Fact::Dismissed { .. } => "The operator dismissed it.".to_owned(),
-        Fact::Requeued { action: Some(_), .. } => "The operator put an action back in its queue.".to_owned(),
-        Fact::Requeued { .. } => "The operator put it back in the queue.".to_owned(),
-        Fact::Agent { deed, .. } => return deed.sentence(),
+        Fact::Requested { operation, by, person, .. } => format!("{operation} by {}.", witness(*by, person.as_ref())),
+        Fact::Consulted { answer: Some(answer), .. } => {
+            format!("After a wait for the calendar, the answer is {answer}.")
+        }
+        Fact::Consulted { .. } => "The wait for the calendar is over, and it needs no answer.".to_owned(),
+        Fact::Dismissed { .. } => "It was dismissed.".to_owned(),
+        Fact::Requeued { action: Some(_), .. } => "An action was put back in its queue.".to_owned(),
+        Fact::Requeued { .. } => "It was put back in the queue.".to_owned(),
+        Fact::Agent { event, .. } => return event.sentence(),
         Fact::Started { .. }
+        | Fact::Stopped
+        | Fact::SignerReplaced { .. }
+        | Fact::HealthChanged { .. }
+        | Fact::Reconciled { .. }
         | Fact::Restored { .. }
         | Fact::Pruned { .. }
         | Fact::TimerAdded { .. }

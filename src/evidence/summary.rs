@@ -12,14 +12,15 @@ use serde_json::Value;
 
 use super::chain::{Head, Sha};
 use super::entry::{CheckOutcome, Component, Entry, Fact, Role};
-use super::gates::{Campaign, Gate, Trial};
+use super::gates::{Campaign, Gate, Rules, Trial};
 use super::manifest::{BundleKind, Status};
 use super::receipt::{CallOutcome, Provenance, Receipt};
-use crate::action::{ActionKind, ActionState, Mode};
-use crate::case::CaseChange;
-use crate::failure::FailureKind;
-use crate::id::Term;
-use crate::text;
+use super::standing::Standing;
+use crate::domain::action::{ActionKind, ActionState, Mode};
+use crate::domain::case::CaseChange;
+use crate::domain::failure::FailureKind;
+use crate::domain::id::Literal;
+use crate::domain::text;
 
 /// Checks, and sources, that a summary names. Those beyond still count towards the status.
 const MAX_ROWS: usize = 500;
@@ -34,7 +35,7 @@ pub type Table = BTreeMap<String, u64>;
 
 // `deserialize_with` makes an optional field required, so that dropping it from the file cannot hide its value.
 
-/// `summary.json`: a function of the bundle's kind and its ledger, and of nothing else.
+/// `summary.json`: a function of the bundle's kind, its ledger, and what the sealed bundle before hands on.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     pub kind: BundleKind,
@@ -44,8 +45,18 @@ pub struct Summary {
     pub start: Head,
     /// The chain after the last line.
     pub end: Head,
-    /// Lines that hold only a digest.
+    /// Entries between the two that are given only as a digest or, beside proofs, not at all.
     pub left_out: u64,
+    /// Each entry comes with an inclusion proof, in place of a link.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub proofs: bool,
+    /// The hashes of the perfect subtrees of the tree before the first line, largest first. Only in a sealed bundle,
+    /// from format 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub frontier: Option<Vec<Sha>>,
+    /// What stands after the last line. Only in a sealed bundle, from format 2.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub standing: Option<Standing>,
     #[serde(deserialize_with = "Option::deserialize")]
     pub first_at: Option<DateTime<Utc>>,
     #[serde(deserialize_with = "Option::deserialize")]
@@ -79,7 +90,8 @@ pub struct Counts {
     pub actions: BTreeMap<String, Table>,
     /// By outcome.
     pub calls: Table,
-    /// What had failed since the last start and not recovered: by `sync` or the action's kind, then by failure.
+    /// What failed in this range since its last start and did not recover: by `sync` or the action's kind, then by
+    /// failure. Format 1 took its status from this.
     pub failing: BTreeMap<String, Table>,
 }
 
@@ -151,7 +163,7 @@ impl From<&Component> for Part {
 }
 
 /// In a stranger's ledger a term can be anything.
-fn clip(term: &Term) -> String {
+fn clip(term: &Literal) -> String {
     text::one_line(term.as_str(), MAX_TERM_CHARS)
 }
 
@@ -173,7 +185,19 @@ pub struct Tally {
     failing: HashMap<[u8; 32], (Option<ActionKind>, FailureKind)>,
 }
 
+impl Summary {
+    /// Adds what a sealed bundle says from format 2 on, and judges it by that.
+    pub fn carrying(self, frontier: Vec<Sha>, standing: Standing) -> Self {
+        Self { status: standing.status(), frontier: Some(frontier), standing: Some(standing), ..self }
+    }
+}
+
 impl Tally {
+    /// One that judges an acceptance run by these rules, and not by the present ones.
+    pub fn under(rules: Rules) -> Self {
+        Self { trial: Trial::under(rules), ..Self::default() }
+    }
+
     pub fn add(&mut self, entry: &Entry) {
         self.entries += 1;
         self.trial.add(entry);
@@ -220,7 +244,9 @@ impl Tally {
             Fact::Quarantined { .. } => bump(&mut counts.messages, "quarantined", 1),
             Fact::Dismissed { .. } => bump(&mut counts.messages, "dismissed", 1),
             Fact::CaseOpened { .. } => bump(&mut counts.messages, "with_a_case", 1),
-            Fact::CaseChanged { change: CaseChange::Joined, .. } => bump(&mut counts.messages, "with_a_case", 1),
+            Fact::CaseChanged { change: CaseChange::Joined | CaseChange::Added, .. } => {
+                bump(&mut counts.messages, "with_a_case", 1)
+            }
             Fact::Requeued { action: None, .. } => bump(&mut counts.messages, "requeued", 1),
             Fact::Triaged { label, .. } => {
                 bump(&mut counts.messages, "triaged", 1);
@@ -235,17 +261,24 @@ impl Tally {
                 bump(counts.actions.entry(kind.to_string()).or_default(), event, 1);
                 self.watch(action.as_str(), Some(*kind), *failure);
             }
-            Fact::Restored { .. }
+            Fact::Stopped
+            | Fact::SignerReplaced { .. }
+            | Fact::HealthChanged { .. }
+            | Fact::Reconciled { .. }
+            | Fact::Restored { .. }
             | Fact::Pruned { .. }
             | Fact::Fetched { .. }
             | Fact::CorrectionWithdrawn { .. }
             | Fact::CaseChanged { .. }
+            | Fact::Clock { .. }
             | Fact::Asked { .. }
             | Fact::Decided { .. }
             | Fact::Dispatched { .. }
             | Fact::TimerAdded { .. }
             | Fact::TimerCancelled { .. }
             | Fact::Requeued { .. }
+            | Fact::Requested { .. }
+            | Fact::Consulted { .. }
             | Fact::Agent { .. }
             | Fact::CampaignOpened { .. }
             | Fact::CampaignClosed { .. } => {}
@@ -278,7 +311,10 @@ impl Tally {
             provenance: if provider { Provenance::Provider } else { Provenance::Local },
             start,
             end,
-            left_out: end.n - start.n - self.entries,
+            left_out: end.n.saturating_sub(start.n).saturating_sub(self.entries),
+            proofs: false,
+            frontier: None,
+            standing: None,
             first_at: self.first_at,
             last_at: self.last_at,
             mode: self.mode,
@@ -289,7 +325,7 @@ impl Tally {
         }
     }
 
-    /// The rules that the files in `protocol/` state, one arm for each kind.
+    /// The rules that the files in `protocol/` state, one arm for each kind. For a sealed bundle, of format 1.
     fn status(&self, kind: BundleKind, provider: bool) -> Status {
         let failing = &self.counts.failing;
         let blocked = failing.values().any(|table| table.contains_key(&FailureKind::Blocked.to_string()));

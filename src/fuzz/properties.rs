@@ -3,9 +3,9 @@
 use proptest::prelude::*;
 
 use super::seeded;
-use crate::failure::Failure;
-use crate::scrub::{register, scrub};
-use crate::text::{cut, one_line};
+use crate::domain::failure::Failure;
+use crate::domain::scrub::{register, scrub};
+use crate::domain::text::{cut, one_line};
 
 const TEXT: &str = "([ab \r\n\t\u{1b}\u{0}\u{85}\u{2028}\u{202e}\u{2067}é茶😀]|\\PC){0,40}";
 

@@ -11,22 +11,22 @@ use serde_json::{Value, json};
 
 use super::run;
 use crate::agent::local::calculator::calculate;
-use crate::button::Choice;
-use crate::calendar::{self, Span};
 use crate::config::Config;
 use crate::config::server::Server;
 use crate::config::timer::Spec;
 use crate::config::value::Start;
 use crate::connector::{normalise, tag};
+use crate::domain::button::Choice;
+use crate::domain::id::ActionId;
+use crate::domain::language::ENGLISH;
+use crate::domain::language::templates::Templates;
+use crate::domain::message::{EventType, Format, Message};
+use crate::domain::person::Person;
 use crate::evidence::keys::Keys;
-use crate::id::ActionId;
-use crate::language::ENGLISH;
-use crate::language::templates::Templates;
 use crate::mail::{self, mbox, reply, samples, saved};
+use crate::meeting::answer::{self as meeting, Response};
+use crate::meeting::calendar::{self, Span};
 use crate::meeting::hold::Relevance;
-use crate::message::{EventType, Format, Message};
-use crate::owner::Owner;
-use crate::triage::meeting::{self, Response};
 use crate::triage::opinion::{Open, Opinion, opening};
 use crate::triage::{self, Context, NewText};
 
@@ -71,7 +71,7 @@ fn now() -> DateTime<Utc> {
 /// Triages it, and drafts the reply if there is one. Says whether there is.
 fn handle(message: &Message) -> bool {
     assert!(!message.subject.contains(char::is_control), "the subject could forge a header or drive a terminal");
-    let owner = Owner::sample();
+    let owner = Person::sample();
     let mut verdict = triage::classify(message, &Context::plain(&owner));
     assert!((0.0..=1.0).contains(&verdict.confidence));
     let Some(asked) = meeting::read(message, &mut verdict, &owner, now()) else { return false };
@@ -113,8 +113,9 @@ fn saved_files() {
     let samples = [utf16, file.replace('\n', "").into_bytes(), format!("\n{file}").into_bytes()];
     run(&samples, "From |\r\r", |raw| {
         let mut restored = Vec::new();
-        saved::restore(Cursor::new(raw.to_vec())).unwrap().read_to_end(&mut restored).unwrap();
-        if crate::text::encoding(raw) == encoding_rs::UTF_8 && raw.contains(&b'\n') {
+        let Ok(mut file) = saved::restore(Cursor::new(raw.to_vec())) else { return false };
+        file.read_to_end(&mut restored).unwrap();
+        if encoding_rs::Encoding::for_bom(raw).is_none() && raw.trim_ascii_start().contains(&b'\n') {
             assert_eq!(restored, raw.trim_ascii_start(), "an ordinary file has been changed");
         }
         restored.starts_with(b"From: lee")
@@ -130,7 +131,7 @@ fn origins() {
         let recipients = mail::sent(raw, now()).map(|sent| sent.recipients);
         assert!(recipients.iter().flatten().all(|to| !to.contains(|c: char| c.is_ascii_uppercase())));
         let failed_at = mail::parse(raw).ok().and_then(|message| message.mail?.dmarc_failed_at);
-        mail::answered(raw, now()).is_some() && failed_at.is_some()
+        mail::sent(raw, now()).is_some() && failed_at.is_some()
     });
 }
 
@@ -156,7 +157,7 @@ fn times_in_words() {
 fn calendars() {
     let window = Span { start: now(), end: now() + TimeDelta::days(30) };
     run(&CALENDARS, CALENDAR_WORDS, |ics| {
-        let Ok(busy) = calendar::busy(ics, window, &Owner::sample()) else { return false };
+        let Ok(busy) = calendar::busy(ics, window, &Person::sample()) else { return false };
         assert!(busy.iter().all(|busy| busy.span.start <= busy.span.end && busy.span.start <= window.end));
         true
     });
@@ -282,7 +283,7 @@ fn buttons_and_tags() {
 fn opinions() {
     let sample = json!({ "text": "茶壶坏了, see #KX-48213 or call 5550123 on Friday", "label": "complaint",
         "order_ids": ["kx-48213", 5_550_123], "time": "friday", "opening": "Hello Lee,\n\nThank you." });
-    let owner = Owner::sample();
+    let owner = Person::sample();
     run(&[sample.to_string()], JSON_WORDS, |raw| {
         let answer: Value = serde_json::from_slice(raw).unwrap_or_default();
         let is_prose = |text: String| !text.contains(|c: char| c.is_ascii_digit() || "/@<".contains(c));

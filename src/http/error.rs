@@ -2,14 +2,14 @@
 
 use std::fmt::Display;
 
-use axum::Json;
 use axum::http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::text::one_line;
+use crate::domain::text::one_line;
 
 /// A parser's message may quote what it was sent.
 const MAX_CHARS: usize = 400;
@@ -24,6 +24,8 @@ pub enum Error {
     },
     Unauthenticated,
     OutOfScope,
+    /// A viewer has asked for a change.
+    ReadOnly,
     /// A form that was not sent from the console's own pages.
     Forged,
     /// What there is none of.
@@ -39,6 +41,10 @@ pub enum Error {
     Busy,
     Unavailable(anyhow::Error),
 }
+
+/// An error's words, kept with its response so that a browser can be shown them as a page.
+#[derive(Clone)]
+pub struct Explained(pub String);
 
 /// The body of every error.
 #[derive(Serialize, ToSchema)]
@@ -64,6 +70,7 @@ impl Error {
             Self::Malformed { problem, .. } => (StatusCode::BAD_REQUEST, problem),
             Self::Unauthenticated => (StatusCode::UNAUTHORIZED, "the token or signature is missing or wrong".into()),
             Self::OutOfScope => (StatusCode::FORBIDDEN, "this token's scope does not allow that".into()),
+            Self::ReadOnly => (StatusCode::FORBIDDEN, "a viewer can change nothing; ask a responder".into()),
             Self::Forged => (StatusCode::FORBIDDEN, "this request did not come from the console".into()),
             Self::NotFound(what) => (StatusCode::NOT_FOUND, format!("there is no such {what}")),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "this path takes another method; see /docs".into()),
@@ -90,7 +97,8 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         let field = if let Self::Malformed { field, .. } = &self { field.clone() } else { None };
         let (status, error) = self.explain();
-        let mut response = (status, Json(Problem { error, field })).into_response();
+        let mut response =
+            (status, Extension(Explained(error.clone())), Json(Problem { error, field })).into_response();
         response.headers_mut().extend(match status {
             StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
             StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, HeaderValue::from_static("5"))),

@@ -23,7 +23,7 @@ struct Health {
 #[serde(rename_all = "snake_case")]
 enum Condition {
     Ok,
-    /// A source has stopped. The answer is still 200, since hooks are still taken.
+    /// A source, a channel or a calendar is failing. The answer is still 200, since hooks are still taken.
     Degraded,
     /// The store does not answer, or its last write failed.
     Down,
@@ -39,12 +39,14 @@ pub fn routes() -> Routes {
     (status = 503, description = "The store does not answer, or its last write failed", body = Health),
 ))]
 async fn get_health(State(app): State<Arc<App>>) -> (StatusCode, Json<Health>) {
-    let names = app.config.source_names();
-    let sources = app.store.source_health(&names, Utc::now()).await;
-    let healthy_sources = sources.iter().flatten().filter(|source| source.healthy).count();
-    let (code, status) = if sources.is_err() || app.store.refuses_writes() {
+    let (names, now) = (app.config.source_names(), Utc::now());
+    let read = tokio::try_join!(app.store.source_health(&names, now), app.store.outages(now));
+    let healthy_sources = read.iter().flat_map(|(sources, _)| sources).filter(|source| source.healthy).count();
+    let (code, status) = if read.is_err() || app.store.refuses_writes() {
         (StatusCode::SERVICE_UNAVAILABLE, Condition::Down)
-    } else if healthy_sources == names.len() {
+    } else if healthy_sources == names.len()
+        && read.iter().flat_map(|(_, outages)| outages).all(|outage| outage.recovered)
+    {
         (StatusCode::OK, Condition::Ok)
     } else {
         (StatusCode::OK, Condition::Degraded)

@@ -11,23 +11,27 @@ use utoipa_axum::routes;
 
 use super::error::Result;
 use super::{App, Routes};
-use crate::action::Mode;
-use crate::store::Overview;
-use crate::verdict::Label;
+use crate::domain::action::Mode;
+use crate::domain::verdict::Label;
+use crate::store::{Overview, PartHealth};
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(get_metrics))
 }
 
-/// `samples` are the values of one `label`, which are our own words or a source's name, and need no escaping.
+/// `samples` are the values of one `label`, which are our own words or names from the configuration.
 fn family<'a>(name: &str, help: &str, label: &str, samples: impl IntoIterator<Item = (&'a str, u64)>) -> String {
     let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-    let line = |(key, value)| match label {
+    let line = |(key, value): (&str, u64)| match label {
         "" => format!("postroom_{name} {value}\n"),
-        _ => format!("postroom_{name}{{{label}=\"{key}\"}} {value}\n"),
+        _ => format!("postroom_{name}{{{label}=\"{}\"}} {value}\n", key.replace('\\', "\\\\").replace('"', "\\\"")),
     };
     let lines: String = samples.into_iter().map(line).collect();
     format!("# HELP postroom_{name} {help}\n# TYPE postroom_{name} {kind}\n{lines}")
+}
+
+fn health(parts: &[PartHealth]) -> impl Iterator<Item = (&str, u64)> {
+    parts.iter().map(|part| (part.name.as_str(), part.healthy.into()))
 }
 
 /// Read the metrics
@@ -37,8 +41,8 @@ fn family<'a>(name: &str, help: &str, label: &str, samples: impl IntoIterator<It
     responses((status = 200, description = "Prometheus's text format", content_type = "text/plain", body = String)),
 )]
 async fn get_metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
-    let Overview { messages, actions, cases, approvals, sources } =
-        app.store.overview(&app.config.source_names(), Utc::now()).await?;
+    let Overview { messages, actions, cases, approvals, sources, channels, calendars } =
+        app.store.full_overview(&app.config, Utc::now()).await?;
     let totals = app.store.totals().await?;
     let total = |name: &&'static str| (*name, totals.get(*name).copied().unwrap_or(0));
     let synced = sources.iter().filter_map(|one| Some((one.name.as_str(), one.last_sync?.timestamp().cast_unsigned())));
@@ -50,6 +54,8 @@ async fn get_metrics(State(app): State<Arc<App>>) -> Result<impl IntoResponse> {
         family("shadow_mode", "1 while Postroom is not acting.", "", [("", (app.config.mode == Mode::Shadow).into())]),
         family("source_healthy", "1 while the source's syncs complete.", "source", healthy),
         family("source_last_sync_timestamp_seconds", "When a sync last completed.", "source", synced),
+        family("channel_healthy", "1 while the channel takes notifications.", "channel", health(&channels)),
+        family("calendar_healthy", "1 while the calendar can be read.", "calendar", health(&calendars)),
         family("messages", "Stored messages.", "state", messages),
         family("actions", "Actions that are not finished.", "state", actions),
         family(

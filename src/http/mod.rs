@@ -13,14 +13,15 @@ mod metrics;
 #[cfg(test)]
 mod openapi;
 
+use std::collections::HashMap;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::http::header::CONNECTION;
-use axum::http::{HeaderValue, Request};
+use axum::http::{HeaderMap, HeaderValue, Request};
 use axum::{Router, middleware};
 use futures_util::TryFutureExt;
 use hyper::body::Incoming;
@@ -34,7 +35,7 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 use utoipa_axum::router::OpenApiRouter;
 
-use self::access::Tokens;
+use self::access::{Caller, Tokens};
 pub use self::api::event::{EventAnswer, NewEvent};
 pub use self::api::status::DaemonStatus;
 use self::error::Error;
@@ -44,6 +45,10 @@ use crate::agent::toolbox::Toolbox;
 use crate::config::Config;
 use crate::config::http::TOKEN_FILE;
 use crate::connector::Connectors;
+use crate::domain::case::Actor;
+use crate::domain::person::Person;
+use crate::domain::rights::Principal;
+use crate::installation::Postroom;
 use crate::store::Store;
 
 /// Further clients wait in the system's backlog. It leaves half of the usual 1,024 descriptors for the rest.
@@ -59,15 +64,71 @@ const LAST_REQUEST_DEADLINE: Duration = Duration::from_secs(120);
 const FIRST_REQUEST: Duration = Duration::from_secs(2);
 const GRACE: Duration = Duration::from_secs(5);
 
-/// What the handlers share.
+/// What the handlers work with. Each caller has their own, so that no handler can forget whose view it is in.
+#[derive(Clone)]
 struct App {
-    config: Config,
+    config: Arc<Config>,
+    principal: Principal,
+    /// As the principal sees it.
     store: Store,
-    hooks: Hooks,
-    tokens: Tokens,
+    hooks: Arc<Hooks>,
+    tokens: Arc<Tokens>,
     toolbox: Arc<Toolbox>,
     /// Tells the requests that wait for an outcome to answer with what they have.
     stopping: CancellationToken,
+}
+
+impl App {
+    fn actor(&self) -> Actor {
+        self.principal.actor.clone()
+    }
+
+    /// Its store shows everything, so use it only for a message that `self.store` has found.
+    fn postroom(&self) -> &Postroom {
+        &self.toolbox.postroom
+    }
+
+    /// The caller's own settings, or the owner's for the operator.
+    fn person(&self) -> &Person {
+        let Actor::Person(id) = &self.principal.actor else { return &self.config.owner };
+        self.config.person(id).unwrap_or(&self.config.owner)
+    }
+
+    /// The sources that are in the caller's view.
+    fn source_names(&self) -> Vec<&str> {
+        self.config.sources_in(&self.principal.view)
+    }
+}
+
+/// A router for each caller, made at their first request.
+struct Routers {
+    operators: App,
+    by_caller: HashMap<Caller, OnceLock<Router>>,
+}
+
+impl Routers {
+    fn new(operators: App) -> Self {
+        Self { by_caller: operators.tokens.all().map(|(_, caller)| (*caller, OnceLock::new())).collect(), operators }
+    }
+
+    /// A stranger gets the operator's, whose guard lets them reach only the open routes.
+    fn of(&self, headers: &HeaderMap) -> Router {
+        let caller = access::identify(&self.operators, headers).unwrap_or(Caller::Operator);
+        let make = || {
+            let principal = caller.principal(&self.operators.config);
+            let store = self.operators.store.seen_by(principal.view.clone());
+            let app = Arc::new(App { principal, store, ..self.operators.clone() });
+            Router::from(routes())
+                .merge(console::routes(app.clone()))
+                .with_state(app.clone())
+                .merge(docs::routes())
+                .fallback(async || Error::NotFound("path"))
+                .method_not_allowed_fallback(async || Error::WrongMethod)
+                .layer(middleware::from_fn_with_state(app, access::guard))
+                .layer(middleware::from_fn(console::errors_as_pages))
+        };
+        self.by_caller.get(&caller).map_or_else(make, |router| router.get_or_init(make).clone())
+    }
 }
 
 type Routes = OpenApiRouter<Arc<App>>;
@@ -78,7 +139,7 @@ fn routes() -> Routes {
 
 pub struct Server {
     listener: TcpListener,
-    router: Router,
+    routers: Arc<Routers>,
     stopping: CancellationToken,
 }
 
@@ -109,28 +170,22 @@ impl Server {
         hooks::ready(connectors).await?;
         let (hooks, stopping) = (Hooks::new(config, store, connectors), CancellationToken::new());
         let tokens = Tokens::load(config).await?;
-        let app = Arc::new(App {
-            config: config.clone(),
+        let routers = Arc::new(Routers::new(App {
+            config: Arc::new(config.clone()),
+            principal: Principal::OPERATOR,
             store: store.clone(),
-            hooks,
-            tokens,
+            hooks: Arc::new(hooks),
+            tokens: Arc::new(tokens),
             toolbox,
             stopping: stopping.clone(),
-        });
-        let router = Router::from(routes())
-            .merge(console::routes())
-            .with_state(app.clone())
-            .merge(docs::routes())
-            .fallback(async || Error::NotFound("path"))
-            .method_not_allowed_fallback(async || Error::WrongMethod)
-            .layer(middleware::from_fn_with_state(app, access::guard));
+        }));
         let listener = TcpListener::from_std(listener)?;
         if config.http.given_token().is_none() {
             let file = config.data_dir.join(TOKEN_FILE);
             tracing::info!("the token for the console and the API is in {}", file.display());
         }
         tracing::info!("listening on http://{}", listener.local_addr()?);
-        Ok(Self { listener, router, stopping })
+        Ok(Self { listener, routers, stopping })
     }
 
     /// `axum::serve` would do, but it has no deadline for headers and no limit on connections.
@@ -142,7 +197,7 @@ impl Server {
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            let serving = serve(stream, self.router.clone(), stop.clone());
+            let serving = serve(stream, self.routers.clone(), stop.clone());
             connections.spawn(async move {
                 if let Err(error) = serving.await {
                     tracing::debug!("a connection failed: {error}");
@@ -159,7 +214,7 @@ impl Server {
     }
 }
 
-async fn serve(stream: TcpStream, router: Router, stop: CancellationToken) -> Result<()> {
+async fn serve(stream: TcpStream, routers: Arc<Routers>, stop: CancellationToken) -> Result<()> {
     // Without it the connection is only slower.
     let _ = stream.set_nodelay(true);
     let mut http = http1::Builder::new();
@@ -167,7 +222,7 @@ async fn serve(stream: TcpStream, router: Router, stop: CancellationToken) -> Re
     let retires = tokio::time::Instant::now() + CONNECTION_AGE;
     // The client is told in an answer, since closing between two requests could cut the second off.
     let answer = service_fn(move |request: Request<Incoming>| {
-        router.clone().oneshot(request).map_ok(move |mut response| {
+        routers.of(request.headers()).oneshot(request).map_ok(move |mut response| {
             if tokio::time::Instant::now() > retires {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }

@@ -11,7 +11,7 @@ use utoipa::openapi::{Content, InfoBuilder, OpenApi, Ref, RefOr, Required, Respo
 
 use super::access::Access;
 use super::api::actions::Actions;
-use crate::id::{ApprovalId, CaseId};
+use crate::domain::id::{ApprovalId, CaseId};
 
 const SCHEME: &str = "token";
 

@@ -1,23 +1,36 @@
 //! An installation, opened: what the daemon, the agent and the commands all work on.
 
+pub mod calendars;
+pub mod cases;
+mod correct;
+pub mod descriptors;
+mod learning;
+mod owners;
+pub mod reply;
+pub mod report;
 mod settle;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use futures_util::future::BoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use self::calendars::Availability;
 pub use self::settle::{settle, settle_undo};
-use crate::adviser::Adviser;
 use crate::config::{Config, source, workspace};
 use crate::connector::Connectors;
 use crate::dispatch::{Dispatcher, Pace};
-use crate::encoder::Encoder;
+use crate::domain::id::{AccountId, MessageId};
 use crate::evidence::keys::Keys;
 use crate::store::{Database, Lock, Store};
+use crate::triage::adviser::Adviser;
+use crate::triage::encoder::Encoder;
 
 /// How long work in hand may take after a signal. What is cut off is looked up and finished at the next start.
 pub const GRACE: Duration = Duration::from_secs(8);
@@ -33,7 +46,13 @@ pub struct Postroom {
     pub adviser: Option<Adviser>,
     pub stop: CancellationToken,
     pub pace: Pace,
-    pub trying_a_suspect: tokio::sync::Mutex<()>,
+    pub trying_a_suspect: Mutex<()>,
+    /// Held while a personal model is fitted.
+    pub fitting: Mutex<()>,
+    /// The readings of calendars that triage began and could not wait for, by the account that needs them.
+    pub slow_readings: Mutex<HashMap<AccountId, BoxFuture<'static, Availability>>>,
+    /// The encoder's work on the messages that an account's last batch did not get to.
+    pub spare_vectors: Mutex<HashMap<AccountId, HashMap<MessageId, Vec<f32>>>>,
 }
 
 pub async fn database(config: &Config) -> Result<Database> {
@@ -73,9 +92,11 @@ pub fn stop_on_signal() -> Result<CancellationToken> {
 
 impl Postroom {
     pub async fn open(mut config: Config, database: Database, lock: Option<&Lock>) -> Result<Self> {
+        database.refuse_missing()?;
         // An acceptance run keeps its store apart from the installation's keys.
         let keys = keys(&Database { data_dir: config.data_dir.clone(), url: None })?;
-        let store = Store::open(&database, keys, lock).await?;
+        let store = Store::open(&database, keys, lock).await?.in_zone(config.owner.timezone);
+        store.refuse_outdated(&database).await?;
         keep_accounts(&mut config, &store).await?;
         let connectors = Connectors::new(&config, store.keys())?;
         let adviser = Adviser::new(connectors.llm.as_ref());
@@ -87,6 +108,9 @@ impl Postroom {
             encoder: None,
             adviser,
             trying_a_suspect: Default::default(),
+            fitting: Default::default(),
+            slow_readings: Default::default(),
+            spare_vectors: Default::default(),
             stop: CancellationToken::new(),
             pace: Pace::default(),
         })

@@ -7,8 +7,8 @@ use chrono::Utc;
 use tokio::time::Instant;
 
 use super::Postroom;
-use crate::action::{ActionKind, ActionState};
-use crate::id::ActionId;
+use crate::domain::action::{ActionKind, ActionState};
+use crate::domain::id::ActionId;
 use crate::store::{ActionView, Id, Scope, Undoer};
 
 const WAIT_FOR_DAEMON: Duration = Duration::from_secs(60);

@@ -1,12 +1,14 @@
 //! A header block, whose fields are parsed only when asked for.
 
+use std::borrow::Cow;
+
 use chrono::{DateTime, FixedOffset};
 use mail_parser::parsers::MessageStream;
 use mail_parser::{ContentType, HeaderValue};
 
 use super::charset;
-use crate::message::Person;
-use crate::text;
+use crate::domain::message::Contact;
+use crate::domain::text;
 
 /// Further fields are passed over.
 const MAX_FIELDS: usize = 2000;
@@ -24,6 +26,8 @@ pub struct Headers<'a> {
     fields: Vec<(&'a [u8], &'a [u8])>,
     /// The likeliest charset of raw 8-bit values: that of the body.
     pub charset: Option<String>,
+    /// Turns bytes into text, given their charset. The fingerprint puts its own decoder here.
+    pub decode: for<'b> fn(&'b [u8], Option<&str>) -> Cow<'b, str>,
 }
 
 impl<'a> Headers<'a> {
@@ -55,7 +59,7 @@ impl<'a> Headers<'a> {
             rest = rest.get(length..).unwrap_or_default();
         }
         let block = raw.get(..block_end).unwrap_or_default();
-        (Self { block, fields, charset: None }, raw.get(body_start..).unwrap_or_default())
+        (Self { block, fields, charset: None, decode: charset::decode }, raw.get(body_start..).unwrap_or_default())
     }
 
     /// The first value of a field, as it was sent.
@@ -85,7 +89,7 @@ impl<'a> Headers<'a> {
             let adjacent = word.is_some() && !pending.is_empty() && before.trim().is_empty();
             // Each ISO-2022 word ends in an escape sequence, and two in a row are an error.
             if !adjacent || pending.contains(&0x1b) || word.as_ref().is_some_and(|word| word.0 != pending_label) {
-                text.push_str(&charset::decode(&std::mem::take(&mut pending), Some(pending_label)));
+                text.push_str(&(self.decode)(&std::mem::take(&mut pending), Some(pending_label)));
             }
             if !adjacent {
                 text.push_str(before);
@@ -98,17 +102,17 @@ impl<'a> Headers<'a> {
                 rest = after;
             }
         }
-        text + &*charset::decode(&pending, Some(pending_label)) + rest
+        text + &*(self.decode)(&pending, Some(pending_label)) + rest
     }
 
-    pub fn people(&self, name: &str) -> Vec<Person> {
+    pub fn people(&self, name: &str) -> Vec<Contact> {
         let Some(line) = self.line(name) else { return Vec::new() };
         let HeaderValue::Address(list) = MessageStream::new(line.as_bytes()).parse_address() else { return Vec::new() };
         let person = |entry: &mail_parser::Addr| {
             let address =
                 entry.address().map(str::trim).filter(|a| a.contains('@') && is_token(a, MAX_ADDRESS_BYTES))?;
             let name = entry.name().map(|name| text::one_line(name, MAX_NAME_CHARS)).filter(|name| !name.is_empty());
-            Some(Person { name, address: address.to_owned() })
+            Some(Contact { name, address: address.to_owned() })
         };
         list.iter().filter_map(person).collect()
     }
@@ -129,15 +133,16 @@ impl<'a> Headers<'a> {
         })
     }
 
-    pub fn content_type(&self) -> Option<ContentType<'static>> {
-        let raw = self.raw("Content-Type")?;
+    /// A field with parameters, such as Content-Type or Content-Disposition.
+    pub fn parameters(&self, name: &str) -> Option<ContentType<'static>> {
+        let raw = self.raw(name)?;
         let line = [raw.get(..MAX_MIME_VALUE_BYTES).unwrap_or(raw), b"\n"].concat();
         MessageStream::new(&line).parse_content_type().into_owned().into_content_type()
     }
 
     /// The value as UTF-8, unfolded, and ended as mail-parser's field parsers expect.
     fn line(&self, name: &str) -> Option<String> {
-        Some(charset::decode(self.raw(name)?, self.charset.as_deref()).replace(['\r', '\n'], "") + "\n")
+        Some((self.decode)(self.raw(name)?, self.charset.as_deref()).replace(['\r', '\n'], "") + "\n")
     }
 }
 
@@ -177,7 +182,7 @@ fn encoded_word(text: &str) -> Option<(&str, Vec<u8>, &str)> {
 mod tests {
     use super::*;
 
-    fn people(value: &str) -> Vec<Person> {
+    fn people(value: &str) -> Vec<Contact> {
         let raw = format!("From: {value}\n\n");
         Headers::split(raw.as_bytes()).0.people("From")
     }

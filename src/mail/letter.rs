@@ -4,11 +4,11 @@ use chrono::{DateTime, Utc};
 use lettre::message::header::{ContentType, HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MultiPart, SinglePart};
 
-use crate::action::Letter;
-use crate::failure::Failure;
-use crate::id::ActionId;
+use crate::domain::action::Letter;
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
 
-/// It lacks the marks of `reply::own_mail`, so a copy that comes back is triaged like anybody's mail.
+/// It lacks the headers of `reply::own_mail`, so a copy that comes back is triaged like anybody's mail.
 pub fn compose(action: &ActionId, letter: &Letter, from: &str, now: DateTime<Utc>) -> Result<lettre::Message, Failure> {
     write(action, letter, from, now).map_err(|error| Failure::permanent(format!("cannot compose the mail: {error}")))
 }

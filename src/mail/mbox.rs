@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read as _};
 
-use crate::message::{Defect, Unreadable};
+use crate::domain::message::{Defect, Unreadable};
 
 /// A longer line is read in pieces.
 const MAX_PIECE_BYTES: u64 = 64 * 1024;

@@ -9,10 +9,10 @@ use lettre::message::{Body, Mailbox, MessageBuilder, MultiPart};
 use maud::{DOCTYPE, html};
 
 use super::reply::own_mail;
-use crate::action::{Attachment, MailExtras, Notification, Priority};
-use crate::failure::Failure;
-use crate::id::ActionId;
-use crate::text;
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::notification::{Attachment, MailExtras, Notification, Priority};
+use crate::domain::text;
 
 pub const MAX_HTML_BYTES: usize = 1 << 20;
 /// Of all attachments together. As base64 they still fit in the 25 MB that mail servers commonly take.

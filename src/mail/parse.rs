@@ -1,23 +1,14 @@
 //! Raw mail to a `Message`.
 
+use super::content::Content;
 use super::headers::Headers;
 use super::parts::{self, Part};
-use super::{ACTION_HEADER, OWN_ID_SUFFIX, charset, html, origin};
-use crate::id::ActionId;
-use crate::message::{Automation, EventType, Mail, Message, Unreadable};
-use crate::text;
+use super::{ACTION_HEADER, OWN_ID_MARK, OWN_ID_SUFFIX, origin};
+use crate::domain::id::ActionId;
+use crate::domain::message::{Automation, EventType, Mail, Message, Unreadable};
+use crate::domain::text;
 
-pub const MAX_TEXT_BYTES: usize = 32 * 1024;
-const MAX_SUBJECT_CHARS: usize = 500;
-/// How much of the plain parts, and of the HTML parts, is decoded.
-const MAX_PLAIN_BYTES: usize = 128 * 1024;
-const MAX_HTML_BYTES: usize = 512 * 1024;
-const MAX_TEXT_PARTS: usize = 8;
-const MAX_CALENDARS: usize = 8;
-/// A larger calendar part is passed over, since half of one would mislead.
-const MAX_CALENDAR_BYTES: usize = 1024 * 1024;
-/// A plain part shorter than this may only say "view this mail in a browser".
-const STUB_BYTES: usize = 400;
+pub const MAX_SUBJECT_CHARS: usize = 500;
 
 const BULK_HEADERS: [&str; 8] = [
     "List-Unsubscribe",
@@ -34,29 +25,39 @@ pub fn parse(raw: &[u8]) -> Result<Message, Unreadable> {
     let (mut headers, body) = parts::open(raw);
     let parts = parts::leaves(&mut headers, body)?;
     let message_id = headers.ids("Message-ID").into_iter().next();
+    let automation = automation(&headers, &parts);
+    let content = Content::read(&headers, &parts);
+    let (to, subject) = (headers.people("To"), text::one_line(&headers.text("Subject"), MAX_SUBJECT_CHARS));
     let mail = Mail {
         claimed_action: claimed_action(&headers, message_id.as_deref()),
         message_id,
         in_reply_to: headers.ids("In-Reply-To"),
         references: headers.ids("References"),
         reply_to: headers.people("Reply-To").into_iter().next(),
-        recipients: [headers.people("To"), headers.people("Cc")].concat(),
-        calendars: calendars(&parts),
+        recipients: [to.clone(), headers.people("Cc")].concat(),
+        to,
+        calendars: content.calendars,
         bulk_headers: bulk_headers(&headers),
         // RFC 2369 §3.4: an announcement list says NO.
         discussion: headers.keyword("List-Post").is_some_and(|word| word != "no")
             || ["Mailing-List", "X-Mailing-List", "X-BeenThere"].iter().any(|name| headers.has(name)),
         list_id: origin::list_id(&headers),
         dmarc_failed_at: origin::dmarc_failed_at(&headers),
-        automation: automation(&headers, &parts),
+        automation,
+        spam: origin::is_spam(&headers, &subject),
+        authentication: origin::authentication(&headers),
+        attachments: content.attachments,
+        schema_types: content.schema_types,
+        // A bounce returns a mail, and does not pass it on.
+        attached: content.attached.filter(|_| automation != Some(Automation::Bounce)),
     };
     Ok(Message {
         from: headers.people("From").into_iter().next(),
-        subject: text::one_line(&headers.text("Subject"), MAX_SUBJECT_CHARS),
+        subject,
         date: headers.date(),
         thread: mail.references.first().or(mail.in_reply_to.first()).or(mail.message_id.as_ref()).cloned(),
         mail: Some(mail),
-        ..Message::new(EventType::EmailReply, body_text(&parts))
+        ..Message::new(EventType::EmailReply, content.text)
     })
 }
 
@@ -67,7 +68,9 @@ pub fn subject(raw: &[u8]) -> String {
 
 fn claimed_action(headers: &Headers, message_id: Option<&str>) -> Option<ActionId> {
     let from_header = headers.keyword(ACTION_HEADER).and_then(|word| ActionId::parse(&word));
-    from_header.or_else(|| ActionId::parse(message_id?.strip_suffix(OWN_ID_SUFFIX)?))
+    let in_id =
+        |id: &str| ActionId::parse(id.strip_suffix(OWN_ID_SUFFIX).or_else(|| Some(id.split_once(OWN_ID_MARK)?.0))?);
+    from_header.or_else(|| in_id(message_id?))
 }
 
 fn bulk_headers(headers: &Headers) -> Vec<&'static str> {
@@ -98,68 +101,4 @@ fn automation(headers: &Headers, parts: &[Part]) -> Option<Automation> {
     } else {
         (submitted.is_some() || is("Return-Path", "<>")).then_some(Automation::Generated)
     }
-}
-
-fn calendars(parts: &[Part]) -> Vec<String> {
-    let is_calendar = |part: &&Part| {
-        matches!(part.media_type.as_str(), "text/calendar" | "application/ics")
-            || part.name.as_ref().is_some_and(|name| name.to_ascii_lowercase().ends_with(".ics"))
-    };
-    let mut calendars: Vec<String> = Vec::new();
-    for part in parts.iter().filter(is_calendar).take(MAX_CALENDARS) {
-        // No transfer encoding more than quadruples a size.
-        let bytes = part.bytes(4 * MAX_CALENDAR_BYTES);
-        if bytes.len() <= MAX_CALENDAR_BYTES {
-            let calendar = charset::decode(&unfold(&bytes), part.charset.as_deref()).into_owned();
-            if !calendars.iter().any(|known| known.trim().lines().eq(calendar.trim().lines())) {
-                calendars.push(calendar);
-            }
-        }
-    }
-    calendars
-}
-
-/// RFC 5545 §3.1: a fold may fall inside a character, so it is undone before decoding.
-fn unfold(bytes: &[u8]) -> Vec<u8> {
-    let mut unfolded = Vec::with_capacity(bytes.len());
-    for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-        if let [b' ' | b'\t', rest @ ..] = line {
-            unfolded.pop_if(|byte| *byte == b'\n');
-            unfolded.pop_if(|byte| *byte == b'\r');
-            unfolded.extend_from_slice(rest);
-        } else {
-            unfolded.extend_from_slice(line);
-        }
-    }
-    unfolded
-}
-
-fn body_text(parts: &[Part]) -> String {
-    let mut body = decoded(parts, "text/plain", MAX_PLAIN_BYTES);
-    if starts_as_html(&body) {
-        body = html::to_text(&body, MAX_TEXT_BYTES);
-    }
-    if body.trim().len() < STUB_BYTES {
-        let rich = html::to_text(&decoded(parts, "text/html", MAX_HTML_BYTES), MAX_TEXT_BYTES);
-        if rich.trim().len() > 2 * body.trim().len() {
-            body = rich;
-        }
-    }
-    text::cut(body.trim(), MAX_TEXT_BYTES).replace("\r\n", "\n").replace('\0', "")
-}
-
-fn starts_as_html(text: &str) -> bool {
-    let start = text::cut(text.trim_start(), 16).to_ascii_lowercase();
-    start.starts_with("<html") || start.starts_with("<!doctype html")
-}
-
-/// The body's parts of one type, joined: some mailers start a new part after each picture.
-fn decoded(parts: &[Part], media_type: &str, max_bytes: usize) -> String {
-    let mut text = String::new();
-    for part in parts.iter().filter(|part| part.media_type == media_type && !part.attached).take(MAX_TEXT_PARTS) {
-        let bytes = part.bytes(max_bytes.saturating_sub(text.len()));
-        text.push_str(&charset::decode(&bytes, part.charset.as_deref()));
-        text.push('\n');
-    }
-    text
 }

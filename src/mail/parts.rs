@@ -2,15 +2,17 @@
 //!
 //! mail-parser's own tree has no depth limit, is dropped recursively, and applies a wrong charset label before the
 //! bytes can be seen. So the tree is walked here, and the library parses fields and undoes transfer encodings.
+//!
+//! The fingerprint hashes these leaves, so where a mail is split must never change.
 
 use std::borrow::Cow;
 
-use mail_parser::decoders::base64::base64_decode;
-use mail_parser::decoders::quoted_printable::quoted_printable_decode;
+use mail_parser::ContentType;
 use memchr::memmem;
 
 use super::headers::{Headers, line_length};
-use crate::message::{Defect, Unreadable};
+use super::transfer;
+use crate::domain::message::{Defect, Unreadable};
 
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_PARTS: usize = 1000;
@@ -19,52 +21,43 @@ pub const MAX_PARTS: usize = 1000;
 const MAIL_FIELDS: [&str; 8] =
     ["From", "To", "Subject", "Date", "Message-ID", "Received", "Return-Path", "Content-Type"];
 
-/// A leaf of the tree. An attached mail is a leaf too, and is never opened.
+/// A leaf of the tree. An attached mail is a leaf too.
 pub struct Part<'a> {
     /// In lower case, such as `text/plain`.
     pub media_type: String,
-    pub charset: Option<String>,
-    pub name: Option<String>,
-    pub attached: bool,
-    transfer_encoding: Option<String>,
-    body: &'a [u8],
+    content_type: Option<ContentType<'static>>,
+    disposition: Option<ContentType<'static>>,
+    /// It lies inside a `multipart/alternative`, so another part says the same.
+    pub alternative: bool,
+    pub transfer_encoding: Option<String>,
+    /// As it was sent.
+    pub body: &'a [u8],
 }
 
 impl<'a> Part<'a> {
+    /// A parameter of its Content-Type.
+    pub fn parameter(&self, name: &str) -> Option<&str> {
+        self.content_type.as_ref()?.attribute(name)
+    }
+
+    pub fn file_name(&self) -> Option<&str> {
+        self.disposition.as_ref().and_then(|disposition| disposition.attribute("filename")).or(self.parameter("name"))
+    }
+
+    pub fn is_attached(&self) -> bool {
+        self.disposition.as_ref().is_some_and(ContentType::is_attachment)
+    }
+
     /// What the first `max_bytes` of the body decode to. A body that does not decode is given as it is.
     pub fn bytes(&self, max_bytes: usize) -> Cow<'a, [u8]> {
         let body = self.body.get(..max_bytes).unwrap_or(self.body);
         let decoded = match self.transfer_encoding.as_deref() {
-            // Lists append a plain footer to an encoded body.
-            Some("base64") => base64_decode(body).or_else(|| base64_decode(base64_lines(body)?)),
-            Some("quoted-printable") => quoted_printable_decode(body).or_else(|| Some(lenient_quoted_printable(body))),
+            Some("base64") => transfer::base64(body),
+            Some("quoted-printable") => Some(transfer::quoted_printable(body)),
             _ => None,
         };
         decoded.map_or(Cow::Borrowed(body), Cow::Owned)
     }
-}
-
-fn base64_lines(body: &[u8]) -> Option<&[u8]> {
-    let bad = body.iter().position(|b| !b.is_ascii_alphanumeric() && !b"+/=\r\n".contains(b))?;
-    body.get(..memchr::memrchr(b'\n', body.get(..bad)?)?)
-}
-
-/// RFC 2045 §6.7: an equals sign that starts no escape stands for itself.
-fn lenient_quoted_printable(body: &[u8]) -> Vec<u8> {
-    let mut pieces = body.split(|&byte| byte == b'=');
-    let mut bytes = pieces.next().unwrap_or_default().to_vec();
-    for piece in pieces {
-        let mut byte = [0];
-        let (line, after) = piece.split_at(line_length(piece));
-        match piece.split_at_checked(2) {
-            Some((digits, rest)) if hex::decode_to_slice(digits, &mut byte).is_ok() => {
-                bytes.extend(byte.iter().chain(rest))
-            }
-            _ if line.ends_with(b"\n") && line.trim_ascii().is_empty() => bytes.extend(after),
-            _ => bytes.extend(b"=".iter().chain(piece)),
-        }
-    }
-    bytes
 }
 
 /// The mail's own headers and its body, past any BOM, blank lines and mbox `From ` line.
@@ -84,7 +77,7 @@ pub fn leaves<'a>(headers: &mut Headers<'a>, body: &'a [u8]) -> Result<Vec<Part<
     }
     let mut parts = Vec::new();
     walk(headers, body, "text/plain", 0, &mut parts)?;
-    headers.charset = parts.iter().find_map(|part| part.charset.clone());
+    headers.charset = parts.iter().find_map(|part| part.parameter("charset").map(str::to_owned));
     Ok(parts)
 }
 
@@ -99,7 +92,7 @@ fn walk<'a>(
         let text = format!("the mail has over {MAX_DEPTH} levels or {MAX_PARTS} MIME parts; read it in a mail client");
         return Err(Unreadable { defect: Defect::TooDeep, text });
     }
-    let content_type = headers.content_type();
+    let content_type = headers.parameters("Content-Type");
     let attribute = |name| content_type.as_ref().and_then(|content_type| content_type.attribute(name));
     let mut media_type = content_type
         .as_ref()
@@ -110,18 +103,23 @@ fn walk<'a>(
         // RFC 2046 §5.1.5.
         let child_type = if media_type == "multipart/digest" { "message/rfc822" } else { "text/plain" };
         if !children.is_empty() {
-            return children.into_iter().try_for_each(|child| {
+            let first = parts.len();
+            for child in children {
                 let (headers, body) = Headers::split(child);
-                walk(&headers, body, child_type, depth + 1, parts)
-            });
+                walk(&headers, body, child_type, depth + 1, parts)?;
+            }
+            if media_type == "multipart/alternative" {
+                parts.iter_mut().skip(first).for_each(|part| part.alternative = true);
+            }
+            return Ok(());
         }
         media_type = "text/plain".into();
     }
     parts.push(Part {
         media_type,
-        charset: attribute("charset").map(str::to_owned),
-        name: attribute("name").map(str::to_owned),
-        attached: headers.keyword("Content-Disposition").is_some_and(|word| word == "attachment"),
+        content_type,
+        disposition: headers.parameters("Content-Disposition"),
+        alternative: false,
         transfer_encoding: headers.keyword("Content-Transfer-Encoding"),
         body,
     });

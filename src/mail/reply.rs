@@ -9,15 +9,15 @@ use lettre::message::header::{Header, HeaderName, HeaderValue};
 use lettre::message::{Mailbox, MessageBuilder, MultiPart, SinglePart};
 
 use super::headers::Headers;
-use super::{ACTION_HEADER, OWN_ID_SUFFIX, REPLY_PREFIXES};
-use crate::action::Reply;
-use crate::calendar::{Decision, Invitation};
-use crate::failure::Failure;
-use crate::id::ActionId;
+use super::{ACTION_HEADER, OWN_ID_MARK, OWN_ID_SUFFIX, REPLY_PREFIXES};
+use crate::domain::action::MailReply;
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::message::{Contact, Mail, Message};
+use crate::domain::person::Person;
+use crate::domain::text::one_line;
+use crate::meeting::calendar::{Decision, Invitation};
 use crate::meeting::{Request, Writer};
-use crate::message::{Mail, Message, Person};
-use crate::owner::Owner;
-use crate::text::one_line;
 
 const MAX_SUBJECT_CHARS: usize = 200;
 const MAX_NAME_CHARS: usize = 80;
@@ -31,18 +31,17 @@ pub fn to_request(
     request: &Request,
     decision: &Decision,
     writer: &Writer<'_>,
-    owner: &Owner,
+    owner: &Person,
     now: DateTime<Utc>,
-) -> Option<Reply> {
+) -> Option<MailReply> {
     let no_mail = Mail::default();
     let mail = message.mail.as_ref().unwrap_or(&no_mail);
     let invitation = request.invitation();
-    let candidates =
-        [invitation.and_then(|own| own.organizer.as_ref()), message.correspondent(), message.from.as_ref()];
+    let candidates = [invitation.and_then(Invitation::asker), message.correspondent(), message.from.as_ref()];
     let to = candidates.into_iter().flatten().find_map(writable)?;
-    let from = writable(&replier(mail, invitation, owner)?)?;
+    let from = writable(&replier(mail, invitation.filter(|own| !own.is_counter), owner)?)?;
     let in_reply_to = mail.message_id.clone().filter(|id| is_id(id));
-    Some(Reply {
+    Some(MailReply {
         subject: subject(message, invitation.and_then(|own| own.summary.as_deref()).unwrap_or("Meeting")),
         text: writer.letter(&writer.answer(decision, now), from.name.as_deref()),
         references: references(mail),
@@ -55,13 +54,12 @@ pub fn to_request(
 }
 
 /// A reply in somebody's own words. `None` as for `to_request`.
-pub fn in_words(message: &Message, text: String, owner: &Owner) -> Option<Reply> {
+pub fn in_words(message: &Message, text: String, owner: &Person) -> Option<MailReply> {
     let mail = message.mail.as_ref()?;
-    let addressed = mail.recipients.iter().map(|person| &person.address).find(|address| owner.has_address(address));
-    let address = addressed.or(owner.addresses.first())?.clone();
-    Some(Reply {
-        from: writable(&Person { name: owner.name.clone(), address })?,
-        to: writable(message.correspondent()?)?,
+    let address = owner.sender(mail.recipients.iter().map(|person| &person.address))?.clone();
+    Some(MailReply {
+        from: writable(&Contact { name: owner.name.clone(), address })?,
+        to: writable(message.author()?)?,
         subject: subject(message, "Your message"),
         text,
         in_reply_to: mail.message_id.clone().filter(|id| is_id(id)),
@@ -72,18 +70,18 @@ pub fn in_words(message: &Message, text: String, owner: &Owner) -> Option<Reply>
 }
 
 /// The owner, under the address that was invited.
-fn replier(mail: &Mail, invitation: Option<&Invitation>, owner: &Owner) -> Option<Person> {
+fn replier(mail: &Mail, invitation: Option<&Invitation>, owner: &Person) -> Option<Contact> {
     let attendees = invitation.map(|own| own.attendees.as_slice()).unwrap_or_default();
-    let Some(usual) = owner.addresses.first() else {
+    let named = attendees.iter().chain(&mail.recipients).map(|person| &person.address);
+    let Some(address) = owner.sender(named) else {
         let organizer = invitation.and_then(|own| own.organizer.as_ref());
         let is_guest =
-            |person: &&Person| organizer.is_none_or(|own| !own.address.eq_ignore_ascii_case(&person.address));
+            |person: &&Contact| organizer.is_none_or(|own| !own.address.eq_ignore_ascii_case(&person.address));
         let person = sole(attendees.iter().filter(is_guest)).or(sole(mail.recipients.iter()))?;
-        return Some(Person { name: owner.name.clone().or(person.name.clone()), address: person.address.clone() });
+        return Some(Contact { name: owner.name.clone().or(person.name.clone()), address: person.address.clone() });
     };
-    let mut named = attendees.iter().chain(&mail.recipients).map(|person| &person.address);
-    let address = named.find(|address| owner.has_address(address)).unwrap_or(usual);
-    Some(Person { name: owner.name.clone(), address: address.clone() })
+
+    Some(Contact { name: owner.name.clone(), address: address.clone() })
 }
 
 fn sole<T>(mut items: impl Iterator<Item = T>) -> Option<T> {
@@ -120,11 +118,11 @@ fn is_id(id: &str) -> bool {
 }
 
 /// `person` with a tidy name, if a header can hold the address.
-fn writable(person: &Person) -> Option<Person> {
-    mailbox(person).map(|mailbox| Person { name: mailbox.name, address: person.address.clone() })
+fn writable(person: &Contact) -> Option<Contact> {
+    mailbox(person).map(|mailbox| Contact { name: mailbox.name, address: person.address.clone() })
 }
 
-fn mailbox(person: &Person) -> Option<Mailbox> {
+fn mailbox(person: &Contact) -> Option<Mailbox> {
     let (user, domain) = person.address.rsplit_once('@').filter(|_| person.address.len() <= MAX_ADDRESS_BYTES)?;
     if !user.bytes().all(|byte| byte.is_ascii_graphic()) {
         return None;
@@ -135,21 +133,24 @@ fn mailbox(person: &Person) -> Option<Mailbox> {
 }
 
 /// The same arguments give the same bytes, so that a draft can be recognised after a crash.
-pub fn to_mime(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<Vec<u8>, Failure> {
+pub fn to_mime(reply: &MailReply, action: &ActionId, date: DateTime<Utc>) -> Result<Vec<u8>, Failure> {
     Ok(compose(reply, action, date)?.formatted())
 }
 
 /// What an earlier attempt wrote, given the draft as it lies now, which the owner may have edited since.
-pub fn as_written(reply: &Reply, action: &ActionId, draft: &[u8]) -> Result<Vec<u8>, Failure> {
+pub fn as_written(reply: &MailReply, action: &ActionId, draft: &[u8]) -> Result<Vec<u8>, Failure> {
     to_mime(reply, action, Headers::split(draft).0.date().unwrap_or_default().to_utc())
 }
 
-pub fn compose(reply: &Reply, action: &ActionId, date: DateTime<Utc>) -> Result<lettre::Message, Failure> {
+pub fn compose(reply: &MailReply, action: &ActionId, date: DateTime<Utc>) -> Result<lettre::Message, Failure> {
     let mailbox = |person, role| {
         mailbox(person)
             .ok_or_else(|| Failure::permanent(format!("the reply's {role} address is not valid; answer by hand")))
     };
+    // Spam filters distrust a Message-ID in a domain that does not exist.
+    let id = format!("<{action}{OWN_ID_MARK}{}>", mailbox(&reply.from, "From")?.email.domain());
     let mut builder = own_mail(action)
+        .message_id(Some(id))
         .date(date.into())
         .from(mailbox(&reply.from, "From")?)
         .to(mailbox(&reply.to, "To")?)
@@ -179,8 +180,8 @@ fn bracketed(ids: &[String]) -> Option<String> {
 
 /// A mail that Postroom will know as its own if it comes back.
 pub fn own_mail(action: &ActionId) -> MessageBuilder {
-    let mark = HeaderValue::new(HeaderName::new_from_ascii_str(ACTION_HEADER), action.to_string());
-    MessageBuilder::new().message_id(Some(format!("<{action}{OWN_ID_SUFFIX}>"))).raw_header(mark)
+    let header = HeaderValue::new(HeaderName::new_from_ascii_str(ACTION_HEADER), action.to_string());
+    MessageBuilder::new().message_id(Some(format!("<{action}{OWN_ID_SUFFIX}>"))).raw_header(header)
 }
 
 /// The content type of RFC 6047 §2.4, spelled exactly so. Outlook ignores a reply without `method`.

@@ -1,11 +1,13 @@
+mod forms;
+
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use encoding_rs::GBK;
 
-use super::parse::MAX_TEXT_BYTES;
+use super::content::MAX_TEXT_BYTES;
 use super::parts::{MAX_DEPTH, MAX_PARTS};
 use super::{fingerprint, mbox, parse};
-use crate::message::{Defect, Message};
+use crate::domain::message::{Defect, Message};
 
 const CHINESE: &str = "我的订单到现在还没有发货，请尽快处理，谢谢。";
 const ACTION: &str = "act_0123456789abcdef01234567";

@@ -1,11 +1,12 @@
 //! What earlier requests mean for a new one: which of them it replaces, and which times they hold.
 //!
 //! Postroom does not write to the calendar, so a time that a reply accepts is held here until the meeting is over.
+//! Only a person can make it so, by approving or sending the reply. A stranger's request must not reserve time.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 
-use crate::calendar::{Revision, Span};
-use crate::id::MessageId;
+use crate::domain::id::MessageId;
+use crate::meeting::calendar::{Revision, Span};
 
 /// What a request or a cancellation says about its meeting. The store keeps only keyed hashes of the two names.
 #[derive(Debug, Clone)]
@@ -23,6 +24,18 @@ pub struct Claim {
     pub ends: Option<DateTime<Utc>>,
 }
 
+/// How far a reply that accepts has come.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Commitment {
+    /// It was never written, or has been withdrawn or released.
+    None,
+    /// It waits for a person, and holds no time.
+    Drafted,
+    /// It has been approved, or found in Sent.
+    Held,
+}
+
 /// An earlier claim that nothing has replaced.
 #[derive(Debug, Clone)]
 pub struct Earlier {
@@ -33,6 +46,7 @@ pub struct Earlier {
     pub revision: Option<Revision>,
     /// Empty unless its reply accepts and still stands.
     pub holds: Vec<Span>,
+    pub commitment: Commitment,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,6 +65,17 @@ pub struct Current {
     pub shortens: Vec<(MessageId, Vec<Span>)>,
     /// The times that other meetings hold.
     pub held: Vec<(MessageId, Span)>,
+    /// The times that the open drafts for other meetings accept.
+    pub drafted: Vec<(MessageId, Span)>,
+}
+
+/// With the organiser in its name, another's mail with the same UID is another meeting.
+pub fn meeting_name(uid: &str, organizer: &str) -> String {
+    format!("uid {uid} {organizer}")
+}
+
+pub fn clash(own: &[Span], others: &[Span], gap: TimeDelta) -> bool {
+    own.iter().any(|own| others.iter().any(|other| own.padded(gap).overlaps(*other)))
 }
 
 pub fn relevance(claim: &Claim, earlier: &[Earlier], now: DateTime<Utc>) -> Relevance {
@@ -66,7 +91,10 @@ pub fn relevance(claim: &Claim, earlier: &[Earlier], now: DateTime<Utc>) -> Rele
             }
             // The invitation to what was agreed in words.
             (Some(_), None) if holds_start => {}
-            _ if !other.same_meeting => current.held.extend(other.holds.iter().map(|span| (message.clone(), *span))),
+            _ if !other.same_meeting => {
+                let times = if other.commitment == Commitment::Held { &mut current.held } else { &mut current.drafted };
+                times.extend(other.holds.iter().map(|span| (message.clone(), *span)));
+            }
             // Each of the owner's mailboxes answers its own copy.
             _ if !other.same_account => {}
             (Some(new), Some(old)) if new.replaces(&old) => current.replaces.push(message),

@@ -1,13 +1,18 @@
-//! A request to meet, by invitation or in words: what earlier requests mean for it, and the words of its reply. Pure.
+//! A request to meet, by invitation or in words: what earlier requests mean for it, and the words of its reply.
+//!
+//! Only `consult`, which asks the calendars and the store, does any I/O.
 
+pub mod answer;
+pub mod calendar;
+pub mod consult;
 pub mod hold;
 mod text;
 
 use chrono::{DateTime, TimeDelta, Utc};
 
+use self::calendar::{Busy, Decision, Invitation, Span, Wish};
 pub use self::text::Writer;
-use crate::calendar::{self, Busy, Decision, Invitation, Span, Wish};
-use crate::owner::Owner;
+use crate::domain::person::Person;
 
 /// A request that names no day is not answered after this long.
 const OPEN_FOR: TimeDelta = TimeDelta::days(14);
@@ -60,7 +65,7 @@ impl Request {
         }
     }
 
-    pub fn decide(&self, busy: Option<&[Busy]>, owner: &Owner, now: DateTime<Utc>) -> Decision {
+    pub fn decide(&self, busy: Option<&[Busy]>, owner: &Person, now: DateTime<Utc>) -> Decision {
         match self {
             Self::Invitation(invitation) => calendar::decide(invitation, busy, owner, now),
             Self::Words { wish, .. } => calendar::decide_wish(wish, busy, owner, now),

@@ -4,12 +4,12 @@ use chrono::{DateTime, Datelike, NaiveDateTime, TimeDelta, Utc};
 use chrono_tz::Tz;
 
 use super::Request;
-use crate::calendar::{Decision, Span, Wall};
-use crate::language;
-use crate::language::templates::Phrasebook;
-use crate::message::Message;
-use crate::owner::Owner;
-use crate::verdict::Answer;
+use crate::domain::language;
+use crate::domain::language::templates::Phrasebook;
+use crate::domain::message::Message;
+use crate::domain::person::Person;
+use crate::domain::verdict::Answer;
+use crate::meeting::calendar::{Decision, Span, Wall};
 
 pub struct Writer<'a> {
     request: &'a Request,
@@ -20,7 +20,7 @@ pub struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     /// In the language of the subject and of `new_text`, which is what the sender wrote without what they quote.
-    pub fn new(message: &Message, new_text: &str, request: &'a Request, owner: &Owner) -> Self {
+    pub fn new(message: &Message, new_text: &str, request: &'a Request, owner: &Person) -> Self {
         let summary = request.invitation().and_then(|invitation| invitation.summary.as_deref());
         let language = language::of(&[&message.subject, summary.unwrap_or_default(), new_text]);
         Self { request, language, book: owner.meetings.templates.phrasebook(language), zone: owner.timezone }
@@ -35,6 +35,7 @@ impl<'a> Writer<'a> {
     pub fn answer(&self, decision: &Decision, now: DateTime<Utc>) -> String {
         let invitation = self.request.invitation();
         let form = match invitation {
+            Some(invitation) if invitation.is_counter => "_request",
             Some(invitation) if invitation.is_series() => "_series",
             Some(_) => "",
             None => "_request",
@@ -73,8 +74,11 @@ impl<'a> Writer<'a> {
         } else {
             range(&self.moment(start), &self.moment(end))
         };
-        let zone =
-            if (self.language, self.zone) == ("zh", Tz::Asia__Shanghai) { "北京时间" } else { self.zone.name() };
+        let zone = match (self.language, self.zone) {
+            ("zh", Tz::Asia__Shanghai) => "北京时间",
+            ("ja", Tz::Asia__Tokyo) => "日本時間",
+            _ => self.zone.name(),
+        };
         let when = self.book.fill("zoned", &[("when", &times), ("zone", zone)]);
 
         let Request::Words { wish, .. } = self.request else { return when };

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::Result;
 
 use super::sql::params;
-use super::{Arrival, Store};
-use crate::action::Place;
+use super::{Arrival, Digest, Sighting, Store};
+use crate::domain::id::{AccountId, KeyedHash, MessageId};
+use crate::domain::message::{EventType, Format};
+use crate::domain::place::Place;
 use crate::evidence::keys::Keys;
-use crate::id::{AccountId, KeyedHash, MessageId};
-use crate::mail::{self, Fingerprint};
-use crate::message::{EventType, Format};
+use crate::mail::{self, Fingerprint, Heading};
 
 /// An account, which gives its messages their identities.
 #[derive(Debug, Clone)]
@@ -49,6 +49,31 @@ impl Account {
     /// `content` is whatever is equal for two sightings of one message, and differs for two messages.
     pub fn message_id(&self, content: impl AsRef<[u8]>) -> MessageId {
         MessageId::derive(&[self.id.as_str(), self.keys.hash("message", content).as_str()])
+    }
+
+    /// The identity that this mail has, or would have.
+    pub fn identity(&self, raw: &[u8]) -> MessageId {
+        self.message_id(mail::fingerprint(raw).content)
+    }
+
+    /// `header` may also be the whole mail, and `size` is the whole mail's.
+    pub fn heading(&self, header: &[u8], size: u64) -> Option<Digest> {
+        Heading::read(header, size).map(|heading| self.digest("heading", &heading.hash))
+    }
+
+    /// `key` is the mail's in its driver's listing.
+    pub fn sighting(&self, key: &str, heading: Option<&Heading>) -> Sighting {
+        let heading = heading.map(|heading| self.digest("heading", &heading.hash));
+        Sighting { key: self.key(key), heading }
+    }
+
+    pub fn key(&self, key: &str) -> Digest {
+        self.digest("inbox key", key.as_bytes())
+    }
+
+    fn digest(&self, purpose: &'static str, value: &[u8]) -> Digest {
+        let hash = self.keys.hash(purpose, [self.id.as_str().as_bytes(), value].concat());
+        u64::from_str_radix(hash.as_str().get(..16).unwrap_or_default(), 16).unwrap_or_default().cast_signed()
     }
 
     /// The hash by which a draft is known to be unedited.

@@ -2,21 +2,22 @@
 
 use anyhow::{Result, bail};
 use chrono::{DateTime, SubsecRound, Utc};
+use chrono_tz::Tz;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::sql::{Row, json, params};
 use super::{Batch, Event, Store, Transaction};
-use crate::action::{
-    Action, ActionKind, ActionState, Destination, Intent, Notification, NotificationKind, Reply, Skip,
-};
-use crate::button::Choice;
-use crate::case::{Actor, ApprovalState, Offer};
+use crate::domain::action::{Action, ActionKind, ActionState, Destination, Intent, MailReply, Skip};
+use crate::domain::button::Choice;
+use crate::domain::case::{Actor, ApprovalState, Offer};
+use crate::domain::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};
+use crate::domain::local_time;
+use crate::domain::message::EventType;
+use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::rights::Wake;
+use crate::domain::text;
 use crate::evidence::entry::Fact;
-use crate::id::{self, AccountId, ActionId, ApprovalId, KeyedHash, MessageId, NotificationId};
-use crate::message::EventType;
-use crate::rights::Wake;
-use crate::text;
 use crate::triage::plan::Proposal;
 
 /// Room for the API's 4,000 characters in any script.
@@ -29,6 +30,9 @@ pub struct ApprovalView {
     pub seq: u64,
     #[schema(value_type = String)]
     pub id: ApprovalId,
+    /// The account whose text it holds.
+    #[serde(skip)]
+    pub account: Option<AccountId>,
     pub state: ApprovalState,
     pub question: String,
     /// The approver's words, if any.
@@ -48,7 +52,7 @@ pub(super) struct Drafted {
     pub message: MessageId,
     pub account: AccountId,
     pub content: KeyedHash,
-    pub reply: Reply,
+    pub reply: MailReply,
 }
 
 impl Transaction<'_> {
@@ -56,12 +60,16 @@ impl Transaction<'_> {
     pub(super) async fn offer(&mut self, drafted: Drafted, offer: Offer) -> Result<()> {
         let Drafted { action: draft, message, account, content, reply } = drafted;
         let (id, cause) = (ApprovalId::derive(&[draft.as_str()]), draft.to_string());
-        let question = format!("Send the reply \"{}\" to {}?", text::one_line(&reply.subject, 120), reply.to.address);
+        let mut question =
+            format!("Send the reply \"{}\" to {}?", text::one_line(&reply.subject, 120), reply.to.address);
+        if offer.sets_response && reply.calendar.is_some() {
+            question += " This also sets the response in the calendar.";
+        }
         let deadline = reply.expires.map_or(self.now + offer.timeout, |end| end.min(self.now + offer.timeout));
         let notification = Notification {
             message: Some(message.clone()),
             buttons: vec![Choice::Approve(id.clone()).button("Send"), Choice::Reject(id.clone()).button("Discard")],
-            ..request(&id, &offer.source, &question, &reply.text, deadline)
+            ..request(&id, &offer.source, &question, &reply.text, deadline.with_timezone(&self.store.zone))
         };
         let send = Intent::new(
             &cause,
@@ -86,7 +94,7 @@ impl Transaction<'_> {
         question: &str,
         wants_words: bool,
         deadline: DateTime<Utc>,
-        channels: &[Destination],
+        (channels, quotes): (&[Destination], &[AccountId]),
     ) -> Result<(ApprovalView, Vec<ActionId>)> {
         let question = text::cut(question, MAX_TEXT_BYTES);
         let yes = if wants_words {
@@ -95,8 +103,11 @@ impl Transaction<'_> {
             Choice::Approve(id.clone()).button("Approve")
         };
         let buttons = vec![yes, Choice::Reject(id.clone()).button("Reject")];
-        let notification =
-            Notification { buttons, ..request(id, source, "A question waits for an answer", question, deadline) };
+        let notification = Notification {
+            buttons,
+            quotes: quotes.to_vec(),
+            ..request(id, source, "A question waits for an answer", question, deadline.with_timezone(&self.store.zone))
+        };
         let view = self.insert_approval(id, question, None, deadline).await?;
         // As an alert, since the operator asked for it and so it goes out in shadow mode too.
         let alert = |to: &Destination| {
@@ -104,6 +115,7 @@ impl Transaction<'_> {
             Intent::new(id.as_str(), None, to.clone(), id.as_str(), action)
         };
         let alerts: Vec<_> = channels.iter().map(alert).collect();
+        let alerts = self.confine(alerts).await?;
         let ids = alerts.iter().map(|alert| alert.id.clone()).collect();
         self.plan(alerts, ActionState::Ready).await?;
         Ok((view, ids))
@@ -112,7 +124,7 @@ impl Transaction<'_> {
     /// Stores a reply to a chat message, which waits for approval, and asks for that.
     pub(super) async fn propose(&mut self, proposal: Proposal) -> Result<()> {
         let Proposal { reply, question, expires, offer } = proposal;
-        let (Some(message), Action::Reply { text, .. }) = (reply.message.clone(), &reply.action) else {
+        let (Some(message), Action::ChatReply { text, .. }) = (reply.message.clone(), &reply.action) else {
             bail!("the action {} answers no chat message", reply.id);
         };
         let id = ApprovalId::derive(&[reply.id.as_str()]);
@@ -120,10 +132,11 @@ impl Transaction<'_> {
         let notification = Notification {
             message: Some(message.clone()),
             buttons: vec![Choice::Approve(id.clone()).button("Post"), Choice::Reject(id.clone()).button("Discard")],
-            ..request(&id, &offer.source, &question, text, deadline)
+            ..request(&id, &offer.source, &question, text, deadline.with_timezone(&self.store.zone))
         };
         self.insert_approval(&id, &format!("{question}\n{text}"), Some((&message, &reply.id)), deadline).await?;
         self.plan(vec![reply], ActionState::AwaitingApproval).await?;
+        self.point_out_rival(&message).await?;
         let notify = |to| {
             let action = Action::Notify { notification: notification.clone() };
             Intent::new(id.as_str(), Some(&message), to, id.as_str(), action)
@@ -141,7 +154,8 @@ impl Transaction<'_> {
         // Triage holds this counter before it asks, and the other order would deadlock with it.
         self.reserve("actions", 0).await?;
         let (seq, (message, action)) = (self.reserve("approvals", 1).await? + 1, gated.unzip());
-        let sql = "INSERT INTO approvals VALUES ($1, $2, 'pending', $3, NULL, $4, $5, $6, $7) RETURNING *";
+        let sql = "INSERT INTO approvals VALUES
+            ($1, $2, 'pending', $3, NULL, $4, $5, $6, $7, (SELECT account FROM messages WHERE id = $4)) RETURNING *";
         let row = self.one(sql, params![seq, id, question, message, action, self.now, deadline]).await?;
         self.facts.push(Fact::Asked {
             approval: id.clone(),
@@ -160,7 +174,8 @@ impl Transaction<'_> {
         answer: Option<String>,
         actor: &Actor,
     ) -> Result<Option<(bool, ApprovalView)>> {
-        let Some(row) = self.lock("SELECT * FROM approvals WHERE id = $1", params![id]).await?.pop() else {
+        let sql = format!("SELECT * FROM approvals WHERE id = $1 AND {}", self.store.visible_or_none("account"));
+        let Some(row) = self.lock(&sql, params![id]).await?.pop() else {
             return Ok(None);
         };
         let mut view = approval_view(&row)?;
@@ -183,7 +198,10 @@ impl Transaction<'_> {
             let sql =
                 "UPDATE actions SET state = 'ready', updated_at = $2 WHERE id = $1 AND state = 'awaiting_approval'";
             self.run(sql, params![&action, self.now]).await?;
-            self.doubt_approved(&action, view.message.as_ref()).await?;
+            if let Some(message) = &view.message {
+                self.hold_approved(message, &action).await?;
+            }
+            self.suspend_approved(&action, view.message.as_ref()).await?;
             return Ok(Some((true, view)));
         }
         let skip = match (state, actor) {
@@ -228,7 +246,7 @@ impl Store {
         now: DateTime<Utc>,
     ) -> Result<ApprovalView> {
         let (id, mut tx) = (ApprovalId::derive(&[&id::random()]), self.begin(now).await?);
-        let (view, _) = tx.ask(&id, "api", question, wants_words, deadline, channels).await?;
+        let (view, _) = tx.ask(&id, "api", question, wants_words, deadline, (channels, &[])).await?;
         tx.commit().await?;
         Ok(view)
     }
@@ -294,12 +312,21 @@ impl Store {
     pub async fn approvals(&self, pending_only: bool, after: u64, limit: usize) -> Result<Vec<ApprovalView>> {
         // As a subquery, since beside `ORDER BY seq` the index of the pending ones would go unused.
         let filter = if pending_only { "AND seq IN (SELECT seq FROM approvals WHERE state = 'pending')" } else { "" };
-        let sql = format!("SELECT * FROM approvals WHERE seq > $1 {filter} ORDER BY seq LIMIT $2");
+        let visible = self.visible_or_none("account");
+        let sql = format!("SELECT * FROM approvals WHERE seq > $1 {filter} AND {visible} ORDER BY seq LIMIT $2");
         self.read(&sql, params![after, limit]).await?.iter().map(approval_view).collect()
     }
 
+    /// Those that wait, about this message.
+    pub async fn approvals_for(&self, message: &MessageId) -> Result<Vec<ApprovalView>> {
+        let sql =
+            format!("SELECT * FROM approvals WHERE state = 'pending' AND message = $1 AND {}", self.visible("account"));
+        self.read(&sql, params![message]).await?.iter().map(approval_view).collect()
+    }
+
     pub async fn approval(&self, id: &ApprovalId) -> Result<Option<ApprovalView>> {
-        self.read("SELECT * FROM approvals WHERE id = $1", params![id]).await?.first().map(approval_view).transpose()
+        let sql = format!("SELECT * FROM approvals WHERE id = $1 AND {}", self.visible_or_none("account"));
+        self.read(&sql, params![id]).await?.first().map(approval_view).transpose()
     }
 }
 
@@ -311,9 +338,12 @@ impl ApprovalView {
     }
 }
 
-fn request(id: &ApprovalId, source: &str, subject: &str, text: &str, deadline: DateTime<Utc>) -> Notification {
-    let summary =
-        format!("{}\n\nWith no answer by {}, the answer is no.", text.trim(), deadline.format("%Y-%m-%d %H:%M UTC"));
+fn request(id: &ApprovalId, source: &str, subject: &str, text: &str, deadline: DateTime<Tz>) -> Notification {
+    let summary = format!(
+        "{}\n\nWith no answer by {}, the answer is no.",
+        text.trim(),
+        local_time::in_words(deadline.to_utc(), deadline.timezone())
+    );
     let notification = Notification::new(
         NotificationId::derive(&[id.as_str()]),
         NotificationKind::Approval,
@@ -328,6 +358,7 @@ pub(super) fn approval_view(row: &Row) -> Result<ApprovalView> {
     Ok(ApprovalView {
         seq: row.count("seq")?,
         id: row.parse("id")?,
+        account: row.maybe_parse("account")?,
         state: row.parse("state")?,
         question: row.get("question")?,
         answer: row.get("answer")?,

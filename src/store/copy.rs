@@ -128,7 +128,7 @@ impl Store {
     }
 
     /// From now on this store refuses to open, since acting on both copies would do everything twice.
-    pub async fn mark_as_moved(&self, now: DateTime<Utc>) -> Result<()> {
+    pub async fn record_move(&self, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         tx.run("INSERT INTO settings VALUES ('moved', $1)", params![now.to_rfc3339()]).await?;
         tx.commit().await

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Arrival};
+use crate::domain::failure::Failure;
+use crate::domain::message::{EventType, Format};
+use crate::domain::rights::Wake;
 use crate::evidence::keys::Keys;
-use crate::failure::Failure;
-use crate::message::{EventType, Format};
-use crate::rights::Wake;
 
 /// As it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

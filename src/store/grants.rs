@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 
 use super::sql::params;
 use super::{Lease, Store, persist};
-use crate::id::{self, KeyedHash};
+use crate::domain::id::{self, KeyedHash};
 
 impl Store {
     pub async fn grant(&self, id: &KeyedHash) -> Result<Option<Vec<u8>>> {

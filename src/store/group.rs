@@ -14,7 +14,7 @@ use super::intake::Packed;
 use super::nodes::source_duty;
 use super::term::Term;
 use super::{Batch, Store};
-use crate::id::AccountId;
+use crate::domain::id::AccountId;
 
 const BATCHES_PER_COMMIT: usize = 256;
 const BATCHES_PER_CHECKPOINT: usize = 1000;

@@ -7,10 +7,13 @@ use chrono::{DateTime, Utc};
 
 use super::Store;
 use super::sql::params;
-use crate::action::{ActionState, Intent};
+use crate::domain::action::{ActionState, Intent};
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::entry::{Component, Fact};
 use crate::evidence::receipt::Receipt;
-use crate::failure::{Failure, FailureKind};
+
+/// In `alerted`, above the 1 of any other alert: a refused credential needs a person, whatever was told before.
+const TOLD_OF_REFUSAL: u64 = 2;
 
 /// How one sync ended.
 #[derive(Debug)]
@@ -32,6 +35,14 @@ pub enum HealthChange {
 }
 
 impl Store {
+    /// Whether the source's last sync failed.
+    pub async fn has_stopped(&self, source: &str) -> Result<bool> {
+        Ok(!self
+            .read("SELECT 1 FROM health WHERE source = $1 AND error IS NOT NULL", params![source])
+            .await?
+            .is_empty())
+    }
+
     pub async fn count_ignored(&self, source: &str, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let sql = "INSERT INTO health (source, ignored) VALUES ($1, 1) ON CONFLICT (source) DO UPDATE SET ignored = health.ignored + 1";
@@ -67,15 +78,20 @@ impl Store {
 
         let change = if let Some(failure) = failure {
             // An outage may pass by itself; a refused credential will not.
-            let alert = !alerted && (failure.kind == FailureKind::Blocked || since + alert_after <= now);
+            let level = match failure.kind {
+                FailureKind::Blocked => TOLD_OF_REFUSAL,
+                _ => u64::from(since + alert_after <= now),
+            };
+            let told = before.count("alerted")?;
+            let alert = level > told;
             let sql = "UPDATE health SET quiet = 0, error = $2, failing_since = $3, alerted = $4 WHERE source = $1";
-            tx.run(sql, params![source, failure.text.as_str(), since, alerted || alert]).await?;
+            tx.run(sql, params![source, failure.text.as_str(), since, told.max(level)]).await?;
             alert.then_some(HealthChange::Stopped { since, failure })
         } else {
             let sql =
                 "UPDATE health SET last_sync = $2, fresh_until = $3, quiet = $4, error = NULL, failing_since = NULL,
-                alerted = 0, doubted_through = CASE WHEN doubted_through = $5
-                    THEN (SELECT value FROM counters WHERE name = 'messages') ELSE doubted_through END
+                alerted = 0, replayed_through = CASE WHEN replayed_through = $5
+                    THEN (SELECT value FROM counters WHERE name = 'messages') ELSE replayed_through END
                 WHERE source = $1";
             tx.run(sql, params![source, now, fresh_until, if recorded { 0 } else { quiet + 1 }, i64::MAX]).await?;
             alerted.then_some(HealthChange::Recovered { since })

@@ -7,15 +7,19 @@ use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::cases::escalations;
+use super::clocks::Received;
 use super::sql::{json, params};
 use super::{LEASE, Lease, LeaseLost, Store, Transaction, persist};
-use crate::action::{ActionState, Mode, Place};
+use crate::domain::action::{ActionState, Mode};
+use crate::domain::enquiry::Window;
+use crate::domain::id::{AccountId, ActionId, MessageId};
+use crate::domain::message::{Details, Format, Unreadable};
+use crate::domain::place::Place;
+use crate::domain::pull::RemarkKind;
+use crate::domain::verdict::Verdict;
 use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipt;
-use crate::id::{AccountId, ActionId, MessageId};
-use crate::message::{Details, Format, Unreadable};
 use crate::triage::plan::Plan;
-use crate::verdict::Verdict;
 
 const BATCH_MESSAGES: usize = 256;
 const BATCH_BYTES: u64 = 2 << 20;
@@ -23,6 +27,9 @@ const BATCH_BYTES: u64 = 2 << 20;
 const MAX_STRIKES: u64 = 6;
 /// Nor is one whose claim has been left unfinished this often, for whatever reason: it holds up its account.
 const MAX_UNFINISHED: u64 = 50;
+
+/// A person can answer a mail that has been in the queue for this long.
+const LATE_AFTER: chrono::TimeDelta = chrono::TimeDelta::minutes(2);
 
 /// A claimed message.
 #[derive(Debug, Clone)]
@@ -33,12 +40,15 @@ pub struct Queued {
     pub source: String,
     pub format: Format,
     pub raw: Arc<[u8]>,
-    /// The stored bytes cannot be read, so `raw` is empty.
+    /// What is stored of it cannot be read, so `raw` is empty.
     pub damaged: bool,
     /// The whole message's size, when `raw` is only its start.
     pub oversize: Option<u64>,
     pub place: Option<Place>,
     pub flagged: bool,
+    /// It has waited, in its mailbox or in the queue, so a person may have answered it already.
+    pub late: bool,
+    pub window: Window,
     /// Earlier claims that were never finished.
     pub unfinished: u64,
     /// Handling it crashes the process, so it must not be read.
@@ -66,7 +76,7 @@ pub struct Triaged {
 
 /// What holds for a whole batch.
 #[derive(Debug, Clone, Copy)]
-pub struct Setting {
+pub struct BatchSettings {
     pub mode: Mode,
     /// When a case that opens now is raised, unless somebody takes it.
     pub raise_at: DateTime<Utc>,
@@ -82,6 +92,13 @@ impl Store {
                 FROM waiting WHERE account IS NOT NULL)
             SELECT account FROM waiting WHERE account IS NOT NULL";
         self.read(sql, params![]).await?.iter().map(|row| row.parse("account")).collect()
+    }
+
+    /// The stored size of an account's oldest queued message. One that is large makes a batch by itself.
+    pub async fn size_of_next(&self, account: &AccountId) -> Result<u64> {
+        let sql = "SELECT m.size FROM messages m JOIN bodies b ON b.seq = m.seq WHERE b.partial = 0
+            AND m.seq = (SELECT min(seq) FROM messages WHERE state = 'queued' AND account = $1)";
+        self.read(sql, params![account]).await?.first().map_or(Ok(0), |row| row.count("size"))
     }
 
     /// Claims an account's oldest messages, unless the oldest is already claimed.
@@ -121,14 +138,16 @@ impl Store {
         tx.commit().await?;
 
         // Merely loading a message may be what exhausts the memory.
-        let sql = "SELECT m.seq, m.id, m.source, m.size, m.place, m.flagged, m.attempts, b.format, b.partial,
+        let sql = "SELECT m.seq, m.id, m.source, m.size, m.place, m.flagged, m.late, m.watched_at, m.received_at,
+                m.attempts, b.format, b.partial,
                 CASE WHEN m.strikes <= $5 AND m.attempts <= $6 THEN b.lz4 END AS lz4
             FROM messages m JOIN bodies b ON b.seq = m.seq
             WHERE m.state = 'queued' AND m.account = $1 AND m.seq BETWEEN $2 AND $3 AND m.lease = $4 ORDER BY m.seq";
         let rows = self.read(sql, params![account, first, last, token.as_str(), MAX_STRIKES, MAX_UNFINISHED]).await?;
         let items = rows.into_iter().map(|row| {
             let (lz4, size) = (row.get::<Option<Vec<u8>>>("lz4")?, row.count("size")?);
-            let raw = lz4.as_ref().and_then(|lz4| unpack(lz4, size));
+            let (format, place) = (row.parse("format"), row.maybe_json("place"));
+            let raw = lz4.as_ref().and_then(|lz4| unpack(lz4, size)).filter(|_| format.is_ok() && place.is_ok());
             Ok(Queued {
                 crashes: lz4.is_none(),
                 damaged: raw.is_none(),
@@ -136,11 +155,13 @@ impl Store {
                 id: row.parse("id")?,
                 account: account.clone(),
                 source: row.get("source")?,
-                format: row.parse("format")?,
+                format: format.unwrap_or(Format::Mime),
                 raw: raw.map(Into::into).unwrap_or_default(),
                 oversize: row.flag("partial")?.then_some(size),
-                place: row.maybe_json("place")?,
+                place: place.unwrap_or_default(),
                 flagged: row.flag("flagged")?,
+                late: row.flag("late")? || row.count("attempts")? > 1 || row.time("received_at")? + LATE_AFTER < now,
+                window: Window { watched_at: row.maybe_time("watched_at")?, received_at: row.time("received_at")? },
                 unfinished: row.count("attempts")? - 1,
             })
         });
@@ -166,14 +187,14 @@ impl Store {
         &self,
         lease: Lease<Queued>,
         conclusions: Vec<Conclusion>,
-        setting: Setting,
+        setting: BatchSettings,
         now: DateTime<Utc>,
     ) -> Result<()> {
         persist(|| async {
             let mut tx = self.begin(now).await?;
             tx.conclude(&lease, &conclusions).await?;
             tx.plan_for(&lease.items, conclusions.clone(), setting).await?;
-            tx.doubt_if_restored(&lease.items, setting.mode).await?;
+            tx.suspend_if_replayed(&lease.items, setting.mode).await?;
             tx.commit().await
         })
         .await
@@ -217,19 +238,27 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    async fn plan_for(&mut self, claimed: &[Queued], conclusions: Vec<Conclusion>, setting: Setting) -> Result<()> {
+    async fn plan_for(
+        &mut self,
+        claimed: &[Queued],
+        conclusions: Vec<Conclusion>,
+        setting: BatchSettings,
+    ) -> Result<()> {
         let acting = setting.mode == Mode::Act;
-        let runs = conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.run.as_deref().cloned());
+        let plans = conclusions.iter().flat_map(|conclusion| &conclusion.outcome).map(|triaged| &triaged.plan);
+        let runs = plans.flat_map(|plan| plan.run.as_deref().into_iter().chain(&plan.routed)).cloned();
         self.start_runs(runs.collect()).await?;
         let woken = std::mem::take(&mut self.facts);
         let pseudonyms =
             self.pseudonyms(conclusions.iter().filter_map(|conclusion| conclusion.sender.as_deref()).collect()).await?;
-        let concerns: Vec<_> =
-            conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.concern.as_ref()).collect();
-        let mut ties = self.known_ties(&concerns).await?;
+        let entries: Vec<_> = conclusions.iter().filter_map(|c| c.outcome.as_ref().ok()?.plan.case.as_ref()).collect();
+        let Some(first) = claimed.first() else { return Ok(()) };
+        let mut cases = self.joinable_cases(&first.account, &entries).await?;
 
+        let mut remarks = Vec::new();
         let (mut planned, mut proposals, mut replaced) = (Vec::new(), Vec::new(), Vec::new());
-        for (Queued { seq, id: message, account, .. }, conclusion) in claimed.iter().zip(conclusions) {
+        let (mut enquiries, mut answers) = (Vec::new(), Vec::new());
+        for (queued @ Queued { seq, id: message, account, .. }, conclusion) in claimed.iter().zip(conclusions) {
             let Triaged { verdict, plan, receipts } = match conclusion.outcome {
                 Ok(triaged) => triaged,
                 Err(Unreadable { defect, .. }) => {
@@ -248,26 +277,37 @@ impl Transaction<'_> {
                 answer: verdict.meeting.map(|meeting| meeting.answer),
                 receipts,
             });
-            let escalations = match plan.concern {
-                Some(concern) if acting => {
-                    self.file_concern((account, message), concern, &mut ties, setting.raise_at).await?
+            let escalations = match plan.case {
+                Some(entry) if acting => {
+                    self.file_in_case((account, message), entry, &mut cases, setting.raise_at).await?
                 }
                 // A case asks a person to act, which shadow mode must not.
-                Some(concern) if concern.complaint => {
-                    Some(escalations(message.as_str(), &concern.notification, concern.channels))
+                Some(entry) if entry.complaint => {
+                    Some(escalations(message.as_str(), &entry.notification, entry.channels))
                 }
                 _ => None,
             };
+            let enquiry = plan.enquiry.filter(|enquiry| enquiry.due.is_some() || acting && escalations.is_some());
+            let received = Received { seq: queued.seq, id: message, account, at: queued.window.received_at };
+            enquiries.extend(enquiry.map(|enquiry| (received, enquiry)));
+            answers.extend(plan.answers.map(|whom| (*seq, whom)));
+            let remark = plan.remark.filter(|remark| remark.kind != RemarkKind::Complaint || escalations.is_some());
+            remarks.extend(remark.map(|remark| (message.clone(), remark)));
             planned.extend(plan.mailbox.into_iter().chain(escalations.unwrap_or(plan.passed_on)));
             proposals.extend(plan.proposal);
             replaced.extend(plan.replaces);
         }
         self.facts.extend(woken);
+        self.add_enquiries(enquiries).await?;
+        for (seq, whom) in &answers {
+            self.note_chat_answer(&first.account, *seq, whom).await?;
+        }
         if !acting {
             planned.extend(proposals.into_iter().map(|proposal| proposal.reply));
             return self.plan(planned, ActionState::Shadow).await;
         }
         self.plan(planned, ActionState::Ready).await?;
+        self.follow_talk(remarks).await?;
         for proposal in proposals {
             self.propose(proposal).await?;
         }

@@ -6,14 +6,15 @@ use anyhow::Result;
 use serde::de::DeserializeOwned;
 
 use super::sql::{json, params};
-use super::{Store, Transaction};
-use crate::action::Place;
+use super::{Sighting, Store, Transaction};
+use crate::domain::id::{AccountId, KeyedHash, MessageId};
+use crate::domain::message::{EventType, Format};
+use crate::domain::place::Place;
+use crate::domain::pull::Report;
+use crate::domain::rule::Cause;
+use crate::domain::verdict::Label;
 use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipt;
-use crate::id::{AccountId, KeyedHash, MessageId};
-use crate::message::{EventType, Format};
-use crate::rule::Cause;
-use crate::verdict::Label;
 
 /// A message as its source handed it over.
 #[derive(Debug, Clone)]
@@ -30,6 +31,10 @@ pub struct Arrival {
     pub flagged: bool,
     /// This is the copy that Postroom archived, back in the inbox.
     pub returned: bool,
+    /// It came while Postroom was not watching, so a person may have answered it already.
+    pub late: bool,
+    /// What a reconciliation knows a mail by.
+    pub sighting: Option<Sighting>,
 }
 
 impl Arrival {
@@ -44,12 +49,14 @@ impl Arrival {
             delivery: None,
             flagged: false,
             returned: false,
+            late: false,
+            sighting: None,
         }
     }
 }
 
-/// Marks to set or, with no value, to drop.
-pub type Marks = Vec<(String, Option<String>)>;
+/// Item states to set or, with no value, to drop.
+pub type ItemStates = Vec<(String, Option<String>)>;
 
 /// What one commit takes in from one account.
 #[derive(Debug)]
@@ -59,15 +66,25 @@ pub struct Batch {
     /// Oldest first.
     pub arrivals: Vec<Arrival>,
     pub cursor: Option<serde_json::Value>,
-    pub marks: Marks,
+    pub item_states: ItemStates,
     pub receipts: Vec<Receipt>,
+    /// What the batch tells of pull requests.
+    pub pulls: Vec<Report>,
 }
 
 impl Batch {
     /// Messages that no call fetched and no cursor passes.
     pub fn of(account: &AccountId, source: &str, arrivals: Vec<Arrival>) -> Self {
         let (account, source) = (account.clone(), source.into());
-        Self { account, source, arrivals, cursor: None, marks: Vec::new(), receipts: Vec::new() }
+        Self {
+            account,
+            source,
+            arrivals,
+            cursor: None,
+            item_states: Vec::new(),
+            receipts: Vec::new(),
+            pulls: Vec::new(),
+        }
     }
 }
 
@@ -100,24 +117,23 @@ impl Store {
         rows.first().map(|row| row.json("position")).transpose()
     }
 
-    pub async fn mark(&self, account: &AccountId, item: &str) -> Result<Option<String>> {
+    pub async fn item_state(&self, account: &AccountId, item: &str) -> Result<Option<String>> {
         let rows =
-            self.read("SELECT value FROM marks WHERE account = $1 AND item = $2", params![account, item]).await?;
+            self.read("SELECT value FROM item_states WHERE account = $1 AND item = $2", params![account, item]).await?;
         rows.first().map(|row| row.get("value")).transpose()
     }
 
-    pub async fn marked(&self, account: &AccountId, items: Vec<String>) -> Result<HashSet<String>> {
-        let sql =
-            "SELECT k.item FROM (VALUES {rows}) AS v JOIN marks k ON k.account = v.column1 AND k.item = v.column2";
+    pub async fn with_state(&self, account: &AccountId, items: Vec<String>) -> Result<HashSet<String>> {
+        let sql = "SELECT k.item FROM (VALUES {rows}) AS v JOIN item_states k ON k.account = v.column1 AND k.item = v.column2";
         let rows = self.read_rows(sql, items.into_iter().map(|item| params![account, item]).collect()).await?;
         rows.iter().map(|row| row.get("item")).collect()
     }
 
     /// Those whose item begins with `prefix`.
-    pub async fn marks(&self, account: &AccountId, prefix: &str) -> Result<HashMap<String, String>> {
+    pub async fn item_states(&self, account: &AccountId, prefix: &str) -> Result<HashMap<String, String>> {
         // PostgreSQL sorts by its locale, in which a prefix is no range.
         let under = if self.postgres { "starts_with(item, $2)" } else { "item >= $2 AND item < $2 || char(1114111)" };
-        let sql = format!("SELECT item, value FROM marks WHERE account = $1 AND {under}");
+        let sql = format!("SELECT item, value FROM item_states WHERE account = $1 AND {under}");
         let rows = self.read(&sql, params![account, prefix]).await?;
         rows.iter().map(|row| Ok((row.get("item")?, row.get("value")?))).collect()
     }
@@ -140,7 +156,11 @@ impl Transaction<'_> {
     }
 
     /// Returns how many messages of each batch were new.
-    pub(super) async fn take_in_packed(&mut self, batches: Vec<Packed>) -> Result<Vec<usize>> {
+    pub(super) async fn take_in_packed(&mut self, mut batches: Vec<Packed>) -> Result<Vec<usize>> {
+        let mut reports = Vec::new();
+        for Packed { rest: Batch { account, source, pulls, .. }, .. } in &mut batches {
+            reports.extend(pulls.drain(..).map(|report| ((account.clone(), source.clone()), report)));
+        }
         let arrivals = batches.iter().flat_map(|batch| &batch.rest.arrivals);
         let ids: Vec<_> = arrivals.map(|arrival| params![&arrival.id]).collect();
         // Holding the counter first keeps two writers from both finding a message new.
@@ -148,25 +168,35 @@ impl Transaction<'_> {
         let known = self.run_rows("SELECT id FROM messages WHERE id IN (VALUES {rows})", ids).await?;
         let mut known: HashSet<MessageId> = known.iter().map(|row| row.parse("id")).collect::<Result<_>>()?;
 
-        let (mut messages, mut bodies, mut all_marks, mut stored) =
+        let (mut messages, mut bodies, mut all_states, mut stored) =
             (Vec::new(), Vec::new(), HashMap::new(), Vec::new());
-        for Packed { rest: Batch { account, source, arrivals, cursor, marks, receipts }, packed } in batches {
+        for Packed { rest: Batch { account, source, arrivals, cursor, item_states, receipts, .. }, packed } in batches {
             if !receipts.is_empty() {
                 self.facts.push(Fact::Fetched { account: account.clone(), receipts });
             }
+            let sightings: Vec<_> = arrivals.iter().filter_map(|arrival| Some((arrival.sighting?, false))).collect();
+            self.note_sightings(&account, &sightings).await?;
             let before = messages.len();
+            let mut watched_at = None;
+            // A delivery to a hook comes as it is written, so only what is fetched can have waited.
+            if arrivals.iter().any(|arrival| arrival.place.is_some() || cursor.is_some()) {
+                for row in self.run("SELECT last_sync FROM health WHERE source = $1", params![source.as_str()]).await? {
+                    watched_at = row.maybe_time("last_sync")?;
+                }
+            }
             for (arrival, (size, lz4)) in arrivals.into_iter().zip(packed) {
                 if !known.insert(arrival.id.clone()) {
                     self.note_known(arrival).await?;
                     continue;
                 }
                 let seq = first_seq + messages.len() as u64 + 1;
-                let Arrival { id, event_type, format, oversize, place, delivery, flagged, .. } = arrival;
+                let Arrival { id, event_type, format, oversize, place, delivery, flagged, late, .. } = arrival;
                 let (size, kind) = (oversize.unwrap_or(size), event_type.to_string());
                 let (source, place, delivery) =
                     (source.as_str(), place.as_ref().map(json).transpose()?, delivery.as_ref());
                 messages.push(params![
-                    seq, &id, &account, source, kind, self.now, size, place, delivery, flagged, "queued"
+                    seq, &id, &account, source, kind, self.now, size, place, delivery, flagged, late, "queued",
+                    watched_at
                 ]);
                 bodies.push(params![seq, format.to_string(), oversize.is_some(), lz4]);
                 self.facts.push(Fact::Received { message: id, seq, account: account.clone(), event_type, bytes: size });
@@ -176,18 +206,20 @@ impl Transaction<'_> {
                 let sql = "INSERT INTO cursors VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET position = $2";
                 self.run(sql, params![&account, json(&cursor)?]).await?;
             }
-            // One upsert may not touch a row twice, so only an item's last mark counts.
-            all_marks.extend(marks.into_iter().map(|(item, value)| ((account.clone(), item), value)));
+            // One upsert may not touch a row twice, so only an item's last item state counts.
+            all_states.extend(item_states.into_iter().map(|(item, value)| ((account.clone(), item), value)));
         }
 
         if let unused @ 1.. = reserved - messages.len() {
             self.run("UPDATE counters SET value = value - $1 WHERE name = 'messages'", params![unused]).await?;
         }
         let sql = "INSERT INTO messages
-            (seq, id, account, source, event_type, received_at, size, place, delivery, flagged, state) VALUES {rows}";
+            (seq, id, account, source, event_type, received_at, size, place, delivery, flagged, late, state, watched_at)
+            VALUES {rows}";
         self.run_rows(sql, messages).await?;
         self.run_rows("INSERT INTO bodies (seq, format, partial, lz4) VALUES {rows}", bodies).await?;
-        self.mark(all_marks).await?;
+        self.item_state(all_states).await?;
+        self.note_pulls(reports).await?;
         Ok(stored)
     }
 
@@ -211,18 +243,20 @@ impl Transaction<'_> {
         Ok(())
     }
 
-    async fn mark(&mut self, marks: HashMap<(AccountId, String), Option<String>>) -> Result<()> {
+    async fn item_state(&mut self, item_states: HashMap<(AccountId, String), Option<String>>) -> Result<()> {
         let mut set = Vec::new();
-        for ((account, item), value) in marks {
+        for ((account, item), value) in item_states {
             let account = &account;
             match value {
                 Some(value) => set.push(params![account, item, value]),
-                None => {
-                    drop(self.run("DELETE FROM marks WHERE account = $1 AND item = $2", params![account, item]).await?)
-                }
+                None => drop(
+                    self.run("DELETE FROM item_states WHERE account = $1 AND item = $2", params![account, item])
+                        .await?,
+                ),
             }
         }
-        let sql = "INSERT INTO marks VALUES {rows} ON CONFLICT (account, item) DO UPDATE SET value = excluded.value";
+        let sql =
+            "INSERT INTO item_states VALUES {rows} ON CONFLICT (account, item) DO UPDATE SET value = excluded.value";
         self.run_rows(sql, set).await?;
         Ok(())
     }

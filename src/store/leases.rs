@@ -5,8 +5,8 @@ use chrono::{DateTime, Utc};
 
 use super::sql::{Value, json, params};
 use super::{Lock, Store, Transaction};
-use crate::action::Destination;
-use crate::id::AccountId;
+use crate::domain::action::Destination;
+use crate::domain::id::AccountId;
 
 pub(super) enum Leases<'a> {
     All,
@@ -61,7 +61,7 @@ impl Transaction<'_> {
         if !matches!(leases, Leases::OfInbox(_)) {
             // As leases that ran out long ago, which puts what was being sent in doubt.
             self.run(&format!("UPDATE actions SET due_at = 0 WHERE state = 'ready' AND {which}"), params).await?;
-            self.doubt_unfinished(DateTime::UNIX_EPOCH).await?;
+            self.abandon_unfinished_sends(DateTime::UNIX_EPOCH).await?;
             let sql = "UPDATE actions SET lease = NULL, due_at = not_before WHERE lease IS NOT NULL AND due_at = 0";
             self.run(sql, params![]).await?;
         }

@@ -3,11 +3,12 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 
-use super::sql::{Row, params};
+use super::sql::{Row, json, params};
 use super::{Store, Transaction};
+use crate::domain::id::MessageId;
 use crate::evidence::chain::{Head, Record, Sha};
 use crate::evidence::entry::{Entry, Fact};
-use crate::id::MessageId;
+use crate::evidence::standing::Standing;
 
 const PAGE: usize = 1000;
 
@@ -59,13 +60,7 @@ impl Store {
     /// The next rows after entry `after`, up to entry `end`. Empty when there are no more.
     pub async fn ledger_page(&self, after: u64, end: u64) -> Result<Vec<LedgerRow>> {
         let sql = "SELECT n, at, message, link, entry FROM ledger WHERE n > $1 AND n <= $2 ORDER BY n LIMIT $3";
-        let rows = self.read(sql, params![after, end, PAGE]).await?;
-        rows.iter()
-            .map(|row| {
-                let record = Record { n: row.count("n")?, link: row.parse("link")?, entry: row.get("entry")? };
-                Ok(LedgerRow { record, at: row.time("at")?, message: row.maybe_parse("message")? })
-            })
-            .collect()
+        self.read(sql, params![after, end, PAGE]).await?.iter().map(ledger_row).collect()
     }
 
     /// The first entries about one message.
@@ -83,6 +78,12 @@ impl Store {
         Ok(Some(Seal { number, bundle, manifest_sha: row.parse("manifest_sha")?, end: head(&row)? }))
     }
 
+    /// What stood at the end of the last seal. One that format 1 made has no record of that.
+    pub async fn standing_at(&self, seal: &Seal) -> Result<Option<Standing>> {
+        let rows = self.read("SELECT standing FROM seals WHERE number = $1", params![seal.number]).await?;
+        rows.first().map_or(Ok(None), |row| row.maybe_json("standing"))
+    }
+
     /// The newest sealed bundles' ids.
     pub async fn sealed_bundles(&self) -> Result<Vec<String>> {
         let rows = self.read("SELECT bundle FROM seals ORDER BY number DESC LIMIT $1", params![PAGE]).await?;
@@ -90,13 +91,19 @@ impl Store {
     }
 
     /// Fails if that number is taken, so that two seals never follow the same one.
-    pub async fn record_seal(&self, seal: &Seal, now: DateTime<Utc>) -> Result<()> {
+    pub async fn record_seal(&self, seal: &Seal, standing: &Standing, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let (sha, link) = (seal.manifest_sha.to_string(), seal.end.link.to_string());
-        let row = params![seal.number, seal.bundle.as_str(), sha, seal.end.n, link];
-        tx.run("INSERT INTO seals VALUES ($1, $2, $3, $4, $5)", row).await?;
+        let row = params![seal.number, seal.bundle.as_str(), sha, seal.end.n, link, json(standing)?];
+        tx.run("INSERT INTO seals VALUES ($1, $2, $3, $4, $5, $6)", row).await?;
+        tx.run("UPDATE seals SET standing = NULL WHERE number = $1", params![seal.number - 1]).await?;
         tx.commit().await
     }
+}
+
+pub(super) fn ledger_row(row: &Row) -> Result<LedgerRow> {
+    let record = Record { n: row.count("n")?, link: row.parse("link")?, entry: row.get("entry")? };
+    Ok(LedgerRow { record, at: row.time("at")?, message: row.maybe_parse("message")? })
 }
 
 fn head(row: &Row) -> Result<Head> {

@@ -9,7 +9,7 @@ use sqlx::AnyConnection;
 
 use super::sql::{self, json, params};
 use super::{Database, Store, nodes};
-use crate::action::Mode;
+use crate::domain::action::Mode;
 use crate::evidence::entry::Fact;
 
 /// "postroom" in ASCII.
@@ -18,15 +18,15 @@ const LOCK_FILE: &str = "lock";
 
 /// Held by one process, while no node runs.
 pub struct Lock {
-    seat: Seat,
+    seat: FolderLock,
     /// The mutex only lets a task that holds a reference move between threads.
     _session: Option<std::sync::Mutex<AnyConnection>>,
 }
 
 /// The lock on a data folder. Its file is empty unless the holder has recorded a start.
-pub(super) struct Seat(File);
+pub(super) struct FolderLock(File);
 
-impl Seat {
+impl FolderLock {
     pub fn name(&self) -> Option<String> {
         name_in_this_boot(&self.0.metadata().ok()?)
     }
@@ -41,12 +41,14 @@ pub(super) fn name_in_this_boot(file: &Metadata) -> Option<String> {
 impl Store {
     /// A node has no `lock`.
     pub async fn record_start(&self, mode: Mode, lock: Option<&Lock>, now: DateTime<Utc>) -> Result<()> {
+        let beside_others = lock.is_none() && self.postgres && self.living_nodes().await? > 1;
         let mut tx = self.begin(now).await?;
+        let last_sync = tx.one("SELECT max(last_sync) AS at FROM health", params![]).await?.maybe_time("at")?;
         let sql = "INSERT INTO settings VALUES ('mode', $1) ON CONFLICT (name) DO UPDATE SET value = $1";
         tx.run(sql, params![json(&mode)?]).await?;
-        tx.facts.push(Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode });
+        tx.facts.push(Fact::Started { version: env!("CARGO_PKG_VERSION").into(), mode, last_sync, beside_others });
         tx.commit().await?;
-        if let Some(Lock { seat: Seat(file), .. }) = lock {
+        if let Some(Lock { seat: FolderLock(file), .. }) = lock {
             file.write_all_at(b"started\n", 0).context("cannot write the lock file")?;
         }
         Ok(())
@@ -93,7 +95,7 @@ impl Database {
         matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) && file.metadata().is_ok_and(|it| it.len() > 0)
     }
 
-    pub(super) fn try_seat(&self) -> Result<Option<Seat>> {
+    pub(super) fn try_seat(&self) -> Result<Option<FolderLock>> {
         self.create_data_dir()?;
         let path = self.data_dir.join(LOCK_FILE);
         let unwritable = || format!("cannot write {}", path.display());
@@ -102,7 +104,7 @@ impl Database {
         match file.try_lock() {
             Ok(()) => {
                 file.set_len(0).with_context(unwritable)?;
-                Ok(Some(Seat(file)))
+                Ok(Some(FolderLock(file)))
             }
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(e)) => Err(e).with_context(|| format!("cannot lock {}", path.display())),

@@ -3,14 +3,17 @@
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
+use super::holds::commitment;
+use super::owners::same_person;
 use super::sql::{Row, json, params};
 use super::{Store, Transaction, persist};
-use crate::action::{Action, ActionKind, ActionState, Destination, Intent, Mode, Notification, NotificationKind, Skip};
-use crate::case::{Actor, ApprovalState};
-use crate::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
-use crate::meeting::hold::{self, Claim, Earlier, Relevance};
-use crate::text;
-use crate::triage::meeting::Outcome;
+use crate::domain::action::{Action, ActionKind, ActionState, Destination, Intent, Mode, Skip};
+use crate::domain::case::{Actor, ApprovalState};
+use crate::domain::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
+use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::text;
+use crate::meeting::answer::Outcome;
+use crate::meeting::hold::{self, Claim, Commitment, Earlier, Relevance};
 
 /// An update may still come for a meeting that is over.
 const KEPT_AFTER_END: TimeDelta = TimeDelta::days(30);
@@ -21,7 +24,7 @@ pub struct Claimant<'a> {
     pub message: &'a MessageId,
     pub account: &'a AccountId,
     pub mode: Mode,
-    /// Who is told of a draft that it puts out of date, where that cannot be withdrawn.
+    /// Who is told of trouble with its reply, or of a draft that it puts out of date and that cannot be withdrawn.
     pub channels: Vec<Destination>,
 }
 
@@ -65,9 +68,14 @@ impl Store {
                 (outcome.holds.iter().map(|s| s.start).min(), outcome.holds.iter().map(|s| s.end).max());
             let keep_until = claim.ends.map_or(now + KEPT_WITHOUT_END, |end| end.max(now) + KEPT_AFTER_END);
             let ([meeting, person], revision) = (&names, claim.revision.as_ref().map(json).transpose()?);
-            let sql = "INSERT INTO meetings VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, NULL, $9)";
-            let holds = json(&outcome.holds)?;
-            tx.run(sql, params![message, account, meeting, person, revision, holds, from, until, keep_until]).await?;
+            let sql = "INSERT INTO meetings (message, account, meeting, person, revision, holds, holds_from,
+                holds_until, keep_until, channels, searched_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)";
+            let (holds, channels) = (json(&outcome.holds)?, json(&claimant.channels)?);
+            tx.run(
+                sql,
+                params![message, account, meeting, person, revision, holds, from, until, keep_until, channels, now],
+            )
+            .await?;
         }
         tx.commit().await?;
         Ok(outcome)
@@ -81,30 +89,29 @@ impl Transaction<'_> {
         claim: &Claim,
         names: &[KeyedHash; 2],
     ) -> Result<Vec<Earlier>> {
-        // A reply stands unless it was called off or withdrawn. One that was sent is withdrawn too, and stands,
-        // as does one that may have been sent.
-        let sql = "SELECT message, account, meeting, person, revision, CASE
-                WHEN EXISTS (SELECT 1 FROM actions a WHERE a.message = m.message
-                    AND a.kind IN ('send', 'reply') AND (a.state IN ('ready', 'done', 'unknown') OR a.note = $6)) THEN holds
-                WHEN EXISTS (SELECT 1 FROM actions a WHERE a.message = m.message AND (a.kind = 'withdraw'
-                    OR (a.kind IN ('draft', 'reply') AND a.state IN ('skipped', 'failed', $5)))) THEN '[]'
-                ELSE holds END AS standing
-            FROM meetings m WHERE (meeting = $2 OR (holds_until >= $3 AND holds_from <= $4))
-                AND (replaced_by IS NULL OR replaced_by = $1)";
         let void = if claimant.mode == Mode::Act { ActionState::Shadow } else { ActionState::Skipped };
+        let sql = &format!(
+            "SELECT message, account, meeting, person, revision, holds, {} AS commitment FROM meetings m
+            WHERE (meeting = $2 OR (holds_until >= $3 AND holds_from <= $4))
+            AND (replaced_by IS NULL OR replaced_by = $1) AND {}",
+            commitment(void)?,
+            same_person("m.account", "$5")
+        );
         let ([meeting, person], (from, until)) = (names, claim.window.map(|window| (window.start, window.end)).unzip());
-        let params = params![claimant.message, meeting, from, until, void.to_string(), Skip::Dismissed.to_string()];
+        let params = params![claimant.message, meeting, from, until, claimant.account];
         let mut rows = self.run(sql, params).await?;
         // With `ORDER BY`, SQLite would walk every meeting that is kept.
         rows.sort_by_cached_key(|row| row.get::<String>("message").ok());
         let earlier = |row: &Row| {
+            let commitment = row.parse("commitment")?;
             Ok(Earlier {
                 message: row.parse("message")?,
                 same_meeting: row.parse::<KeyedHash>("meeting")? == *meeting,
                 same_account: row.parse::<AccountId>("account")? == *claimant.account,
                 same_person: row.parse::<KeyedHash>("person")? == *person,
                 revision: row.maybe_json("revision")?,
-                holds: row.json("standing")?,
+                holds: if commitment == Commitment::None { Vec::new() } else { row.json("holds")? },
+                commitment,
             })
         };
         rows.iter().map(earlier).collect()
@@ -127,10 +134,10 @@ impl Transaction<'_> {
             WHERE message = $1 AND kind IN ('draft', 'send') ORDER BY seq";
         for row in self.lock(sql, params![message]).await? {
             let (action, kind): (ActionId, ActionKind) = (row.parse("id")?, row.parse("kind")?);
-            let in_doubt = row.get::<Option<String>>("lease")?.is_some()
+            let may_have_run = row.get::<Option<String>>("lease")?.is_some()
                 || (kind == ActionKind::Draft && row.count("attempts")? > 0);
             match (row.parse("state")?, row.maybe_parse("read_back")?) {
-                (ActionState::Ready, _) if !in_doubt => {
+                (ActionState::Ready, _) if !may_have_run => {
                     self.skip(action, kind, Some(message.clone()), Skip::Replaced).await?
                 }
                 (ActionState::Done, Some(content)) => {

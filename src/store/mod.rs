@@ -3,15 +3,26 @@
 
 mod account;
 mod advice;
+mod answers;
 mod approvals;
+mod audience;
+mod backlog;
+mod budget;
 mod cases;
+mod clocks;
 mod copy;
+mod corrections;
 mod damage;
+mod deferred;
 mod event;
+mod examples;
+mod extract;
 mod forget;
 mod grants;
 mod group;
 mod health;
+mod history;
+mod holds;
 mod inbox;
 mod intake;
 mod leases;
@@ -21,16 +32,24 @@ mod meetings;
 mod nodes;
 mod open;
 mod operator;
+mod outages;
 mod outbox;
+mod owners;
 mod pool;
+mod postgres_url;
 mod press;
 mod processes;
 mod pseudonyms;
+mod pulls;
+mod readings;
+mod reconciliation;
+mod relabel;
 mod requests;
 mod restored;
 mod runs;
 mod search;
 mod senders;
+mod signer;
 mod sql;
 mod stamp;
 mod steps;
@@ -39,7 +58,9 @@ mod term;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod tree;
 mod view;
+mod writable;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -52,29 +73,39 @@ use tokio::time::Instant;
 pub use self::account::Account;
 pub use self::advice::Advice;
 pub use self::approvals::ApprovalView;
-pub use self::cases::{CaseView, Raise};
+pub use self::budget::Budget;
+pub use self::cases::{CaseEdit, CaseNote, CaseSearch, CaseView, Raise};
+pub use self::clocks::{Clock, Unanswered};
+pub use self::corrections::{Archived, CorrectionView};
 pub use self::damage::Damaged;
 pub use self::event::Event;
+pub use self::examples::StoredModel;
 pub use self::health::{HealthChange, SyncReport};
-pub use self::inbox::{Conclusion, Queued, Setting, Triaged};
-pub use self::intake::{Arrival, Batch, Marks};
+pub use self::holds::{HoldView, Searched};
+pub use self::inbox::{BatchSettings, Conclusion, Queued, Triaged};
+pub use self::intake::{Arrival, Batch, ItemStates};
 pub use self::ledger::{LedgerRow, Seal};
 pub use self::lock::Lock;
 pub use self::meetings::Claimant;
 pub use self::nodes::{Node, source_duty};
 pub use self::open::{Database, SQLITE_FILE};
 pub use self::operator::{Id, Undoer};
+pub use self::outages::{Outage, Part};
 pub use self::outbox::{Claimed, Dispatched, Scope};
+pub use self::owners::Ownership;
 use self::pool::{Pool, Session};
+pub use self::readings::Reader;
+pub use self::reconciliation::{Digest, RECONCILE_REQUEST, Sighting};
+pub use self::relabel::Relabelled;
 pub use self::requests::Request;
-pub use self::runs::RunStats;
+pub use self::runs::{RunStats, Spending};
 pub use self::search::Search;
-pub use self::senders::{Archived, CorrectionView};
 use self::sql::{Row, Value, params};
 pub use self::steps::Taken;
 pub use self::tallies::Tally;
 pub use self::timers::TimerView;
-pub use self::view::{ActionView, MessageState, MessageView, Overview, SourceHealth};
+pub use self::view::{ActionView, MessageState, MessageView, Overview, PartHealth, SourceHealth};
+use crate::domain::rights::View;
 use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 
@@ -98,8 +129,11 @@ pub struct Store {
     group: Arc<group::Group>,
     stamp: Arc<stamp::Stamp>,
     has_lock: bool,
-    /// It was known to be when it was opened, so it is only read.
+    /// The database was already damaged when it was opened, so it is only read.
     is_damaged: bool,
+    view: View,
+    /// The zone in which notifications give their times.
+    zone: chrono_tz::Tz,
 }
 
 /// A fenced claim. Finishing consumes it, and changes nothing if another claim has taken its place.
@@ -114,6 +148,10 @@ pub struct Lease<T> {
 pub struct LeaseLost;
 
 impl Store {
+    pub fn in_zone(self, zone: chrono_tz::Tz) -> Self {
+        Self { zone, ..self }
+    }
+
     pub fn keys(&self) -> &Arc<Keys> {
         &self.keys
     }

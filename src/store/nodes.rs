@@ -12,7 +12,7 @@ use sqlx::postgres::PgListener;
 use tokio::time::{Instant, timeout};
 
 use super::leases::Leases;
-use super::lock::Seat;
+use super::lock::FolderLock;
 use super::sql::{self, params};
 use super::term::Term;
 use super::{Database, LeaseLost, Store, Transaction};
@@ -28,7 +28,7 @@ pub(super) const CHANNEL: &str = "postroom";
 pub struct Node {
     store: Store,
     database: Database,
-    seat: Option<Seat>,
+    seat: Option<FolderLock>,
     session: Option<AnyConnection>,
 }
 
@@ -65,7 +65,7 @@ impl Node {
         if !(renewed && term.extend(until)) {
             term.end();
             // Whoever had this seat before is dead for certain, so a restart need not wait for its term to run out.
-            let (term, seat) = (Term::new(until), self.seat.as_ref().and_then(Seat::name));
+            let (term, seat) = (Term::new(until), self.seat.as_ref().and_then(FolderLock::name));
             let sql = format!(
                 "WITH earlier AS (UPDATE nodes SET seen_at = 0 WHERE process = $2 OR seat = $3)
                 INSERT INTO nodes VALUES ($1, $2, $3, {NOW})"
@@ -168,7 +168,7 @@ pub fn source_duty(source: &str) -> String {
 
 /// Whether a node other than the last holder of `seat` may still be acting. A restart of PostgreSQL frees the lock
 /// that they share, so the lock alone cannot say.
-pub(super) async fn any_alive(session: &mut AnyConnection, seat: &Seat) -> Result<bool> {
+pub(super) async fn any_alive(session: &mut AnyConnection, seat: &FolderLock) -> Result<bool> {
     if sql::fetch(&mut *session, "SELECT 1 WHERE to_regclass('nodes') IS NOT NULL", params![]).await?.is_empty() {
         return Ok(false);
     }
@@ -185,7 +185,7 @@ impl Transaction<'_> {
                 self.run("SELECT 1 FROM nodes WHERE term = $1 FOR KEY SHARE", params![term.id.as_str()]).await?;
             ensure!(!alive.is_empty(), LeaseLost);
         }
-        Ok(format!("{}/{}", term.id, crate::id::random()))
+        Ok(format!("{}/{}", term.id, crate::domain::id::random()))
     }
 
     /// If so, it stays so until the commit.

@@ -15,7 +15,7 @@ use super::pool::{Opener, Pool, WAIT_FOR_DATABASE};
 use super::sql::{self, params};
 use super::stamp::Stamp;
 use super::term::Term;
-use super::{Lock, Store, damage};
+use super::{Lock, Store, damage, postgres_url};
 use crate::config::ConfigError;
 use crate::evidence::keys::Keys;
 
@@ -33,6 +33,14 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("grants", include_str!("migrations/0010_grants.sql")),
     ("upkeep", include_str!("migrations/0011_upkeep.sql")),
     ("called off", include_str!("migrations/0012_called_off.sql")),
+    ("people", include_str!("migrations/0013_people.sql")),
+    ("mailboxes", include_str!("migrations/0014_mailboxes.sql")),
+    ("health", include_str!("migrations/0015_health.sql")),
+    ("meetings held", include_str!("migrations/0016_meetings_held.sql")),
+    ("learning", include_str!("migrations/0017_learning.sql")),
+    ("clocks", include_str!("migrations/0018_clocks.sql")),
+    ("evidence", include_str!("migrations/0019_evidence.sql")),
+    ("pulls", include_str!("migrations/0020_pulls.sql")),
 ];
 
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";
@@ -70,14 +78,16 @@ impl Database {
 
     /// Proves that the database answers, and changes nothing.
     pub async fn check(&self) -> Result<()> {
+        self.refuse_missing()?;
         if self.exists() {
             self.refuse_damage(CHECKED_IN_DOUBT).await?;
             let mut session = self.connect().await?;
             let sql = if self.url.is_some() { "SELECT 1" } else { "SELECT count(*) FROM sqlite_schema" };
             sql::fetch(&mut session, sql, params![]).await?;
             let applied = sql::fetch(&mut session, APPLIED, params![]).await.map_or(0, |rows| rows.len());
-            session.close().await?;
             ensure!(applied <= MIGRATIONS.len(), NEWER_RELEASE);
+            self.refuse_outdated(&mut session, applied > 0).await?;
+            session.close().await?;
         }
         Ok(())
     }
@@ -101,13 +111,16 @@ impl Database {
             Ok::<_, sqlx::Error>(session)
         };
         let connected = tokio::time::timeout(WAIT_FOR_DATABASE, connecting).await;
-        connected.context("the database did not answer")?.context("cannot reach the database; check `database`")
+        connected.context("the database did not answer")?.map_err(|error| {
+            let advice = postgres_url::advice(&error);
+            anyhow::Error::new(error).context(advice)
+        })
     }
 
     pub(super) fn connection_url(&self) -> Result<SecretString> {
         sqlx::any::install_default_drivers();
         match &self.url {
-            Some(url) => postgres_url(url),
+            Some(url) => Ok(postgres_url::secured(url, crate::config::variable)?),
             None => sqlite_url(&self.data_dir.join(SQLITE_FILE), "rwc"),
         }
     }
@@ -134,21 +147,6 @@ pub(super) fn sqlite_url(path: &Path, mode: &str) -> Result<SecretString> {
     Ok(format!("sqlite://{}?mode={mode}", file.path()).into())
 }
 
-/// sqlx falls back on plain text by default, which a password may use only on this machine.
-fn postgres_url(text: &SecretString) -> Result<SecretString> {
-    let mut url = url::Url::parse(text.expose_secret())
-        .ok()
-        .filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))
-        .ok_or_else(|| ConfigError("`database` must be a postgres:// URL; leave it out to use SQLite".into()))?;
-    crate::scrub::register(url.password().unwrap_or_default());
-    let host = crate::config::value::Host::of(&url);
-    let local = host.is_loopback() || host.0.is_empty() || host.0.starts_with('%');
-    if !local && !url.query_pairs().any(|(key, _)| key == "sslmode") {
-        url.query_pairs_mut().append_pair("sslmode", "require");
-    }
-    Ok(url.as_str().into())
-}
-
 impl Store {
     /// Opens the store, creating or upgrading it if `lock` is held or free.
     pub async fn open(database: &Database, keys: Arc<Keys>, lock: Option<&Lock>) -> Result<Self> {
@@ -161,7 +159,7 @@ impl Store {
         };
         database.refuse_damage(checked).await?;
         let postgres = database.url.is_some();
-        let process: Arc<str> = format!("postroom {}", crate::id::random()).into();
+        let process: Arc<str> = format!("postroom {}", crate::domain::id::random()).into();
         let store = Self {
             writer: database.pool(if postgres { 4 } else { 1 }, 8000, &process).await?,
             reader: database.pool(2, 2000, &process).await?,
@@ -174,6 +172,8 @@ impl Store {
             group: Default::default(),
             is_damaged: lock.is_none() && !postgres && stamp.shows_damage(),
             stamp,
+            view: Default::default(),
+            zone: chrono_tz::UTC,
             has_lock: lock.is_some(),
         };
         if store.has_lock && !postgres {
@@ -221,25 +221,6 @@ impl Store {
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-    }
-
-    /// With other keys every stored mail would look new, and be acted on again.
-    async fn check_keys(&self, data_dir: &Path) -> Result<()> {
-        const SELECT: &str = "SELECT value FROM settings WHERE name = 'keys'";
-        let ours = self.keys.fingerprint();
-        if self.read(SELECT, params![]).await?.is_empty() {
-            let sql = "INSERT INTO settings VALUES ('keys', $1) ON CONFLICT DO NOTHING";
-            self.writer.fetch(sql, params![&ours]).await?;
-        }
-        for row in self.read(SELECT, params![]).await? {
-            if row.get::<String>("value")? != ours.as_str() {
-                let dir = data_dir.display();
-                bail!(ConfigError(format!(
-                    "this database was made with other keys; put its hash.key, signer.key and signer.pub.pem in {dir}"
-                )));
-            }
-        }
-        Ok(())
     }
 }
 

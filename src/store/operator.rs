@@ -3,13 +3,14 @@
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
 
-use super::sql::{Row, params};
+use super::sql::{Row, json, params};
 use super::{Store, Transaction};
-use crate::action::{Action, ActionKind, ActionState, Intent, Skip};
+use crate::domain::action::{Action, ActionKind, ActionState, Intent, Skip};
+use crate::domain::case::{Actor, Operation};
+use crate::domain::id::{ActionId, MessageId, RunId};
+use crate::domain::rule::Cause;
+use crate::domain::verdict::Label;
 use crate::evidence::entry::Fact;
-use crate::id::{ActionId, MessageId};
-use crate::rule::Cause;
-use crate::verdict::Label;
 
 /// What a command is about: one action, or a message with all its actions.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -19,11 +20,13 @@ pub struct Id {
 }
 
 /// Who asks for an undo.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub enum Undoer {
     /// With `teach`, an undone archive is taken for a correction.
-    Operator { teach: bool },
-    /// The agent, or a command that clears up after itself. It teaches nothing, and hides no trouble from the operator.
+    Person { actor: Actor, teach: bool },
+    /// It teaches nothing, and hides no trouble from the operator.
+    Agent(Option<RunId>),
+    /// A command that clears up after itself, which does neither of those either.
     Program,
 }
 
@@ -31,8 +34,12 @@ impl Store {
     /// Finds a message or an action by its id, or a message by its `seq`.
     pub async fn resolve(&self, text: &str) -> Result<Option<Id>> {
         let text = text.trim();
-        let sql = "SELECT id AS message, CAST(NULL AS TEXT) AS action FROM messages WHERE id = $1 OR seq = $2
-            UNION ALL SELECT message, id FROM actions WHERE id = $1";
+        let sql = &format!(
+            "SELECT id AS message, CAST(NULL AS TEXT) AS action FROM messages WHERE (id = $1 OR seq = $2) AND {}
+            UNION ALL SELECT message, id FROM actions WHERE id = $1 AND {}",
+            self.visible("account"),
+            self.visible_action()
+        );
         let Some(row) = self.read(sql, params![text, text.parse::<i64>().ok()]).await?.pop() else { return Ok(None) };
         Ok(Some(Id { message: row.maybe_parse("message")?, action: row.maybe_parse("action")? }))
     }
@@ -44,7 +51,7 @@ impl Store {
     pub async fn undo(&self, id: &Id, by: Undoer, now: DateTime<Utc>) -> Result<Vec<ActionId>> {
         let mut tx = self.begin(now).await?;
         let Undone { mut actions, unarchived } = tx.undo(id).await?;
-        if let Undoer::Operator { teach } = by {
+        if let Undoer::Person { teach, .. } = by {
             if id.action.is_some() {
                 actions.extend(tx.dismiss(id).await?);
             }
@@ -52,17 +59,28 @@ impl Store {
                 tx.teach(&mail, Label::Other, Cause::Undo).await?;
             }
         }
+        let actor = match by {
+            Undoer::Person { actor, .. } => Some(actor),
+            Undoer::Agent(run) => Some(Actor::Agent(run)),
+            Undoer::Program => None,
+        };
+        if let Some(actor) = actor.filter(|_| !tx.facts.is_empty()) {
+            tx.note_request(Operation::Undo, id.message.as_ref(), &actions, &actor).await?;
+        }
         tx.commit().await?;
         Ok(actions)
     }
 
     /// Makes a quarantined message done, so that it no longer waits for a person. Returns whether `id` named one.
-    pub async fn dismiss_message(&self, id: &Id, now: DateTime<Utc>) -> Result<bool> {
+    pub async fn dismiss_message(&self, id: &Id, actor: &Actor, now: DateTime<Utc>) -> Result<bool> {
         let Id { message: Some(message), action: None } = id else { return Ok(false) };
         let mut tx = self.begin(now).await?;
         let sql = "UPDATE messages SET state = 'done' WHERE id = $1 AND state = 'quarantined' RETURNING seq";
         let dismissed = !tx.run(sql, params![message]).await?.is_empty();
-        tx.facts.extend(dismissed.then(|| Fact::Dismissed { message: message.clone() }));
+        if dismissed {
+            tx.facts.push(Fact::Dismissed { message: message.clone() });
+            tx.note_request(Operation::Undo, Some(message), &[], actor).await?;
+        }
         tx.commit().await?;
         Ok(dismissed)
     }
@@ -70,7 +88,7 @@ impl Store {
     /// Puts a quarantined or dismissed message, and actions that failed or are backing off, at the front of their queues.
     ///
     /// Returns whether the message was requeued, and which actions were.
-    pub async fn retry(&self, id: &Id, now: DateTime<Utc>) -> Result<(bool, Vec<ActionId>)> {
+    pub async fn retry(&self, id: &Id, actor: &Actor, now: DateTime<Utc>) -> Result<(bool, Vec<ActionId>)> {
         let mut tx = self.begin(now).await?;
         let sql = "UPDATE messages SET state = 'queued', attempts = 0, strikes = 0, due_at = 0, error = NULL
             WHERE id = $1 AND error IS NOT NULL AND EXISTS (SELECT 1 FROM bodies b WHERE b.seq = messages.seq)
@@ -86,6 +104,9 @@ impl Store {
                 tx.requeue(&action).await?;
                 actions.push(action);
             }
+        }
+        if !tx.facts.is_empty() {
+            tx.note_request(Operation::Retry, id.message.as_ref(), &actions, actor).await?;
         }
         tx.commit().await?;
         Ok((requeued, actions))
@@ -104,7 +125,7 @@ impl Transaction<'_> {
         let mut undone = Undone::default();
         for row in self.actions_of(id).await? {
             let (action, kind): (ActionId, ActionKind) = (row.parse("id")?, row.parse("kind")?);
-            let reversible = matches!(kind, ActionKind::Archive | ActionKind::Draft);
+            let reversible = kind.is_reversible();
             let (state, before) = (row.parse("state")?, undone.actions.len());
             match state {
                 ActionState::Done if reversible => undone.actions.push(self.reverse(action, &row).await?),
@@ -170,9 +191,13 @@ impl Transaction<'_> {
 
     async fn requeue(&mut self, action: &ActionId) -> Result<()> {
         let sql =
-            "UPDATE actions SET state = 'ready', failures = 0, due_at = 0, not_before = 0, note = NULL, updated_at = $2
-            WHERE id = $1 AND lease IS NULL RETURNING message";
+            "UPDATE actions SET state = 'ready', failures = 0, due_at = 0, not_before = 0, note = NULL, skip = NULL, revived = 0,
+            updated_at = $2
+            WHERE id = $1 AND lease IS NULL RETURNING message, destination";
         if let Some(row) = self.run(sql, params![action, self.now]).await?.pop() {
+            // Whoever asks has reason to think that the destination works again.
+            self.run("UPDATE outages SET new_due_at = 0 WHERE part = $1", params![row.get::<String>("destination")?])
+                .await?;
             self.facts.push(Fact::Requeued { message: row.maybe_parse("message")?, action: Some(action.clone()) });
         }
         Ok(())
@@ -186,8 +211,8 @@ impl Transaction<'_> {
         skip: Skip,
     ) -> Result<()> {
         let state = ActionState::Skipped;
-        let sql = "UPDATE actions SET state = $2, note = $3, updated_at = $4 WHERE id = $1";
-        self.run(sql, params![&action, state.to_string(), skip.to_string(), self.now]).await?;
+        let sql = "UPDATE actions SET state = $2, note = $3, updated_at = $4, skip = $5 WHERE id = $1";
+        self.run(sql, params![&action, state.to_string(), skip.to_string(), self.now, json(&skip)?]).await?;
         let skip = Some(skip);
         self.facts.push(Fact::Settled {
             action,

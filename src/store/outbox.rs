@@ -7,20 +7,17 @@ use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
 use super::approvals::Drafted;
-use super::sql::{Row, json, params};
+use super::outages::{Findings, backoff, holds_back};
+use super::sql::{Row, Value, json, kinds, params};
 use super::{Id, LEASE, Lease, LeaseLost, Store, Transaction, persist};
-use crate::action::{Action, ActionState, Destination, Effect, Intent, Skip};
+use crate::domain::action::{Action, ActionKind, ActionState, Destination, Effect, Intent, Mode, Skip};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::{ActionId, MessageId};
 use crate::evidence::entry::{Fact, Target};
 use crate::evidence::receipt::Receipt;
-use crate::failure::{Failure, FailureKind};
-use crate::id::{ActionId, MessageId};
 
-const FIRST_BACKOFF: Duration = Duration::from_secs(1);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(10 * 60);
-/// A service that asks for a longer wait is asked again after this one.
-const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
 /// An action that was last tried further in the future than this has seen the clock set back, and is due at once.
-const CLOCK_SLACK: Duration = Duration::from_secs(60);
+pub(super) const CLOCK_SLACK: Duration = Duration::from_secs(60);
 
 /// Which ready actions a claim may take.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,6 +25,8 @@ pub enum Scope {
     All,
     /// In shadow mode: what is for the operator or was asked for by the operator, and nothing that triage planned.
     Operator,
+    /// Each account's actions by its own mode. This is the mode of those that have no message.
+    ByAccount(Mode),
     /// And the archives that are called off.
     Restores,
     One(ActionId),
@@ -45,6 +44,7 @@ pub struct Claimed {
     pub called_off: bool,
     destination: Destination,
     failures: u64,
+    revived: bool,
 }
 
 /// Outcomes that came of the same calls.
@@ -55,8 +55,10 @@ pub struct Dispatched {
 }
 
 impl Transaction<'_> {
-    /// Stores the intents that are not stored already.
+    /// Stores the intents that are not stored already. It is the only way into the outbox.
     pub(super) async fn plan(&mut self, intents: Vec<Intent>, state: ActionState) -> Result<()> {
+        let intents = self.confine(intents).await?;
+        let intents = self.without_piled_up_reminders(intents).await?;
         if intents.is_empty() {
             return Ok(());
         }
@@ -96,12 +98,16 @@ impl Transaction<'_> {
 
     /// What was being sent to a correspondent under a lease that ends by `until` may have reached them.
     /// Postroom cannot look, so it waits for a person.
-    pub(super) async fn doubt_unfinished(&mut self, until: DateTime<Utc>) -> Result<()> {
-        let sql = "UPDATE actions SET state = 'unknown', lease = NULL, note = $2, updated_at = $3
-            WHERE state = 'ready' AND lease IS NOT NULL AND due_at <= $1 AND kind IN ('send', 'reply') RETURNING id, message, kind";
+    pub(super) async fn abandon_unfinished_sends(&mut self, until: DateTime<Utc>) -> Result<()> {
+        let sql = &format!(
+            "UPDATE actions SET state = 'unknown', lease = NULL, note = $2, updated_at = $3
+            WHERE state = 'ready' AND lease IS NOT NULL AND due_at <= $1 AND kind IN ({})
+            RETURNING id, message, kind",
+            kinds(ActionKind::reaches_correspondent)
+        );
         let note = "Postroom stopped while sending it; if it arrived, dismiss it with `undo`, and if not, `retry` it";
-        let doubted = self.run(sql, params![until, note, self.now]).await?;
-        self.note_unknown(doubted, Some(FailureKind::Unknown))
+        let suspended = self.run(sql, params![until, note, self.now]).await?;
+        self.note_unknown(suspended, Some(FailureKind::Unknown))
     }
 
     /// Each row has the `id`, `message` and `kind` of an action that has become unknown.
@@ -110,6 +116,35 @@ impl Transaction<'_> {
             let (action, message, kind) = (row.parse("id")?, row.maybe_parse("message")?, row.parse("kind")?);
             let (state, skip, read_back, undid) = (ActionState::Unknown, None, None, None);
             self.facts.push(Fact::Settled { action, message, kind, state, failure, skip, read_back, undid });
+        }
+        Ok(())
+    }
+
+    /// Fails the ready actions with this value in `column`, which cannot be read and would block those behind them.
+    async fn set_aside(&mut self, column: &str, value: Value) -> Result<()> {
+        let sql = format!(
+            "UPDATE actions SET state = 'failed', lease = NULL, note = $2, updated_at = $3
+            WHERE state = 'ready' AND {column} = $1 RETURNING id, message, kind"
+        );
+        let note =
+            "its stored form cannot be read; do it by hand, dismiss it with `undo`, and check the database's disk";
+        let (state, failure) = (ActionState::Failed, Some(FailureKind::Permanent));
+        for row in self.run(&sql, params![value, note, self.now]).await? {
+            tracing::error!("an action has failed: {note}");
+            if let (Ok(action), Ok(message), Ok(kind)) =
+                (row.parse("id"), row.maybe_parse("message"), row.parse("kind"))
+            {
+                self.facts.push(Fact::Settled {
+                    action,
+                    message,
+                    kind,
+                    state,
+                    failure,
+                    skip: None,
+                    read_back: None,
+                    undid: None,
+                });
+            }
         }
         Ok(())
     }
@@ -124,12 +159,14 @@ impl Transaction<'_> {
 
     /// A finished draft is offered for sending unless it is out of date by now, and a sent one is cleared away.
     async fn follow(&mut self, claimed: Claimed, effect: Effect) -> Result<()> {
-        if let (Effect::Drafted(_), Some(message)) = (&effect, &claimed.message)
-            && self.retire_reply(message).await?
-        {
-            return Ok(());
+        if let (Effect::Drafted(_), Some(message)) = (&effect, &claimed.message) {
+            if self.retire_reply(message).await? {
+                return Ok(());
+            }
+            self.point_out_rival(message).await?;
         }
         match (claimed.action, effect, claimed.destination, claimed.message) {
+            (_, Effect::Skipped(Skip::TimeTaken), _, Some(message)) => self.report_time_taken(&message).await,
             (Action::Withdraw { .. }, Effect::Skipped(_), _, Some(message)) => self.report_stale_draft(&message).await,
             (
                 Action::Draft { reply, offer: Some(offer), .. },
@@ -137,9 +174,9 @@ impl Transaction<'_> {
                 Destination::Mailbox(account),
                 Some(message),
             ) => {
-                let (doubted, before) = (self.is_doubted(&message).await?, self.facts.len());
+                let (suspended, before) = (self.may_be_replayed(&message).await?, self.facts.len());
                 self.offer(Drafted { action: claimed.id, message, account, content, reply }, offer).await?;
-                if doubted { self.doubt_planned(before).await } else { Ok(()) }
+                if suspended { self.suspend_planned(before).await } else { Ok(()) }
             }
             (Action::Send { .. }, Effect::Sent { draft_remains: true }, ..) => {
                 self.withdraw_draft_of(&claimed.id).await
@@ -159,15 +196,27 @@ impl Store {
 
     /// The destinations that have an action due.
     pub async fn waiting_destinations(&self, now: DateTime<Utc>) -> Result<Vec<Destination>> {
-        let sql = "WITH RECURSIVE waiting (destination) AS (
+        let held_back = holds_back("$1", "$2");
+        let sql = &format!("WITH RECURSIVE waiting (destination) AS (
                 SELECT min(destination) FROM actions WHERE state = 'ready'
                 UNION ALL
                 SELECT (SELECT min(a.destination) FROM actions a WHERE a.state = 'ready' AND a.destination > waiting.destination)
                 FROM waiting WHERE destination IS NOT NULL)
             SELECT destination FROM waiting WHERE EXISTS
                 (SELECT 1 FROM actions a WHERE a.state = 'ready' AND a.destination = waiting.destination
-                    AND (a.due_at <= $1 OR (a.lease IS NULL AND a.updated_at > $2)))";
-        self.read(sql, params![now, now + CLOCK_SLACK]).await?.iter().map(|row| row.json("destination")).collect()
+                    AND (a.due_at <= $1 OR (a.lease IS NULL AND a.updated_at > $2)) AND NOT {held_back})");
+        let mut destinations = Vec::new();
+        for row in self.read(sql, params![now, now + CLOCK_SLACK]).await? {
+            match row.json("destination") {
+                Ok(destination) => destinations.push(destination),
+                Err(_) => {
+                    let mut tx = self.begin(now).await?;
+                    tx.set_aside("destination", row.get::<String>("destination")?.into()).await?;
+                    tx.commit().await?;
+                }
+            }
+        }
+        Ok(destinations)
     }
 
     pub async fn last_action(&self) -> Result<u64> {
@@ -195,34 +244,51 @@ impl Store {
             return Ok(None);
         }
         if matches!(destination, Destination::Correspondent(_)) {
-            tx.doubt_unfinished(now).await?;
+            tx.abandon_unfinished_sends(now).await?;
         }
-        let sql = "UPDATE actions SET lease = $1, due_at = $2, attempts = attempts + 1
+        // The operator's own command tries at once.
+        let held_back = if only.is_some() { "FALSE".into() } else { holds_back("$3", "$6") };
+        let sql = "SELECT 1 FROM outages WHERE part = $1 AND kind = '' AND recovered = 0";
+        let is_failing = !tx.run(sql, params![json(destination)?]).await?.is_empty();
+        // One action finds out whether it works again, and those that have failed least go first.
+        let (limit, order) = if is_failing { (1, "a.failures, a.seq") } else { (limit, "a.seq") };
+        let always = format!("a.kind IN ({})", kinds(ActionKind::runs_in_shadow_mode));
+        let in_scope = match scope {
+            Scope::All | Scope::One(_) => "TRUE".to_owned(),
+            Scope::Operator => always,
+            Scope::ByAccount(mode) => format!(
+                "({always} OR 0 = coalesce((SELECT c.shadow FROM messages m
+                    JOIN accounts c ON c.account = m.account WHERE m.id = a.message), {}))",
+                u8::from(*mode == Mode::Shadow)
+            ),
+            Scope::Restores => "(a.kind = 'restore' OR (a.kind = 'archive' AND a.called_off = 1))".to_owned(),
+        };
+        let sql = &format!("UPDATE actions SET lease = $1, due_at = $2, attempts = attempts + 1
             WHERE (due_at <= $3 OR lease IS NULL) AND seq IN (
                 SELECT a.seq FROM actions a
-                WHERE a.state = 'ready' AND a.destination = $4 AND (a.due_at <= $3 OR (a.lease IS NULL AND a.updated_at > $9))
-                AND a.id = coalesce($5, a.id) AND ($6 = 0 OR a.kind IN ('alert', 'restore', 'withdraw', 'reply'))
-                AND ($8 = 0 OR a.kind = 'restore' OR (a.kind = 'archive' AND a.called_off = 1))
+                WHERE a.state = 'ready' AND a.destination = $4 AND (a.due_at <= $3 OR (a.lease IS NULL AND a.updated_at > $6))
+                AND a.id = coalesce($5, a.id) AND {in_scope} AND NOT {held_back}
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
-                ORDER BY a.seq LIMIT $7)
-            RETURNING seq, id, message, destination, action, attempts, failures, called_off";
-        let params = params![
-            token.as_str(),
-            now + LEASE,
-            now,
-            json(destination)?,
-            only,
-            *scope == Scope::Operator,
-            limit,
-            *scope == Scope::Restores,
-            now + CLOCK_SLACK
-        ];
+                ORDER BY {order} LIMIT $7)
+            RETURNING seq, id, message, destination, action, attempts, failures, called_off, revived, note");
+        let params = params![token.as_str(), now + LEASE, now, json(destination)?, only, now + CLOCK_SLACK, limit];
         let mut rows = tx.run(sql, params).await?;
-        tx.commit().await?;
         rows.sort_by_cached_key(|row| row.count("seq").ok());
-        let items: Vec<_> = rows.iter().map(claimed).collect::<Result<_>>()?;
-        Ok((!items.is_empty()).then_some(Lease { token, items }))
+        let mut items = Vec::new();
+        for row in &rows {
+            match claimed(row) {
+                Ok(one) if tx.is_overtaken(&one.action, row.get::<Option<String>>("note")?.is_some()).await? => {
+                    tx.run("UPDATE actions SET lease = NULL WHERE id = $1", params![&one.id]).await?;
+                    tx.skip(one.id, one.action.kind(), one.message, Skip::CaseTaken).await?;
+                }
+                Ok(one) => items.push(one),
+                Err(_) => tx.set_aside("seq", row.count("seq")?.into()).await?,
+            }
+        }
+        tx.commit().await?;
+        // A claim whose actions were all set aside is empty, and tells its lane to look again.
+        Ok((!rows.is_empty()).then_some(Lease { token, items }))
     }
 
     /// Records how the attempts ended. A claimed action with no outcome is released, untried.
@@ -245,18 +311,23 @@ impl Store {
         let token = lease.token.as_str();
         let (mut rows, mut places, mut undone, mut followed) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         let mut untried: HashSet<&ActionId> = lease.items.iter().map(|claimed| &claimed.id).collect();
+        let mut findings = Findings::default();
         for Dispatched { outcomes, receipts } in groups {
             if !receipts.is_empty() {
                 let actions = outcomes.iter().map(|(claimed, _)| claimed.id.clone()).collect();
                 tx.facts.push(Fact::Dispatched { actions, receipts });
             }
             for (claimed, outcome) in outcomes {
-                if let Ok(effect @ (Effect::Drafted(_) | Effect::Sent { .. } | Effect::Skipped(Skip::Unsupported))) =
-                    &outcome
+                if let Ok(
+                    effect @ (Effect::Drafted(_)
+                    | Effect::Sent { .. }
+                    | Effect::Skipped(Skip::Unsupported | Skip::TimeTaken)),
+                ) = &outcome
                 {
                     followed.push((claimed.clone(), effect.clone()));
                 }
-                let Claimed { id, message, action, destination, failures, .. } = claimed;
+                let Claimed { id, message, action, destination, failures, revived, .. } = claimed;
+                findings.add(&destination, action.kind(), revived, &outcome);
                 untried.remove(&id);
                 let (effect, failure) = (outcome.as_ref().ok(), outcome.as_ref().err());
                 let state = next_state(&outcome, &destination);
@@ -272,9 +343,8 @@ impl Store {
                 let undid = action.undoes().filter(|_| state == ActionState::Done).cloned();
                 undone.extend(undid.iter().map(|id| params![id, now]));
 
-                let asked = failure.and_then(|f| f.retry_after).map(|wait| now + wait.min(LONGEST_ASKED_WAIT));
-                let not_before = asked.unwrap_or(DateTime::UNIX_EPOCH);
-                let due_at = not_before.max(failure.map_or(now, |failure| now + backoff(failure, failures)));
+                let (due_at, not_before) =
+                    failure.map_or((now, DateTime::UNIX_EPOCH), |failure| backoff(failure, failures, now));
                 let note = failure.map(ToString::to_string).or(skip.map(|skip| skip.to_string()));
                 let failures = failures + u64::from(failure.is_some());
                 rows.push(params![
@@ -286,7 +356,8 @@ impl Store {
                     not_before,
                     read_back.as_ref(),
                     note,
-                    now
+                    now,
+                    skip.as_ref().map(json).transpose()?
                 ]);
                 let (kind, failure) = (action.kind(), failure.map(|failure| failure.kind));
                 tx.facts.push(Fact::Settled { action: id, message, kind, state, failure, skip, read_back, undid });
@@ -294,7 +365,8 @@ impl Store {
         }
 
         let sql = "UPDATE actions SET lease = NULL, state = v.column3, failures = v.column4, due_at = v.column5,
-                not_before = v.column6, read_back = v.column7, note = v.column8, updated_at = v.column9
+                not_before = v.column6, read_back = v.column7, note = v.column8, updated_at = v.column9,
+                skip = v.column10
             FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2
             RETURNING id, state, called_off";
         let settled = tx.run_rows(sql, rows).await?;
@@ -309,18 +381,30 @@ impl Store {
         if !tx.run_rows("SELECT seq FROM actions WHERE id IN (VALUES {rows})", lost).await?.is_empty() {
             bail!(LeaseLost);
         }
+        for gone in lease.items.iter().filter(|one| !held.contains(&one.id)) {
+            // Nobody could settle its failure, which would stand in every bundle from now on.
+            let failed =
+                |fact: &Fact| matches!(fact, Fact::Settled { action, failure: Some(_), .. } if *action == gone.id);
+            if tx.facts.iter().any(failed) {
+                tx.skip(gone.id.clone(), gone.action.kind(), gone.message.clone(), Skip::Cancelled).await?;
+            }
+        }
         followed.retain(|(claimed, _)| held.contains(&claimed.id));
         let places: Vec<_> = places.into_iter().filter(|(id, _)| held.contains(id)).map(|(_, row)| row).collect();
         let sql = "UPDATE messages SET place = v.column2 FROM (VALUES {rows}) AS v WHERE messages.id = v.column1";
         tx.run_rows(sql, places).await?;
         let sql = "UPDATE actions SET state = 'undone', updated_at = v.column2 FROM (VALUES {rows}) AS v WHERE actions.id = v.column1";
         tx.run_rows(sql, undone).await?;
+        tx.note_delivered_replies().await?;
         for row in settled {
             if row.flag("called_off")? && row.parse::<ActionState>("state")? == ActionState::Done {
                 let action: ActionId = row.parse("id")?;
                 followed.retain(|(claimed, _)| claimed.id != action);
                 tx.undo(&Id { message: None, action: Some(action) }).await?;
             }
+        }
+        if let Some(first) = lease.items.first() {
+            tx.note_findings(&first.destination, findings).await?;
         }
         for (claimed, effect) in followed {
             tx.follow(claimed, effect).await?;
@@ -333,6 +417,7 @@ impl Store {
         let mut tx = self.begin(now).await?;
         let sql = "UPDATE actions SET due_at = not_before WHERE state = 'ready' AND destination = $1 AND lease IS NULL";
         tx.run(sql, params![json(destination)?]).await?;
+        tx.run("UPDATE outages SET due_at = 0, new_due_at = 0 WHERE part = $1", params![json(destination)?]).await?;
         tx.commit().await
     }
 }
@@ -346,6 +431,7 @@ fn claimed(row: &Row) -> Result<Claimed> {
         again: row.count("attempts")? > 1,
         called_off: row.flag("called_off")?,
         failures: row.count("failures")?,
+        revived: row.flag("revived")?,
     })
 }
 
@@ -361,13 +447,4 @@ fn next_state(outcome: &Result<Effect, Failure>, destination: &Destination) -> A
         // Mailbox actions look before they repeat, and a notification is sent again under the same id.
         Err(_) => ActionState::Ready,
     }
-}
-
-fn backoff(failure: &Failure, earlier_failures: u64) -> Duration {
-    // Repeating a refused password quickly gets an account locked.
-    if failure.kind == FailureKind::Blocked {
-        return LONGEST_BACKOFF;
-    }
-    let doubled = FIRST_BACKOFF * (1 << earlier_failures.min(16));
-    doubled.min(LONGEST_BACKOFF).mul_f64(rand::random_range(1.0..1.25))
 }

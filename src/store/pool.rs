@@ -87,7 +87,10 @@ impl Pool {
                 Err(PoolError::Backend(error)) if will_pass(&error) && Instant::now() + 5 * PAUSE < deadline => {
                     sleep(PAUSE).await;
                 }
-                Err(PoolError::Backend(error)) => return Err(explain(error, "cannot reach the database")),
+                Err(PoolError::Backend(error)) => {
+                    let advice = super::postgres_url::advice(&error);
+                    return Err(explain(error, advice));
+                }
                 Err(error) => return Err(error.into()),
             }
         }

@@ -6,9 +6,9 @@ use serde_json::{Map, Value};
 
 use super::sql::{json, params};
 use super::{Batch, Event, Store};
-use crate::id;
-use crate::message::EventType;
-use crate::rights::Wake;
+use crate::domain::id;
+use crate::domain::message::EventType;
+use crate::domain::rights::Wake;
 
 const MAX_PROCESSES: u64 = 10_000;
 const TIMEOUTS_PER_COMMIT: usize = 32;

@@ -5,9 +5,9 @@ use chrono::{DateTime, Utc};
 
 use super::approvals::approval_view;
 use super::sql::params;
-use super::{ApprovalView, Store};
-use crate::action::Destination;
-use crate::id::{ActionId, ApprovalId, CallId, KeyedHash, RunId};
+use super::{ApprovalView, Ownership, Store};
+use crate::domain::action::Destination;
+use crate::domain::id::{AccountId, ActionId, ApprovalId, CallId, KeyedHash, RunId};
 
 pub struct Request {
     pub id: ApprovalId,
@@ -17,14 +17,24 @@ pub struct Request {
     pub channels: Vec<Destination>,
     pub run: Option<RunId>,
     pub for_approver: bool,
+    /// The accounts whose messages the caller has read.
+    pub quotes: Vec<(AccountId, Ownership)>,
 }
 
 impl Store {
     /// Returns the approval, and the actions that tell the approvers.
     pub async fn request(&self, request: Request, now: DateTime<Utc>) -> Result<(ApprovalView, Vec<ActionId>)> {
-        let Request { id, question, wants_words, deadline, channels, run, for_approver } = request;
+        let Request { id, question, wants_words, deadline, channels, run, for_approver, quotes } = request;
         let mut tx = self.begin(now).await?;
-        let asked = tx.ask(&id, "agent", &question, wants_words, deadline, &channels).await?;
+        let accounts: Vec<_> = quotes.iter().map(|(account, _)| account.clone()).collect();
+        let asked = tx.ask(&id, "agent", &question, wants_words, deadline, (&channels, &accounts)).await?;
+        // It is shown to whoever may see the most private of them. For two people's mail that is only the operator,
+        // who alone sees an account that the store does not know.
+        if let Some((account, first)) = quotes.iter().min_by_key(|(_, ownership)| ownership.is_shared()) {
+            let mixed = quotes.iter().any(|(_, other)| !other.is_shared() && other.owner != first.owner);
+            let account = if mixed { AccountId::derive(&[id.as_str()]) } else { account.clone() };
+            tx.run("UPDATE approvals SET account = $2 WHERE id = $1", params![&id, &account]).await?;
+        }
         let params = params![&id, run.as_ref(), wants_words, for_approver];
         tx.run("INSERT INTO requests VALUES ($1, $2, $3, $4)", params).await?;
         tx.commit().await?;

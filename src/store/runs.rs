@@ -7,9 +7,9 @@ use utoipa::ToSchema;
 
 use super::sql::{Row, Value, json, params};
 use super::{Store, Transaction};
-use crate::evidence::deed::Deed;
-use crate::id::{KeyedHash, RunId};
-use crate::run::{Brief, Metrics, NewRun, Run};
+use crate::domain::id::{KeyedHash, RunId};
+use crate::domain::run::{Brief, Metrics, NewRun, Run};
+use crate::evidence::agent::AgentEvent;
 
 /// Of one conversation, or of all runs.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]
@@ -23,6 +23,14 @@ pub struct RunStats {
     #[serde(flatten)]
     pub metrics: Metrics,
     pub total_tokens: u64,
+}
+
+/// What the runs that routes have started have used.
+#[derive(Debug, Clone, Copy)]
+pub struct Spending {
+    pub runs: u64,
+    /// Those of their sub-agents count too.
+    pub tokens: u64,
 }
 
 impl Transaction<'_> {
@@ -39,14 +47,27 @@ impl Transaction<'_> {
             }
             let (seq, marked) = (self.reserve("runs", 1).await? + 1, brief.rights.marked);
             let sql = "INSERT INTO runs
-                (seq, id, message, parent, root, conversation, by_person, task, brief, marked, created_at, updated_at)
-                VALUES ($1, $2, $3, $4, coalesce((SELECT root FROM runs WHERE id = $4), $2), $5, $6, $7, $8, $9, $10, $10)
+                (seq, id, message, parent, root, conversation, by_person, task, brief, marked, created_at, updated_at, routed)
+                VALUES ($1, $2, $3, $4, coalesce((SELECT root FROM runs WHERE id = $4), $2), $5, $6, $7, $8, $9, $10, $10,
+                    coalesce((SELECT routed FROM runs WHERE id = $4), $11))
                 RETURNING *";
+            let routed = brief.routed;
             let (message, conversation, brief) = (message.as_ref(), conversation.as_ref(), json(&brief)?);
-            let params =
-                params![seq, &id, message, parent.as_ref(), conversation, by_person, task, brief, marked, self.now];
+            let params = params![
+                seq,
+                &id,
+                message,
+                parent.as_ref(),
+                conversation,
+                by_person,
+                task,
+                brief,
+                marked,
+                self.now,
+                routed
+            ];
             let new = run(&self.one(sql, params).await?)?;
-            self.facts.push(Deed::Woken { parent, marked }.fact(Some(&new), Vec::new()));
+            self.facts.push(AgentEvent::Woken { parent, marked }.fact(Some(&new), Vec::new()));
             stored.push(new);
         }
         Ok(stored)
@@ -62,14 +83,15 @@ impl Store {
         Ok(runs)
     }
 
-    /// The oldest runs that can take a step. A conversation's runs take turns, but one that waits holds up none.
+    /// The oldest runs that can take a step, those of routes last. A conversation's runs take turns, but one that
+    /// waits holds up none.
     pub async fn ready_runs(&self, root: Option<&RunId>, limit: usize, now: DateTime<Utc>) -> Result<Vec<RunId>> {
         let sql = "SELECT r.id FROM runs r WHERE r.ending IS NULL AND r.due_at <= $1 AND r.root = coalesce($2, r.root)
             AND NOT EXISTS (SELECT 1 FROM approvals a WHERE a.id = r.waits_for AND a.state = 'pending' AND a.deadline > $1)
             AND NOT EXISTS (SELECT 1 FROM runs o WHERE o.id = r.waits_for AND o.ending IS NULL)
             AND (r.steps > 0 OR NOT EXISTS (SELECT 1 FROM runs e WHERE e.conversation = r.conversation AND e.seq < r.seq
                 AND e.ending IS NULL AND e.state <> 'waiting' AND e.root = coalesce($2, e.root)))
-            ORDER BY r.seq LIMIT $3";
+            ORDER BY r.routed, r.seq LIMIT $3";
         self.read(sql, params![now, root, limit]).await?.iter().map(|row| row.parse("id")).collect()
     }
 
@@ -100,6 +122,16 @@ impl Store {
         self.select_runs("conversation = $1 ORDER BY seq DESC LIMIT $2", params![conversation, limit]).await
     }
 
+    /// All their tokens since `since`, and how many were stored before the run with the number `before`.
+    pub async fn routed_spending(&self, since: DateTime<Utc>, before: u64) -> Result<Spending> {
+        let sql = "SELECT count(*) FILTER (WHERE parent IS NULL AND seq < $2) AS runs,
+            CAST(coalesce(sum(input_tokens + output_tokens), 0) AS BIGINT) AS tokens
+            FROM runs WHERE routed = 1 AND created_at >= $1";
+        let row = self.read(sql, params![since, before]).await?.pop();
+        let count = |column| row.as_ref().map_or(Ok(0), |row| row.count(column));
+        Ok(Spending { runs: count("runs")?, tokens: count("tokens")? })
+    }
+
     pub async fn last_asked(&self) -> Result<Option<Run>> {
         Ok(self.select_runs("by_person = 1 ORDER BY seq DESC LIMIT 1", params![]).await?.pop())
     }
@@ -117,9 +149,15 @@ impl Store {
     pub async fn reset_conversations(&self, only: Option<&KeyedHash>, now: DateTime<Utc>) -> Result<usize> {
         let mut tx = self.begin(now).await?;
         tx.reserve("steps", 0).await?;
-        let sql = "UPDATE runs SET conversation = NULL WHERE conversation = coalesce($1, conversation)
-            AND parent IS NULL AND brief NOT LIKE '%\"handoff\":{%' RETURNING seq";
-        let forgotten = tx.run(sql, params![only]).await?.len();
+        let sql = "SELECT id, brief FROM runs WHERE conversation = coalesce($1, conversation) AND parent IS NULL";
+        let mut ids = Vec::new();
+        for row in tx.run(sql, params![only]).await? {
+            if row.json::<Brief>("brief")?.handoff.is_none() {
+                ids.push(params![row.get::<String>("id")?]);
+            }
+        }
+        let forgotten = ids.len();
+        tx.run_rows("UPDATE runs SET conversation = NULL WHERE id IN (VALUES {rows})", ids).await?;
         tx.commit().await?;
         Ok(forgotten)
     }

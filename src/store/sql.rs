@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use sqlx::any::AnyRow;
 use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row as _, Sqlite};
 
-use crate::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, RunId};
+use crate::domain::action::ActionKind;
+use crate::domain::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, RunId};
 
 const ROWS_PER_STATEMENT: usize = 64;
 /// Longer than the database's own timeouts, which cannot help when the connection has gone mute.
@@ -77,7 +78,18 @@ pub fn json(value: &impl Serialize) -> Result<String> {
     Ok(serde_json::to_string(value)?)
 }
 
-/// `sql` is always a constant of this module's callers: values travel only as parameters.
+/// A list of SQL strings, for names from the source code or the configuration. Nobody else's text may go in.
+pub fn quoted(names: impl IntoIterator<Item = impl ToString>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| format!("'{}'", name.to_string().replace('\'', "''"))).collect();
+    if names.is_empty() { "NULL".into() } else { names.join(", ") }
+}
+
+/// The kinds of action that have a property, for `kind IN (…)`.
+pub fn kinds(has: fn(ActionKind) -> bool) -> String {
+    quoted(<ActionKind as strum::VariantArray>::VARIANTS.iter().filter(|kind| has(**kind)))
+}
+
+/// `sql` is always this module's callers' own text: values from outside travel only as parameters.
 pub async fn fetch<'c>(db: impl Executor<'c, Database = Any>, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
     let query = params.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), |query, value| match value {
         Value::Integer(n) => query.bind(n),

@@ -3,16 +3,19 @@
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
 
+use super::readings::READ_BY_RUN;
 use super::runs::run;
 use super::sql::{Row, json, params};
 use super::{LeaseLost, Store, Transaction, persist};
-use crate::action::{Action, ActionState, Destination, Intent, Mode, Notification, NotificationKind};
-use crate::case::{Actor, ApprovalState};
-use crate::evidence::deed::Deed;
+use crate::domain::action::{Action, ActionState, Destination, Intent, Mode};
+use crate::domain::case::{Actor, ApprovalState};
+use crate::domain::id::{NotificationId, RunId};
+use crate::domain::message::Details;
+use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::run::{Metrics, Run, RunEnding, RunState, Step, StoredStep, TodoItem};
+use crate::domain::text;
+use crate::evidence::agent::AgentEvent;
 use crate::evidence::receipt::Receipt;
-use crate::id::{NotificationId, RunId};
-use crate::run::{Metrics, Run, RunEnding, RunState, Step, StoredStep, TodoItem};
-use crate::text;
 
 const MAX_NOTIFIED_BYTES: usize = 16 << 10;
 
@@ -117,23 +120,27 @@ impl Transaction<'_> {
         let Some(row) = self.run(sql, [place, used, end].concat()).await?.pop() else { bail!(LeaseLost) };
         self.run("INSERT INTO steps VALUES ($1, $2, $3, $4)", params![seq, id, self.now, json(step)?]).await?;
         let run = run(&row)?;
-        self.facts.extend(Deed::of(step, &self.store.keys).map(|deed| deed.fact(Some(&run), receipts)));
+        self.facts.extend(AgentEvent::of(step, &self.store.keys).map(|event| event.fact(Some(&run), receipts)));
         Ok(run)
     }
 
     pub(super) async fn deliver(&mut self, run: &Run, mode: Mode) -> Result<()> {
         let Some(message) = &run.message else { return Ok(()) };
         if run.brief.answers_in_chat {
-            self.reply(message, &run.result(), run.id.as_str()).await?;
+            self.reply(message, &run.result(), run.id.as_str(), &Actor::Agent(Some(run.id.clone()))).await?;
         }
-        let Some(row) = self.run("SELECT source, subject FROM messages WHERE id = $1", params![message]).await?.pop()
-        else {
+        let sql = "SELECT account, source, subject, sender, details FROM messages WHERE id = $1";
+        let Some(row) = self.run(sql, params![message]).await?.pop() else {
             return Ok(());
         };
         // The answer takes the event's place, so without one the event itself must get through.
         let summary = if run.error.is_some() { format!("{}\n\n{}", run.result(), run.task) } else { run.result() };
+        let quotes = self.run(READ_BY_RUN, params![&run.id]).await?;
         let notification = Notification {
             message: Some(message.clone()),
+            from: row.get("sender")?,
+            link: row.maybe_json::<Details>("details")?.and_then(|details| details.link),
+            quotes: quotes.iter().map(|row| row.parse("account")).collect::<Result<_>>()?,
             ..Notification::new(
                 NotificationId::derive(&[run.id.as_str()]),
                 NotificationKind::Answer,
@@ -146,7 +153,11 @@ impl Transaction<'_> {
             let action = Action::Notify { notification: notification.clone() };
             Intent::new(run.id.as_str(), Some(message), to.clone(), run.id.as_str(), action)
         };
-        let state = if mode == Mode::Act { ActionState::Ready } else { ActionState::Shadow };
+        let state = if mode == Mode::Act && !self.is_in_shadow_mode(&row.parse("account")?).await? {
+            ActionState::Ready
+        } else {
+            ActionState::Shadow
+        };
         self.plan(run.brief.channels.iter().map(notify).collect(), state).await
     }
 }

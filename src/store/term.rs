@@ -8,7 +8,7 @@ use std::task::Poll;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::id;
+use crate::domain::id;
 
 /// Whoever holds the lock has one term, without end. A node's term ends unless it is renewed, and all its leases
 /// and duties end with it.

@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::sql::{Row, json, params};
 use super::{Batch, Event, Store, Transaction};
+use crate::domain::id::{self, TimerId};
+use crate::domain::message::EventType;
+use crate::domain::rights::Wake;
+use crate::domain::timer::{Invalid, Schedule, Timer, UNNAMED};
 use crate::evidence::entry::Fact;
-use crate::id::{self, TimerId};
-use crate::message::EventType;
-use crate::rights::Wake;
-use crate::timer::{Invalid, Schedule, Timer, UNNAMED};
 
 const MAX_TIMERS: u64 = 10_000;
 const FIRINGS_PER_COMMIT: usize = 128;

@@ -1,9 +1,9 @@
 //! The owner's rules and corrections, and the people whom the owner has written to. They outrank any wording.
 
-use super::{Context, order_ids};
-use crate::message::{Mail, Message};
-use crate::rule::{Rule, domain_of, is_within};
-use crate::verdict::{Label, Reason, Signal, Stage, Verdict};
+use super::{Context, NewText, order_ids};
+use crate::domain::message::{Mail, Message};
+use crate::domain::rule::{Promotions, Rule, domain_of, is_within, may_be_typed};
+use crate::domain::verdict::{Author, Label, Reason, Signal, Stage, Verdict};
 
 const CERTAIN: f64 = 0.99;
 
@@ -20,38 +20,34 @@ pub fn apply(mut verdict: Verdict, message: &Message, context: &Context) -> Verd
         let text = "Your mail server reports dmarc=fail, so its From address is not trusted.";
         verdict.reasons.push(Reason::new(Signal::Forged, text));
     }
-    let rules: Vec<(usize, &Rule)> =
-        (1..).zip(&context.rules.rules).filter(|(_, rule)| rule.matches(message)).collect();
+    let rules: Vec<(usize, &Rule)> = context.rules.matching(message).collect();
     let trusted = |rule: &Rule| !(forged && rule.names_sender());
-    let correction = context.standing.correction.filter(|correction| !forged || correction.label == Label::Marketing);
+    let promotions = context.sender_history.promotions.filter(|&it| !forged || it != Promotions::Wanted);
 
     let labelling = rules.iter().find_map(|&(number, rule)| {
         Some((number, rule.label.filter(|&label| trusted(rule) || label == Label::Marketing)?))
     });
     if let Some((number, label)) = labelling {
         relabel(&mut verdict, label, Reason::new(Signal::Rule, format!("Your rule {number} labels it {label}.")));
-    } else if let Some(correction) = correction.filter(|correction| correction.overrules(verdict.label))
-        && !is_relayed(message, mail, &verdict)
-    {
-        // A shop whose offers are unwanted still sends invoices.
-        let worth_keeping = verdict.has(Signal::Notice) || !verdict.order_ids.is_empty();
-        // Left as it is, an unsure verdict can still turn out to be a complaint.
-        let agreed = correction.was == Label::Marketing && [correction.label, verdict.label] == [Label::Other; 2];
-        if !(agreed || correction.label == Label::Marketing && worth_keeping) {
-            let text = format!("You corrected this sender's mail to {}.", correction.label);
-            relabel(&mut verdict, correction.label, Reason::new(Signal::Corrected, text));
+    } else if let Some(promotions) = promotions.filter(|_| !is_relayed(message, mail, &verdict)) {
+        let (label, wish) = match promotions {
+            Promotions::Wanted => (Label::Other, "want"),
+            Promotions::Unwanted | Promotions::UnwantedEvenTyped => (Label::Marketing, "do not want"),
+        };
+        if is_promotion(message, &verdict, promotions) {
+            let text = format!("You corrected this sender's mail: you {wish} their promotions.");
+            relabel(&mut verdict, label, Reason::new(Signal::Corrected, text));
         }
     }
 
     let keeping = rules.iter().find(|(_, rule)| rule.keep && trusted(rule));
-    let corrected = correction.is_some_and(|correction| correction.label != Label::Marketing);
+    let wanted = promotions == Some(Promotions::Wanted);
     let (marketing, threaded) =
         (verdict.label == Label::Marketing, !mail.in_reply_to.is_empty() || !mail.references.is_empty());
     let protections = [
         keeping.map(|(number, _)| Reason::new(Signal::Kept, format!("Your rule {number} keeps it in the inbox."))),
-        (corrected && !verdict.has(Signal::Corrected))
-            .then(|| Reason::new(Signal::Kept, "You corrected this sender's mail, so it stays.")),
-        (context.standing.written_to && !forged)
+        (wanted && marketing).then(|| Reason::new(Signal::Kept, "You want this sender's promotions, so it stays.")),
+        (context.sender_history.written_to && !forged)
             .then(|| Reason::new(Signal::WrittenTo, "You have written to its sender, so it is never archived.")),
         (context.flagged && marketing).then(|| Reason::new(Signal::Flagged, "The owner flagged it, so it stays.")),
         (threaded && marketing)
@@ -64,6 +60,35 @@ pub fn apply(mut verdict: Verdict, message: &Message, context: &Context) -> Verd
         }
     }
     verdict
+}
+
+/// The verdict once a person has said what this very message is. No rule or protection stands against that.
+pub fn corrected(mut verdict: Verdict, label: Label) -> Verdict {
+    let was = verdict.label;
+    relabel(&mut verdict, label, Reason::new(Signal::Corrected, format!("You corrected it to {label}.")));
+    verdict.author = match (label, verdict.author) {
+        (_, Author::Colleague) => Author::Colleague,
+        (Label::Complaint | Label::Meeting, _) => Author::Person,
+        (Label::Other, Author::Pitch) if was == Label::Marketing => Author::Person,
+        (_, author) => author,
+    };
+    verdict
+}
+
+/// Whether what is known about its sender's `promotions` is about this mail.
+fn is_promotion(message: &Message, verdict: &Verdict, promotions: Promotions) -> bool {
+    // A shop whose offers are unwanted still sends invoices, and its people still write.
+    let worth_keeping = verdict.has(Signal::Notice) || !verdict.order_ids.is_empty();
+    let asks = || NewText::of(message).body.contains(['?', '？']);
+    match (verdict.label, promotions) {
+        (label, Promotions::Wanted) => label == Label::Marketing,
+        _ if worth_keeping => false,
+        (Label::Marketing, _) => true,
+        (Label::Complaint | Label::Meeting, _) => false,
+        (Label::Other, _) if !may_be_typed(verdict) => true,
+        (Label::Other, Promotions::Unwanted) => false,
+        (Label::Other, Promotions::UnwantedEvenTyped) => verdict.author != Author::Colleague && !asks(),
+    }
 }
 
 /// What was said for another label no longer explains the verdict.
@@ -94,7 +119,7 @@ fn add_order_ids(verdict: &mut Verdict, message: &Message, context: &Context) {
 }
 
 /// Anybody can write the header, so it is believed only from the owner's own server, and only when it accuses.
-fn is_forged(mail: &Mail, context: &Context) -> bool {
+pub(super) fn is_forged(mail: &Mail, context: &Context) -> bool {
     mail.dmarc_failed_at.as_deref().is_some_and(|server| {
         let own_domains = context.owner.addresses.iter().map(|address| domain_of(address).to_lowercase());
         own_domains.chain(context.rules.authserv_ids.iter().cloned()).any(|domain| is_within(server, &domain))

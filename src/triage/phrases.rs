@@ -1,35 +1,23 @@
 //! Finds the weighted phrases of `phrases/*.txt` in a text, all in one pass.
 //!
-//! A line is a weight and a pattern, in which `a|b` is a choice and brackets group. Case, apostrophes and most
+//! A line is a weight and a pattern, in which `a|b` is a choice and brackets group. Case, accents and most
 //! punctuation are ignored, `0` stands for any number, `$` for any currency sign, and `.` for a sentence's edge.
-//! A line counts once, however often it matches.
+//! A `*` at a phrase's end stands for any ending of its last word. A line counts once, however often it matches.
 
 use std::str::Chars;
 use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 
-use crate::text;
+use super::letters::{is_letter, push_word};
+use crate::domain::text;
 
 const MAX_QUOTES: usize = 3;
 const MAX_QUOTE_CHARS: usize = 60;
 /// A phrase does not count straight after one of these.
-const NEGATIONS: [&str; 14] = [
-    " not",
-    " no",
-    " never",
-    " isnt",
-    " wasnt",
-    " without",
-    " if",
-    " if you are",
-    " if youre",
-    " 不",
-    " 没",
-    " 没 有",
-    " 无",
-    " 不 会",
-];
+const NEGATIONS: &str = "not,no,never,isnt,wasnt,without,if,if you are,if youre,不,没,没 有,无,不 会,\
+    nicht,kein,keine,keinen,ohne,nie,pas,sans,aucun,aucune,jamais,sin,ningun,ninguna,nunca,\
+    non,senza,nessun,nessuna,mai,nao,sem,nenhum,nenhuma,niet,geen,zonder,nooit";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Topic {
@@ -46,9 +34,15 @@ pub enum Topic {
     Form,
     Praise,
     Fault,
+    Pitch,
+    Obligation,
+    Absence,
+    Dispute,
+    Request,
+    Duty,
 }
 
-const FILES: [(Topic, &str); 13] = [
+const FILES: [(Topic, &str); 19] = [
     (Topic::Grievance, include_str!("phrases/grievance.txt")),
     (Topic::Buyer, include_str!("phrases/buyer.txt")),
     (Topic::Customer, include_str!("phrases/customer.txt")),
@@ -62,6 +56,12 @@ const FILES: [(Topic, &str); 13] = [
     (Topic::Form, include_str!("phrases/form.txt")),
     (Topic::Praise, include_str!("phrases/praise.txt")),
     (Topic::Fault, include_str!("phrases/fault.txt")),
+    (Topic::Pitch, include_str!("phrases/pitch.txt")),
+    (Topic::Obligation, include_str!("phrases/obligation.txt")),
+    (Topic::Absence, include_str!("phrases/absence.txt")),
+    (Topic::Dispute, include_str!("phrases/dispute.txt")),
+    (Topic::Request, include_str!("phrases/request.txt")),
+    (Topic::Duty, include_str!("phrases/duty.txt")),
 ];
 
 #[derive(Clone, Copy)]
@@ -82,6 +82,9 @@ static TABLE: LazyLock<(AhoCorasick, Vec<Rule>)> = LazyLock::new(|| {
         for phrase in expand(&mut pattern.chars()) {
             let mut words = Words::new();
             words.push(&phrase);
+            if phrase.ends_with('*') {
+                words.text.pop();
+            }
             patterns.push(words.text);
         }
         rules.push(Rule { end: patterns.len(), topic, weight: weight.parse().expect("a weight") });
@@ -123,15 +126,12 @@ impl Words {
         let mut chars = source.char_indices().peekable();
         while let Some((at, c)) = chars.next() {
             let start = self.text.len();
-            if is_letter(c) {
-                self.text.extend(c.to_lowercase());
-                while let Some((_, c)) = chars.next_if(|&(_, c)| is_letter(c) || matches!(c, '\'' | '’')) {
-                    if c.is_ascii_alphabetic() {
-                        self.text.push(c.to_ascii_lowercase());
-                    } else if is_letter(c) {
-                        self.text.extend(c.to_lowercase());
-                    }
-                }
+            if let Some(end) = end_of_code(source.as_bytes(), at) {
+                self.text.push('0');
+                while chars.next_if(|&(next, _)| next < end).is_some() {}
+            } else if is_letter(c) {
+                let end = at + push_word(&mut self.text, source.get(at..).unwrap_or_default());
+                while chars.next_if(|&(next, _)| next < end).is_some() {}
             } else {
                 self.text.push(match c {
                     '0'..='9' => {
@@ -161,19 +161,37 @@ impl Words {
     }
 }
 
-/// A letter of a script that puts spaces between words.
-fn is_letter(c: char) -> bool {
-    c.is_ascii_alphabetic() || ('\u{c0}'..'\u{2000}').contains(&c) && c.is_alphabetic()
+/// Where a code ends that starts at `at`, such as a hash or a tracking number. It counts as a number, or the pieces of
+/// "5a456ab54002" would be words, and "ab 54002" a German deadline.
+fn end_of_code(text: &[u8], at: usize) -> Option<usize> {
+    let (before, rest) = text.split_at_checked(at)?;
+    if before.last().is_some_and(u8::is_ascii_alphanumeric) {
+        return None;
+    }
+    let run = rest.split(|byte| !byte.is_ascii_alphanumeric()).next().filter(|run| run.len() >= 8)?;
+    let changes = run.iter().zip(run.iter().skip(1)).filter(|(a, b)| a.is_ascii_digit() != b.is_ascii_digit()).count();
+    let is_hexadecimal = changes > 0 && run.iter().all(u8::is_ascii_hexdigit);
+    (is_hexadecimal || changes >= 3).then_some(at + run.len())
+}
+
+fn ends_in_negation(words: &str) -> bool {
+    NEGATIONS.split(',').any(|negation| words.strip_suffix(negation).is_some_and(|rest| rest.ends_with(' ')))
 }
 
 /// The rules that a text matches, each with the text's own words.
-pub struct Matches<'a>(Vec<(Rule, &'a str)>);
+pub struct Matches<'a> {
+    found: Vec<(Rule, &'a str)>,
+    /// How many of them are in the first text.
+    in_subject: usize,
+}
 
 impl<'a> Matches<'a> {
+    /// The first text is the subject.
     pub fn find(texts: &[&'a str]) -> Self {
         let (automaton, rules) = &*TABLE;
         let mut matches: Vec<(Rule, &str)> = Vec::new();
-        for source in texts.iter().filter(|source| !source.is_empty()) {
+        let mut in_subject = 0;
+        for (number, source) in texts.iter().enumerate().filter(|(_, source)| !source.is_empty()) {
             let mut words = Words::new();
             words.text.push_str(". ");
             words.push(source);
@@ -183,42 +201,53 @@ impl<'a> Matches<'a> {
                 let Some(&rule) = rules.get(line) else { continue };
                 let before = words.text.get(..found.start()).unwrap_or_default();
                 let negatable = matches!(rule.topic, Topic::Grievance | Topic::Meeting | Topic::Praise | Topic::Fault);
-                if matches.iter().any(|(known, _)| known.end == rule.end)
-                    || negatable && NEGATIONS.iter().any(|negation| before.ends_with(negation))
-                {
+                if matches.iter().any(|(known, _)| known.end == rule.end) || negatable && ends_in_negation(before) {
                     continue;
                 }
                 let offset = |at| words.source_offset(at).unwrap_or(source.len());
                 matches.push((rule, source.get(offset(found.start())..offset(found.end())).unwrap_or_default()));
             }
+            if number == 0 {
+                in_subject = matches.len();
+            }
         }
-        Self(matches)
+        Self { found: matches, in_subject }
     }
 
     /// Adds what the end of a long text says of mailings and promotions.
     pub fn with_footer(mut self, footer: &'a str) -> Self {
-        let mut found = Self::find(&[footer]).0;
+        let mut found = Self::find(&[footer]).found;
         found.retain(|(rule, _)| {
             matches!(rule.topic, Topic::Bulk | Topic::Promotion)
-                && self.0.iter().all(|(known, _)| known.end != rule.end)
+                && self.found.iter().all(|(known, _)| known.end != rule.end)
         });
-        self.0.append(&mut found);
+        self.found.append(&mut found);
         self
     }
 
     pub fn score(&self, topic: Topic) -> f64 {
-        self.0.iter().filter(|(rule, _)| rule.topic == topic).map(|(rule, _)| rule.weight).sum()
+        self.found.iter().filter(|(rule, _)| rule.topic == topic).map(|(rule, _)| rule.weight).sum()
+    }
+
+    pub fn subject_score(&self, topic: Topic) -> f64 {
+        let in_subject = self.found.iter().take(self.in_subject);
+        in_subject.filter(|(rule, _)| rule.topic == topic).map(|(rule, _)| rule.weight).sum()
     }
 
     /// The weightiest phrases of a topic, for a reason's text.
     pub fn quotes(&self, topic: Topic) -> String {
-        let mut found: Vec<_> = self.0.iter().filter(|(rule, _)| rule.topic == topic && rule.weight > 0.0).collect();
+        let mut found: Vec<_> =
+            self.found.iter().filter(|(rule, _)| rule.topic == topic && rule.weight > 0.0).collect();
         found.sort_by(|a, b| b.0.weight.total_cmp(&a.0.weight));
-        let quote = |(_, words): &(Rule, &str)| {
+        let mut quotes: Vec<&str> = Vec::new();
+        for (_, words) in found {
             let words = words.trim_matches(|c: char| !c.is_alphanumeric() && !"$£€¥%".contains(c));
-            format!("“{}”", text::one_line(words, MAX_QUOTE_CHARS))
-        };
-        found.into_iter().take(MAX_QUOTES).map(quote).collect::<Vec<_>>().join(", ")
+            if quotes.len() < MAX_QUOTES && !quotes.iter().any(|quote| quote.contains(words)) {
+                quotes.push(words);
+            }
+        }
+        let quote = |words: &&str| format!("“{}”", text::one_line(words, MAX_QUOTE_CHARS));
+        quotes.iter().map(quote).collect::<Vec<_>>().join(", ")
     }
 }
 
@@ -241,8 +270,25 @@ mod tests {
     }
 
     #[test]
+    fn the_pieces_of_a_code_are_no_words() {
+        let is_a_duty = |text| Matches::find(&[text]).score(Topic::Duty) > 0.0;
+        assert!(is_a_duty("Gültig ab 1. März"));
+        for code in ["ref 5a456ab54002", "ref 1234567890ab-3", "ab1234567890", "Code X7ab9Q2z"] {
+            assert!(!is_a_duty(code), "{code}");
+        }
+    }
+
+    #[test]
     fn phrases_match_whole_words_and_are_quoted_as_written() {
         assert_eq!(Matches::find(&["Now 12.5% OFF, today"]).quotes(Topic::Promotion), "“12.5% OFF”");
         assert!(Matches::find(&["a 12% offset"]).quotes(Topic::Promotion).is_empty());
+    }
+
+    #[test]
+    fn a_stem_matches_any_ending_with_or_without_accents_but_not_after_a_negation() {
+        let grievance = |text| Matches::find(&[text]).quotes(Topic::Grievance);
+        assert_eq!(grievance("Sehr enttäuschend."), "“enttäuschend”");
+        assert_eq!(grievance("PESSIMO"), "“PESSIMO”");
+        assert_eq!(grievance("Ich wurde nie enttäuscht."), "");
     }
 }

@@ -1,21 +1,28 @@
 //! From a verdict to actions. Code alone picks them and their recipients.
 
+mod enquiry;
+
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 
-use super::meeting::{ChatReply, Outcome, Response};
 use super::new_text::NewText;
-use crate::action::{Action, Destination, Intent, Notification, NotificationKind, Place};
-use crate::button::Choice;
-use crate::case::{Concern, Offer, Ties};
-use crate::id::{AccountId, MessageId, NotificationId};
-use crate::message::Message;
-use crate::owner::Owner;
-use crate::route::{self, Route};
-use crate::run::NewRun;
-use crate::text;
-use crate::verdict::{Label, Signal, Verdict};
+use crate::domain::action::{Action, Destination, Intent};
+use crate::domain::button::Choice;
+use crate::domain::case::{CaseEntry, CaseKeys, Offer};
+use crate::domain::enquiry::{Answering, Enquiry};
+use crate::domain::id::{AccountId, MessageId, NotificationId};
+use crate::domain::message::{Message, PullRequest};
+use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::person::Person;
+use crate::domain::place::Place;
+use crate::domain::policy::{Job, SourcePolicy, within};
+use crate::domain::pull::Remark;
+use crate::domain::route::{self, Route};
+use crate::domain::run::NewRun;
+use crate::domain::text;
+use crate::domain::verdict::{Author, Label, Signal, Verdict};
+use crate::meeting::answer::{ChatReply, Outcome, Response};
 
 const SUBJECT_CHARS: usize = 200;
 const SUMMARY_CHARS: usize = 600;
@@ -33,14 +40,11 @@ pub struct Stored<'a> {
 
 /// What the operator has set.
 pub struct Policy<'a> {
-    pub owner: &'a Owner,
+    pub source: &'a SourcePolicy,
     pub routes: &'a [Route],
-    /// Where a notification goes when no route says.
-    pub channels: &'a [Destination],
     /// Absent when there is nobody to ask, or the mailbox cannot send.
     pub offer: Option<&'a Offer>,
-    /// Who is asked before a reply is posted in a chat, and how long they have.
-    pub approvers: &'a [Destination],
+    /// How long a reply to a chat message waits for approval.
     pub approval_timeout: Duration,
 }
 
@@ -48,7 +52,10 @@ pub struct Policy<'a> {
 pub struct Plan {
     pub mailbox: Vec<Intent>,
     /// Only the store knows whether there is a case to join.
-    pub concern: Option<Concern>,
+    pub case: Option<CaseEntry>,
+    /// Absent unless the message has an answer clock or may be in a case.
+    pub enquiry: Option<Enquiry>,
+    pub answers: Option<Answering>,
     /// For a message that ends up in no case.
     pub passed_on: Vec<Intent>,
     pub proposal: Option<Proposal>,
@@ -56,6 +63,10 @@ pub struct Plan {
     pub replaces: Vec<MessageId>,
     /// The run that the message wakes, which is never triage's to decide.
     pub run: Option<Box<NewRun>>,
+    /// The runs that its routes start.
+    pub routed: Vec<NewRun>,
+    /// What it means for the cases of its pull request.
+    pub remark: Option<Remark>,
 }
 
 /// A reply to a chat message, to be posted only if it is approved.
@@ -87,31 +98,42 @@ pub fn plan(stored: &Stored<'_>, verdict: &Verdict, meeting: Outcome, policy: &P
     }
 
     let routed = route::channels(policy.routes, stored.source, message, verdict.label);
-    let concern = ties(stored, verdict, policy.owner).map(|ties| Concern {
+    let audience = &policy.source.audience;
+    let keys = case_keys(stored, verdict, &policy.source.person).filter(|_| policy.source.does(Job::Complaints));
+    let case = keys.map(|keys| CaseEntry {
         complaint: verdict.escalate,
-        ties,
+        only_thanks: verdict.author == Author::Thanks && !verdict.escalate,
+        keys,
         notification: notification(stored, verdict, NotificationKind::Complaint),
         // No route can silence a complaint.
-        channels: routed.clone().filter(|channels| !channels.is_empty()).unwrap_or_else(|| policy.channels.to_vec()),
+        channels: within(audience, routed.as_deref().unwrap_or_default()),
     });
 
-    // These have no inbox to wait in.
-    let unseen = !message.event_type.is_correspondence() || message.chat.as_ref().is_some_and(|chat| chat.private);
+    // These have no inbox to wait in, or ask the bot for an answer that only a person can give.
+    let unseen = !message.event_type.is_correspondence()
+        || message.chat.as_ref().is_some_and(|chat| chat.private || chat.addressed);
     let channels = match routed {
         _ if verdict.escalate || verdict.has(Signal::OwnMail) => Vec::new(),
-        Some(routed) => routed,
-        None if unseen => policy.channels.to_vec(),
+        // A timer names its own audience.
+        Some(routed) if !message.channels.is_empty() => routed,
+        Some(routed) if unseen && !routed.is_empty() => within(audience, &routed),
+        Some(routed) => routed.into_iter().filter(|channel| audience.contains(channel)).collect(),
+        None if unseen || message.pull_request.as_ref().is_some_and(PullRequest::needs_attention) => audience.clone(),
         None => Vec::new(),
     };
     let notify =
         |to| intent(to, Action::Notify { notification: notification(stored, verdict, NotificationKind::Message) });
     Plan {
         mailbox,
-        concern,
+        case,
+        enquiry: None,
+        answers: None,
         passed_on: channels.into_iter().map(notify).collect(),
         proposal,
         replaces: meeting.replaces,
         run: None,
+        routed: Vec::new(),
+        remark: Remark::of(message),
     }
 }
 
@@ -125,21 +147,22 @@ fn proposal(stored: &Stored<'_>, reply: ChatReply, policy: &Policy<'_>) -> Propo
             Some(stored.id),
             destination,
             &thread,
-            Action::Reply { conversation, text },
+            Action::ChatReply { conversation, text },
         ),
         question: format!("Post this reply to {to}, who wrote \"{}\"?", text::one_line(&stored.message.text, 120)),
         expires,
         offer: Offer {
-            channels: policy.approvers.to_vec(),
+            channels: policy.source.approvers.clone(),
             timeout: policy.approval_timeout,
             source: stored.source.into(),
+            sets_response: false,
         },
     }
 }
 
 /// A complaint joins a case by its thread or its order. What is no complaint in itself, such as "any news?", joins
 /// only if a customer wrote it: in the thread it must be the same person, and colleagues' talk of an order is not.
-fn ties(stored: &Stored<'_>, verdict: &Verdict, owner: &Owner) -> Option<Ties> {
+fn case_keys(stored: &Stored<'_>, verdict: &Verdict, owner: &Person) -> Option<CaseKeys> {
     let Stored { account, message, .. } = *stored;
     let sender = message.correspondent().map(|person| person.address.to_lowercase()).unwrap_or_default();
     let thread = message.thread.as_ref().map(|thread| format!("thread {account} {thread}"));
@@ -149,18 +172,19 @@ fn ties(stored: &Stored<'_>, verdict: &Verdict, owner: &Owner) -> Option<Ties> {
 
     let by_machine =
         verdict.has_any(&[Signal::OwnMail, Signal::Bounce, Signal::AutomaticReply, Signal::Automated, Signal::Bulk]);
-    let by_person = message.event_type.is_correspondence() && !by_machine && !owner.has_address(&sender);
+    let by_person = message.event_type.is_correspondence() && !by_machine && !owner.is_of_the_team(&sender);
     let in_public = message.pull_request.is_some() || message.chat.as_ref().is_some_and(|chat| !chat.private);
     let sought = match verdict.label {
         _ if verdict.escalate => filed.clone(),
         Label::Other | Label::Meeting
             if by_person && !message.pull_request.as_ref().is_some_and(|pull| pull.shop_talk) =>
         {
-            own_thread.into_iter().chain(orders.filter(|_| !in_public && !verdict.has(Signal::Notice))).collect()
+            let is_customers = !in_public && !verdict.has(Signal::Notice) && verdict.author != Author::Colleague;
+            own_thread.into_iter().chain(orders.filter(|_| is_customers)).collect()
         }
         _ => return None,
     };
-    Some(Ties { sought, filed, mail: message.mail.as_ref().and_then(|mail| mail.message_id.clone()) })
+    Some(CaseKeys { sought, filed, content: enquiry::content(stored) })
 }
 
 fn notification(stored: &Stored<'_>, verdict: &Verdict, kind: NotificationKind) -> Notification {
@@ -174,6 +198,7 @@ fn notification(stored: &Stored<'_>, verdict: &Verdict, kind: NotificationKind) 
     let subject = text::one_line(&message.subject, SUBJECT_CHARS);
     Notification {
         from: message.correspondent().map(|person| text::one_line(&person.address, SUBJECT_CHARS)),
+        from_name: message.chat.as_ref().and(message.from.as_ref()).and_then(|from| from.name.clone()),
         order_ids: verdict.order_ids.clone(),
         message: Some(id.clone()),
         link: message.link.clone(),

@@ -1,8 +1,12 @@
+mod authors;
+mod languages;
+mod protections;
+
 use super::order_ids::{self, MAX_ORDER_IDS};
 use super::{Context, classify};
+use crate::domain::person::Person;
+use crate::domain::verdict::{Answer, Label, Signal, Verdict};
 use crate::mail;
-use crate::owner::Owner;
-use crate::verdict::{Answer, Label, Signal, Verdict};
 
 const PERSON: &str = "From: Kim <kim@example.org>\n";
 const SHOP: &str = "From: Shop <news@example.net>\nList-Unsubscribe: <https://example.net/u>\n";
@@ -14,7 +18,7 @@ const GRIEVANCE: &str = "My order #48213 arrived broken. This is unacceptable an
 
 fn judge_as(headers: &str, subject: &str, body: &str, flagged: bool, own_mail: bool) -> Verdict {
     let message = mail::parse(format!("{headers}Subject: {subject}\n\n{body}\n").as_bytes()).unwrap();
-    let verdict = classify(&message, &Context { flagged, own_mail, ..Context::plain(&Owner::sample()) });
+    let verdict = classify(&message, &Context { flagged, own_mail, ..Context::plain(&Person::sample()) });
     assert!(!verdict.reasons.is_empty() && (0.0..1.0).contains(&verdict.confidence), "{verdict:?}");
     verdict
 }
@@ -170,10 +174,14 @@ fn only_the_promotions_among_notices_are_archived() {
 #[test]
 fn marketing_needs_both_promotional_content_and_a_bulk_sign() {
     assert_left_alone(&judge(SHOP, "Build 412", "The nightly build finished."));
-    assert_left_alone(&judge(PERSON, "Seen this?", OFFER));
-    assert_left_alone(&judge(PERSON, "Fwd: Jackets", &format!("{OFFER}\nClick here to unsubscribe.")));
-    assert!(judge(PERSON, "Jackets", &format!("{OFFER}\nClick here to unsubscribe.")).archive);
-    assert!(judge(PERSON, "Jackets", &format!("{OFFER}\nhttps://example.net/unsubscribe?u=1")).archive);
+    assert!(!judge(PERSON, "Seen this?", OFFER).archive);
+    assert!(!judge(PERSON, "Fwd: Jackets", &format!("{OFFER}\nClick here to unsubscribe.")).archive);
+    for small_print in ["Click here to unsubscribe.", "https://example.net/unsubscribe?u=1"] {
+        let body = format!("{OFFER}\n{small_print}");
+        assert!(judge(PERSON, "30% off jackets", &body).archive);
+        assert!(judge("From: no-reply@example.net\n", "Jackets", &body).archive);
+        assert!(!judge(PERSON, "Jackets", &body).archive);
+    }
 }
 
 #[test]
@@ -200,8 +208,6 @@ fn bounces_notices_and_automatic_replies_cause_no_action() {
             Signal::AutomaticReply,
         ),
         (PERSON, "Automatic reply: Hello", Signal::AutomaticReply),
-        (NO_REPLY, "Ticket opened", Signal::Automated),
-        ("From: noreply@example.net\nReply-To: support@example.net\n", "Ticket opened", Signal::Automated),
     ] {
         let verdict = judge(headers, subject, &format!("{GRIEVANCE} Could we meet on Thursday at 9?"));
         assert_left_alone(&verdict);

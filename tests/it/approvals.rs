@@ -1,6 +1,6 @@
 //! A meeting draft is sent only on an approver's word, and only as Postroom wrote it.
 
-use chrono::{Utc, Weekday};
+use chrono::{Datelike, TimeDelta, Utc, Weekday};
 use serde_json::json;
 
 use crate::support::calendar::{Event, ORGANIZER, calendar, next};
@@ -10,9 +10,14 @@ use crate::support::imap::{INBOX, Mailbox};
 use crate::support::mail::{Mail, Stored};
 use crate::support::postroom::Postroom;
 use crate::support::slack::{APPROVER, MEMBER, Slack};
-use crate::support::wait_until;
+use crate::support::{OWNER, wait_until};
 
 const SUBJECT: &str = "Invitation: Review";
+
+fn always_at_work() -> serde_json::Value {
+    let days = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+    json!({ "addresses": [OWNER], "timezone": "UTC", "working_hours": "00:00-24:00", "working_days": days })
+}
 
 /// An invitation in a mailbox that can send, with Slack to ask in.
 struct Desk {
@@ -113,10 +118,24 @@ fn a_deleted_draft_cancels_the_request() {
 #[test]
 fn with_no_answer_by_the_deadline_nothing_is_sent_and_the_draft_stays() {
     let mut desk = Desk::open();
+    desk.postroom.set("owner", always_at_work());
     let daemon = desk.postroom.set("approvals", json!({ "timeout": "1s" })).start();
     let post = desk.slack.wait_for_post(1);
     wait_until("the request expires", || desk.has("send skipped"));
     assert_eq!(desk.slack.click(&daemon, &post, "Send", APPROVER)["response_type"], "ephemeral");
     daemon.stop();
     assert!(desk.has("send skipped") && desk.drafts().len() == 1 && desk.received().is_empty());
+}
+
+#[test]
+fn with_no_chat_a_request_waits_in_pending_and_its_hour_counts_only_while_somebody_works() {
+    let (dovecot, opens) = (Dovecot::start(), Utc::now().date_naive() + TimeDelta::days(2));
+    let exim = Exim::start(&dovecot, ORGANIZER);
+    let event = Event::at("Review", next(Weekday::Tue, 10) + TimeDelta::days(7));
+    dovecot.mailbox().deliver([&Mail::invitation(&event)]);
+    let mut postroom = Postroom::watching(dovecot.source().with("smtp", exim.smtp()));
+    let owner = json!({ "addresses": [OWNER], "timezone": "UTC", "working_days": [opens.weekday().to_string()] });
+    postroom.set("owner", owner).calendar(&calendar(&[])).once();
+    let deadline = postroom.json(&["pending"]).exits(0).object()["deadline"].to_string();
+    assert!(deadline.contains(&format!("{opens}T10:0")), "{deadline}");
 }

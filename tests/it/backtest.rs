@@ -81,6 +81,21 @@ fn it_reads_a_maildir_and_heeds_corrections() {
 }
 
 #[test]
+fn it_lists_the_least_certain_archives_first_and_the_near_misses() {
+    let (maildir, subjects) = (Maildir::create(), ["Sure", "Unsure", "Sure again"]);
+    maildir.deliver(&subjects.map(|subject| sale(subject, SHOP)));
+    maildir.deliver(&[Mail::complaint("Hushed"), Mail::personal("Photos")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.set("rule", json!([{ "subject": "Hushed", "label": "other" }]));
+    let report = postroom.json(&["backtest"]).exits(0).object();
+    let confidences: Vec<_> =
+        report["archive"].as_array().unwrap().iter().map(|it| it["confidence"].as_f64()).collect();
+    assert!(confidences.len() == 3 && confidences.is_sorted() && confidences[0] >= Some(0.9), "{confidences:?}");
+    assert_eq!(self::subjects(&report, "near_misses"), ["Hushed"]);
+    postroom.run(&["backtest"]).exits(0).says("Sure again").says("Near misses: 1 mail").says("Hushed");
+}
+
+#[test]
 fn it_reads_gmail_through_unipile_with_no_write() {
     let (unipile, answered) = (Unipile::start(Provider::Gmail, Quirks::default()), sale("Answered", SHOP));
     let mails = [&answered, &sale("Starred", "club@example.net"), &sale("Binned", "junk@example.net")];

@@ -41,13 +41,14 @@ fn restores_elsewhere(on_postgres: [bool; 2]) {
     daemon.kill();
 
     second.run(&["restore", &file]).exits(0);
-    let bundle = second.once();
+    let bundle = second.once_failing();
     second.verify(&bundle);
     assert_eq!((&bundle.manifest()["previous"], second.bundles().len()), (&sealed.digest().into(), 2));
     assert!(bundle.entries().iter().any(|entry| entry["fact"] == "restored"));
     assert_eq!((channel.requests().len(), mailbox.list(mailbox.drafts).len()), (2, 1));
     assert_eq!(second.logged("After").actions(), ["escalate unknown"]);
 
+    second.run(&["undo", &second.logged("After").actions[0].id]).exits(0);
     mailbox.deliver([&Mail::complaint("Later")]);
     second.once();
     second.run(&["undo", &second.logged("Sale").id]).exits(0);
@@ -88,8 +89,26 @@ fn a_timer_and_a_task_that_were_waiting_at_the_backup_are_not_done_again() {
     assert!(run["state"] == "cancelled" && run["error"].as_str().unwrap().contains("backup"), "{run}");
 
     postroom.run(&["send", "Tidy up again"]).exits(0);
-    postroom.verify(&postroom.once());
+    postroom.verify(&postroom.once_failing());
     assert!(done().0 > before.0, "what comes after the restore is not doubted");
+}
+
+#[test]
+fn a_source_that_is_renamed_after_a_restore_repeats_no_notification() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    let mut postroom = Postroom::watching(maildir.source().with("name", "desk"));
+    postroom.add("notify", channel.channel()).once();
+    postroom.run(&["backup", "backup.tar"]).exits(0);
+    maildir.deliver([&Mail::complaint("After the backup")]);
+    postroom.once();
+
+    postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
+    postroom.replace("source", maildir.source().with("name", "support")).run(&["run", "--once"]);
+    assert_eq!(postroom.logged("After the backup").actions(), ["escalate unknown"]);
+
+    maildir.deliver([&Mail::complaint("After the restore")]);
+    postroom.replace("source", maildir.source().with("name", "help")).run(&["run", "--once"]);
+    assert_eq!(postroom.logged("After the restore").actions(), ["escalate done"]);
 }
 
 #[test]
@@ -100,7 +119,7 @@ fn a_timer_that_fires_after_a_restore_reuses_no_id() {
     postroom.run(&["backup", "backup.tar"]).exits(0);
     let fire_until = |count: usize| {
         wait_until("the timer has fired", || {
-            postroom.once();
+            postroom.run(&["run", "--once"]);
             channel.requests().len() >= count
         });
     };
@@ -137,7 +156,7 @@ fn a_digest_that_was_due_before_the_restore_is_not_sent_again() {
     postroom.run(&["backup", "backup.tar"]).exits(0);
     postroom.set("digest", json!({ "at": "00:00" })).once();
     postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
-    postroom.verify(&postroom.once());
+    postroom.verify(&postroom.once_failing());
     // Past midnight there is a second, with an id of its own.
     let digests = channel.notifications("digest");
     assert_eq!(digests.iter().filter(|digest| digest["id"] == digests[0]["id"]).count(), 1, "{digests:?}");
@@ -158,10 +177,11 @@ fn a_draft_that_is_found_after_a_restore_is_not_offered_again() {
     assert_eq!(slack.posted().len(), 1);
 
     postroom.run(&["restore", "backup.tar", "--replace"]).exits(0);
-    postroom.verify(&postroom.once());
+    postroom.verify(&postroom.once_failing());
     let actions = postroom.logged("Invitation: Review").actions();
     assert_eq!(actions, ["draft done", "send awaiting_approval", "notify unknown"]);
     assert_eq!(slack.posted().len(), 1);
+    postroom.run(&["undo", &postroom.logged("Invitation: Review").actions[2].id]).exits(0);
     invite("Planning", Weekday::Wed);
     assert_eq!(slack.posted().len(), 2, "what comes after the restore is not doubted");
 }

@@ -79,6 +79,26 @@ fn a_mail_over_the_size_limit_is_quarantined_with_the_reason() {
 }
 
 #[test]
+fn under_a_higher_limit_retry_fetches_the_whole_of_a_mail_that_was_too_large() {
+    let (dovecot, maildir) = (Dovecot::start(), Maildir::create());
+    let huge = |subject| Mail::promotion(subject).body("text/plain", "40% off!\r\n".repeat(30_000));
+    let mails = ["Sale 1", "Sale 2"].map(huge);
+    dovecot.mailbox().deliver(&mails);
+    maildir.deliver(&mails);
+    for source in [dovecot.source(), maildir.source()] {
+        let mut postroom = Postroom::watching(source);
+        postroom.set("rule", [json!({ "subject": "sale", "label": "marketing" })]);
+        postroom.set("max_message_size", "100KB").once();
+        let cut_short = postroom.logged("Sale 1").id;
+
+        postroom.set("max_message_size", "1MB").run(&["retry", &cut_short]).exits(0).says("whole mail");
+        postroom.verify(&postroom.once());
+        assert_eq!(postroom.status()["messages"], json!({ "queued": 0, "done": 2, "quarantined": 1 }));
+    }
+    assert_eq!([dovecot.mailbox().subjects(INBOX), maildir.subjects("")], [["Sale 2"], ["Sale 2"]]);
+}
+
+#[test]
 fn a_quarantined_mail_can_be_dismissed_and_stays_untouched() {
     let maildir = Maildir::create();
     let huge = |subject| Mail::promotion(subject).body("text/plain", "40% off!\r\n".repeat(30_000));
@@ -95,7 +115,7 @@ fn a_quarantined_mail_can_be_dismissed_and_stays_untouched() {
     let (page, button) = (format!("/console/messages/{}", log[2].id), format!("/console/undo/{}", log[2].id));
     assert!(api.get(&page).text.contains(&button));
     assert_eq!(api.call("POST", &button, "").status, 303);
-    assert!(api.get(&page).text.contains("The operator dismissed it."));
+    assert!(api.get(&page).text.contains("It was dismissed."));
     daemon.kill();
     assert_eq!(postroom.status()["messages"], json!({ "queued": 0, "done": 3, "quarantined": 0 }));
     postroom.run(&["why", "1"]).exits(0).says("size");

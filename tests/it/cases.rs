@@ -14,12 +14,12 @@ use crate::support::slack::{APPROVER, Slack};
 use crate::support::telegram::{self, Telegram};
 use crate::support::{OWNER, wait_until};
 
-fn cases(postroom: &Postroom) -> Vec<Value> {
+pub fn cases(postroom: &Postroom) -> Vec<Value> {
     postroom.json(&["case", "list"]).exits(0).lines()
 }
 
 #[track_caller]
-fn only_case(postroom: &Postroom) -> Value {
+pub fn only_case(postroom: &Postroom) -> Value {
     let mut cases = cases(postroom);
     assert_eq!(cases.len(), 1, "{cases:?}");
     cases.remove(0)
@@ -34,12 +34,15 @@ fn impatient(postroom: &mut Postroom, days: &[&str]) {
 
 const EVERY_DAY: &[&str] = &["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 
-fn answering(mail: &Mail, from: &str, text: &str) -> Mail {
+pub fn answering(mail: &Mail, from: &str, text: &str) -> Mail {
     let id = mail.header("Message-ID");
-    Mail::new(from, &format!("Re: {}", mail.subject()), text).with("In-Reply-To", id).with("References", id)
+    Mail::new(from, &format!("Re: {}", mail.subject()), text)
+        .with("To", mail.header("From"))
+        .with("In-Reply-To", id)
+        .with("References", id)
 }
 
-fn about_order(number: usize) -> Mail {
+pub fn about_order(number: usize) -> Mail {
     let text = format!("My order #AB-90{number:04} arrived broken. This is unacceptable, and I want a refund.");
     Mail::new(&format!("buyer{number}@example.net"), &format!("Broken {number}"), &text)
 }

@@ -232,10 +232,13 @@ fn a_failed_notify_does_not_go_off_later_with_or_without_a_daemon() {
         for (status, exit) in [(503, 1), (400, 1), (401, 3)] {
             channel.answer(status, "");
             postroom.run(&["notify", "oncall", "Early"]).exits(exit).says(&status.to_string());
+            // A daemon announces a refused credential at once, and that alert rightly waits for the channel.
+            if !with_daemon || status != 401 {
+                assert_eq!(postroom.status()["troubles"], json!([]));
+                assert_eq!(postroom.status()["actions"]["ready"], 0);
+            }
         }
-        assert_eq!(postroom.status()["troubles"], json!([]));
-        assert_eq!(postroom.status()["actions"]["ready"], 0);
-        let tries = channel.requests().len();
+        let tries = channel.notifications("message").len();
         channel.answer(200, "");
         assert_eq!(postroom.json(&["notify", "oncall", "Hello"]).exits(0).object()["status"], "completed");
         drop(daemon.map(|daemon| daemon.stop()));
@@ -262,7 +265,7 @@ fn with_no_file_variables_add_channels() {
     }
     let mut postroom = Postroom::unconfigured();
     postroom.env("SENDGRID_API_KEY", KEY).env("SMTP_FROM_EMAIL", OWNER);
-    postroom.run(&["notify", "pager", "Hello"]).exits(2).says("there are: sendgrid");
+    postroom.run(&["notify", "pager", "Hello"]).exits(2).says("the nearest is `sendgrid`");
     postroom.set("mode", "act").run(&["notify", "pager", "Hello"]).exits(2).says("add a [[notify]]");
 }
 

@@ -89,20 +89,29 @@ fn a_form_from_another_site_changes_nothing() {
 fn a_failed_action_is_dismissed_by_its_button_or_by_undo_with_its_id() {
     let (maildir, channel) = (Maildir::create(), Receiver::start());
     maildir.deliver([&Mail::complaint("Broken")]);
-    channel.answer(400, "");
+    channel.answer_with(|request| (if request.json()["kind"] == "complaint" { 400 } else { 200 }, String::new()));
     let mut postroom = Postroom::watching(maildir.source());
     postroom.add("notify", channel.channel()).add("notify", channel.channel().with("name", "backup"));
-    let daemon = postroom.env("POSTROOM_TOKEN", TOKEN).start();
+    let daemon = postroom.set("alert_after", "100ms").env("POSTROOM_TOKEN", TOKEN).start();
     postroom.wait_for("Broken", &["escalate failed"; 2]);
+    // Until an alert has shown that a channel works, what it refused is tried again.
+    wait_until("both channels work and still refuse the complaint", || {
+        let status = postroom.status();
+        status["channels"].as_array().unwrap().iter().all(|channel| channel["healthy"] == true)
+            && status["actions"]["failed"] == 2
+    });
+    let tries = channel.notifications("complaint").len();
     let (operator, message) = (logged_in(&daemon).header("Sec-Fetch-Site", "same-origin"), postroom.logged("Broken"));
-    assert_eq!(operator.get("/console/waiting").text.matches(">Dismiss<").count(), 2);
-
-    postroom.run(&["undo", &message.id]).exits(1).says(&format!("`postroom undo {}` dismisses", message.actions[0].id));
-    postroom.run(&["undo", &message.actions[0].id]).exits(0);
-    assert_eq!(operator.call("POST", &format!("/console/undo/{}", message.actions[1].id), "").status, 303);
-    assert_eq!(postroom.logged("Broken").actions(), ["escalate skipped"; 2]);
+    // Postroom tries a refusing channel again now and then, and an action cannot be dismissed during its attempt.
+    wait_until("both can be dismissed", || operator.get("/console/waiting").text.matches(">Dismiss<").count() == 2);
+    postroom.run(&["undo", &message.id]).exits(1);
+    wait_until("the command dismisses one", || postroom.run(&["undo", &message.actions[0].id]).code == Some(0));
+    wait_until("the button dismisses the other", || {
+        assert_eq!(operator.call("POST", &format!("/console/undo/{}", message.actions[1].id), "").status, 303);
+        postroom.logged("Broken").actions() == ["escalate skipped"; 2]
+    });
     assert_eq!(postroom.status()["troubles"], json!([]));
-    assert_eq!(channel.notifications("complaint").len(), 2);
+    assert_eq!(channel.notifications("complaint").len(), tries);
 }
 
 #[test]
@@ -134,7 +143,10 @@ fn each_mail_of_a_sender_shows_the_correction_and_can_withdraw_it() {
     let [one, two] = ["One", "Two"].map(|subject| format!("/console/messages/{}", postroom.logged(subject).id));
     assert_eq!(operator.call("POST", &format!("{one}/correct"), "label=marketing").status, 303);
     let page = operator.get(&two).text;
-    assert!(page.contains("corrected to marketing") && page.contains("<option selected>marketing"), "{page}");
+    assert!(
+        page.contains("this sender was corrected to marketing") && page.contains("<option selected>other"),
+        "{page}"
+    );
 
     assert!(page.contains(&format!("{two}/withdraw")));
     assert_eq!(operator.call("POST", &format!("{two}/withdraw"), "label=marketing").status, 303);
@@ -177,15 +189,21 @@ fn a_downloaded_bundle_verifies_and_a_changed_one_is_shown_as_damaged() {
 }
 
 #[test]
-fn the_list_of_bundles_reads_no_ledger_and_vouches_for_none() {
+fn the_list_of_bundles_marks_a_damaged_one_and_does_not_offer_it() {
     let (_maildir, postroom, daemon) = serving(&[Mail::promotion("Sale")]);
     let (operator, bundle) = (logged_in(&daemon), postroom.bundles().remove(0));
-    std::fs::remove_file(bundle.0.join("ledger.jsonl")).unwrap();
     let page = operator.get("/console/bundles").text;
-    assert!(page.contains("1 message") && page.contains("Only Verify checks") && !page.contains("pill good"), "{page}");
+    assert!(page.contains("1 message") && page.contains("/download") && !page.contains(">damaged<"), "{page}");
+    let review = operator.get("/console/bundles/period").text;
+    assert!(review.contains("Nothing is left unsettled") && review.contains("1 message came: 1 labelled"), "{review}");
+    assert_eq!(operator.get("/console/bundles/period?from=2001-01-01&to=2001-01-31").status, 404);
 
-    std::fs::write(bundle.0.join("manifest.json"), "{").unwrap();
-    assert!(operator.get("/console/bundles").text.contains(">damaged<"));
+    std::fs::write(bundle.0.join("ledger.jsonl"), "").unwrap();
+    let page = operator.get("/console/bundles").text;
+    assert!(page.contains(">damaged<") && page.contains("has been changed") && !page.contains("/download"), "{page}");
+    let id = bundle.manifest()["id"].as_str().unwrap().to_owned();
+    assert_eq!(operator.get(&format!("/console/bundles/{id}/download")).status, 409);
+    assert!(operator.get("/console/bundles/period").text.contains("This series does not verify"));
 }
 
 #[test]
@@ -228,4 +246,7 @@ fn the_demo_can_be_served() {
     let daemon = postroom.start_with(&["demo", "--dir", "demo", "--serve", "--port", "0"]);
     let token = daemon.printed().split_once("the token ").unwrap().1.lines().next().unwrap().to_owned();
     assert!(Api::with_token(&daemon, &token).get("/console/messages").text.contains("arrived broken"));
+    let cases = Api::with_token(&daemon, &token).get("/api/cases").is(200);
+    let kims = cases["items"].as_array().unwrap().iter().filter(|case| case["assignee"] == "kim");
+    assert_eq!(Vec::from_iter(kims.map(|case| case["state"].clone())), ["resolved", "acknowledged"]);
 }

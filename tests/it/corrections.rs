@@ -1,9 +1,9 @@
-//! Teaching Postroom about a sender, taking that back, and bringing much mail back at once.
+//! Correcting a mail, what that says of its sender, taking that back, and bringing much mail back at once.
 
 use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 
-use crate::rules::{SHOP, sale};
+use crate::rules::{SHOP, letter_to, sale};
 use crate::support::OWNER;
 use crate::support::api::{Api, COMPLAINT, at};
 use crate::support::dovecot::Dovecot;
@@ -11,6 +11,22 @@ use crate::support::imap::INBOX;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
+
+const CUSTOMER: &str = "ida@example.org";
+
+/// One field of each line that a command prints, such as `other complaint`.
+fn fields(postroom: &Postroom, command: &[&str], key: &str) -> String {
+    let lines = postroom.json(command).exits(0).lines();
+    lines.iter().map(|line| line[key].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+}
+
+pub fn labels(postroom: &Postroom) -> String {
+    fields(postroom, &["log"], "label")
+}
+
+fn cases(postroom: &Postroom) -> String {
+    fields(postroom, &["case", "list"], "state")
+}
 
 /// Such as `kim@example.org other undo`.
 fn corrections(postroom: &Postroom) -> Vec<String> {
@@ -65,9 +81,9 @@ fn correcting_a_thread_with_three_participants_affects_only_that_sender() {
     maildir.deliver(&people.map(|person| from(person, &format!("News of {person}"))));
     postroom.once();
 
-    assert_eq!(maildir.subjects(".Archive"), ["News of bo@example.org"]);
+    assert_eq!(sorted(maildir.subjects(".Archive")), ["News of bo@example.org", "Re: Plans, bo@example.org"]);
     assert_eq!(corrections(&postroom), ["bo@example.org marketing command"]);
-    postroom.run(&["why", "2"]).says("corrected its sender's mail to marketing");
+    postroom.run(&["why", "2"]).says("corrected it to marketing");
 }
 
 #[test]
@@ -86,12 +102,113 @@ fn a_sender_corrected_to_marketing_still_gets_invoices_and_complaints_through() 
         Mail::complaint("Broken").with("From", SHOP),
     ]);
     postroom.once();
-    assert_eq!(maildir.subjects(".Archive"), ["Diary 2"]);
+    assert_eq!(sorted(maildir.subjects(".Archive")), ["Diary 1", "Diary 2"]);
     assert_eq!(postroom.logged("Broken").actions(), ["escalate done"]);
 
     postroom.run(&["correct", "2", "other"]).exits(0).says("restore");
-    assert_eq!(maildir.subjects(".Archive"), [""; 0]);
+    assert_eq!(maildir.subjects(".Archive"), ["Diary 1"]);
     assert_eq!(corrections(&postroom), [format!("{SHOP} other command")]);
+
+    postroom.run(&["correction", "withdraw", "2"]).exits(0);
+    assert_eq!((corrections(&postroom), labels(&postroom)), (vec![], "other marketing other complaint".into()));
+}
+
+#[test]
+fn a_missed_complaint_gets_its_case_and_its_senders_thanks_get_none() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::new(CUSTOMER, "The lamp", "Hello,\n\nIt hums rather more than I had hoped.\n\nIda")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.set("rule", json!([{ "subject": "lamp", "label": "other" }]));
+    postroom.once();
+
+    for _ in 0..2 {
+        postroom.run(&["correct", "1", "complaint"]).exits(0).says("now labelled complaint");
+        assert_eq!(postroom.logged("The lamp").actions(), ["escalate done"]);
+    }
+    maildir.deliver([&Mail::new(CUSTOMER, "Thank you", "Many thanks, the new scarf is lovely!\n\nIda")]);
+    postroom.once();
+    assert_eq!((labels(&postroom), cases(&postroom)), ("complaint other".into(), "open".into()));
+}
+
+#[test]
+fn a_false_alarm_loses_its_case_and_its_senders_real_complaint_gets_one() {
+    let maildir = Maildir::create();
+    let text = "Ha! My cake was a disaster, terrible, it arrived broken. I am so disappointed and want a refund ;-)";
+    let joke = Mail::new(CUSTOMER, "Cake", text);
+    maildir.deliver([&joke]);
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+    assert_eq!(cases(&postroom), "open");
+
+    for (label, state) in [("other", "resolved"), ("complaint", "open"), ("other", "resolved")] {
+        postroom.run(&["correct", "1", label]).exits(0);
+        assert_eq!((labels(&postroom), cases(&postroom)), (label.into(), state.into()));
+    }
+    assert_eq!(postroom.logged("Cake").actions(), ["escalate done"; 2]);
+
+    let more = Mail::personal("Re: Cake").with("From", CUSTOMER).with("In-Reply-To", joke.header("Message-ID"));
+    maildir.deliver([&more, &Mail::complaint("Broken").with("From", CUSTOMER)]);
+    postroom.verify(&postroom.once());
+    assert_eq!((labels(&postroom), cases(&postroom)), ("other other complaint".into(), "resolved open".into()));
+}
+
+#[test]
+fn a_case_stays_open_while_it_holds_a_complaint() {
+    let maildir = Maildir::create();
+    maildir.deliver(&["Broken", "Still broken"].map(Mail::complaint));
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+    for (mail, state) in [("1", "open"), ("2", "resolved")] {
+        postroom.run(&["correct", mail, "other"]).exits(0);
+        assert_eq!(cases(&postroom), state);
+    }
+}
+
+#[test]
+fn a_mail_goes_wherever_its_latest_label_sends_it() {
+    let (dovecot, request) = (Dovecot::start(), "Could we meet on Friday to go through the plans?");
+    let (postroom, mailbox) = (Postroom::watching(dovecot.source()), dovecot.mailbox());
+    // A letter to its sender holds back triage's archive, but not the owner's own.
+    mailbox.append("Sent", "", Utc::now(), [letter_to(CUSTOMER).bytes()]);
+    mailbox.deliver([&Mail::new(CUSTOMER, "Meeting", request)]);
+    postroom.once();
+    let counts = || [INBOX, mailbox.archive, mailbox.drafts].map(|folder| mailbox.subjects(folder).len());
+    assert_eq!(counts(), [1, 0, 1]);
+
+    let (archived, drafted) = (("marketing", [0, 1, 0]), ("meeting", [1, 0, 1]));
+    for (label, expected) in [archived, archived, drafted, drafted, archived, ("other", [1, 0, 0])] {
+        postroom.run(&["correct", "1", label]).exits(0);
+        assert_eq!((labels(&postroom), counts()), (label.into(), expected));
+    }
+    postroom.verify(&postroom.once());
+    assert_eq!(counts(), [1, 0, 0]);
+}
+
+#[test]
+fn a_persons_mail_waits_for_an_answer_unless_it_is_corrected_to_marketing() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::new(CUSTOMER, "Hours", "When does the shop open on Saturday?")]);
+    let postroom = Postroom::watching(maildir.source().with("shared", true));
+    postroom.once();
+    for (label, waiting) in [("marketing", ""), ("other", "Hours")] {
+        postroom.run(&["correct", "1", label]).exits(0);
+        assert_eq!(fields(&postroom, &["unanswered"], "subject"), waiting);
+    }
+}
+
+#[test]
+fn in_shadow_mode_a_correction_changes_the_label_and_touches_nothing() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::personal("Photos")]);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.set("mode", "shadow");
+    postroom.once();
+    for label in ["marketing", "complaint"] {
+        postroom.run(&["correct", "1", label]).exits(0);
+    }
+    assert_eq!(postroom.logged("Photos").actions(), ["archive shadow", "escalate shadow"]);
+    assert_eq!((labels(&postroom), cases(&postroom)), ("complaint".into(), String::new()));
+    assert_eq!(maildir.subjects(""), ["Photos"]);
 }
 
 #[test]

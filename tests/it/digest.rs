@@ -72,5 +72,7 @@ fn a_channel_that_refuses_its_escalations_shows_in_the_digest_and_on_the_first_p
     wait_until("the digest has come", || !team.notifications("digest").is_empty());
     let digest = team.notifications("digest").remove(0).to_string();
     assert!(digest.contains("1 retrying action"), "{digest}");
-    assert!(Api::operator(&postroom, &daemon).get("/").text.contains("<b>1</b>Actions in trouble"));
+    // The alert that the channel is failing waits for it too, so the count may be more than one.
+    let page = Api::operator(&postroom, &daemon).get("/").text;
+    assert!(page.contains("the escalation to dead") && !page.contains("<b>0</b>Actions in trouble"), "{page}");
 }

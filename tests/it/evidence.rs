@@ -112,7 +112,7 @@ fn a_stranger_can_check_a_bundle_with_standard_tools() {
     listed.sort_unstable();
     assert_eq!(
         listed,
-        ["SHA256SUMS", "ledger.jsonl", "protocol.json", "report.html", "signer.pub.pem", "summary.json"]
+        ["SHA256SUMS", "checkpoint", "ledger.jsonl", "protocol.json", "report.html", "signer.pub.pem", "summary.json"]
     );
     assert_eq!(read_text(&bundle.0.join("signer.pub.pem")), read_text(&postroom.path("data/signer.pub.pem")));
 

@@ -235,3 +235,15 @@ fn erase_knows_a_person_with_or_without_their_name() {
         assert_eq!(postroom.json(&["erase", person]).exits(0).object()["messages"], 2);
     }
 }
+
+#[test]
+fn a_message_that_still_waits_in_the_queue_is_erased_and_one_that_only_names_the_person_is_not() {
+    let mut postroom = Postroom::unconfigured();
+    postroom.set("mode", "act");
+    for (from, text) in [("Kim@example.net", "My lamp is broken"), ("lee@example.net", "Ask kim@example.net")] {
+        postroom.run(&["send", "--metadata", &json!({ "from": from }).to_string(), text]).exits(0);
+    }
+    assert_eq!(postroom.json(&["erase", "kim@example.net"]).exits(0).object()["messages"], 1);
+    postroom.once();
+    assert_eq!(postroom.subjects(), ["", "Ask kim@example.net"]);
+}

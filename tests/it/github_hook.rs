@@ -157,6 +157,19 @@ fn a_source_that_could_do_nothing_does_not_start() {
 }
 
 #[test]
+fn a_second_source_with_another_audience_needs_an_account_of_its_own() {
+    let (mut postroom, channel) = (Postroom::watching(hook_source()), Receiver::start());
+    let private = hook_source().with("name", "private").with("notify", [""; 0]);
+    postroom.add("notify", channel.channel()).add("source", private.clone());
+    postroom.run(&["status"]).exits(2).says(r#"account = "private""#);
+    postroom
+        .replace("source", hook_source())
+        .add("source", private.with("account", "private"))
+        .run(&["config", "check"])
+        .exits(0);
+}
+
+#[test]
 fn with_no_file_the_secrets_variable_adds_the_source() {
     let mut postroom = Postroom::unconfigured();
     postroom.env("GITHUB_WEBHOOK_SECRET", SECRET).once();

@@ -55,6 +55,7 @@ fn a_newcomer_who_makes_mistakes_gets_from_init_to_an_archived_promotion_with_no
     }
     terminal.answer_unseen("Password (hidden; Enter", PASSWORD);
     terminal.answer("[file]", "").answer("[work.ics]", "").answer("[webhook]", "").answer_unseen("URL to post to", "");
+    terminal.answer("Download the encoder", "n");
     let screen = terminal.answer("last 90 days", "n").exits(0);
     assert!(screen.contains("preflight_passed"));
 
@@ -130,7 +131,13 @@ fn each_provider_is_known_by_its_address_and_gets_a_valid_file() {
         ("GMail.com", "--channel slack --calendar feed", "imap.gmail.com", "smtp.gmail.com", "ics"),
         ("gmail.com", "--client-id 1 --to a@example.com", "imap.gmail.com", "smtp.gmail.com", "caldav"),
         ("hotmail.co.uk", "--client-id 1", "outlook.office365.com", "smtp-mail.outlook.com", ""),
-        ("example.com", "--provider microsoft --client-id 1", "outlook.office365.com", "smtp.office365.com", ""),
+        (
+            "example.com",
+            "--provider microsoft --client-id 1 --to a@example.com",
+            "outlook.office365.com",
+            "smtp.office365.com",
+            "",
+        ),
         ("me.com", "--to a@example.com", "imap.mail.me.com", "smtp.mail.me.com", "caldav"),
         ("fastmail.fm", "--chat-id -100", "imap.fastmail.com", "smtp.fastmail.com", "caldav"),
         ("yahoo.de", "--channel discord", "imap.mail.yahoo.com", "smtp.mail.yahoo.com", "caldav"),
@@ -153,8 +160,10 @@ fn each_provider_is_known_by_its_address_and_gets_a_valid_file() {
 
 #[test]
 fn the_questions_lead_through_an_oauth_client_and_the_sign_in() {
-    let (service, postroom) = (SignInService::start(Provider::Google), Postroom::unconfigured());
-    let dovecot = service.dovecot();
+    let (service, mut postroom) = (SignInService::start(Provider::Google), Postroom::unconfigured());
+    let (dovecot, mirror) = (service.dovecot(), Receiver::start());
+    mirror.answer(404, "");
+    postroom.env("HF_ENDPOINT", &mirror.url("/"));
     let stand_ins =
         format!("--host 127.0.0.1:{} --tls none --smtp none --oauth-url {}", dovecot.port.number, service.url());
     let mut terminal = Terminal::start(&postroom, &format!("init --provider gmail --calendar none {stand_ins}"));
@@ -163,6 +172,9 @@ fn the_questions_lead_through_an_oauth_client_and_the_sign_in() {
     terminal.answer("Client id", oauth::CLIENT_ID).answer_unseen("Client secret", oauth::CLIENT_SECRET);
     let back = service.consent(&terminal.answer("[none]", "").expect("Paste that"));
     oauth::visit(&back);
+    // Enter accepts the encoder. A download that fails leaves a file that works without it.
+    terminal.answer("Download the encoder", "").expect("going on with the built-in model");
+    assert!(mirror.requests().len() == 1 && written(&postroom)["triage"].is_null());
     assert!(terminal.answer("last 90 days", "no").exits(0).contains("logged in as sam@example.com"));
 }
 

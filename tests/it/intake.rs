@@ -23,7 +23,7 @@ fn a_first_start_on_50_000_messages_touches_none() {
 
     postroom.once();
     assert_eq!(postroom.log(), []);
-    assert!(!dovecot.commands().iter().any(|line| line.contains("BODY")));
+    assert!(!dovecot.commands().iter().any(|line| line.contains("BODY.PEEK[]")));
 
     mailbox.deliver([&Mail::promotion("New sale")]);
     postroom.once();

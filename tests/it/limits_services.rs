@@ -1,6 +1,6 @@
 //! The limits of docs/limits.md on what a service or a calendar answers.
 
-use chrono::{TimeDelta, Utc, Weekday};
+use chrono::{TimeDelta, Weekday};
 use serde_json::{Value, json};
 
 use crate::caldav::{found, multistatus};
@@ -115,22 +115,6 @@ fn a_wait_that_a_service_asks_for() {
         server.notifications("complaint").len()
     });
     assert_eq!(attempts, [1, 2]);
-}
-
-#[test]
-fn sent_mails_that_are_searched_for_an_answer() {
-    holds_up_to(1000, |sent| {
-        let (dovecot, complaint, mut postroom) = (Dovecot::start(), Mail::complaint("Broken"), capped());
-        let mailbox = dovecot.mailbox();
-        mailbox.deliver([&complaint]);
-        postroom.add("source", dovecot.source()).once();
-        let answer = Mail::new(OWNER, "Re: Broken", "A new one is on its way.");
-        let answer = answer.with("In-Reply-To", complaint.header("Message-ID")).bytes();
-        let later = std::iter::repeat_n(Mail::new(OWNER, "Note", "A note.").bytes(), sent - 1);
-        mailbox.append("Sent", "\\Seen", Utc::now(), std::iter::once(answer).chain(later));
-        postroom.once();
-        postroom.json(&["case", "list"]).exits(0).object()["state"] == "acknowledged"
-    });
 }
 
 #[test]

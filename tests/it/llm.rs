@@ -88,7 +88,8 @@ fn every_provider_is_reached_by_flags_and_its_key_variable() {
         if !key_variable.is_empty() {
             postroom.env(key_variable, KEY);
         }
-        let verdict = postroom.json(&["classify", "a.eml", "--provider", provider, "--model", name]).exits(0).object();
+        let flag = model.table()["provider"].as_str().unwrap().to_owned();
+        let verdict = postroom.json(&["classify", "a.eml", "--provider", &flag, "--model", name]).exits(0).object();
         assert_eq!(json!([verdict["label"], verdict["stage"]]), json!(["complaint", "llm"]), "{provider}: {verdict}");
         assert_eq!((model.requests().len(), model.refusals()), (1, vec![]), "{provider}");
         assert!(!postroom.path("data").exists());

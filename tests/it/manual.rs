@@ -28,8 +28,9 @@ use crate::unipile::gmail;
 /// The commands that cannot succeed here, with their exit status and what they say. Every other must exit 0.
 const CANNOT_SUCCEED: [(&str, i32, &str); 2] = [
     // No stand-in can give the encoder, whose 480 MB are pinned by their hashes.
-    ("postroom model fetch", 1, "answered 404"),
     ("postroom model fetch --dir target/encoder", 1, "answered 404"),
+    // This installation has accepted no meeting. `holds.rs` releases a real hold.
+    ("postroom hold release 12", 1, "no message or action has the id"),
 ];
 
 /// The pages whose reader has Unipile's two variables, and no file.
@@ -49,7 +50,8 @@ fn is_on_unipile(page: &Path) -> bool {
 
 /// The lines that run `postroom` or prepare for it, block by block and without their comments.
 fn examples(page: &Path) -> Vec<Vec<String>> {
-    let command = Regex::new(r"(?m)^ *((?:export|mkdir|(?:[^`\n]* )?postroom) (?:.*\\\n)*.*?)(?: +#.*)?$").unwrap();
+    let command =
+        Regex::new(r"(?m)^ *(?:\$ )?((?:export|mkdir|(?:[^`\n]* )?postroom) (?:.*\\\n)*.*?)(?: +#.*)?$").unwrap();
     let text = read_text(page);
     let blocks = text.split("\n\n").map(|block| command.captures_iter(block).map(|found| found[1].to_owned()));
     blocks.map(Vec::from_iter).filter(|lines| !lines.is_empty()).collect()
@@ -101,6 +103,8 @@ fn installation(model: &Model, channel: &Receiver, mailer: Entry) -> Postroom {
     postroom.write("report.pdf", "%PDF-1.7");
     let kept = Path::new(env!("CARGO_MANIFEST_DIR")).join("validation/acceptance");
     fs::copy(kept.join("signer.pub.pem"), postroom.path("signer.pub.pem")).unwrap();
+    fs::copy(postroom.path("data/signer.pub.pem"), postroom.path("operator.pub.pem")).unwrap();
+    symlink("data/bundles", postroom.path("bundles")).unwrap();
     for name in ["DIR", "rehearsed"] {
         Bundle(kept.join("rehearsed")).copy_to(postroom.path(name));
     }
@@ -118,7 +122,7 @@ fn each_command_in_the_manual_succeeds_or_is_known_not_to() {
     let empty = || {
         let mut shell = shell();
         // The answers to `init`, where an empty one takes the default.
-        shell.input = [OWNER, "other", "", "", &imap, "none", "", "", PASSWORD, "", "", "no\n"].join("\n");
+        shell.input = [OWNER, "other", "", "", &imap, "none", "", "", PASSWORD, "", "", "no", "no\n"].join("\n");
         shell.env("LLM_BASE_URL", &model.base_url()).env("HF_ENDPOINT", &hub.url("/"));
         shell
     };
@@ -135,8 +139,12 @@ fn each_command_in_the_manual_succeeds_or_is_known_not_to() {
         ("sudo -u postroom env -C /etc/postroom ", "env -C . ".to_owned()),
         ("IMAP_PASSWORD=…", format!("IMAP_PASSWORD={PASSWORD}")),
         ("SLACK_WEBHOOK_URL=…", format!("SLACK_WEBHOOK_URL={}", channel.url("/slack"))),
+        (" --host imap.example.com", String::new()),
         (" --address ", format!(" --host {imap} --tls none --smtp none --calendar none --address ")),
         ("postgres://postroom@db.example.com/postroom", create_database()),
+        ("postroom correct 12 ", "postroom correct 1 ".to_owned()),
+        ("kettle.eml", "mail.eml".to_owned()),
+        (" | jq -r '.reasons[]'", String::new()),
         (" --serve", " --serve --port 0".to_owned()),
         ("--since 2027-03-01 --until \"2027-03-04", format!("--since {} --until \"{}", day(-2), day(2))),
     ];
@@ -153,7 +161,11 @@ fn each_command_in_the_manual_succeeds_or_is_known_not_to() {
                 place = installed();
             }
             if line.contains("postroom init") {
-                perform(&empty(), &line, exit, words);
+                let shell = empty();
+                if line.contains(" --add ") {
+                    perform(&shell, "postroom init", 0, "");
+                }
+                perform(&shell, &line, exit, words);
             } else {
                 perform(&place, &line, exit, words);
             }

@@ -1,5 +1,7 @@
 //! What one meeting request means for another: updates, cancellations, and two requests for one time.
 
+use std::fs;
+
 use chrono::{DateTime, TimeDelta, Utc, Weekday};
 use serde_json::json;
 
@@ -7,7 +9,7 @@ use crate::support::calendar::{Event, ORGANIZER, calendar, local, next, weeks_af
 use crate::support::dovecot::Dovecot;
 use crate::support::exim::Exim;
 use crate::support::imap::INBOX;
-use crate::support::mail::Mail;
+use crate::support::mail::{Mail, Stored};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
@@ -43,12 +45,24 @@ impl Desk {
         drafts
     }
 
+    /// Sends the draft that answers `subject`, as a mail program would.
+    pub fn send(&self, subject: &str) {
+        let is_it = |(draft, _): &(Stored, _)| draft.subject() == format!("Re: {subject}");
+        let (draft, file) =
+            self.maildir.list(".Drafts").into_iter().zip(self.maildir.files(".Drafts")).find(is_it).unwrap();
+        for part in ["cur", "new", "tmp"] {
+            fs::create_dir_all(self.maildir.path().join(".Sent").join(part)).unwrap();
+        }
+        fs::write(self.maildir.path().join(".Sent/cur").join(file.file_name().unwrap()), draft.bytes).unwrap();
+        fs::remove_file(file).unwrap();
+    }
+
     pub fn why(&self, subject: &str) -> String {
         self.postroom.run(&["why", &self.postroom.logged(subject).id]).exits(0).text()
     }
 }
 
-fn itip(subject: &str, ics: &str) -> Mail {
+pub fn itip(subject: &str, ics: &str) -> Mail {
     let part = format!("Content-Type: text/calendar; charset=utf-8\r\n\r\n{ics}");
     Mail::new(ORGANIZER, subject, "")
         .parts("multipart/alternative", &["Content-Type: text/plain\r\n\r\nSee below.", &part])
@@ -69,8 +83,9 @@ fn an_update_replaces_the_draft_and_a_cancellation_withdraws_it(desk: &Desk) {
     assert_eq!(desk.receive(&[itip("Update", &update.request())]), ["Update: ACCEPTED"]);
     assert_eq!(desk.postroom.logged("First").actions(), ["draft undone", "withdraw done"]);
 
+    desk.send("Update");
     let others = [invite("Old time", tuesday(10)), invite("New time", tuesday(14))];
-    assert_eq!(desk.receive(&others), ["New time: DECLINED", "Old time: ACCEPTED", "Update: ACCEPTED"]);
+    assert_eq!(desk.receive(&others), ["New time: DECLINED", "Old time: ACCEPTED"]);
     let later = [itip("Cancelled", &update.moved(tuesday(14), 4).itip("CANCEL")), invite("Again", tuesday(14))];
     assert_eq!(desk.receive(&later), ["Again: ACCEPTED", "New time: DECLINED", "Old time: ACCEPTED"]);
     desk.postroom.bundles().iter().for_each(|bundle| desk.postroom.verify(bundle));
@@ -118,8 +133,9 @@ fn a_cancelled_date_of_a_series_frees_only_that_date() {
     let series = event.clone().line(zoned("DTSTART", week(0))).line("RRULE:FREQ=WEEKLY;COUNT=4");
     let cancel = event.line(zoned("RECURRENCE-ID", week(1))).line("SEQUENCE:3").itip("CANCEL");
     desk.receive(&[itip("Series", &series.request())]);
+    desk.send("Series");
     let mails = [itip("Cancelled", &cancel), invite("Second", week(1)), invite("Third", week(2))];
-    assert_eq!(desk.receive(&mails), ["Second: ACCEPTED", "Series: ACCEPTED", "Third: DECLINED"]);
+    assert_eq!(desk.receive(&mails), ["Second: ACCEPTED", "Third: DECLINED"]);
 }
 
 #[test]
@@ -178,31 +194,18 @@ fn a_sent_acceptance_holds_its_time_and_a_cancelled_one_cannot_be_approved() {
 }
 
 #[test]
-fn two_invitations_for_one_time_are_not_both_accepted_until_one_is_undone() {
-    let desk = Desk::open();
-    let mails =
-        [invite("One", tuesday(10)), invite("Two", tuesday(10) + TimeDelta::minutes(30)), invite("Next", tuesday(11))];
-    assert_eq!(desk.receive(&mails), ["Next: ACCEPTED", "One: ACCEPTED", "Two: DECLINED"]);
-    let first = desk.postroom.logged("One").id;
-    assert!(desk.why("Two").contains(&first));
-
-    desk.postroom.run(&["undo", &first]).exits(0);
-    assert_eq!(desk.receive(&[invite("Three", tuesday(10))]), ["Next: ACCEPTED", "Three: ACCEPTED", "Two: DECLINED"]);
-}
-
-#[test]
 fn two_mailboxes_share_the_owners_time_and_each_answers_its_own_copy() {
     let (mut desk, other) = (Desk::open(), Maildir::create());
     desk.postroom.add("source", other.source().with("name", "other"));
     let both = invite("Both", tuesday(14));
+    desk.receive(&[invite("Here", tuesday(10)), both.clone()]);
+    desk.send("Here");
     other.deliver([&invite("There", tuesday(10)), &both]);
-    desk.receive(&[invite("Here", tuesday(10)), both]);
-    let drafts = [&desk.maildir, &other].map(|maildir| maildir.list(".Drafts")).concat();
-    let mut answers: Vec<_> =
-        drafts.iter().map(|draft| (draft.subject() == "Re: Both", draft.answer().unwrap())).collect();
+    desk.postroom.once();
+    let answer = |draft: &Stored| format!("{}: {}", draft.subject(), draft.answer().unwrap());
+    let mut answers: Vec<_> = other.list(".Drafts").iter().map(answer).collect();
     answers.sort();
-    let expected = [(false, "ACCEPTED"), (false, "DECLINED"), (true, "ACCEPTED"), (true, "ACCEPTED")];
-    assert_eq!(answers, expected.map(|(both, answer)| (both, answer.to_owned())));
+    assert_eq!(answers, ["Re: Both: ACCEPTED", "Re: There: DECLINED"]);
 }
 
 #[test]
@@ -231,4 +234,14 @@ fn the_gap_and_stated_working_hours_decide_too() {
     desk.postroom.set("meetings", json!({ "outside_hours": "accept" }));
     assert!(desk.receive(&[invite("D", tuesday(20))]).contains(&"D: ACCEPTED".into()));
     desk.postroom.set("meetings", json!({ "gap": 15 })).run(&["run", "--once"]).exits(2).says("15m");
+}
+
+#[test]
+fn a_counter_proposal_is_answered_in_words_to_the_attendee() {
+    let counter = Event::at("Review", tuesday(10)).itip("COUNTER");
+    let counter = counter.replace(ORGANIZER, "swap").replace(OWNER, ORGANIZER).replace("swap", OWNER);
+    let desk = Desk::open();
+    assert_eq!(desk.receive(&[itip("New time proposed", &counter)]), ["New time proposed: text"]);
+    let draft = desk.maildir.list(".Drafts").remove(0);
+    assert!(draft.header("To").contains(ORGANIZER) && draft.text().contains("works for me"), "{}", draft.text());
 }

@@ -130,11 +130,9 @@ fn a_thread_keeps_one_draft_and_does_not_clash_with_itself() {
     assert_eq!(desk.receive(&[follow_up("Later", "Sorry, can we meet on Thursday at 11?")]), ["Later: text"]);
     assert_eq!(desk.receive(&[follow_up("Agreed", "Great, let's meet on Thursday at 11 then.")]), ["Later: text"]);
 
+    desk.send("Later");
     let rival = ask("Rival", "Can we meet on Thursday at 11?").with("From", "kim@example.net");
-    assert_eq!(
-        desk.receive(&[rival, invite("Formal", thursday(11))]),
-        ["Formal: ACCEPTED", "Later: text", "Rival: text"]
-    );
+    assert_eq!(desk.receive(&[rival, invite("Formal", thursday(11))]), ["Formal: ACCEPTED", "Rival: text"]);
     assert!(text(&desk, "Rival").contains("cannot make it"));
 }
 

@@ -132,6 +132,8 @@ fn a_calendar_that_cannot_be_read_is_never_taken_for_free() {
         maildir.deliver([&invitation]);
         let mut postroom = Postroom::watching(maildir.source());
         postroom.calendar(&calendar(&[])).add("calendar", entry).run(&["run", "--once"]);
+        // The reply waits five minutes for a calendar that may come back.
+        postroom.shift_clock("+6m").run(&["run", "--once"]);
         assert_eq!(maildir.list(".Drafts").iter().map(Stored::answer).collect::<Vec<_>>(), [None]);
     }
 }

@@ -2,12 +2,15 @@
 
 use std::fs;
 
+use serde_json::json;
+
 use crate::support::dovecot::Dovecot;
 use crate::support::exim::Exim;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
-use crate::support::oauth::{CLIENT_SECRET, Provider, SignInService, visit};
+use crate::support::oauth::{CLIENT_ID, CLIENT_SECRET, Provider, SignInService, visit};
 use crate::support::postroom::Postroom;
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::receiver::Receiver;
 use crate::support::terminal::Terminal;
 use crate::support::{OWNER, files_in, postgres, read_text, wait_until};
@@ -201,4 +204,37 @@ fn googles_calendar_needs_its_own_scope_and_then_shares_the_grant() {
     log_in(&postroom, &service, 0);
     service.state().access.clear();
     postroom.run(&["--preflight-only"]).exits(0).says("0 busy times");
+}
+
+#[test]
+fn an_application_needs_no_sign_in_and_shares_one_token() {
+    let (service, dovecot, mut postroom) = site(Provider::Microsoft);
+    let mut oauth =
+        json!({ "provider": "microsoft", "client_id": CLIENT_ID, "base_url": service.url(), "application": true });
+    postroom.replace("source", service.source(&dovecot).with("oauth", &oauth));
+    postroom.run(&["config", "check"]).exits(2).says("needs `client_secret` and your own `tenant`");
+
+    (oauth["client_secret"], oauth["tenant"]) = (json!(CLIENT_SECRET), json!("example.com"));
+    postroom.replace("source", service.source(&dovecot).with("oauth", &oauth));
+    dovecot.mailbox().deliver([&Mail::promotion("Sale")]);
+    postroom.once();
+
+    assert_eq!((dovecot.mailbox().subjects("Archive").len(), service.state().issued.len()), (1, 1));
+    postroom.run(&["login"]).exits(2).says("needs no login");
+    oauth["client_secret"] = json!("expired");
+    postroom.replace("source", service.source(&dovecot).with("oauth", &oauth));
+    postroom.run(&["run", "--once"]).exits(3).says("`client_secret`");
+}
+
+#[test]
+fn a_sign_in_that_exchange_accepts_without_opening_the_mailbox_replaces_no_grant() {
+    let (service, dovecot, mut postroom) = site(Provider::Microsoft);
+    let proxy = Proxy::start(&dovecot);
+    postroom.replace("source", service.source(&dovecot).with("port", proxy.port));
+    proxy.inject(Fault::Answer("EXAMINE", "BAD User is authenticated but not connected."));
+
+    assert!(log_in(&postroom, &service, 3).contains("does not open the mailbox"));
+
+    proxy.heal();
+    postroom.run(&["run", "--once"]).exits(3).says("is not signed in");
 }

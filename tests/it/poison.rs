@@ -48,14 +48,16 @@ fn a_message_that_crashes_the_process_is_quarantined_alone(database: Option<Stri
     assert!(crashes >= 2, "it crashed {crashes} times");
     let (quarantined, others): (Vec<_>, Vec<_>) = postroom.log().into_iter().partition(|m| m.state == "quarantined");
     assert_eq!((quarantined.len(), others.len()), (1, 4 + crashes), "{quarantined:#?}");
-    assert!(others.iter().all(|m| m.actions() == ["draft done"] || m.actions() == ["archive done"]), "{others:#?}");
+    // The invitations are all for one time, which a notification points out.
+    let handled = [&["archive done"][..], &["draft done"], &["draft done", "notify done"]];
+    assert!(others.iter().all(|m| handled.iter().any(|actions| m.actions() == *actions)), "{others:#?}");
     postroom.run(&["why", &quarantined[0].id]).exits(0).says("crashes");
     assert!(ours.subjects("").contains(&"Invitation: Greedy".into()));
 
     postroom.memory = 2 << 30;
     postroom.run(&["retry", &quarantined[0].id]).exits(0);
     postroom.verify(&postroom.once());
-    assert_eq!(postroom.logged("Invitation: Greedy").actions(), ["draft done"]);
+    assert_eq!(postroom.logged("Invitation: Greedy").actions()[0], "draft done");
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::support::postgres::create_database;
 use crate::support::postroom::{Entry, Postroom};
 use crate::support::process::run;
 use crate::support::receiver::Receiver;
+use crate::support::session::Session;
 use crate::support::{files_in, read_text};
 use crate::unipile::gmail;
 
@@ -137,6 +138,22 @@ fn unpacked(release: &Path) -> Postroom {
     postroom
 }
 
+#[test]
+fn the_first_releases_corrections_say_only_whose_promotions_are_wanted() {
+    let postroom = unpacked(&project("tests/releases/0.1.0"));
+    Session::sqlite(&postroom).run(
+        "INSERT INTO corrections SELECT from_address, seq, id, 'marketing', 'other', 'undo', 0 FROM messages WHERE seq = 4;
+        INSERT INTO corrections SELECT from_address, seq, id, 'complaint', 'other', 'command', 0 FROM messages WHERE seq = 3",
+    );
+    postroom.write("Maildir/new/8.release", Mail::promotion("Wanted").bytes());
+    postroom.write("Maildir/new/9.release", Mail::complaint("Real").bytes());
+    postroom.once();
+    assert_eq!(postroom.logged("Wanted").actions(), [""; 0]);
+    assert_eq!(postroom.logged("Real").actions(), ["escalate done"]);
+    assert_eq!(postroom.json(&["correction", "list"]).lines().len(), 2);
+    assert_eq!(Session::sqlite(&postroom).number("SELECT count(chances) FROM examples"), 2);
+}
+
 /// The help of a command and of all below it, each under a line `$ postroom …`.
 fn help(postroom: &Postroom, command: &[&str]) -> String {
     let text = postroom.run(&[command, &["--help"]].concat()).exits(0).stdout;
@@ -225,7 +242,10 @@ fn names(document: &Path) -> BTreeSet<String> {
     shapes("", &serde_json::from_str(&read_text(document)).unwrap(), &mut found);
     found
         .retain(|path| ![".description", ".summary", ".example", ".required"].iter().any(|prose| path.contains(prose)));
-    found
+    // A parameter may come to take more, as a case's id also takes its number, and its schema is then spelt otherwise.
+    found.retain(|path| !path.contains(".parameters[].schema.$ref"));
+    // JSON Schema writes one type as a word, and several as a list.
+    found.iter().map(|path| path.replace(".type[]: ", ".type: ")).collect()
 }
 
 #[track_caller]
@@ -239,8 +259,11 @@ fn assert_whole_and_nothing_done_again(postroom: &Postroom, release: &Path) {
         read_text(&release.join("log.jsonl")).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let (sealed, mail) = (postroom.bundles().remove(0), files_in(&postroom.path("Maildir")));
     postroom.verify(&sealed);
+    // Its open case would rightly be raised, if this test ran in working hours.
+    postroom.run(&["case", "ack", "1"]).exits(0);
     assert_eq!(postroom.once().manifest()["previous"], sealed.digest());
     assert_eq!((postroom.log(), files_in(&postroom.path("Maildir"))), (then, mail));
+    assert_eq!(postroom.json(&["case", "list"]).object()["message_ids"][0], postroom.logged("Shattered teapot").id);
     postroom.verify(&postroom.json(&["bundle", "export"]).ends(0, "completed"));
 }
 

@@ -56,6 +56,50 @@ fn a_route_to_an_unknown_channel_is_refused_with_its_line() {
 }
 
 #[test]
+fn a_mistyped_source_or_action_is_refused_and_a_timer_that_may_yet_come_is_only_warned_of() {
+    let mut postroom = Postroom::watching(hook_source().with("name", "support"));
+    let mut check = |mut route: Value| {
+        route["notify"] = json!([]);
+        postroom.set("mode", "act").set("route", [route]).run(&["config", "check"])
+    };
+    for (route, nearest) in [
+        (json!({ "source": "suport" }), "support"),
+        (json!({ "source": "Support" }), "support"),
+        (json!({ "source": "supplier", "event_type": "email_reply" }), "support"),
+        (json!({ "action": ["opened", "review_request"] }), "review_requested"),
+        (json!({ "label": "complain" }), "complaint"),
+        (json!({ "event_type": "timer" }), "timer_trigger"),
+    ] {
+        check(route).exits(2).says(&format!("the nearest is `{nearest}`"));
+    }
+    for route in [json!({ "source": "nightly" }), json!({ "source": "supports", "event_type": "timer_trigger" })] {
+        check(route).exits(0).says("until a timer has it");
+    }
+    let known = check(json!({ "source": ["support", "api", "timer"], "action": "Checks-Failed" })).exits(0);
+    assert!(!known.text().contains("route 1"), "{}", known.text());
+}
+
+#[test]
+fn an_unknown_name_in_any_other_key_is_refused_with_the_nearest() {
+    let channel = Entry::new("webhook").with("name", "oncall").with("url", "https://example.com/hook");
+    let agents = json!({ "named": [{ "name": "writer" }], "on": { "web_message": "writter" } });
+    for (key, value, nearest) in [
+        ("route", json!([{ "notify": "on-call" }]), "oncall"),
+        ("approvals", json!({ "notify": "on-call" }), "oncall"),
+        ("digest", json!({ "notify": "on-call" }), "oncall"),
+        ("timer", json!([{ "text": "Tick", "every": "1h", "notify": "on-call" }]), "oncall"),
+        ("rule", json!([{ "source": "githbu", "keep": true }]), "github"),
+        ("agent", agents, "writer"),
+        ("agent", json!({ "on": { "timer": "none" } }), "timer_trigger"),
+        ("http", json!({ "tokens": [{ "token": "hush", "scope": "metric" }] }), "metrics"),
+    ] {
+        let mut postroom = Postroom::watching(hook_source().with("name", "github"));
+        postroom.add("notify", channel.clone()).set(key, value);
+        postroom.run(&["config", "check"]).exits(2).says(&format!("the nearest is `{nearest}`"));
+    }
+}
+
+#[test]
 fn a_requested_review_goes_to_slack_and_the_opening_does_not() {
     let (slack, mut repository) = (Slack::start(), Repository::new());
     let mut postroom = Postroom::watching(hook_source());

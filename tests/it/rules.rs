@@ -63,7 +63,7 @@ fn a_marketing_sender_whom_the_owner_writes_to_is_no_longer_archived_on_imap() {
 
     assert_eq!(mailbox.subjects(INBOX), ["Answer", "Later"]);
     assert!(mailbox.list("Sent").iter().all(|sent| sent.flags.is_empty()));
-    let readings = dovecot.commands().into_iter().filter(|line| line.contains("HEADER.FIELDS (FROM TO"));
+    let readings = dovecot.commands().into_iter().filter(|line| line.contains("HEADER.FIELDS (DATE FROM TO"));
     let uids: Vec<_> = readings.map(|line| line.split(' ').nth(2).unwrap().to_owned()).collect();
     assert!(uids == ["1", "2"] || uids == ["2", "1"], "each sent mail is read once: {uids:?}");
     let database = crate::support::read_text(&postroom.path("data/postroom.db"));
@@ -93,9 +93,9 @@ fn a_long_sent_folder_is_read_in_pages_and_not_before_an_archive_needs_it() {
     let dovecot = Dovecot::start();
     let (postroom, mailbox) = (Postroom::watching(dovecot.source()), dovecot.mailbox());
     mailbox.append("Sent", "", Utc::now(), (0..600).map(|n| letter_to(&format!("shop{n}@example.net")).bytes()));
-    mailbox.deliver([&Mail::complaint("Broken")]);
+    mailbox.deliver([&Mail::personal("Photos")]);
     postroom.once();
-    assert!(!dovecot.commands().iter().any(|line| line.contains("HEADER.FIELDS (FROM TO")));
+    assert!(!dovecot.commands().iter().any(|line| line.contains("EXAMINE \"SENT\"")));
 
     mailbox.deliver(&[0, 599, 600].map(|n| sale(&format!("Sale {n}"), &format!("shop{n}@example.net"))));
     postroom.once();
@@ -142,7 +142,9 @@ fn shadow_mode_knows_whom_the_owner_wrote_to_but_not_from_absence_replies_or_not
     let mut postroom = Postroom::watching(maildir.source());
     postroom.set("mode", "shadow").once();
     let actions = ["Known", "Junk", "Posing"].map(|subject| postroom.logged(subject).actions().concat());
-    assert_eq!(actions, ["", "archive shadow", "archive shadow"]);
+    assert_eq!(actions, ["", "archive shadow", ""]);
+    let why = postroom.run(&["why", &postroom.logged("Posing").id]).says("your own address").text();
+    assert!(!why.contains("You have written"), "{why}");
 }
 
 #[test]

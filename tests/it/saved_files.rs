@@ -6,7 +6,7 @@ use crate::support::mail::Mail;
 use crate::support::postroom::Postroom;
 
 /// `text` plain, and then in each other way.
-fn saves(text: &str) -> [Vec<u8>; 7] {
+fn saves(text: &str) -> [Vec<u8>; 6] {
     let text = text.replace("\r\n", "\n");
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     [
@@ -15,7 +15,6 @@ fn saves(text: &str) -> [Vec<u8>; 7] {
         format!("\n{text}").into(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-        text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         windows.into(),
     ]
 }
@@ -34,6 +33,20 @@ fn a_configuration_and_its_secrets_work_as_they_were_typed_and_saved() {
         postroom.run(&["--preflight-only"]).exits(0).says("logged in as sam@example.com\n");
     }
     assert_eq!(postroom.status()["mode"], "shadow");
+}
+
+#[test]
+fn utf_16_without_its_byte_order_mark_is_refused_with_the_way_out() {
+    let unmarked = |text: &str| Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    for (name, text, command) in [
+        ("postroom.toml", "mode = 'shadow'\n", &["status"][..]),
+        (".env", "P=hush\n", &["status"]),
+        ("mail.eml", "From: kim@example.net\nSubject: Hello\n\nHello\n", &["classify", "mail.eml"]),
+    ] {
+        let postroom = Postroom::unconfigured();
+        postroom.write(name, unmarked(text));
+        assert_ne!(postroom.run(command).says("save it again as UTF-8").code, Some(0));
+    }
 }
 
 #[test]

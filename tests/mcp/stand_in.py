@@ -51,6 +51,10 @@ def page(cursor: str | None) -> Json:
     tools = [{"name": name, "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}} for name in TOOLS]
     if description := os.environ.get("DESCRIPTION"):
         tools = [{**tool, "description": description} for tool in tools]
+    if os.environ.get("ODD_SCHEMAS"):
+        choices = [{"properties": {name: {"type": "string"}}, "required": [name]} for name in ["id", "url"]]
+        tools[0]["inputSchema"] = {"type": "object", "oneOf": choices}
+        tools[1]["inputSchema"] = {"type": "object", "properties": {"order": {"type": "str"}}}
     # An empty cursor is a cursor.
     return {"tools": tools[:2], "nextCursor": ""} if cursor is None else {"tools": tools[2:]}
 

@@ -1,11 +1,10 @@
 //! Measures Postroom beside its peers, in one run. docs/speed.md has the method.
 
-#[expect(dead_code, reason = "this needs only a part of the tests' harness")]
+#[expect(dead_code, unused_imports, reason = "this needs only a part of the tests' harness")]
 #[path = "../../tests/it/support/mod.rs"]
 mod support;
 
 mod hooks;
-mod hot;
 mod load;
 mod mail;
 mod measure;
@@ -27,12 +26,8 @@ const ROWS: [(&str, fn()); 7] = [
 fn main() -> ExitCode {
     // Cargo adds `--bench`.
     let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with("--")).collect();
-    if wanted == ["record-hot"] {
-        hot::record();
-        return ExitCode::SUCCESS;
-    }
     if !wanted.iter().all(|name| ROWS.iter().any(|(row, _)| row == name)) {
-        eprintln!("usage: cargo bench --bench speed -- [{}]... | record-hot", ROWS.map(|(name, _)| name).join("|"));
+        eprintln!("usage: cargo bench --bench speed -- [{}]...", ROWS.map(|(name, _)| name).join("|"));
         return ExitCode::from(2);
     }
     for (name, measure) in ROWS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name)) {

@@ -1,121 +1,179 @@
-//! The messages: a corpus of real mail, and the project's own model-written ones.
+//! The messages: corpora of real mail, and the project's own model-written ones.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
-use postroom::validation::{EventType, Features, LABELS, Message, features, parse};
-use rand::seq::IndexedRandom;
-use rand::{Rng, RngExt};
+use anyhow::{Context, Result, anyhow, bail};
+use postroom::validation::{Features, Kind, Label, Message, features, parse};
+use sha2::{Digest, Sha256};
 
-/// These state no licence, so nothing is ever trained on them.
-pub const SCORING: [&str; 4] = ["twitter-complaints", "zh-shopping-reviews", "ccert", "openbmc-list"];
-/// Where the messages labelled `other` are ordinary personal and list mail.
-pub const PERSONAL: [&str; 4] = ["spamassassin-easy-ham", "enron-berkeley", "ccert", "openbmc-list"];
-pub const WRITTEN: &str = "model-written";
+use crate::envelope::{self, OWNER};
 
-const JOINED: usize = 1500;
-const MAX_JOINED_PART_BYTES: usize = 400;
-const EXCERPTS_EACH: usize = 2;
-const EXCERPT_CHARS: std::ops::Range<usize> = 60..300;
+/// The sources whose terms allow training, each with the kinds that its label `other` stands for. Every other source
+/// is only scored.
+pub const TRAINING: [(&str, &[Kind]); 18] = [
+    ("airline-bookings", NOTICES),
+    ("apache-james", BY_PEOPLE),
+    ("banking77", &[Kind::Correspondence]),
+    ("banorte-notices", NOTICES),
+    ("carrier-notices", NOTICES),
+    ("cfpb", &[]),
+    ("devise-i18n", NOTICES),
+    ("django-allauth", NOTICES),
+    ("enron-berkeley", BY_PEOPLE),
+    ("markup-gmail", NOTICES),
+    ("nhtsa", &[]),
+    ("parakweet", BY_PEOPLE),
+    ("postmark-templates", NOTICES),
+    ("recognizers-text", BY_PEOPLE),
+    ("sisimai", &[Kind::Notice, Kind::Absence]),
+    ("spamassassin-easy-ham", BY_PEOPLE),
+    ("spamassassin-hard-ham", &[Kind::Notice, Kind::Correspondence]),
+    ("spamassassin-spam", &[]),
+];
+const NOTICES: &[Kind] = &[Kind::Notice];
+const BY_PEOPLE: &[Kind] = &[Kind::Thanks, Kind::Confirmation, Kind::Correspondence];
 
 pub struct Sample {
-    /// An index into `LABELS`.
-    pub label: usize,
+    pub label: Label,
+    /// The kinds of which it may be. Most messages have only a label, and training finds the likeliest kind.
+    pub kinds: Vec<Kind>,
+    /// A real message's source, or the kind that a written message names.
     pub source: String,
-    /// Empty unless it came from the corpus.
+    pub origin: Origin,
+    /// The training source that it is left out with. None for a message that is only scored.
+    pub fold: Option<usize>,
     pub raw: Vec<u8>,
     pub message: Message,
-    /// Absent when a hard fact decides, so that no model sees the message.
+    /// Absent when no model sees the message.
     pub features: Option<Features>,
     /// The encoder's.
     pub vector: Option<Vec<f32>>,
-    /// It was made from other samples.
-    pub derived: bool,
+}
+
+#[derive(PartialEq)]
+pub enum Origin {
+    Written,
+    /// A real message, in the corpus with this folder name.
+    Corpus {
+        name: String,
+        language: Option<String>,
+        reserved: bool,
+    },
 }
 
 impl Sample {
-    fn new(label: usize, source: &str, message: Message) -> Self {
-        let features = features(&message);
-        Self { label, source: source.into(), raw: Vec::new(), message, features, vector: None, derived: false }
+    pub fn is_written(&self) -> bool {
+        self.origin == Origin::Written
     }
 
-    fn of_text(label: usize, source: &str, subject: &str, body: &str) -> Self {
-        Self::new(label, source, Message { subject: subject.into(), ..Message::new(EventType::EmailReply, body) })
+    pub fn owner(&self) -> Option<&'static str> {
+        self.is_written().then_some(OWNER)
     }
 
-    fn text(&self) -> &str {
-        self.features.as_ref().map_or("", |features| &features.text)
+    fn new(label: Label, kinds: Vec<Kind>, source: &str, origin: Origin, raw: Vec<u8>) -> Result<Self> {
+        let message = parse(&raw).map_err(|unreadable| anyhow!(unreadable.text))?;
+        let mut sample = Self {
+            label,
+            kinds,
+            source: source.into(),
+            origin,
+            fold: None,
+            raw,
+            message,
+            features: None,
+            vector: None,
+        };
+        sample.features = features(&sample.message, sample.owner());
+        Ok(sample)
     }
 }
 
-fn label(name: &str) -> Result<usize> {
-    let is_named = |label| format!("{label:?}").to_lowercase() == name;
-    LABELS.into_iter().position(is_named).with_context(|| format!("{name:?} is no label"))
+fn label(name: &str) -> Result<Label> {
+    name.parse().with_context(|| format!("{name:?} is no label"))
 }
 
-pub fn corpus(folder: &Path) -> Result<Vec<Sample>> {
+fn kinds_of(label: Label) -> Vec<Kind> {
+    Kind::all().filter(|kind| kind.label() == label && *kind != Kind::Dispute).collect()
+}
+
+/// A third of the messages that state their language are the reserve, which is read only on request.
+pub fn corpus(folder: &Path, with_reserve: bool) -> Result<Vec<Sample>> {
     let index = folder.join("labels.tsv");
     let index = fs::read_to_string(&index).with_context(|| format!("cannot read {}", index.display()))?;
-    let sample = |line: &str| {
-        let [file, name, source, ..] = line.split('\t').collect::<Vec<_>>()[..] else {
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let language_column = index.lines().next().and_then(|head| head.split('\t').position(|name| name == "lang"));
+    let mut samples = Vec::new();
+    for line in index.lines().skip(1) {
+        let cells: Vec<_> = line.split('\t').collect();
+        let [file, label_name, source, ..] = cells[..] else {
             bail!("labels.tsv needs a file, a label and a source on this line: {line}");
         };
+        let language = language_column.and_then(|column| cells.get(column)).map(|language| language.to_string());
+        let reserved = language.is_some() && Sha256::digest(file)[0] % 3 == 0;
+        if reserved && !with_reserve {
+            continue;
+        }
+        let (label, fold) = (label(label_name)?, TRAINING.iter().position(|(name, _)| *name == source));
+        let kinds = match (label, fold) {
+            (Label::Other, Some(fold)) => TRAINING[fold].1.to_vec(),
+            (Label::Marketing, _) if source != "spamassassin-spam" => vec![Kind::Promotion],
+            _ => kinds_of(label),
+        };
         let raw = fs::read(folder.join(file)).with_context(|| format!("cannot read {file}"))?;
-        let message = parse(&raw).map_err(|unreadable| anyhow::anyhow!("{file}: {}", unreadable.text))?;
-        Ok(Sample { raw, ..Sample::new(label(name)?, source, message) })
-    };
-    index.lines().skip(1).map(sample).collect()
+        let origin = Origin::Corpus { name: name.to_string(), language, reserved };
+        samples.push(Sample { fold, ..Sample::new(label, kinds, source, origin, raw).context(file.to_owned())? });
+    }
+    Ok(samples)
 }
 
-/// A message is a line `@@ label | subject`, and its body below.
+/// A message is a line `@@ LABEL [KIND] [bulk|auto] | subject`, and its body below.
+///
+/// The files of one series, such as `de-w1.txt` and `fr-w1.txt`, tell like stories, so they are left out together.
 pub fn written(folder: &Path) -> Result<Vec<Sample>> {
     let mut files = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     files.retain(|file| file.extension().is_some_and(|end| end == "txt"));
     files.sort();
-    let mut samples = Vec::new();
-    for file in files {
-        for message in format!("\n{}", fs::read_to_string(&file)?).split("\n@@").skip(1) {
-            let (heading, body) = message.split_once('\n').unwrap_or((message, ""));
-            let (name, subject) = heading.split_once('|').unwrap_or((heading, ""));
-            let label = label(name.trim()).with_context(|| format!("in {}", file.display()))?;
-            samples.push(Sample::of_text(label, WRITTEN, subject.trim(), body));
+    let (mut samples, mut series) = (Vec::new(), HashMap::new());
+    for file in &files {
+        let name = file.file_name().and_then(|name| name.to_str()?.split_once('-'));
+        let (language, name) = name.with_context(|| format!("{} is not named LANGUAGE-SERIES.txt", file.display()))?;
+        let count = series.len();
+        let number = *series.entry(name).or_insert(count);
+        for text in format!("\n{}", fs::read_to_string(file)?).split("\n@@").skip(1) {
+            let sample = one_written(text, language).with_context(|| format!("in {}", file.display()))?;
+            samples.push(Sample { fold: Some(number % TRAINING.len()), ..sample });
         }
     }
     Ok(samples)
 }
 
-/// The written messages are mostly short and the real ones mostly long, which a model would learn in place of
-/// the labels. So this makes long ones from the first, and short ones from the second.
-pub fn derived(samples: &[Sample], rng: &mut impl Rng) -> Vec<Sample> {
-    let [_, complaint, marketing, other] = [0, 1, 2, 3];
-    let mut derived = Vec::new();
-
-    let is_chinese = |sample: &Sample| sample.text().chars().any(|c| ('一'..='鿿').contains(&c));
-    let mut short: Vec<_> = samples.iter().filter(|sample| sample.source == WRITTEN).collect();
-    short.retain(|sample| sample.text().len() < MAX_JOINED_PART_BYTES && [complaint, other].contains(&sample.label));
-    for _ in 0..JOINED {
-        let Some(first) = short.choose(rng) else { break };
-        let (count, mut text) = (rng.random_range(2..7), first.text().to_owned());
-        // A complaint stays one with some harmless sentences around it.
-        let fits = |next: &&&Sample| next.label >= first.label && is_chinese(next) == is_chinese(first);
-        for next in std::iter::from_fn(|| short.choose(rng)).filter(fits).take(count) {
-            text = format!("{text} {}", next.text());
-        }
-        derived.push(Sample::of_text(first.label, WRITTEN, "", &text));
+fn one_written(text: &str, language: &str) -> Result<Sample> {
+    let (heading, body) = text.split_once('\n').unwrap_or((text, ""));
+    let (names, subject) = heading.split_once('|').unwrap_or((heading, ""));
+    let mut names = names.split_whitespace();
+    let [label_name, kind, sent] = std::array::from_fn(|_| names.next().unwrap_or_default());
+    let label = label(label_name)?;
+    let kinds = match kind {
+        "" => kinds_of(label),
+        "request" | "reschedule" | "gathering" => vec![Kind::Meeting],
+        "angry" | "polite" | "terse" | "review" | "followup" | "relayed" | "forwarded" => vec![Kind::Complaint],
+        "dispute" => vec![Kind::Dispute],
+        "promotion" | "newsletter" => vec![Kind::Promotion],
+        "pitch" => vec![Kind::Pitch],
+        "notice" | "obligation" => vec![Kind::Notice],
+        "absence" => vec![Kind::Absence],
+        "thanks" | "praise" => vec![Kind::Thanks],
+        "confirmation" => vec![Kind::Confirmation],
+        "question" | "supplier" | "colleague" | "personal" | "list" => vec![Kind::Correspondence],
+        _ => bail!("{kind:?} is no kind"),
+    };
+    if kinds.iter().any(|kind| kind.label() != label) {
+        bail!("{kind:?} is no kind of {label}");
     }
-
-    // Any part of a promotion or an ordinary mail is one too. That does not hold for a request to meet.
-    for sample in samples.iter().filter(|sample| !SCORING.contains(&sample.source.as_str())) {
-        let chars: Vec<_> = sample.text().chars().collect();
-        if chars.len() > EXCERPT_CHARS.end && [complaint, marketing, other].contains(&sample.label) {
-            for _ in 0..EXCERPTS_EACH {
-                let length =
-                    rng.random_range(if sample.label == other { EXCERPT_CHARS } else { 200..EXCERPT_CHARS.end });
-                let text: String = chars.iter().skip(rng.random_range(0..chars.len() - length)).take(length).collect();
-                derived.push(Sample::of_text(sample.label, &sample.source, "", &text));
-            }
-        }
-    }
-    derived.into_iter().map(|sample| Sample { derived: true, ..sample }).collect()
+    let (headers, footer) = envelope::of(label, kind, sent, language, text.trim());
+    let (subject, body) = (subject.trim(), body.trim_end());
+    let raw = format!("{headers}Subject: {subject}\nContent-Type: text/plain; charset=utf-8\n\n{body}\n{footer}");
+    Sample::new(label, kinds, kind, Origin::Written, raw.into_bytes())
 }

@@ -1,109 +1,177 @@
 //! From samples to the bytes of the two weight files.
 
-use std::collections::BTreeSet;
+use postroom::validation::{
+    BUCKETS, DIMENSIONS, Features, Head, ID_BYTES, KINDS, MEASURES, Model, PerKind, Scores, Words,
+};
+use sha2::{Digest, Sha256};
 
-use postroom::validation::{BUCKETS, DIMENSIONS, Features, Head, Model, PerLabel, SCORES, Words};
+use crate::data::{Sample, TRAINING};
+use crate::regression::{self, Example, Prediction, Settings, add};
 
-use crate::data::{SCORING, Sample, WRITTEN};
-use crate::regression::{self, Example};
-
-const WORDS_PENALTY: f32 = 0.15;
-const HEAD_PENALTY: f32 = 0.1;
-/// The size of a phrase score beside the words. A larger input is penalised less.
-const SCORE_INPUT: f32 = 0.3;
+const WORDS: Settings = Settings { epochs: 12, first_step: 1.0, penalty: 0.1 };
+const HEAD: Settings = Settings { epochs: 20, first_step: 0.5, penalty: 0.1 };
+/// The size of a measure beside the words, and beside the encoder's vector. A larger input is penalised less.
+const WORDS_MEASURE: f32 = 0.3;
+const HEAD_MEASURE: f32 = 0.2;
 /// Each real source gets an input of its own, which is dropped afterwards. It takes up what is merely typical of
 /// that source, so that the words need not.
-const SOURCE_INPUT: f32 = 0.8;
-const DERIVED_WEIGHT: f32 = 0.3;
+const SOURCE_INPUT: f32 = 0.4;
 
-pub struct Trained {
+/// A model for each fold, which has seen nothing of that fold, and last one that has seen them all.
+pub struct Models(Vec<Files>);
+
+struct Files {
     words: Vec<u8>,
     head: Vec<u8>,
 }
 
-impl Trained {
-    /// On all that may be trained on, less one source. Without `phrases`, the phrase lists get no weight.
-    pub fn on(samples: &[Sample], left_out: Option<&str>, phrases: bool) -> Self {
-        let allowed = |sample: &&Sample| !SCORING.contains(&&*sample.source) && Some(&*sample.source) != left_out;
-        let seen = samples.iter().filter(allowed).filter_map(|sample| Some((sample, sample.features.as_ref()?)));
-        let seen: Vec<_> = seen.collect();
-        let score_input = if phrases { SCORE_INPUT } else { 0.0 };
-        Self { words: words(&seen, score_input), head: head(&seen, score_input) }
+/// A regression's weights: those of the bias and the measures, and those of its own inputs.
+struct Fitted {
+    rows: Vec<PerKind>,
+    own: Vec<PerKind>,
+}
+
+impl Models {
+    pub fn train(samples: &[Sample]) -> Self {
+        let seen: Vec<_> = samples.iter().filter(|sample| sample.fold.is_some()).collect();
+        let words = fit(&seen, BUCKETS, WORDS_MEASURE, &WORDS, |_, features| Some(features.sparse().collect()));
+        let spread = Spread::of(&seen);
+        let heads =
+            fit(&seen, DIMENSIONS, HEAD_MEASURE, &HEAD, |sample, _| Some(spread.inputs(sample.vector.as_ref()?)));
+        let heads: Vec<_> = heads.into_iter().map(|head| spread.for_plain_vectors(head)).collect();
+        let calibrated = |alone, together| {
+            Self(words.iter().zip(&heads).map(|(words, head)| Files::new(words, head, alone, together)).collect())
+        };
+        // A model is too sure of itself on what it knows, so its confidence is fitted on what it has not seen.
+        let raw = calibrated(1.0, [0.0, 1.0]);
+        let [alone, _] = regression::calibrate(&raw.predictions(&seen, false));
+        calibrated(alone, regression::calibrate(&raw.predictions(&seen, true)))
     }
 
-    pub fn model(&self) -> Model<'_> {
-        Model { words: Words(self.words[..].try_into().unwrap()), head: Head(self.head[..].try_into().unwrap()) }
+    /// A model that was not trained on the sample's source, or on its file.
+    pub fn stranger_to(&self, sample: &Sample) -> Model<'_> {
+        self.0[sample.fold.unwrap_or(TRAINING.len())].model()
     }
 
-    /// Multiplies the logits of the words by `alone`, and makes those of the encoder's stage the sum of both
-    /// models' by `together`.
-    pub fn calibrate(&mut self, alone: f32, together: [f32; 2]) {
-        scale(&mut self.words[..Words::BYTES - 4 * BUCKETS], alone);
-        scale(&mut self.head, together[1]);
-        self.head[..4].copy_from_slice(&(together[0] / alone).to_le_bytes());
+    pub fn whole(&self) -> Model<'_> {
+        self.0[TRAINING.len()].model()
+    }
+
+    /// The real messages weigh as much as the written ones, though they are fewer.
+    fn predictions(&self, seen: &[&Sample], with_head: bool) -> Vec<Prediction> {
+        let written = seen.iter().filter(|sample| sample.is_written()).count() as f32;
+        let predict = |sample: &&Sample| {
+            let (model, features) = (self.stranger_to(sample), sample.features.as_ref()?);
+            let nothing = Scores(PerKind::default());
+            let head = sample.vector.as_ref().filter(|_| with_head).map(|it| model.head.scores(nothing, features, it));
+            Some(Prediction {
+                logits: [model.words.scores(features).0, head.unwrap_or(nothing).0],
+                truth: regression::truth(|kind| kind.label() == sample.label),
+                weight: if sample.is_written() { 1.0 } else { written / (seen.len() as f32 - written) },
+            })
+        };
+        seen.iter().filter_map(predict).collect()
     }
 }
 
-fn scale(floats: &mut [u8], factor: f32) {
-    for float in floats.as_chunks_mut().0 {
-        *float = (f32::from_le_bytes(*float) * factor).to_le_bytes();
+impl Files {
+    /// The logits of the words are multiplied by `alone`. Those of the encoder's stage are the sum of both models',
+    /// multiplied by `together`.
+    fn new(words: &Fitted, head: &Fitted, alone: f32, together: [f32; 2]) -> Self {
+        let unit = words.own.as_flattened().iter().fold(0.0, |most, weight| weight.abs().max(most)) / (127.0 * 127.0);
+        let byte = |weight: &f32| ((weight.abs() / unit).sqrt().round().copysign(*weight) as i8).cast_unsigned();
+        let table = words.own.as_flattened().iter().map(byte);
+        let words: Vec<_> =
+            floats(&[unit], alone).chain(floats(words.rows.as_flattened(), alone)).chain(table).collect();
+        let rows = [&head.rows[..], &head.own].concat();
+        let belief = [together[0] / alone];
+        let head: Vec<_> = floats(&belief, 1.0).chain(floats(rows.as_flattened(), together[1])).collect();
+        let id = |hash: Sha256| hex::encode(hash.finalize()).into_bytes()[..ID_BYTES].to_vec();
+        let hash = Sha256::new_with_prefix(&words);
+        let files =
+            Self { head: [id(hash.clone().chain_update(&head)), head].concat(), words: [id(hash), words].concat() };
+        assert_eq!([files.words.len(), files.head.len()], [Words::BYTES, Head::BYTES]);
+        files
+    }
+
+    fn model(&self) -> Model<'_> {
+        Model { words: Words(&self.words), head: Head(&self.head) }
     }
 }
 
-fn words(seen: &[(&Sample, &Features)], score_input: f32) -> Vec<u8> {
-    let mut counts = vec![0_u32; BUCKETS];
-    let originals: Vec<_> = seen.iter().filter(|(sample, _)| !sample.derived).collect();
-    originals.iter().flat_map(|(_, features)| &features.grams).for_each(|gram| counts[gram.bucket as usize] += 1);
-    let rarity = |count: &u32| (10.0 * ((originals.len() as f32 / (count + 1) as f32).ln() + 1.0)).round() as u8;
-    let rarities: Vec<_> = counts.iter().map(rarity).collect();
-    let inputs = |_: &Sample, features: &Features| {
-        let values = features.values(|bucket| rarities[bucket as usize]);
-        Some(features.grams.iter().map(|gram| gram.bucket).zip(values).collect())
-    };
-    let (table, rows) = fit(seen, BUCKETS, inputs, score_input, WORDS_PENALTY);
-
-    let table: Vec<_> = table.iter().map(|row| [0, 1, 2].map(|label| row[label] - row[3])).collect();
-    let unit = table.as_flattened().iter().fold(0.0, |most, weight| weight.abs().max(most)) / (127.0 * 127.0);
-    let byte = |weight: f32| (weight.abs() / unit).sqrt().round().copysign(weight) as i8 as u8;
-    let mut bytes = floats([[unit; 4]].iter().chain(&rows));
-    bytes.extend(table.iter().zip(rarities).flat_map(|(row, rarity)| row.map(byte).into_iter().chain([rarity])));
-    bytes
+fn floats(values: &[f32], factor: f32) -> impl Iterator<Item = u8> {
+    values.iter().flat_map(move |value| (value * factor).to_le_bytes())
 }
 
-fn head(seen: &[(&Sample, &Features)], score_input: f32) -> Vec<u8> {
-    let inputs = |sample: &Sample, _: &Features| Some((0..).zip(sample.vector.clone()?).collect());
-    let (dimensions, rows) = fit(seen, DIMENSIONS, inputs, score_input, HEAD_PENALTY);
-    floats([[0.0; 4]].iter().chain(&rows).chain(&dimensions))
-}
-
-/// Returns the weights of the `count` own inputs, and those of the bias and the phrase scores.
+/// One regression for each fold that is left out, and one for all. `count` is the number of `own_inputs`.
 fn fit(
-    seen: &[(&Sample, &Features)],
+    seen: &[&Sample],
     count: usize,
+    measure_input: f32,
+    settings: &Settings,
     own_inputs: impl Fn(&Sample, &Features) -> Option<Vec<(u32, f32)>>,
-    score_input: f32,
-    penalty: f32,
-) -> (Vec<PerLabel>, Vec<PerLabel>) {
-    let sources: BTreeSet<_> = seen.iter().map(|(sample, _)| &*sample.source).filter(|name| *name != WRITTEN).collect();
-    // Halfway between the labels' shares in the data and equal shares.
-    let share = |label| seen.iter().filter(|(sample, _)| sample.label == label).count() as f32 / seen.len() as f32;
-    let label_weights = [0, 1, 2, 3].map(|label| (0.25 / share(label)).sqrt());
-    let example = |&(sample, features): &(&Sample, &Features)| {
+) -> Vec<Fitted> {
+    let weights = weights(seen);
+    let first_source = count + 1 + MEASURES;
+    let example = |(sample, weight): (&&Sample, f32)| {
+        let (features, fold) = (sample.features.as_ref()?, sample.fold?);
         let mut inputs = own_inputs(sample, features)?;
-        let scores = features.scores.iter().map(|score| score * score_input);
-        let source = sources.iter().map(|name| if *name == sample.source { SOURCE_INPUT } else { 0.0 });
-        inputs.extend((count as u32..).zip([1.0].into_iter().chain(scores).chain(source)));
-        let weight = label_weights[sample.label] * if sample.derived { DERIVED_WEIGHT } else { 1.0 };
-        Some(Example { inputs, label: sample.label, weight })
+        let measures = features.measures.iter().map(|measure| measure * measure_input);
+        inputs.extend((count as u32..).zip([1.0].into_iter().chain(measures)).filter(|(_, value)| *value != 0.0));
+        inputs.extend((!sample.is_written()).then_some(((first_source + fold) as u32, SOURCE_INPUT)));
+        let truth = regression::truth(|kind| sample.kinds.contains(&kind));
+        Some((fold, Example { inputs, truth, weight }))
     };
-    let examples: Vec<_> = seen.iter().filter_map(example).collect();
-    let mut weights = regression::fit(&examples, count + 1 + SCORES + sources.len(), penalty);
-    weights.truncate(count + 1 + SCORES);
-    let mut rows = weights.split_off(count);
-    rows[1..].as_flattened_mut().iter_mut().for_each(|weight| *weight *= score_input);
-    (weights, rows)
+    let examples: Vec<_> = seen.iter().zip(weights).filter_map(example).collect();
+    let without = |left_out| {
+        let kept: Vec<_> = examples.iter().filter(|(fold, _)| *fold != left_out).map(|(_, example)| example).collect();
+        let mut own = regression::fit(&kept, first_source + TRAINING.len(), settings);
+        own.truncate(first_source);
+        let mut rows = own.split_off(count);
+        rows[1..].as_flattened_mut().iter_mut().for_each(|weight| *weight *= measure_input);
+        Fitted { rows, own }
+    };
+    (0..=TRAINING.len()).map(without).collect()
 }
 
-fn floats<'a>(rows: impl Iterator<Item = &'a PerLabel>) -> Vec<u8> {
-    rows.flatten().flat_map(|weight| weight.to_le_bytes()).collect()
+/// Each sample's weight, 1 on average. They put the kinds halfway between their shares in the data and equal shares.
+fn weights(seen: &[&Sample]) -> Vec<f32> {
+    let mut counts = [0.0; KINDS];
+    for sample in seen {
+        sample.kinds.iter().for_each(|&kind| counts[kind as usize] += 1.0 / sample.kinds.len() as f32);
+    }
+    let weight = |sample: &&Sample| {
+        sample.kinds.iter().map(|&kind| counts[kind as usize].sqrt().recip()).sum::<f32>() / sample.kinds.len() as f32
+    };
+    let mean = seen.iter().map(weight).sum::<f32>() / seen.len() as f32;
+    seen.iter().map(|sample| weight(sample) / mean).collect()
+}
+
+/// The mean and the scale of each dimension. All vectors point much the same way, which would slow the descent.
+struct Spread(Vec<(f32, f32)>);
+
+impl Spread {
+    fn of(seen: &[&Sample]) -> Self {
+        let vectors: Vec<_> = seen.iter().filter_map(|sample| sample.vector.as_ref()).collect();
+        let count = vectors.len().max(1) as f32;
+        let of_dimension = |at: usize| {
+            let mean = vectors.iter().map(|vector| vector[at]).sum::<f32>() / count;
+            let variance = vectors.iter().map(|vector| (vector[at] - mean).powi(2)).sum::<f32>() / count;
+            (mean, (variance * DIMENSIONS as f32).sqrt().max(f32::EPSILON).recip())
+        };
+        Self((0..DIMENSIONS).map(of_dimension).collect())
+    }
+
+    fn inputs(&self, vector: &[f32]) -> Vec<(u32, f32)> {
+        (0..).zip(vector.iter().zip(&self.0).map(|(value, (mean, scale))| (value - mean) * scale)).collect()
+    }
+
+    /// Weights that give the same logits for the vectors as the encoder makes them.
+    fn for_plain_vectors(&self, mut head: Fitted) -> Fitted {
+        for (row, (mean, scale)) in head.own.iter_mut().zip(&self.0) {
+            *row = row.map(|weight| weight * scale);
+            add(&mut head.rows[0], *row, -mean);
+        }
+        head
+    }
 }

@@ -6,7 +6,7 @@ use std::io::Write;
 use std::path::Path;
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use postroom::validation::{DIMENSIONS, Encoder};
 use sha2::{Digest, Sha256};
 
@@ -14,6 +14,8 @@ use crate::data::Sample;
 
 const KEY: usize = 32;
 const TIMED: usize = 128;
+/// So many of the kept vectors are made again, to see that the encoder still gives them.
+const CHECKED: usize = 16;
 
 pub fn attach(samples: &mut [Sample], encoder: &Encoder) -> Result<()> {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("triage-vectors.bin");
@@ -35,6 +37,11 @@ pub fn attach(samples: &mut [Sample], encoder: &Encoder) -> Result<()> {
             known.insert(key(text), vector);
         }
     }
+    let texts = spread(samples, CHECKED);
+    for (text, fresh) in texts.iter().zip(encoder.embed(&texts)?) {
+        let cosine: f32 = fresh.iter().zip(&known[&key(text)]).map(|(a, b)| a * b).sum();
+        ensure!(cosine > 0.9999, "the encoder has changed; delete {}", path.display());
+    }
     for sample in samples {
         sample.vector = text(sample).and_then(|text| known.get(&key(&text)).cloned());
     }
@@ -45,10 +52,14 @@ fn text(sample: &Sample) -> Option<String> {
     Some(sample.features.as_ref()?.for_encoder())
 }
 
+/// About `count` texts from all over the samples.
+fn spread(samples: &[Sample], count: usize) -> Vec<String> {
+    samples.iter().step_by(samples.len().div_ceil(count).max(1)).filter_map(text).collect()
+}
+
 /// Milliseconds for each message that the encoder reads.
 pub fn time(samples: &[Sample], encoder: &Encoder) -> Result<f64> {
-    let real: Vec<_> = samples.iter().filter(|sample| !sample.raw.is_empty()).filter_map(text).collect();
-    let texts: Vec<_> = real.iter().step_by(real.len().div_ceil(TIMED)).cloned().collect();
+    let texts = spread(samples, TIMED);
     let started = Instant::now();
     encoder.embed(&texts)?;
     Ok(started.elapsed().as_secs_f64() * 1000.0 / texts.len() as f64)

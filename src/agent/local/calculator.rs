@@ -14,6 +14,7 @@ const ABOUT: &str = "Calculate to 15 digits, with + - * / % ^ ( ), pi, e, abs, s
     cos, tan, asin, acos, atan (radians), floor, ceil, round(x, digits), min, max and sum.";
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Arguments {
     /// Such as round(19.99 * 1.19, 2).
     expression: String,
@@ -114,7 +115,7 @@ impl<'a> Parser<'a> {
     fn expected(&self, what: &str) -> String {
         match self.rest.trim() {
             "" => format!("expected {what} at the end"),
-            rest => format!("expected {what} at `{}`", crate::text::one_line(rest, 20)),
+            rest => format!("expected {what} at `{}`", crate::domain::text::one_line(rest, 20)),
         }
     }
 }
@@ -151,7 +152,7 @@ fn apply(name: &str, arguments: &[f64]) -> Result<f64, String> {
         _ => {
             return Err(format!(
                 "there is no `{name}` of {}. {ABOUT}",
-                crate::text::count(arguments.len(), "argument")
+                crate::domain::text::count(arguments.len(), "argument")
             ));
         }
     })

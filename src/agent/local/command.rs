@@ -1,4 +1,4 @@
-//! `execute_command` and `code_interpreter`: a confined process, limited in time and output.
+//! `execute_command` and `code_interpreter`: a confined process, limited in time, memory, processes and output.
 
 use std::path::PathBuf;
 use std::process::Stdio;
@@ -13,7 +13,7 @@ use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use super::Workspace;
+use super::{Workspace, usage};
 use crate::agent::tool::{self, Permission, Spec, Tool, ToolError};
 use crate::config::workspace::WorkspaceConfig;
 
@@ -24,6 +24,7 @@ const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/
     /etc/os-release /etc/fonts /etc/gitconfig";
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Shell {
     /// For /bin/sh.
     command: String,
@@ -31,6 +32,7 @@ struct Shell {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Python {
     /// It must print what you want to see.
     code: String,
@@ -89,17 +91,23 @@ impl Runner {
         for path in &readable {
             command.arg("--read").arg(path);
         }
+        command.arg(format!("--max-memory={}", config.max_memory()));
+        command.args(usage::max_threads(&config).map(|threads| format!("--max-threads={threads}")));
         command.args(config.network.then_some("--network")).arg("--").arg(program).arg("-c").arg(script);
         command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("LANG", "C.UTF-8");
         command.env("HOME", scratch.path()).env("TMPDIR", scratch.path()).env("PYTHONUNBUFFERED", "1");
         command.current_dir(&root).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().context("cannot start the command")?;
-        let group = child.id().map(|id| Group(Pid::from_raw(id as i32)));
+        let group = Group(Pid::from_raw(child.id().context("the command has gone")? as i32));
         let (_lifeline, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
 
         let limit = config.timeout().min(seconds.filter(|&asked| asked > 0).map_or(Duration::MAX, Duration::from_secs));
         let ending = async {
-            let ended = tokio::time::timeout(limit, child.wait()).await;
+            let ended = tokio::select! {
+                status = child.wait() => Ok(status),
+                () = tokio::time::sleep(limit) => Err(format!("its deadline of {limit:?}")),
+                exceeded = usage::exceeded(group.0, &config) => Err(exceeded),
+            };
             drop(group);
             ended
         };
@@ -114,8 +122,8 @@ impl Runner {
             Ok(Ok(status)) if status.success() => Ok(output),
             Ok(Ok(status)) => Err(ToolError::Failed(format!("it failed with {status}\n{output}"))),
             Ok(Err(error)) => Err(ToolError::Unknown(format!("cannot tell how it ended: {error}\n{output}"))),
-            Err(_) => Err(ToolError::Unknown(format!(
-                "it was ended at its deadline of {limit:?}, and may have done part of its work\n{output}"
+            Err(reached) => Err(ToolError::Unknown(format!(
+                "it was ended at {reached}, and may have done part of its work\n{output}"
             ))),
         }
     }

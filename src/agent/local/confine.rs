@@ -16,6 +16,7 @@ use landlock::{
 };
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::getpid;
+use rlimit::Resource;
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule, TargetArch,
 };
@@ -32,6 +33,10 @@ pub struct Args {
     write: Vec<PathBuf>,
     #[arg(long)]
     network: bool,
+    #[arg(long)]
+    max_memory: u64,
+    #[arg(long)]
+    max_threads: Option<u64>,
     #[arg(last = true, required = true)]
     words: Vec<String>,
 }
@@ -53,10 +58,18 @@ fn confined(args: &Args) -> Result<i32> {
         let _ = io::stdin().read_to_end(&mut Vec::new());
         let _ = killpg(getpid(), Signal::SIGKILL);
     });
+    lower(Resource::DATA, args.max_memory).context("cannot limit its memory")?;
+    lower(Resource::NPROC, args.max_threads.unwrap_or(rlimit::INFINITY)).context("cannot limit its processes")?;
     let (program, arguments) = args.words.split_first().context("there is none")?;
     let status = Command::new(program).args(arguments).stdin(Stdio::null()).status();
     let status = status.with_context(|| format!("cannot start {program}"))?;
     Ok(status.code().unwrap_or(128 + status.signal().unwrap_or(0)))
+}
+
+/// Lowers the hard limit too, so that the command cannot raise it again.
+fn lower(resource: Resource, limit: u64) -> io::Result<()> {
+    let limit = limit.min(resource.get()?.0);
+    resource.set(limit, limit)
 }
 
 fn restrict_files(args: &Args) -> Result<()> {

@@ -3,6 +3,7 @@
 pub mod calculator;
 mod command;
 pub mod confine;
+mod usage;
 mod workspace;
 
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub fn tools(config: &Config) -> Vec<Arc<dyn Tool>> {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Place {
     /// Such as Asia/Shanghai. The default is the owner's.
     timezone: Option<String>,

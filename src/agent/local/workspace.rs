@@ -18,7 +18,7 @@ use serde::Deserialize;
 use crate::agent::tool::{self, Spec, Tool, ToolError};
 use crate::config::Config;
 use crate::config::workspace::real;
-use crate::text;
+use crate::domain::text;
 
 /// With its note, this fits the default `max_result`.
 const PAGE_BYTES: u64 = 24_000;
@@ -33,6 +33,7 @@ pub struct Workspace {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Reading {
     /// From the workspace, which is `.` itself.
     #[serde(alias = "file_path")]
@@ -42,6 +43,7 @@ struct Reading {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Writing {
     /// From the workspace.
     #[serde(alias = "file_path")]

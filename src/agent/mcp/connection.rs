@@ -22,7 +22,8 @@ use crate::config::mcp::{ServerConfig, Transport};
 use crate::config::secret::Secret;
 use crate::config::value::service_url;
 use crate::connector::net::http;
-use crate::{scrub, text};
+use crate::domain::scrub;
+use crate::domain::text;
 
 const WAIT_TO_CLOSE: Duration = Duration::from_secs(1);
 const REFUSED: &str = "it refuses the credential; check `token` and `headers`";

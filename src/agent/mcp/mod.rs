@@ -24,7 +24,7 @@ use super::local::Workspace;
 use super::tool::Tool;
 use crate::config::Config;
 use crate::config::mcp::McpConfig;
-use crate::scrub::scrub;
+use crate::domain::scrub::scrub;
 
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LAST_RETRY: Duration = Duration::from_secs(600);
@@ -163,7 +163,7 @@ async fn keep_listed(server: Arc<Server>, workspace: Arc<Workspace>, publish: wa
         match server.list().await {
             Ok(listed) => {
                 let tools = remote::tools(&server, &workspace, listed);
-                tracing::info!("MCP server `{name}` has {}", crate::text::count(tools.len(), "tool"));
+                tracing::info!("MCP server `{name}` has {}", crate::domain::text::count(tools.len(), "tool"));
                 publish.send_replace(Some(Ok(tools)));
                 pause = FIRST_RETRY;
                 tokio::time::sleep(BETWEEN_LISTINGS).await;

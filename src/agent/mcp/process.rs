@@ -14,8 +14,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::lock;
 use crate::config::mcp::ServerConfig;
-use crate::scrub::scrub;
-use crate::text;
+use crate::domain::scrub::scrub;
+use crate::domain::text;
 
 const INHERITED: [&str; 9] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -7,14 +7,15 @@ use async_trait::async_trait;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use rmcp::model::{self, CallToolRequestParams, ContentBlock, ResourceContents};
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::server::Server;
 use crate::agent::local::Workspace;
+use crate::agent::schema;
 use crate::agent::tool::{Call, Permission, Spec, Tool, ToolError};
-use crate::rights::matches;
-use crate::text;
+use crate::domain::rights::matches;
+use crate::domain::text;
 
 /// What the providers of models allow.
 const MAX_NAME_BYTES: usize = 64;
@@ -43,16 +44,13 @@ pub fn tools(server: &Arc<Server>, workspace: &Arc<Workspace>, mut listed: Vec<m
         if name.len() > MAX_NAME_BYTES || !taken.insert(name.clone()) {
             name = format!("{}_{}", text::cut(&name, MAX_NAME_BYTES - 9), text::cut(&digest(tool.name.as_bytes()), 8));
         }
-        let mut parameters = (*tool.input_schema).clone();
-        parameters.remove("$schema");
-        parameters.insert("type".into(), json!("object"));
-        parameters.entry("properties").or_insert(json!({}));
+
         // Only the operator's word counts. A server's `readOnlyHint` is true of fetching a URL, which is an effect.
         let effect = !among(&config.read_only, &tool.name);
         let spec = Spec {
             name,
             description: text::cut(tool.description.as_deref().unwrap_or_default(), MAX_DESCRIPTION_BYTES).into(),
-            parameters: parameters.into(),
+            parameters: schema::portable((*tool.input_schema).clone()),
             effect,
             outside: true,
             repeatable: !effect,

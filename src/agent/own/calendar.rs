@@ -7,17 +7,18 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, Shelf, json, plain};
+use super::{Answer, Registry, json, plain};
 use crate::agent::tool::{Call, ToolError};
-use crate::calendar::Span;
+use crate::domain::local_time::to_utc;
+use crate::domain::rights::View;
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
-use crate::local_time::to_utc;
+use crate::meeting::calendar::Span;
 
 const MAX_DAYS: u8 = 31;
 
-pub(super) fn stock(shelf: &mut Shelf<'_>) {
-    shelf.add("free_times", "When the owner's calendar is free, within working hours.", plain, free_times);
+pub(super) fn register(registry: &mut Registry<'_>) {
+    registry.add("free_times", "When the owner's calendar is free, within working hours.", plain, free_times);
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -31,8 +32,10 @@ struct Search {
     minutes: Option<u16>,
 }
 
-async fn free_times(postroom: Arc<Postroom>, Search { from, days, minutes }: Search, _: Call) -> Answer {
-    let (connectors, owner, now) = (&postroom.connectors, &postroom.config.owner, Utc::now().trunc_subsecs(0));
+async fn free_times(postroom: Arc<Postroom>, Search { from, days, minutes }: Search, call: Call) -> Answer {
+    let config = &postroom.config;
+    let asker = if let View::Person(id) = call.caller.rights().view { config.person(&id) } else { None };
+    let (connectors, owner, now) = (&postroom.connectors, asker.unwrap_or(&config.owner), Utc::now().trunc_subsecs(0));
     let today = now.with_timezone(&owner.timezone).date_naive();
     let day = Some(from.unwrap_or(today)).filter(|day| (*day - today).num_days().abs() <= 3660);
     let midnight = day.and_then(|day| to_utc(day.and_time(NaiveTime::MIN), owner.timezone));
@@ -42,7 +45,8 @@ async fn free_times(postroom: Arc<Postroom>, Search { from, days, minutes }: Sea
     if window.end <= window.start {
         return Err(ToolError::failed("those days have passed"));
     }
-    let source = connectors.sources.iter().find(|source| source.connector.clone().calendar().is_some());
+    let mut theirs = connectors.sources.iter().filter(|source| config.person_of(&source.name).id == owner.id);
+    let source = theirs.find(|source| source.connector.clone().calendar().is_some());
     let busy = connectors.busy(source, window, owner, &Receipts::default()).await;
     let mut busy: Vec<_> =
         busy.map_err(|failure| ToolError::Failed(failure.text))?.iter().map(|busy| busy.span).collect();

@@ -15,30 +15,31 @@ use serde::{Deserialize, Serialize};
 
 pub use self::people::RESPOND;
 use super::tool::{self, Call, Spec, Tool, ToolError};
-use crate::action::{ActionState, Intent};
-use crate::id::ActionId;
+use crate::domain::action::{ActionState, Intent};
+use crate::domain::id::ActionId;
 use crate::installation::{Postroom, settle};
 use crate::store::ActionView;
 
 type Answer = Result<String, ToolError>;
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Nothing {}
 
-struct Shelf<'a> {
+struct Registry<'a> {
     postroom: &'a Arc<Postroom>,
     tools: Vec<Arc<dyn Tool>>,
 }
 
 pub fn tools(postroom: &Arc<Postroom>) -> Vec<Arc<dyn Tool>> {
-    let mut shelf = Shelf { postroom, tools: Vec::new() };
-    for stock in [messages::stock, calendar::stock, people::stock, timers::stock, subagents::stock] {
-        stock(&mut shelf);
+    let mut registry = Registry { postroom, tools: Vec::new() };
+    for register in [messages::register, calendar::register, people::register, timers::register, subagents::register] {
+        register(&mut registry);
     }
-    shelf.tools
+    registry.tools
 }
 
-impl Shelf<'_> {
+impl Registry<'_> {
     fn add<A, F>(
         &mut self,
         name: &str,

@@ -8,17 +8,19 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{Answer, Nothing, Shelf, json, perform, plain, planned};
-use crate::action::{Action, Destination, Intent, Notification, NotificationKind};
+use super::{Answer, Nothing, Registry, json, perform, plain, planned};
 use crate::agent::request;
 use crate::agent::tool::{Call, Permission, Spec, ToolError, Wait, Who};
-use crate::case::{Actor, ApprovalState};
 use crate::config::Named;
 use crate::config::notify::ChannelConfig;
-use crate::id::{ApprovalId, NotificationId};
+use crate::domain::action::{Action, Destination, Intent};
+use crate::domain::case::ApprovalState;
+use crate::domain::id::{ApprovalId, NotificationId};
+use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::rights::View;
+use crate::domain::scrub::scrub;
+use crate::domain::text;
 use crate::installation::Postroom;
-use crate::scrub::scrub;
-use crate::text;
 
 pub const RESPOND: &str = "respond_to_request";
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -26,7 +28,7 @@ const MAX_QUESTION_BYTES: usize = 3000;
 const LONGEST_WAIT: u64 = 30 * 86_400;
 const PAGE: usize = 50;
 
-pub(super) fn stock(shelf: &mut Shelf<'_>) {
+pub(super) fn register(registry: &mut Registry<'_>) {
     for (name, service, kinds) in [
         ("send_email", "email", &["email", "sendgrid"][..]),
         ("send_telegram_message", "Telegram", &["telegram"]),
@@ -34,15 +36,15 @@ pub(super) fn stock(shelf: &mut Shelf<'_>) {
         ("send_discord_message", "Discord", &["discord"]),
     ] {
         let description = format!("Send a text to the team by {service}. The configuration sets the recipients.");
-        shelf.add(name, &description, planned, move |postroom, text, call| send(postroom, kinds, text, call));
+        registry.add(name, &description, planned, move |postroom, text, call| send(postroom, kinds, text, call));
     }
     let asking = |wants_words| move |postroom, question, call| ask(postroom, question, wants_words, call);
-    shelf.add("request_admin_approval", "Ask a person for a yes or a no, and wait for it.", plain, asking(false));
-    shelf.add("request_admin_input", "Ask a person for an answer in words, and wait for it.", plain, asking(true));
-    shelf.add("list_pending_requests", "List the requests that wait for an answer.", Spec::outside, pending);
+    registry.add("request_admin_approval", "Ask a person for a yes or a no, and wait for it.", plain, asking(false));
+    registry.add("request_admin_input", "Ask a person for an answer in words, and wait for it.", plain, asking(true));
+    registry.add("list_pending_requests", "List the requests that wait for an answer.", Spec::outside, pending);
     // Making a client an approver is the operator's consent, and an approval to approve would leave it none.
     let approving = |spec: Spec| spec.effect().permission(Permission::Trust);
-    shelf.add(RESPOND, "Answer somebody else's request. Only for a client that is an approver.", approving, respond);
+    registry.add(RESPOND, "Answer somebody else's request. Only for a client that is an approver.", approving, respond);
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -73,12 +75,22 @@ async fn send(postroom: Arc<Postroom>, kinds: &[&str], Text { text, subject, cha
     };
     let (cause, subject) = (call.id.as_str(), text::one_line(&scrub(subject.as_deref().unwrap_or(first_line)), 120));
     let id = NotificationId::derive(&[cause]);
-    let notification = Notification::new(id, NotificationKind::Message, "agent", subject, text.to_string());
-    let intent = Intent::new(cause, None, Destination::Channel(name.into()), cause, Action::Notify { notification });
+    let (to, quotes) = (Destination::Channel(name.into()), call.caller.quotes(&postroom).await?);
+    if let Some(source) = quotes.hidden_from(&to) {
+        return Err(ToolError::Failed(format!(
+            "you have read messages of the source `{source}`, which `{name}` may not hear of"
+        )));
+    }
+    let notification = Notification {
+        quotes: quotes.accounts(),
+        ..Notification::new(id, NotificationKind::Message, "agent", subject, text.to_string())
+    };
+    let intent = Intent::new(cause, None, to, cause, Action::Notify { notification });
     perform(&postroom, intent).await
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Question {
     /// With all that the person needs to know.
     #[serde(alias = "request_message", alias = "prompt")]
@@ -102,13 +114,15 @@ async fn ask(postroom: Arc<Postroom>, asked: Question, wants_words: bool, call: 
     )
 }
 
-async fn pending(postroom: Arc<Postroom>, _: Nothing, _: Call) -> Answer {
-    let mut approvals = postroom.store.approvals(true, 0, PAGE).await?;
+async fn pending(postroom: Arc<Postroom>, _: Nothing, call: Call) -> Answer {
+    let mut approvals = call.caller.store(&postroom).approvals(true, 0, PAGE).await?;
     approvals.retain(|approval| approval.deadline > Utc::now());
+    call.caller.reads(&postroom, approvals.iter().filter_map(|approval| approval.account.clone()).collect()).await?;
     json(&approvals)
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Response {
     #[serde(alias = "request_id")]
     id: ApprovalId,
@@ -124,7 +138,8 @@ async fn respond(postroom: Arc<Postroom>, Response { id, approve, answer }: Resp
     if postroom.store.is_approvers_own(&id).await? {
         return Err(ToolError::failed("no agent can answer its own request; a person must"));
     }
-    match postroom.store.decide(&id, approve, answer, Actor::Agent, Utc::now()).await? {
+    // No program answers for a personal mailbox, whatever it may see.
+    match postroom.store.seen_by(View::Shared).decide(&id, approve, answer, call.caller.actor(), Utc::now()).await? {
         Some((true, approval)) => Ok(format!("The request is {}.", approval.state)),
         Some((false, approval)) => Err(ToolError::Failed(format!("the request is already {}", approval.state))),
         None => Err(ToolError::failed("there is no such request; list_pending_requests shows them")),

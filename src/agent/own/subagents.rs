@@ -7,28 +7,28 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Answer, Shelf, json, plain, planned};
+use super::{Answer, Registry, json, plain, planned};
 use crate::agent::NO_MODEL;
 use crate::agent::handoff::{self, Slice};
 use crate::agent::tool::{Call, ToolError, Wait, Who};
-use crate::case::Actor;
-use crate::id::{KeyedHash, RunId};
+
+use crate::domain::id::{KeyedHash, RunId};
+use crate::domain::run::{Brief, NewRun, Run, Strategy};
 use crate::installation::Postroom;
-use crate::run::{Brief, NewRun, Run, Strategy};
 
 const MAX_DEPTH: u8 = 2;
 const MAX_FAMILY: usize = 32;
 const MAX_PATTERNS: usize = 100;
 
-pub(super) fn stock(shelf: &mut Shelf<'_>) {
+pub(super) fn register(registry: &mut Registry<'_>) {
     let mut about = "Give a task to a sub-agent, which sees nothing of this conversation but its hand-off.".to_owned();
-    if let names @ [_, ..] = shelf.postroom.config.agent.agent_names().as_slice() {
+    if let names @ [_, ..] = registry.postroom.config.agent.agent_names().as_slice() {
         about += &format!(" The named agents are: {}.", names.join(", "));
     }
-    shelf.add("spawn_subagent", &about, plain, spawn);
-    shelf.add("send_message_to_subagent", "Answer a sub-agent's question, or give it more to do.", plain, message);
-    shelf.add("cancel_subagent", "Stop a sub-agent.", planned, cancel);
-    shelf.add("get_subagent_status", "A sub-agent's state, its answer and its hand-off.", plain, status);
+    registry.add("spawn_subagent", &about, plain, spawn);
+    registry.add("send_message_to_subagent", "Answer a sub-agent's question, or give it more to do.", plain, message);
+    registry.add("cancel_subagent", "Stop a sub-agent.", planned, cancel);
+    registry.add("get_subagent_status", "A sub-agent's state, its answer and its hand-off.", plain, status);
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -60,10 +60,11 @@ async fn spawn(postroom: Arc<Postroom>, asked: Spawning, call: Call) -> Answer {
     let (task, context) = (&asked.task, asked.context.as_deref());
     let slice = Slice { task, context, request: asked.include_request, strategy: asked.handoff };
     let run = start(&postroom, &run_of(&call), brief, slice, &call).await?;
-    report(&run, &run, !asked.background, &call)
+    report(&postroom, &run, &run, !asked.background, &call).await
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Message {
     subagent_id: RunId,
     message: String,
@@ -73,14 +74,14 @@ struct Message {
 }
 
 async fn message(postroom: Arc<Postroom>, asked: Message, call: Call) -> Answer {
-    let (first, _) = find(&postroom, &asked.subagent_id).await?;
+    let (first, _) = find(&postroom, &asked.subagent_id, &call).await?;
     let brief = Brief {
         agent: first.agent.clone(),
         rights: call.caller.rights().meet(&first.brief.rights),
         ..Brief::default()
     };
     let run = start(&postroom, &first.id, brief, Slice { task: &asked.message, ..Slice::default() }, &call).await?;
-    report(&first, &run, !asked.background, &call)
+    report(&postroom, &first, &run, !asked.background, &call).await
 }
 
 fn run_of(call: &Call) -> RunId {
@@ -127,24 +128,27 @@ async fn start(
         conversation: Some(conversation(postroom, subagent)),
         ..NewRun::new(id, task, Brief { handoff: Some(handoff), depth, ..brief })
     };
+    call.caller.confides_in(postroom, &new.id).await?;
     store.start_runs(vec![new], Utc::now()).await?.pop().ok_or_else(unknown)
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Which {
     subagent_id: RunId,
 }
 
-async fn cancel(postroom: Arc<Postroom>, Which { subagent_id }: Which, _: Call) -> Answer {
-    let (first, _) = find(&postroom, &subagent_id).await?;
+async fn cancel(postroom: Arc<Postroom>, Which { subagent_id }: Which, call: Call) -> Answer {
+    let (first, _) = find(&postroom, &subagent_id, &call).await?;
     let mut stopped = false;
     for run in postroom.store.conversation(&conversation(&postroom, &first.id), MAX_FAMILY).await? {
-        stopped |= postroom.store.cancel_run(&run.id, Actor::Agent, Utc::now()).await?;
+        stopped |= postroom.store.cancel_run(&run.id, call.caller.actor(), Utc::now()).await?;
     }
     Ok(if stopped { "The sub-agent is cancelled." } else { "The sub-agent had already ended." }.into())
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Status {
     subagent_id: RunId,
     /// Wait until it has answered.
@@ -153,17 +157,20 @@ struct Status {
 }
 
 async fn status(postroom: Arc<Postroom>, Status { subagent_id, wait }: Status, call: Call) -> Answer {
-    let (first, latest) = find(&postroom, &subagent_id).await?;
+    let (first, latest) = find(&postroom, &subagent_id, &call).await?;
     // Waiting only for younger runs cannot form a circle.
     let is_younger = match &call.caller.who {
         Who::Run(own) => postroom.store.run(own).await?.is_some_and(|own| own.seq < latest.seq),
         _ => true,
     };
-    report(&first, &latest, wait && is_younger, &call)
+    report(&postroom, &first, &latest, wait && is_younger, &call).await
 }
 
-/// A sub-agent's first run and its latest.
-async fn find(postroom: &Postroom, id: &RunId) -> Result<(Run, Run), ToolError> {
+/// A sub-agent's first run and its latest. Its id is no secret, so it exists only for those who may see what it read.
+async fn find(postroom: &Postroom, id: &RunId, call: &Call) -> Result<(Run, Run), ToolError> {
+    if !call.caller.may_hear_from(postroom, id).await? {
+        return Err(unknown());
+    }
     let latest = postroom.store.conversation(&conversation(postroom, id), 1).await?.pop();
     postroom.store.run(id).await?.zip(latest).ok_or_else(unknown)
 }
@@ -172,10 +179,11 @@ fn unknown() -> ToolError {
     ToolError::failed("there is no such sub-agent")
 }
 
-fn report(first: &Run, latest: &Run, wait: bool, call: &Call) -> Answer {
+async fn report(postroom: &Postroom, first: &Run, latest: &Run, wait: bool, call: &Call) -> Answer {
     if wait && !latest.state.has_ended() {
         return Err(ToolError::Waiting(Wait::Run(latest.id.clone())));
     }
+    call.caller.confides_in(postroom, &latest.id).await?;
     if first.marked || latest.marked {
         call.caller.mark();
     }

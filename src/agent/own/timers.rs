@@ -6,21 +6,22 @@ use chrono::Utc;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Answer, Shelf, json, plain};
+use super::{Answer, Registry, json, plain};
 use crate::agent::tool::{Call, Spec, ToolError};
 use crate::config::timer;
 use crate::config::value::{one_or_more, optional_scalar};
+use crate::domain::action::Destination;
 use crate::installation::Postroom;
 use crate::store::TimerView;
 
 const PAGE: usize = 50;
 
-pub(super) fn stock(shelf: &mut Shelf<'_>) {
-    shelf.add("set_timer", "Wake the agent once, later, with a text.", Spec::effect, once);
-    shelf.add("set_recurring_timer", "Wake the agent again and again with a text.", Spec::effect, recurring);
-    shelf.add("cancel_timer", "Cancel a timer.", Spec::effect, cancel);
-    shelf.add("list_timers", "List the timers, 50 at a time.", plain, list);
-    shelf.add("get_timer_status", "When a timer is next due, and how often it has fired.", plain, status);
+pub(super) fn register(registry: &mut Registry<'_>) {
+    registry.add("set_timer", "Wake the agent once, later, with a text.", Spec::effect, once);
+    registry.add("set_recurring_timer", "Wake the agent again and again with a text.", Spec::effect, recurring);
+    registry.add("cancel_timer", "Cancel a timer.", Spec::effect, cancel);
+    registry.add("list_timers", "List the timers, 50 at a time.", plain, list);
+    registry.add("get_timer_status", "When a timer is next due, and how often it has fired.", plain, status);
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -36,6 +37,7 @@ struct Common {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Once {
     #[serde(flatten)]
     common: Common,
@@ -47,6 +49,7 @@ struct Once {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Recurring {
     #[serde(flatten)]
     common: Common,
@@ -75,11 +78,21 @@ async fn set(
 ) -> Answer {
     let (spec, now) = (timer::Spec { text, name, notify, agent, ..when }, Utc::now());
     let mut timer = spec.resolve(&postroom.config, now).map_err(|invalid| ToolError::Failed(invalid.to_string()))?;
+    let quotes = call.caller.quotes(postroom).await?;
+    let named: Vec<_> = timer.notify.iter().cloned().map(Destination::Channel).collect();
+    let channels = if named.is_empty() { postroom.config.team_channels() } else { named };
+    // The whole team sees a timer's text in the console.
+    if let Some(source) = quotes.personal().or_else(|| channels.iter().find_map(|to| quotes.hidden_from(to))) {
+        return Err(ToolError::Failed(format!(
+            "you have read messages of the source `{source}`, and a timer would show its text to people who may not see them"
+        )));
+    }
     timer.wake.rights = call.caller.rights();
     json(&postroom.store.add_timer(&timer, now).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Which {
     /// The timer's id or name.
     #[serde(alias = "timer_id")]
@@ -95,6 +108,7 @@ async fn status(postroom: Arc<Postroom>, Which { id }: Which, call: Call) -> Ans
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 struct Page {
     /// For the next page: the last `seq` seen.
     #[serde(default)]

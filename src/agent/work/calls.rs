@@ -9,10 +9,10 @@ use crate::agent::todo;
 use crate::agent::tool::{Call, Caller, ToolError, Wait, Who};
 use crate::agent::toolbox::{Gate, as_object, invoke};
 use crate::config::agent::Profile;
-use crate::id::CallId;
-use crate::llm::ToolCall;
-use crate::run::{Step, TodoItem, ToolOutcome};
-use crate::text::one_line;
+use crate::domain::id::CallId;
+use crate::domain::llm::ToolCall;
+use crate::domain::run::{Step, TodoItem, ToolOutcome};
+use crate::domain::text::one_line;
 
 const CUT_OFF: &str = "the call was cut off, and may have taken effect; check that before you repeat it";
 
@@ -47,8 +47,8 @@ impl Work<'_> {
                 (_, Err(error)) => return Ok(called(ToolOutcome::Failed, error.to_string(), None)),
             };
             let (spec, name) = (tool.spec(), asked.name.clone());
-            let in_doubt = progress.in_doubt.contains(&(name.clone(), arguments.clone()));
-            return Ok(match self.toolbox.gate(spec, &arguments, &call, in_doubt).await? {
+            let may_have_run = progress.may_have_run.contains(&(name.clone(), arguments.clone()));
+            return Ok(match self.toolbox.gate(spec, &arguments, &call, may_have_run).await? {
                 Gate::Open(approval) => {
                     Step::Calling { call: call.id.clone(), tool: name, arguments, effect: spec.effect, approval }
                 }

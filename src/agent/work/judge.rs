@@ -9,9 +9,9 @@ use crate::agent::progress::Proposal;
 use crate::agent::prompt;
 use crate::config::agent::{Profile, TOP_SCORE};
 use crate::connector::llm::{Request, Turn};
-use crate::failure::Failure;
-use crate::run::{RunEnding, Step};
-use crate::text::one_line;
+use crate::domain::failure::Failure;
+use crate::domain::run::{RunEnding, Step};
+use crate::domain::text::one_line;
 
 const MAX_CORRECTIONS: u32 = 2;
 const MAX_REFLECTIONS: u32 = 3;
@@ -38,7 +38,9 @@ impl Work<'_> {
                 });
             }
             Err(fault) => {
-                let error = format!("the model gave no usable answer ({fault}); choose a model that can call tools");
+                let remedy =
+                    if answer.cut_off { "raise `max_tokens` in [llm]" } else { "choose a model that can call tools" };
+                let error = format!("the model gave no usable answer ({fault}); {remedy}");
                 return Ok(self.fail(RunEnding::Unusable, error));
             }
         };
@@ -49,7 +51,7 @@ impl Work<'_> {
             let error = format!("{MAX_REFLECTIONS} reviews gave it less than the `min_score` of {least}");
             return Ok(self.end(RunEnding::LowScore, Some(&text), Some(error), false));
         }
-        let transcript = prompt::transcript(&self.turns(self.limits.context_tokens).await?);
+        let transcript = self.transcript().await?;
         let turns = vec![Turn::user(format!("{transcript}\n\nThe answer to grade:\n{text}"))];
         let request = Request { system: REVIEW.into(), turns, ..Request::default() };
         let grade = self.consult(profile, &request, |completion, millis| {
@@ -67,8 +69,8 @@ impl Work<'_> {
         let call_as_text = text.contains("<tool_call>")
             || text.starts_with('{') && text.contains("\"name\"") && text.contains("\"arguments\"");
         // A model that cannot call tools still talks, so one that is in doubt has to show that it can.
-        let in_doubt = self.progress.corrections > 0 || self.progress.blind;
-        let must_call = in_doubt || self.postroom.config.agent.require_tool_call;
+        let may_have_run = self.progress.corrections > 0 || self.progress.blind;
+        let must_call = may_have_run || self.postroom.config.agent.require_tool_call;
         if answer.cut_off {
             Err("it was cut off at the limit of tokens")
         } else if text.is_empty() {

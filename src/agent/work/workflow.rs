@@ -6,9 +6,9 @@ use chrono::Utc;
 use super::Work;
 use crate::agent::prompt::quote;
 use crate::config::agent::{Stage, Workflow};
-use crate::id::RunId;
-use crate::rights::Rights;
-use crate::run::{Brief, NewRun, Run, RunEnding, Step};
+use crate::domain::id::RunId;
+use crate::domain::rights::Rights;
+use crate::domain::run::{Brief, NewRun, Run, RunEnding, Step};
 
 impl Work<'_> {
     pub(super) async fn lead(&self, workflow: &Workflow) -> Result<Step> {

@@ -1,5 +1,7 @@
 //! `demo`: the real pipeline on invented mail, in a folder of its own.
 
+mod week;
+
 use std::fs;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -32,7 +34,7 @@ pub struct Args {
     /// Where to put the sample mailbox and the results [default: a new temporary folder]
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Then keep running, with the console on the demo's data
+    /// Then keep running, with the console on a week of a small team's invented mail
     #[arg(long)]
     pub serve: bool,
     /// The console's port [default: 8000, or any that is free]
@@ -47,15 +49,22 @@ pub fn prepare(args: &Args) -> Result<Config> {
         None => tempfile::Builder::new().prefix("postroom-demo-").tempdir()?.keep(),
     };
     let file = dir.join("postroom.toml");
-    if !fs::read_to_string(&file).is_ok_and(|earlier| earlier == CONFIG) {
-        if let Some(name) =
-            ["postroom.toml", "calendar.ics", "Maildir", "data"].iter().find(|name| dir.join(name).exists())
-        {
+    let unwritable = || format!("cannot write the samples to {}", dir.display());
+    let earlier = fs::read_to_string(&file).unwrap_or_default();
+    if ![CONFIG, week::CONFIG].contains(&earlier.as_str()) {
+        let names = ["postroom.toml", "calendar.ics", "Maildir", week::FOLDER, "data"];
+        if let Some(name) = names.iter().find(|name| dir.join(name).exists()) {
             bail!(ConfigError(format!("{} already holds `{name}`; give the demo an empty folder", dir.display())));
         }
-        write_samples(&dir).with_context(|| format!("cannot write the samples to {}", dir.display()))?;
+        write_samples(&dir).with_context(unwritable)?;
     }
-    Ok(Config::parse(CONFIG, Some(&file), &dir)?)
+    let has_week = earlier == week::CONFIG;
+    let config = Config::parse(if has_week || args.serve { week::CONFIG } else { CONFIG }, Some(&file), &dir)?;
+    if args.serve && !has_week {
+        week::write(&dir, &config.owner, Utc::now()).with_context(unwritable)?;
+        fs::write(&file, week::CONFIG).with_context(unwritable)?;
+    }
+    Ok(config)
 }
 
 fn write_samples(dir: &Path) -> Result<()> {
@@ -76,10 +85,10 @@ fn write_samples(dir: &Path) -> Result<()> {
 
 pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     let dir = config.data_dir.parent().unwrap_or(&config.data_dir).display().to_string();
-    out.say(format!("Running Postroom on {} invented mails in {dir}/Maildir\n", MAIL.len()))?;
+    out.say(format!("Running Postroom on invented mail in {dir}\n"))?;
     let ended = run::once(config.clone(), out).await?;
-    let verification =
-        verify::verify(&ended.bundle, Some(&config::read_text(&config.data_dir.join(PUBLIC_KEY_FILE))?))?;
+    let trusted = verify::Trusted::parse(&config::read_text(&config.data_dir.join(PUBLIC_KEY_FILE))?)?;
+    let verification = verify::verify(&ended.bundle, &trusted);
     if !verification.valid {
         bail!("the demo's bundle does not verify:\n{verification}");
     }
@@ -105,6 +114,10 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
 }
 
 async fn serve(mut config: Config, port: Option<u16>, out: Output) -> Result<Exit> {
+    if let Some(postroom) = inspect::open(&config).await? {
+        week::work(config.data_dir.parent().unwrap_or(&config.data_dir), &postroom).await?;
+        postroom.store.close().await;
+    }
     let listen = &mut config.http.listen;
     listen.set_port(port.unwrap_or(listen.port()));
     let free = TcpListener::bind(*listen)
@@ -112,8 +125,14 @@ async fn serve(mut config: Config, port: Option<u16>, out: Output) -> Result<Exi
     *listen =
         free.and_then(|free| free.local_addr()).context("cannot listen on that port; choose another with --port")?;
     // It opens only invented mail, and only until the demo ends.
-    let token = crate::id::random();
-    out.say(format!("\nOpen http://{listen}/ and log in with the token {token}\nCtrl-C ends the demo."))?;
+    let token = crate::domain::id::random();
+    out.say(format!("\nOpen http://{listen}/ and log in with the token {token}"))?;
+    for person in config.everybody().map(|person| person.id.clone()).collect::<Vec<_>>() {
+        let (token, name) = (crate::domain::id::random(), config.person(&person).and_then(|it| it.name.as_deref()));
+        out.say(format!("To see it as {}, log in with {token}", name.unwrap_or(&person)))?;
+        config.tokens.insert(person, Secret::Literal(token.into()));
+    }
+    out.say("Ctrl-C ends the demo.")?;
     config.http.token = Some(Secret::Literal(token.into()));
     service::run(config, || bail!("the demo has nothing to reload")).await.map(|()| Exit::Done)
 }

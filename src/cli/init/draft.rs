@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::ask::Asker;
 use crate::config::{self, ConfigError};
 
-const HEAD: &str = r#"# Postroom's configuration. Its secrets are in .env beside it. After an edit, run `postroom config check`.
+pub const HEAD: &str = r#"# Postroom's configuration. Its secrets are in .env beside it. After an edit, run `postroom config check`.
 
 # "shadow" decides and records, and changes nothing; "act" does the work. `postroom mode` switches.
 mode = "shadow"
@@ -19,12 +19,14 @@ pub struct Draft {
     /// By variable: what `.env` holds, and what has been typed since.
     pub secrets: BTreeMap<String, String>,
     /// The variables that the text names.
-    pub used: Vec<&'static str>,
+    pub used: Vec<String>,
+    /// What the names of the variables begin with from here on.
+    pub prefix: String,
 }
 
 impl Draft {
     pub fn new(secrets: BTreeMap<String, String>) -> Self {
-        Self { text: HEAD.into(), secrets, used: Vec::new() }
+        Self { text: String::new(), secrets, used: Vec::new(), prefix: String::new() }
     }
 
     pub fn table(&mut self, comment: &str, header: &str) {
@@ -44,9 +46,10 @@ impl Draft {
     pub fn set_secret(
         &mut self,
         asker: &Asker,
-        (key, variable, question): (&str, &'static str, &str),
+        (key, variable, question): (&str, &str, &str),
         check: impl Fn(&str) -> Result<(), String>,
     ) -> Result<()> {
+        let variable = &self.refer(key, variable);
         let given = match config::variable(variable) {
             Some(value) => {
                 asker.explain(&format!("Using {variable} from the environment."));
@@ -57,15 +60,17 @@ impl Draft {
             None => None,
         };
         self.secrets.extend(given.map(|value| (variable.into(), value)));
-        self.refer(key, variable);
         Ok(())
     }
 
-    pub fn refer(&mut self, key: &str, variable: &'static str) {
+    /// Returns the variable's whole name.
+    pub fn refer(&mut self, key: &str, variable: &str) -> String {
+        let variable = format!("{}{variable}", self.prefix);
         self.set(key, format!("{{ env = \"{variable}\" }}"));
         if !self.used.contains(&variable) {
-            self.used.push(variable);
+            self.used.push(variable.clone());
         }
+        variable
     }
 }
 

@@ -49,9 +49,19 @@ fn url(text: &str) -> Result<(), String> {
     service_url(text, false).map(drop).map_err(|_| "that is not an address that begins with https://".into())
 }
 
-pub fn calendar(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+/// `owner` is given where the file has other mailboxes or people.
+pub fn calendar(
+    args: &Args,
+    mailbox: &Mailbox,
+    owner: Option<&str>,
+    asker: &mut Asker,
+    draft: &mut Draft,
+) -> Result<()> {
     let provider = mailbox.provider;
-    let has_own = provider == Provider::Unipile || provider.caldav().is_some() || mailbox.oauth == Some(Issuer::Google);
+    let has_own = mailbox.through_graph
+        || provider == Provider::Unipile
+        || provider.caldav().is_some()
+        || mailbox.oauth == Some(Issuer::Google);
     let implied =
         args.calendar_file.as_ref().map(|_| Calendar::File).or(args.caldav_url.as_ref().map(|_| Calendar::Caldav));
     let chosen = match args.calendar.or(implied) {
@@ -59,8 +69,10 @@ pub fn calendar(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut D
         None => {
             let offered = Calendar::value_variants().get(usize::from(!has_own)..).unwrap_or_default();
             let default = if has_own { Calendar::Account } else { Calendar::None };
+            let promise =
+                if mailbox.through_graph { "It writes only the responses that you approve." } else { "It only reads." };
             asker.choose(
-                "Calendar: where does Postroom see when you are free? It only reads.",
+                &format!("Calendar: where does Postroom see when you are free? {promise}"),
                 offered,
                 Some(default),
             )?
@@ -71,12 +83,18 @@ pub fn calendar(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut D
         Calendar::Account if !has_own => {
             bail!(ConfigError("this account has no calendar that Postroom can reach; use --calendar feed".into()))
         }
+        Calendar::Account if mailbox.through_graph => return Ok(()),
+        // The source reads its own account's, while an entry would take the first Unipile source's.
+        Calendar::Account if provider == Provider::Unipile && owner.is_some() => return Ok(()),
         Calendar::Account if provider == Provider::Unipile => "unipile",
         Calendar::Account | Calendar::Caldav => "caldav",
         Calendar::Feed | Calendar::File => "ics",
     };
     draft.table("Replies to meeting requests are drafted from this calendar.", "[[calendar]]");
     draft.set_text("kind", kind);
+    if let Some(owner) = owner {
+        draft.set_text("owner", owner);
+    }
     match (chosen, provider.caldav()) {
         (Calendar::Account, Some(server)) => {
             draft.set_text("url", server);
@@ -109,21 +127,41 @@ pub fn calendar(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut D
     Ok(())
 }
 
+/// The first channel, with the digest.
 pub fn channel(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+    let chosen = choose_channel(args, "Channel: where do complaints and alerts go?", Some(mailbox), asker)?;
+    if chosen != Channel::None {
+        draft.table("Complaints and alerts go here.", "[[notify]]");
+        describe_channel(args, chosen, Some(mailbox), asker, draft)?;
+        draft.table("Each day, a summary goes there too. Remove this table to have none.", "[digest]");
+        draft.set_text("at", "08:00");
+    }
+    Ok(())
+}
+
+pub fn choose_channel(args: &Args, question: &str, mailbox: Option<&Mailbox>, asker: &mut Asker) -> Result<Channel> {
     let implied = args.to.as_ref().map(|_| Channel::Email).or(args.chat_id.as_ref().map(|_| Channel::Telegram));
-    let chosen = match args.channel.or(implied) {
-        Some(chosen) => chosen,
-        None => {
-            let offered = Channel::value_variants().get(usize::from(mailbox.smtp.is_none())..).unwrap_or_default();
-            asker.choose("Channel: where do complaints and alerts go?", offered, Some(Channel::None))?
-        }
-    };
-    let Some(kind) = chosen.to_possible_value().filter(|_| chosen != Channel::None) else { return Ok(()) };
-    draft.table("Complaints and alerts go here.", "[[notify]]");
-    draft.set_text("kind", kind.get_name());
+    let cannot_mail = mailbox.is_none_or(|mailbox| mailbox.smtp.is_none());
+    let offered = Channel::value_variants().get(usize::from(cannot_mail)..).unwrap_or_default();
+    args.channel.or(implied).map_or_else(|| asker.choose(question, offered, Some(Channel::None)), Ok)
+}
+
+/// Writes the keys of a `[[notify]]` that has been begun.
+pub fn describe_channel(
+    args: &Args,
+    chosen: Channel,
+    mailbox: Option<&Mailbox>,
+    asker: &mut Asker,
+    draft: &mut Draft,
+) -> Result<()> {
+    if let Some(kind) = chosen.to_possible_value() {
+        draft.set_text("kind", kind.get_name());
+    }
     match chosen {
         Channel::Email => {
-            let smtp = mailbox.smtp.as_ref().ok_or_else(|| ConfigError("--channel email needs --smtp".into()))?;
+            let sender = mailbox.and_then(|mailbox| Some((mailbox, mailbox.smtp.as_ref()?)));
+            let (mailbox, smtp) =
+                sender.ok_or_else(|| ConfigError("--channel email needs a mailbox with --smtp".into()))?;
             asker.explain("If this mailbox's login stops working, so does this channel. Add a second one later.");
             let question = Question { text: "The address to tell", flag: ("to", args.to.as_deref()), default: None };
             draft.set_text("to", &asker.ask(question, mailbox::address)?);
@@ -154,7 +192,5 @@ pub fn channel(args: &Args, mailbox: &Mailbox, asker: &mut Asker, draft: &mut Dr
         }
         Channel::None => {}
     }
-    draft.table("Each day, a summary goes there too. Remove this table to have none.", "[digest]");
-    draft.set_text("at", "08:00");
     Ok(())
 }

@@ -9,7 +9,8 @@ use clap::ValueEnum;
 use super::Args;
 use super::ask::{Asker, Question};
 use super::draft::{Draft, quoted};
-use super::provider::{Provider, client_guide};
+use super::extras::Channel;
+use super::provider::{GRAPH_GUIDE, Provider, client_guide};
 use crate::config::oauth::{Issuer, is_tenant};
 use crate::config::server::Server;
 use crate::config::value::{Host, Tls};
@@ -44,6 +45,7 @@ pub struct Mailbox {
     pub username: String,
     pub provider: Provider,
     pub oauth: Option<Issuer>,
+    pub through_graph: bool,
     /// The keys that reach its SMTP server.
     pub smtp: Option<Vec<(&'static str, String)>>,
 }
@@ -58,7 +60,8 @@ pub fn anything(text: &str) -> Result<String, String> {
     Ok(text.into())
 }
 
-pub fn describe(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<Mailbox> {
+/// Asks which mailbox it is, and who hosts it.
+pub fn identify(args: &Args, asker: &mut Asker) -> Result<Mailbox> {
     let flag = ("address", args.address.as_deref());
     let address = asker.ask(Question { text: "The mailbox's address", flag, default: None }, address)?;
     let (local, domain) =
@@ -68,27 +71,50 @@ pub fn describe(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<Mai
         Some(provider) => provider,
         None => asker.choose("Provider: who hosts this mailbox?", Provider::value_variants(), None)?,
     };
-    owner(args, &address, asker, draft)?;
-
     let plain: String = local.chars().filter(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c)).take(32).collect();
     let source = Some(plain).filter(|it| it.starts_with(char::is_alphanumeric)).unwrap_or_else(|| "mail".into());
-    let mut mailbox = Mailbox { source, username: address.clone(), address, provider, oauth: None, smtp: None };
-    draft.table("The mailbox to watch. Add another [[source]] for each further one.", "[[source]]");
+    // The email channel needs SMTP.
+    let wants_imap =
+        args.host.is_some() || args.smtp.is_some() || args.to.is_some() || args.channel == Some(Channel::Email);
+    let through_graph = provider == Provider::Microsoft && !Provider::is_microsofts_own(&domain) && !wants_imap;
+    Ok(Mailbox { source, username: address.clone(), address, provider, oauth: None, through_graph, smtp: None })
+}
+
+/// Asks how to reach the mailbox, and writes its `[[source]]` with this comment and these further keys.
+pub fn connect(
+    args: &Args,
+    mailbox: &mut Mailbox,
+    (comment, keys): (&str, Vec<(&'static str, String)>),
+    asker: &mut Asker,
+    draft: &mut Draft,
+) -> Result<()> {
+    let provider = mailbox.provider;
+    let domain = mailbox.address.rsplit('@').next().unwrap_or_default().to_lowercase();
+    draft.table(comment, "[[source]]");
     draft.set_text("name", &mailbox.source);
-    draft.set_text("kind", if provider == Provider::Unipile { "unipile" } else { "imap" });
+    let kind = match provider {
+        Provider::Unipile => "unipile",
+        _ if mailbox.through_graph => "graph",
+        _ => "imap",
+    };
+    draft.set_text("kind", kind);
+    keys.iter().for_each(|(key, value)| draft.set(key, value));
     if let Some(start) = &args.start {
         draft.set_text("start", start);
     }
     if provider == Provider::Unipile {
         through_unipile(args, asker, draft)?;
+    } else if mailbox.through_graph {
+        draft.set_text("mailbox", &mailbox.address);
+        credential(args, mailbox, asker, draft)?;
     } else {
-        servers(args, &domain, &mut mailbox, asker, draft)?;
-        credential(args, &mut mailbox, asker, draft)?;
+        servers(args, &domain, mailbox, asker, draft)?;
+        credential(args, mailbox, asker, draft)?;
     }
-    Ok(mailbox)
+    Ok(())
 }
 
-fn owner(args: &Args, address: &str, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+pub fn owner(args: &Args, address: &str, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
     let flag = ("name", args.name.as_deref());
     let name = asker
         .ask(Question { text: "The name that signs its replies (optional)", flag, default: Some("") }, anything)?;
@@ -105,7 +131,7 @@ fn owner(args: &Args, address: &str, asker: &mut Asker, draft: &mut Draft) -> Re
 }
 
 /// A zone's name, or its city alone.
-fn zone(text: &str) -> Result<&'static str, String> {
+pub fn zone(text: &str) -> Result<&'static str, String> {
     let typed = text.replace(' ', "_");
     let names = || TZ_VARIANTS.iter().map(|zone| zone.name());
     let in_city = |name: &&str| name.rsplit('/').next().is_some_and(|city| city.eq_ignore_ascii_case(&typed));
@@ -239,6 +265,9 @@ fn credential(args: &Args, mailbox: &mut Mailbox, asker: &mut Asker, draft: &mut
         return draft.set_secret(asker, ("password", PASSWORD, "Password"), |_| Ok(()));
     };
     asker.explain(client_guide(issuer));
+    if mailbox.through_graph {
+        asker.explain(GRAPH_GUIDE);
+    }
     draft.table(&format!("Your OAuth client. `postroom login {}` signs in.", mailbox.source), "[source.oauth]");
     draft.set_text("provider", &issuer.to_string().to_lowercase());
     let question = Question { text: "Client id", flag: ("client-id", args.client_id.as_deref()), default: None };

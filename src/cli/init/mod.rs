@@ -3,8 +3,10 @@
 //! The sign-in, the preflight and the backtest run as commands of their own. So they read the new files exactly as
 //! the daemon will, and see a changed `.env` when the questions are answered again.
 
+mod add;
 mod ask;
 mod draft;
+mod encoder;
 mod extras;
 mod mailbox;
 mod provider;
@@ -18,6 +20,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
+use self::add::{Added, Addition, Existing};
 use self::ask::Asker;
 use self::draft::Draft;
 use self::extras::{Calendar, Channel};
@@ -29,7 +32,11 @@ use crate::config::{self, Config, ConfigError, dotenv, edit};
 
 const SECRETS: &str = "With --address it asks nothing. No secret is a flag: it takes these variables, and saves \
 them in .env: IMAP_PASSWORD, OAUTH_CLIENT_SECRET, UNIPILE_ACCESS_TOKEN, CALENDAR_URL, CALDAV_PASSWORD, \
-SLACK_WEBHOOK_URL, DISCORD_WEBHOOK_URL, TELEGRAM_BOT_TOKEN, WEBHOOK_URL.";
+SLACK_WEBHOOK_URL, DISCORD_WEBHOOK_URL, TELEGRAM_BOT_TOKEN, WEBHOOK_URL. With --add, each name begins with the \
+new mailbox's or person's, as in KIM_IMAP_PASSWORD.";
+
+/// A reload would not read the new secrets in `.env`.
+const RESTART: &str = "If Postroom is running, stop it and start it again.";
 
 #[derive(clap::Args)]
 #[command(after_help = SECRETS)]
@@ -59,6 +66,34 @@ pub struct Args {
     /// Also show what Postroom would have done with the last months' mail
     #[arg(long)]
     backtest: bool,
+    /// Also download the encoder (480 MB), which labels mail better, and turn it on
+    #[arg(long, conflicts_with_all = ["offline", "add"])]
+    encoder: bool,
+
+    /// Add a mailbox or a person to the file that is there
+    #[arg(long, value_name = "WHAT", ignore_case = true, conflicts_with = "force", help_heading = "Adding")]
+    add: Option<Option<Addition>>,
+    /// The id of the person whose mailbox it is; with --name, a new person
+    #[arg(long, value_name = "ID", requires = "add", help_heading = "Adding")]
+    owner: Option<String>,
+    /// The mailbox is the team's
+    #[arg(long, requires = "add", conflicts_with = "owner", help_heading = "Adding")]
+    shared: bool,
+    /// Of meetings, complaints, archive and unanswered [default: the first three, or all with --shared]
+    #[arg(long, value_name = "LIST", requires = "add", help_heading = "Adding")]
+    jobs: Option<String>,
+    /// The channels in the file that may see its mail, or `none`
+    #[arg(long, value_name = "LIST", requires = "add", conflicts_with_all = ["channel", "to", "chat_id"], help_heading = "Adding")]
+    notify: Option<String>,
+    /// Whose the only mailbox so far is: a person's id, or `shared` [default: owner]
+    #[arg(long, value_name = "ID", requires = "add", help_heading = "Adding")]
+    first_owner: Option<String>,
+    /// The id of a person who is added without a mailbox
+    #[arg(long, requires = "add", conflicts_with_all = ["owner", "shared", "jobs", "notify"], help_heading = "Adding")]
+    id: Option<String>,
+    /// The new person may look, and change nothing
+    #[arg(long, requires = "add", help_heading = "Adding")]
+    viewer: bool,
 
     /// The IMAP server, as host or host:port [default: the provider's]
     #[arg(long, help_heading = "IMAP")]
@@ -126,8 +161,20 @@ pub struct Args {
     chat_id: Option<String>,
 }
 
+impl Args {
+    fn names_a_calendar(&self) -> bool {
+        self.calendar.is_some() || self.calendar_file.is_some() || self.caldav_url.is_some()
+    }
+
+    fn names_a_channel(&self) -> bool {
+        self.channel.is_some() || self.to.is_some() || self.chat_id.is_some()
+    }
+}
+
 struct Setup<'a> {
     args: &'a Args,
+    /// With `--add`.
+    existing: Option<Existing>,
     asker: Asker,
     file: PathBuf,
     folder: PathBuf,
@@ -139,23 +186,28 @@ pub fn run(args: &Args, named: Option<&Path>, out: Output) -> Result<Exit> {
     let file = std::path::absolute(named.as_deref().unwrap_or(Path::new(config::FILE_NAME)))?;
     let folder = file.parent().filter(|_| !file.is_dir()).map(Path::to_owned);
     let folder = folder.ok_or_else(|| ConfigError(format!("{} is a folder; name a file in it", file.display())))?;
-    let mut setup = Setup { args, asker: Asker::new(args.address.is_none()), file, folder, out };
-    let question = format!("{} exists. Replace it?", setup.file.display());
-    if setup.file.symlink_metadata().is_ok() && !args.force && !setup.asker.confirm(&question, false)? {
-        bail!(ConfigError(format!("{} exists, and is left as it is; --force replaces it", setup.file.display())));
+    let existing = args.add.map(|_| Existing::read(&file, &folder)).transpose()?;
+    let asker = Asker::new(args.address.is_none() && args.id.is_none());
+    let mut setup = Setup { args, existing, asker, file, folder, out };
+    if setup.existing.is_some() {
+        setup.asker.explain("Enter takes what is in [brackets].");
+    } else {
+        setup.begin_anew()?;
     }
-    setup
-        .asker
-        .explain("Postroom starts in shadow mode, where it changes nothing. Enter takes what is in [brackets].\n");
 
+    let mut source = None;
     let (exit, mut result, to_sign_in) = loop {
-        let mailbox = setup.write()?;
+        let Some(mailbox) = setup.write()? else {
+            out.print(&json!({ "status": "written", "file": setup.file }), |_| RESTART)?;
+            return Ok(Exit::Done);
+        };
+        let source = source.insert(mailbox.source);
         // Signing in needs a person, so flags alone stop short of it.
-        let to_sign_in = mailbox.oauth.map(|_| mailbox.source).filter(|_| args.offline || !setup.asker.asks);
+        let to_sign_in = mailbox.oauth.map(|_| source.clone()).filter(|_| args.offline || !setup.asker.asks);
         if args.offline || to_sign_in.is_some() {
             break (Exit::Done, json!({ "status": "written" }), to_sign_in);
         }
-        let (exit, result) = match mailbox.oauth.map(|_| setup.step(&["login"])).transpose()? {
+        let (exit, result) = match mailbox.oauth.map(|_| setup.step(&["login", source])).transpose()? {
             Some((exit, _)) if exit != Exit::Done => (exit, json!({ "status": "blocked" })),
             _ => {
                 out.say("\nTrying each credential…")?;
@@ -166,33 +218,62 @@ pub fn run(args: &Args, named: Option<&Path>, out: Output) -> Result<Exit> {
             break (exit, result, None);
         }
     };
+    if exit == Exit::Done && !args.offline && setup.existing.is_none() {
+        encoder::offer(&setup)?;
+    }
     let offer = "\nSee what Postroom would have done with the last 90 days of mail? It only reads.";
     let tried = exit == Exit::Done && !args.offline && to_sign_in.is_none();
     let backtest = match tried && (args.backtest || setup.asker.confirm(offer, true)?) {
-        true => Some(setup.step(&["backtest"])?),
+        true => Some(setup.step(&["backtest", "--source", source.as_deref().unwrap_or_default()])?),
         false => None,
     };
     if let Some(fields) = result.as_object_mut() {
         fields.insert("file".into(), json!(setup.file));
         fields.extend(backtest.as_ref().map(|(_, report)| ("backtest".into(), report.clone())));
     }
-    out.print(&result, |_| next_steps(exit, to_sign_in, named.as_deref(), tried))?;
+    out.print(&result, |_| next_steps(&setup, exit, to_sign_in, named.as_deref(), tried))?;
     Ok(backtest.filter(|_| args.backtest).map_or(exit, |(exit, _)| exit))
 }
 
 impl Setup<'_> {
-    /// Asks, and writes the two files.
-    fn write(&mut self) -> Result<Mailbox> {
+    fn begin_anew(&self) -> Result<()> {
+        let (file, is_there) = (self.file.display(), self.file.symlink_metadata().is_ok());
+        let question = format!("{file} exists; `postroom init --add` adds to it. Replace it?");
+        if is_there && !self.args.force && !self.asker.confirm(&question, false)? {
+            bail!(ConfigError(format!(
+                "{file} exists, and is left as it is; --add adds to it, and --force replaces it"
+            )));
+        }
+        self.asker
+            .explain("Postroom starts in shadow mode, where it changes nothing. Enter takes what is in [brackets].\n");
+        Ok(())
+    }
+
+    fn first_file(&mut self, draft: &mut Draft) -> Result<Added> {
+        let (args, asker) = (self.args, &mut self.asker);
+        let mut mailbox = mailbox::identify(args, asker)?;
+        mailbox::owner(args, &mailbox.address, asker, draft)?;
+        let comment = "The mailbox to watch. `postroom init --add` adds another.";
+        mailbox::connect(args, &mut mailbox, (comment, Vec::new()), asker, draft)?;
+        extras::calendar(args, &mailbox, None, asker, draft)?;
+        extras::channel(args, &mailbox, asker, draft)?;
+        let editor = edit::Editor::new(format!("{}{}", draft::HEAD, draft.text).as_bytes());
+        Ok(Added { editor, mailbox: Some(mailbox), notes: Vec::new() })
+    }
+
+    /// Asks, and writes the two files. Returns the new mailbox, unless only a person was added.
+    fn write(&mut self) -> Result<Option<Mailbox>> {
         let saved: BTreeMap<_, _> = dotenv::read(&self.folder)?.into_iter().map(|it| (it.name, it.value)).collect();
         let mut draft = Draft::new(saved.clone());
-        let mailbox = mailbox::describe(self.args, &mut self.asker, &mut draft)?;
-        extras::calendar(self.args, &mailbox, &mut self.asker, &mut draft)?;
-        extras::channel(self.args, &mailbox, &mut self.asker, &mut draft)?;
+        let Added { editor, mailbox, notes } = match &self.existing {
+            Some(existing) => existing.add(self.args, &mut self.asker, &mut draft)?,
+            None => self.first_file(&mut draft)?,
+        };
         let refused = |error: ConfigError| {
-            let problem = error.0.split_once(": ").map_or(&*error.0, |(_, problem)| problem);
+            let problem = error.0.strip_prefix("in the environment: ").unwrap_or(&error.0);
             ConfigError(format!("nothing was written: {problem}"))
         };
-        Config::parse(&draft.text, None, &self.folder).map_err(refused)?;
+        Config::parse(editor.text(), None, &self.folder).map_err(refused)?;
 
         let new: Vec<_> = draft.secrets.into_iter().filter(|(name, value)| saved.get(name) != Some(value)).collect();
         let secrets = self.folder.join(dotenv::FILE_NAME);
@@ -212,8 +293,9 @@ impl Setup<'_> {
             let names: Vec<_> = new.iter().map(|(name, _)| name.as_str()).collect();
             self.out.say(format!("Saved {} in {}", names.join(", "), secrets.display()))?;
         }
-        edit::replace(&self.file, draft.text.as_bytes(), 0o644)?;
+        editor.save(&self.file)?;
         self.out.say(format!("Wrote {}", self.file.display()))?;
+        notes.iter().try_for_each(|note| self.out.say(note))?;
         let known = |name: &str| saved.contains_key(name) || new.iter().any(|(it, _)| it == name);
         for name in draft.used.into_iter().filter(|name| !known(name)) {
             eprintln!("postroom: {name} is not set; set it, or put it in {}", secrets.display());
@@ -234,17 +316,20 @@ impl Setup<'_> {
     }
 }
 
-fn next_steps(exit: Exit, to_sign_in: Option<String>, named: Option<&Path>, tried: bool) -> String {
+fn next_steps(setup: &Setup<'_>, exit: Exit, to_sign_in: Option<String>, named: Option<&Path>, tried: bool) -> String {
     let mut steps = Vec::from_iter(to_sign_in.map(|source| (format!("login {source}"), "sign in")));
     if !tried {
         steps.push(("--preflight-only".into(), if exit == Exit::Done { "try each credential" } else { "try again" }));
     }
-    steps.extend([
-        ("run".into(), "watch new mail, in shadow mode"),
-        ("log".into(), "see what it would have done"),
-        ("mode act".into(), "let it act; then stop `run` and start it again"),
-    ]);
+    let is_own_mode = setup.existing.as_ref().is_some_and(Existing::acts);
+    steps.push(match setup.existing {
+        Some(_) => ("run".into(), "start again, to watch this mailbox too, in shadow mode"),
+        None => ("run".into(), "watch new mail, in shadow mode"),
+    });
+    steps.push(("log".into(), "see what it would have done"));
+    steps.extend((!is_own_mode).then(|| ("mode act".into(), "let it act; then stop `run` and start it again")));
+    let last = if is_own_mode { "\nTo let it act, remove the `mode` line from its [[source]]." } else { "" };
     let lines: String = steps.iter().map(|(command, does)| format!("\n  postroom {command:<18} {does}")).collect();
     let place = named.map_or("in this folder".into(), |file| format!("with --config {}", file.display()));
-    format!("\nNext, {place}:{lines}")
+    format!("\nNext, {place}:{lines}{last}")
 }

@@ -56,9 +56,14 @@ impl Provider {
         })
     }
 
+    /// Such as outlook.com, whose accounts belong to no organisation.
+    pub fn is_microsofts_own(domain: &str) -> bool {
+        Self::of(domain) == Some(Self::Microsoft) && !domain.ends_with(".onmicrosoft.com")
+    }
+
     /// Its IMAP and SMTP servers, as `host` takes them.
     pub fn servers(self, domain: &str) -> Option<(&'static str, &'static str)> {
-        let personal = Self::of(domain) == Some(Self::Microsoft) && !domain.ends_with(".onmicrosoft.com");
+        let personal = Self::is_microsofts_own(domain);
         Some(match (self, domain) {
             (Self::Gmail, _) => ("imap.gmail.com", "smtp.gmail.com:465"),
             (Self::Microsoft, _) if personal => ("outlook.office365.com", "smtp-mail.outlook.com:587"),
@@ -122,6 +127,12 @@ impl Provider {
         }
     }
 }
+
+/// It follows Microsoft's `client_guide`.
+pub const GRAPH_GUIDE: &str =
+    "  5. Under API permissions, add Microsoft Graph's delegated Mail.ReadWrite, Mail.Send and
+     Calendars.ReadWrite, and have an administrator consent to them.
+For a shared mailbox, or to run as an application that is limited to chosen mailboxes, see docs/microsoft.md.";
 
 pub fn client_guide(issuer: Issuer) -> &'static str {
     match issuer {

@@ -15,6 +15,10 @@ pub struct Provider {
     pub default_model: Option<&'static str>,
     /// What OpenRouter puts before the names of this provider's models.
     pub vendor: Option<&'static str>,
+    /// OpenRouter's own names for the models that it does not simply put the vendor before.
+    pub routed_names: &'static [(&'static str, &'static str)],
+    /// The most tools that a request may have.
+    pub max_tools: usize,
     pub json: JsonMode,
     /// It wants `max_completion_tokens` instead of `max_tokens`.
     pub completion_cap: bool,
@@ -39,6 +43,8 @@ const USUAL: Provider = Provider {
     key_header: None,
     default_model: None,
     vendor: None,
+    routed_names: &[],
+    max_tools: 128,
     json: JsonMode::Object,
     completion_cap: false,
     echoed: &[],
@@ -61,7 +67,7 @@ pub const PROVIDERS: &[Provider] = &[
         base_url: Some("https://api.openai.com/v1"),
         url_variable: Some("OPENAI_BASE_URL"),
         key_variables: &["OPENAI_API_KEY"],
-        default_model: Some("gpt-5-mini"),
+        default_model: Some("gpt-6.1-terra"),
         vendor: Some("openai"),
         json: JsonMode::Schema,
         completion_cap: true,
@@ -84,8 +90,15 @@ pub const PROVIDERS: &[Provider] = &[
         url_variable: Some("ANTHROPIC_BASE_URL"),
         key_variables: &["ANTHROPIC_API_KEY"],
         key_header: Some("x-api-key"),
-        default_model: Some("claude-haiku-4-5"),
+        default_model: Some("claude-haiku-5-5"),
         vendor: Some("anthropic"),
+        routed_names: &[
+            ("claude-haiku-4-5", "anthropic/claude-haiku-4.5"),
+            ("claude-haiku-5-5", "anthropic/claude-haiku-5.5"),
+            ("claude-sonnet-5-5", "anthropic/claude-sonnet-5.5"),
+            ("claude-opus-5-5", "anthropic/claude-opus-5.5"),
+        ],
+        max_tools: usize::MAX,
         json: JsonMode::Prompt,
         ..USUAL
     },
@@ -132,7 +145,8 @@ pub const PROVIDERS: &[Provider] = &[
         name: "siliconflow",
         base_url: Some("https://api.siliconflow.cn/v1"),
         key_variables: &["SILICONFLOW_API_KEY"],
-        default_model: Some("Qwen/Qwen3-235B-A22B-Thinking-2507"),
+        default_model: Some("deepseek-ai/DeepSeek-V4-Flash"),
+        routed_names: &[("deepseek-ai/DeepSeek-V4-Flash", "deepseek/deepseek-v4-flash")],
         json: JsonMode::Prompt,
         echoed: &["reasoning_content"],
         ..USUAL
@@ -141,7 +155,7 @@ pub const PROVIDERS: &[Provider] = &[
         name: "doubao",
         base_url: Some("https://ark.cn-beijing.volces.com/api/v3"),
         key_variables: &["DOUBAO_API_KEY", "ARK_API_KEY"],
-        default_model: Some("doubao-seed-1-6-thinking-250715"),
+        default_model: Some("doubao-seed-2-0-lite-260428"),
         json: JsonMode::Schema,
         echoed: &["reasoning_content", "encrypted_content"],
         ..USUAL
@@ -167,6 +181,10 @@ impl Provider {
 
     /// OpenRouter's name for one of this provider's models, where it can be told.
     pub fn routed(&self, model: &str) -> Option<String> {
-        if model.contains('/') { Some(model.to_lowercase()) } else { Some(format!("{}/{model}", self.vendor?)) }
+        match self.routed_names.iter().find(|(own, _)| *own == model) {
+            Some((_, routed)) => Some((*routed).into()),
+            None if model.contains('/') => Some(model.to_lowercase()),
+            None => Some(format!("{}/{model}", self.vendor?)),
+        }
     }
 }

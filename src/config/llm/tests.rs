@@ -46,6 +46,8 @@ fn a_hosted_provider_without_its_key_falls_back_to_openrouter() {
     assert!(routed.extra_body.is_empty());
     assert!(routed.fallback_notice().unwrap().contains("KIMI_API_KEY"));
     assert_eq!(routed.with_model("kimi-k2").model, "moonshotai/kimi-k2");
+    let claude = config("provider = 'anthropic'\nmodel = 'claude-haiku-4-5'", &[ROUTER_KEY]);
+    assert_eq!(claude.model, "anthropic/claude-haiku-4.5");
     assert_eq!(config("provider = 'doubao'\nmodel = 'ep-1'\nopenrouter_model = 'a/b'", &[ROUTER_KEY]).model, "a/b");
 }
 

@@ -9,8 +9,8 @@ use super::xml::{self, Resource};
 use crate::config::calendar::CalDavConfig;
 use crate::connector::net::{self, http::Http};
 use crate::connector::oauth;
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
 
 const MAX_REDIRECTS: usize = 5;
 

@@ -4,8 +4,8 @@ use url::Url;
 
 use super::client::{Client, Listing};
 use super::xml::Resource;
-use crate::failure::{Failure, FailureKind};
-use crate::text::one_line;
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::text::one_line;
 
 const MAX_HOMES: usize = 8;
 const MAX_CALENDARS: usize = 50;

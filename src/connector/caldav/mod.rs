@@ -16,13 +16,13 @@ use self::discovery::{Collection, discover, last_segment, names};
 use super::net::http::Http;
 use super::net::silence::Silence;
 use super::{Calendar, Checks};
-use crate::calendar::{self, Busy, CalendarError, Span};
 use crate::config::calendar::CalDavConfig;
 use crate::config::value::Period;
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::person::Person;
+use crate::domain::text;
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
-use crate::owner::Owner;
-use crate::text;
+use crate::meeting::calendar::{self, Busy, CalendarError, Span};
 
 const MAX_BYTES: usize = 32 << 20;
 /// A new calendar counts after this long at most.
@@ -124,7 +124,7 @@ fn too_large() -> Failure {
 }
 
 impl Events {
-    fn busy(&self, window: Span, owner: &Owner) -> Result<Vec<Busy>, Failure> {
+    fn busy(&self, window: Span, owner: &Person) -> Result<Vec<Busy>, Failure> {
         if self.ends.is_empty() {
             return Ok(Vec::new());
         }
@@ -141,7 +141,7 @@ impl Events {
 
 #[async_trait]
 impl Calendar for CalDav {
-    async fn busy(&self, window: Span, owner: &Owner, receipts: &Receipts) -> Result<Vec<Busy>, Failure> {
+    async fn busy(&self, window: Span, owner: &Person, receipts: &Receipts) -> Result<Vec<Busy>, Failure> {
         let events = self.silence.unless_silent(self.http.timeout, self.in_time(self.read(window, receipts))).await?;
         let owner = owner.clone();
         let busy = tokio::task::spawn_blocking(move || events.busy(window, &owner)).await;

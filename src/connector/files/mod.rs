@@ -18,12 +18,12 @@ use super::disk::Disk;
 use super::{Checks, Poller, Source};
 use crate::config::Config;
 use crate::config::files::FilesConfig;
+use crate::domain::failure::Failure;
+use crate::domain::id::AccountId;
+use crate::domain::text;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::AccountId;
 use crate::store::Account;
-use crate::text;
 
 pub struct Files {
     config: FilesConfig,

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 
 use super::hints::Hints;
 use super::scope::Scope;
-use crate::failure::Failure;
+use crate::domain::failure::Failure;
 
 /// Files and folders, wanted or not.
 const MAX_ENTRIES: usize = 100_000;

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::http;
 use chrono::{DateTime, SecondsFormat, Utc};
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full};
 use hyper::body::Bytes;
 use octocrab::{AuthState, FromResponse, GitHubError, OctoBody, Octocrab, OctocrabBuilder};
 use reqwest::StatusCode;
@@ -14,11 +14,12 @@ use serde_json::Value;
 use url::{Position, Url};
 
 use super::SERVICE;
+use super::checks::Kind;
 use crate::config::github::GitHubConfig;
 use crate::config::value::Period;
 use crate::connector::net::{self, http::Http};
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 
 pub const PAGE_SIZE: u8 = 100;
 const MAX_PAGE_BYTES: usize = 32 << 20;
@@ -34,9 +35,12 @@ pub struct Api {
     base: Url,
 }
 
-/// A route's template, which travels with its request to the receipt.
+/// A route's template, which travels with its request to the receipt, and the field that holds its list if the answer is
+/// an object.
 #[derive(Clone, Copy)]
-struct Route(&'static str);
+struct Route(&'static str, Option<&'static str>);
+
+type Response = http::Response<http_body_util::combinators::BoxBody<Bytes, octocrab::Error>>;
 
 pub struct Page {
     pub rows: Vec<Value>,
@@ -109,11 +113,43 @@ impl Api {
         // By default closed ones are left out, and this order is ascending.
         let query = format!("state=all&sort=updated&direction=desc&per_page={count}");
         let url = self.url(&format!("{repository}/pulls"), &query);
-        let page = self.get(Route("GET /repos/{repo}/pulls"), url, etag).await;
+        let page = self.get(Route("GET /repos/{repo}/pulls", None), url, etag).await;
         page.map_err(|mut refusal| {
             refusal.failure.text = format!("{repository}: {}", refusal.failure.text);
             refusal
         })
+    }
+
+    pub async fn open_pulls(&self, repository: &str) -> Result<Option<Page>, Refusal> {
+        let url = self.url(&format!("{repository}/pulls"), &format!("state=open&per_page={PAGE_SIZE}"));
+        self.get(Route("GET /repos/{repo}/pulls", None), url, None).await
+    }
+
+    /// A commit's checks of one kind and their ETag, or `None` if they are as they were at `etag`.
+    pub async fn checks(
+        &self,
+        kind: Kind,
+        repository: &str,
+        hash: &str,
+        etag: Option<&str>,
+    ) -> Result<Option<(Vec<Value>, Option<String>)>, Refusal> {
+        let (template, field, path, filter) = match kind {
+            Kind::CheckRun | Kind::CheckSuite => {
+                let path = format!("commits/{hash}/check-runs");
+                ("GET /repos/{repo}/commits/{sha}/check-runs", "check_runs", path, String::new())
+            }
+            Kind::WorkflowRun => {
+                ("GET /repos/{repo}/actions/runs", "workflow_runs", "actions/runs".into(), format!("&head_sha={hash}"))
+            }
+            Kind::Status => {
+                ("GET /repos/{repo}/commits/{sha}/status", "statuses", format!("commits/{hash}/status"), String::new())
+            }
+        };
+        let url = self.url(&format!("{repository}/{path}"), &format!("per_page={PAGE_SIZE}{filter}"));
+        let Some(first) = self.get(Route(template, Some(field)), url, etag).await? else { return Ok(None) };
+        // An ETag stands only for its own page.
+        let etag = first.etag.clone().filter(|_| first.next.is_none());
+        Ok(Some((self.rows(Some(first)).await?, etag)))
     }
 
     pub async fn next(&self, page: &Page) -> Result<Option<Page>, Refusal> {
@@ -143,10 +179,14 @@ impl Api {
         let since = since.map(|time| (time - Duration::from_secs(1)).to_rfc3339_opts(SecondsFormat::Secs, true));
         let query = format!("per_page={PAGE_SIZE}{}", since.map(|time| format!("&since={time}")).unwrap_or_default());
         let url = self.url(&format!("{repository}/{kind}/{number}/{name}"), &query);
-        let mut next = match self.get(Route(route), url, None).await {
-            Err(Refusal { reason: Reason::Missing, .. }) => None,
-            first => first?,
-        };
+        match self.get(Route(route, None), url, None).await {
+            Err(Refusal { reason: Reason::Missing, .. }) => Ok(Vec::new()),
+            first => self.rows(first?).await,
+        }
+    }
+
+    /// The rows of this page and of all that follow.
+    async fn rows(&self, mut next: Option<Page>) -> Result<Vec<Value>, Refusal> {
         let mut rows = Vec::new();
         while let Some(mut page) = next {
             rows.append(&mut page.rows);
@@ -175,6 +215,7 @@ impl Api {
                     let response = octocrab::map_github_error(response).await.map_err(refusal)?;
                     let etag = text(response.headers(), "etag").map(str::to_owned);
                     let now = clock(response.headers());
+                    let response = unwrapped(response, route.1).await?;
                     let page = octocrab::Page::<Value>::from_response(response).await.map_err(refusal)?;
                     let next = page.next.map(|next| url.join(&next.to_string())).transpose();
                     let next = next.map_err(|_| Failure::transient("GitHub named a next page that is no URL"))?;
@@ -185,12 +226,7 @@ impl Api {
         Err(Refusal::of_repository(Failure::transient("GitHub redirects in a circle; check `api_url`")))
     }
 
-    async fn call(
-        &self,
-        route: Route,
-        url: &Url,
-        etag: Option<&str>,
-    ) -> Result<http::Response<http_body_util::combinators::BoxBody<Bytes, octocrab::Error>>, Refusal> {
+    async fn call(&self, route: Route, url: &Url, etag: Option<&str>) -> Result<Response, Refusal> {
         if url.origin() != self.base.origin() {
             let text = "GitHub pointed to another host, to which the token is not sent; check `api_url`";
             return Err(Refusal::of_repository(Failure::permanent(text)));
@@ -206,6 +242,15 @@ impl Api {
             request.body(OctoBody::empty()).map_err(|e| Failure::permanent(format!("cannot ask GitHub: {e}")))?;
         self.crab.execute(request).await.map_err(refusal)
     }
+}
+
+/// The answer with nothing in its body but the list, since octocrab does not know every field that can hold one.
+async fn unwrapped(response: Response, field: Option<&str>) -> Result<Response, Refusal> {
+    let Some(field) = field else { return Ok(response) };
+    let (head, body) = response.into_parts();
+    let answer: Value = serde_json::from_slice(&body.collect().await.map_err(refusal)?.to_bytes()).unwrap_or_default();
+    let list = Full::from(answer.get(field).unwrap_or(&answer).to_string());
+    Ok(http::Response::from_parts(head, list.map_err(|never| match never {}).boxed()))
 }
 
 /// octocrab hands over a path with the token. The only origin that it can reach is the configured one.
@@ -241,7 +286,8 @@ fn refusal(error: octocrab::Error) -> Refusal {
 
 fn classify(error: &GitHubError) -> Refusal {
     let headers = error.headers.clone().unwrap_or_default();
-    let answer = format!("GitHub answered {} ({})", error.status_code, crate::text::one_line(&error.message, 120));
+    let answer =
+        format!("GitHub answered {} ({})", error.status_code, crate::domain::text::one_line(&error.message, 120));
     let asked = text(&headers, "retry-after").and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
     let limited =
         |wait| Failure::transient(format!("{answer}; Postroom waits for its rate limit")).retry_after(Some(wait));
@@ -261,7 +307,8 @@ fn classify(error: &GitHubError) -> Refusal {
             let needed = text(&headers, "x-accepted-github-permissions").unwrap_or("pull_requests=read");
             Refusal::of_repository(Failure::blocked(format!("{answer}; give the token the permission {needed}")))
         }
-        (404 | 410, _) => Refusal {
+        // A commit that has gone gives 422.
+        (404 | 410 | 422, _) => Refusal {
             failure: Failure::permanent(format!("{answer}: missing, or not visible to this token; check `repos`")),
             reason: Reason::Missing,
         },

@@ -6,9 +6,10 @@ use chrono::{DateTime, Utc};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::identity::{self, Sightings, TOLERANCE};
+use super::identity::{self, Sightings};
 use super::payload::{Payload, Post, Topic};
-use crate::store::{Account, Arrival, Marks};
+use crate::domain::pull::{PullReport, TOLERANCE};
+use crate::store::{Account, Arrival, ItemStates};
 
 /// A row of the list of pull requests.
 pub struct Pull {
@@ -35,9 +36,12 @@ impl Pull {
             return Err(row);
         };
         let repository = row.pointer("/base/repo/full_name").and_then(Value::as_str).unwrap_or(configured).to_owned();
-        // Two whole repositories, which are nine tenths of a row.
+        // Two whole repositories are nine tenths of a row. These fields tell whether its author can push.
         for side in ["/base/repo", "/head/repo"] {
-            row.pointer_mut(side).map(Value::take);
+            if let Some(Value::Object(repository)) = row.pointer_mut(side) {
+                repository
+                    .retain(|field, _| ["id", "full_name", "default_branch", "private"].contains(&field.as_str()));
+            }
         }
         Ok(Self { repository, number, updated_at, closed_at, row })
     }
@@ -62,9 +66,6 @@ impl Pull {
     }
 
     fn events(&self, events: &[Value]) -> Vec<Value> {
-        fn name(event: &Value) -> &str {
-            event.get("event").and_then(Value::as_str).unwrap_or_default()
-        }
         let time = |event: &Value| event.get("created_at")?.as_str()?.parse::<DateTime<Utc>>().ok();
         // The row has the last closing's exact time, and tells whether it was a merge.
         let near = |event: &Value| time(event).zip(self.closed_at).is_some_and(|(a, b)| (a - b).abs() <= TOLERANCE);
@@ -103,11 +104,26 @@ impl Pull {
         payloads
     }
 
+    /// Its state, from all of its events and reviews, however old.
+    pub fn report(
+        &self,
+        events: &[Value],
+        reviews: &[Value],
+        quiet_before: Option<DateTime<Utc>>,
+    ) -> Option<PullReport> {
+        let events = events.iter().map(|it| self.changed(name(it), it, json!({ "updated_at": it.get("created_at") })));
+        let reviews =
+            reviews.iter().map(|it| self.payload("submitted", json!({ "pull_request": self.row, "review": it })));
+        let changes = events.chain(reviews).filter_map(|it| Payload::deserialize(it).ok()?.update()?.change());
+        let report = Payload::deserialize(self.opened()).ok()?.update()?.report();
+        Some(PullReport { decisive: true, changes: changes.collect(), quiet_before, ..report })
+    }
+
     pub fn thread(&self) -> Option<String> {
         Some(Payload::deserialize(self.opened()).ok()?.update()?.thread())
     }
 
-    /// What has happened from `since` on and is not among `sightings`, oldest first, and the marks that sight it.
+    /// What has happened from `since` on and is not among `sightings`, oldest first, and the item states that sight it.
     pub fn news(
         &self,
         lists: Lists,
@@ -115,9 +131,9 @@ impl Pull {
         mut sightings: Sightings,
         account: &Account,
         max_size: usize,
-    ) -> (Vec<Arrival>, Marks) {
+    ) -> (Vec<Arrival>, ItemStates) {
         let recent = |time: Option<DateTime<Utc>>| time.is_none() || time >= since;
-        let (mut found, mut marks, mut recent_reviews) = (Vec::new(), Marks::new(), HashSet::new());
+        let (mut found, mut item_states, mut recent_reviews) = (Vec::new(), ItemStates::new(), HashSet::new());
         for mut value in self.payloads(lists) {
             let payload = Payload::deserialize(&value).ok();
             let update = payload.as_ref().and_then(Payload::update);
@@ -137,19 +153,23 @@ impl Pull {
                     if sightings.include(&sighting) || !(recent(post.created_at) || with_review) {
                         value = with(value, json!({ "action": "edited" }));
                     } else {
-                        marks.push(sighting.mark());
+                        item_states.push(sighting.item_state());
                     }
                 } else if sightings.claim(&sighting) {
                     continue;
                 } else {
-                    marks.push(sighting.mark());
+                    item_states.push(sighting.item_state());
                 }
             }
             found.push((time, identity::arrival(account, payload.as_ref(), value.to_string().into_bytes(), max_size)));
         }
         found.sort_by_key(|(time, _)| *time);
-        (found.into_iter().map(|(_, arrival)| arrival).collect(), marks)
+        (found.into_iter().map(|(_, arrival)| arrival).collect(), item_states)
     }
+}
+
+fn name(event: &Value) -> &str {
+    event.get("event").and_then(Value::as_str).unwrap_or_default()
 }
 
 fn with(mut object: Value, fields: Value) -> Value {

@@ -9,12 +9,14 @@ use secrecy::ExposeSecret;
 use sha2::Sha256;
 use tokio::sync::OnceCell;
 
+use super::checks::Kind;
 use super::payload::Payload;
 use super::{SERVICE, identity};
 use crate::config::secret::Secret;
 use crate::connector::{Hook, Intake, Rejection, net};
+use crate::domain::failure::Failure;
+use crate::domain::pull::Report;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 use crate::store::Account;
 
 /// GitHub sends nothing larger.
@@ -71,6 +73,10 @@ impl Hook for Deliveries {
         mac.verify_slice(&signature(headers)?)
             .map_err(|_| Rejection::Forged("its signature does not match `webhook_secret`"))?;
 
+        let kind = headers.get("x-github-event").and_then(|event| event.to_str().ok()?.parse::<Kind>().ok());
+        if let Some(result) = kind.and_then(|kind| kind.report(&unwrap_form(body))) {
+            intake.deliver_pulls(&self.account.id, Vec::new(), Vec::new(), vec![result]).await?;
+        }
         if headers.get("x-github-event").is_some_and(|event| !EVENTS.iter().any(|ours| event == ours)) {
             intake.ignore().await?;
             return Ok(None);
@@ -82,9 +88,11 @@ impl Hook for Deliveries {
             return Ok(None);
         }
         let sighting = payload.as_ref().and_then(|payload| identity::sighting(&self.account, payload));
-        let marks = sighting.iter().map(identity::Sighting::mark).collect();
+        let item_states = sighting.iter().map(identity::Sighting::item_state).collect();
+        let update = payload.as_ref().and_then(Payload::update);
+        let reports = update.map(|update| Report::Pull(update.report().into())).into_iter().collect();
         let arrival = identity::arrival(&self.account, payload.as_ref(), raw.into_owned(), intake.max_message_size);
-        intake.deliver(&self.account.id, vec![arrival], marks).await?;
+        intake.deliver_pulls(&self.account.id, vec![arrival], item_states, reports).await?;
         Ok(None)
     }
 }

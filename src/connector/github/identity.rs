@@ -2,21 +2,19 @@
 //!
 //! An event that both the webhook and the poller can see is named by what both know of it. Any other is named by its
 //! bytes. The poller sees things later, perhaps with an edited title or a time that is a second off, so each path also
-//! leaves a mark, a sighting, by which the poller passes over what has been taken already.
+//! leaves an item state, a sighting, by which the poller passes over what has been taken already.
 
 use std::collections::BTreeSet;
 
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{DateTime, Utc};
 use serde_json::json;
 
 use super::payload::{Payload, Topic};
 use crate::connector::Intake;
-use crate::failure::Failure;
-use crate::message::{EventType, Format};
+use crate::domain::failure::Failure;
+use crate::domain::message::{EventType, Format};
+use crate::domain::pull::TOLERANCE;
 use crate::store::{Account, Arrival};
-
-/// How far apart the webhook's and the API's time for one event may lie.
-pub const TOLERANCE: TimeDelta = TimeDelta::seconds(5);
 
 /// With no `payload`, the bytes could not be read, and triage will quarantine them.
 pub fn arrival(account: &Account, payload: Option<&Payload>, mut raw: Vec<u8>, max_size: usize) -> Arrival {
@@ -69,14 +67,14 @@ pub fn sighting(account: &Account, payload: &Payload) -> Option<Sighting> {
     })
 }
 
-/// A repository's recent pull requests sort together, so a commit of many marks writes few pages of their index.
+/// A repository's recent pull requests sort together, so a commit of many item states writes few pages of their index.
 fn prefix(account: &Account, thread: &str) -> String {
     let (repository, number) = thread.rsplit_once('#').unwrap_or_default();
     format!("seen {} {number:0>9} ", account.message_id(repository))
 }
 
 impl Sighting {
-    pub fn mark(&self) -> (String, Option<String>) {
+    pub fn item_state(&self) -> (String, Option<String>) {
         (format!("{}{}", self.name, self.time.timestamp()), Some(String::new()))
     }
 }
@@ -86,7 +84,8 @@ pub struct Sightings(Vec<(String, DateTime<Utc>)>);
 
 impl Sightings {
     pub async fn of(account: &Account, thread: &str, intake: &Intake) -> Result<Self, Failure> {
-        let items: BTreeSet<_> = intake.marks_under(&account.id, &prefix(account, thread)).await?.into_keys().collect();
+        let items: BTreeSet<_> =
+            intake.item_states_under(&account.id, &prefix(account, thread)).await?.into_keys().collect();
         let time = |item: &str| DateTime::from_timestamp(item.rsplit_once(' ')?.1.parse().ok()?, 0);
         Ok(Self(items.iter().filter_map(|item| Some((item.clone(), time(item)?))).collect()))
     }
@@ -103,7 +102,7 @@ impl Sightings {
         nearest.filter(|(distance, _)| *distance <= TOLERANCE).map(|(_, index)| self.0.remove(index)).is_some()
     }
 
-    /// The marks of events that the poller will not look at again.
+    /// The item states of events that the poller will not look at again.
     pub fn before(&self, time: DateTime<Utc>) -> impl Iterator<Item = &String> {
         self.0.iter().filter(move |(_, seen)| *seen < time - TOLERANCE).map(|(item, _)| item)
     }

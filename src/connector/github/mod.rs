@@ -1,25 +1,30 @@
-//! GitHub: pull requests, their reviews and their comments, from a webhook, by polling, or both.
+//! GitHub: pull requests, their reviews, comments and checks, from a webhook, by polling, or both.
 
 mod api;
+mod checks;
+mod fix;
+mod heads;
 mod history;
 mod hook;
 mod identity;
 mod payload;
 mod poller;
+mod report;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use self::api::Api;
+use self::api::{Api, Reason};
+use self::checks::Kind;
 use self::hook::Deliveries;
 pub use self::payload::normalise;
 use super::{Checks, Hook, Poller, Source};
 use crate::config::github::GitHubConfig;
+use crate::domain::failure::Failure;
+use crate::domain::id::AccountId;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::AccountId;
 use crate::store::Account;
 
 const SERVICE: &str = "github";
@@ -31,10 +36,10 @@ pub struct GitHub {
 }
 
 impl GitHub {
-    /// All GitHub sources are one account, so no change to the configuration changes an identity.
+    /// GitHub sources are one account unless they say otherwise, so no change to the configuration changes an identity.
     /// An event names its own host and repository.
     pub fn new(config: &GitHubConfig, keys: &Arc<Keys>) -> Self {
-        let account = Account::new(keys, SERVICE);
+        let account = Account::new(keys, &config.account());
         let deliveries = config.webhook_secret.clone().map(|secret| Deliveries::new(secret, account.clone()));
         Self { config: config.clone(), account, deliveries }
     }
@@ -73,12 +78,39 @@ impl Source for GitHub {
         checks.begin("pull requests");
         let api = Api::new(&self.config, &checks.receipts()).await?;
         for repository in &self.config.repos {
+            checks.begin("pull requests");
             match api.pulls(repository, 1, None).await {
-                Ok(_) => checks.pass(format!("the token can read those of {repository}")),
+                Ok(page) => {
+                    checks.pass(format!("the token can read those of {repository}"));
+                    let hash = page.as_ref().and_then(|page| page.rows.first()?.pointer("/head/sha")?.as_str());
+                    if let Some(hash) = hash.filter(|hash| report::is_hash(hash)) {
+                        check_permissions(&api, repository, hash, checks).await?;
+                    }
+                }
                 Err(refusal) if refusal.ends_all() => return Err(refusal.failure),
                 Err(refusal) => checks.fail(refusal.failure),
             }
         }
         Ok(())
     }
+}
+
+/// A token that cannot read checks still polls the rest, so that is only a warning.
+async fn check_permissions(api: &Api, repository: &str, hash: &str, checks: &mut Checks) -> Result<(), Failure> {
+    checks.begin("checks");
+    let can_read = async |kind| match api.checks(kind, repository, hash, None).await {
+        Err(refusal) if refusal.ends_all() => Err(refusal.failure),
+        Err(refusal) => Ok(refusal.reason != Reason::Missing && !heads::is_denial(&refusal)),
+        Ok(_) => Ok(true),
+    };
+    let runs = can_read(Kind::CheckRun).await? || can_read(Kind::WorkflowRun).await?;
+    let permissions = [(runs, "Actions"), (can_read(Kind::Status).await?, "Commit statuses")];
+    match permissions.iter().filter(|(has, _)| !has).map(|(_, name)| *name).collect::<Vec<_>>().as_slice() {
+        [] => checks.pass(format!("the token can read those of {repository}")),
+        missing => checks.warn(format!(
+            "polling will miss failed checks in {repository}; give the token read access to {}",
+            missing.join(" and ")
+        )),
+    }
+    Ok(())
 }

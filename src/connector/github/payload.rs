@@ -7,8 +7,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use url::Url;
 
-use crate::message::{Defect, EventType, Message, Person, PullRequest, Unreadable};
-use crate::text;
+use super::fix;
+use crate::domain::message::{Contact, Defect, EventType, Message, PullRequest, Unreadable, Voice};
+use crate::domain::pull::{CHECKS_FAILED, REVIEW_STALE, ReviewVerdict};
+use crate::domain::text;
 
 const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_SUBJECT_CHARS: usize = 300;
@@ -42,7 +44,7 @@ pub struct Post {
     user: Option<User>,
     author_association: Option<String>,
     html_url: Option<String>,
-    state: Option<String>,
+    pub state: Option<String>,
     merged: Option<bool>,
     pub created_at: Option<DateTime<Utc>>,
     pub updated_at: Option<DateTime<Utc>>,
@@ -52,6 +54,29 @@ pub struct Post {
     pub pull_request_review_id: Option<u64>,
     /// An issue has this when it is a pull request.
     pull_request: Option<IgnoredAny>,
+    pub draft: Option<bool>,
+    pub head: Option<Branch>,
+    base: Option<Branch>,
+    /// An account that was deleted is null.
+    pub requested_reviewers: Option<Vec<Option<User>>>,
+    pub requested_teams: Option<Vec<Team>>,
+}
+
+#[derive(Deserialize)]
+pub struct Branch {
+    pub sha: Option<String>,
+    #[serde(rename = "ref")]
+    name: Option<String>,
+    /// Null once a fork has been deleted.
+    repo: Option<Origin>,
+}
+
+#[derive(Deserialize)]
+struct Origin {
+    id: Option<u64>,
+    full_name: Option<String>,
+    default_branch: Option<String>,
+    private: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -60,15 +85,15 @@ struct Repository {
 }
 
 #[derive(Deserialize)]
-struct User {
-    login: Option<String>,
+pub struct User {
+    pub login: Option<String>,
     #[serde(rename = "type")]
     kind: Option<String>,
 }
 
 #[derive(Deserialize)]
-struct Team {
-    slug: Option<String>,
+pub struct Team {
+    pub slug: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -131,7 +156,27 @@ impl Post {
         self.user.as_ref()?.login.as_deref()
     }
 
-    fn link(&self) -> Option<Url> {
+    /// GitHub shows a member whose membership is private as an outsider, so a no here proves nothing.
+    pub fn is_by_a_member(&self) -> bool {
+        matches!(self.author_association.as_deref(), Some("OWNER" | "MEMBER" | "COLLABORATOR"))
+    }
+
+    /// Whether its author seems to have pushed a pull request's branch to the repository itself. Anybody can propose
+    /// a public repository's existing branches, and somebody who only wants to be heard picks the default one.
+    pub fn is_from_its_own_repository(&self) -> bool {
+        let [head, base] = [&self.head, &self.base].map(|branch| branch.as_ref()?.repo.as_ref());
+        let Some((head, base)) = head.zip(base) else { return false };
+        let is_same = head.id == base.id && head.full_name == base.full_name;
+        let branch = self.head.as_ref().and_then(|branch| branch.name.as_deref());
+        let is_default = branch.is_some() && branch == head.default_branch.as_deref();
+        (head.id.is_some() || head.full_name.is_some()) && is_same && (head.private == Some(true) || !is_default)
+    }
+
+    pub fn is_merged(&self) -> bool {
+        self.merged == Some(true) || self.merged_at.is_some()
+    }
+
+    pub fn link(&self) -> Option<Url> {
         let text = self.html_url.as_deref().filter(|text| text.len() <= MAX_LINK_BYTES)?;
         Url::parse(text).ok().filter(|url| matches!(url.scheme(), "https" | "http"))
     }
@@ -171,27 +216,50 @@ impl Update<'_> {
         }
     }
 
-    /// Whoever wrote the new text, or else did the deed.
+    /// Whoever wrote the new text, or else caused the event.
     fn author(&self) -> Option<&User> {
         let (writer, sender) = (self.post.user.as_ref(), self.payload.sender.as_ref());
         if self.has_new_text() { writer.or(sender) } else { sender.or(writer) }
     }
 
+    fn voice(&self) -> Voice {
+        let (author, post, pull) = (self.author(), self.post, self.pull);
+        let wrote = |post: &Post| post.login().is_some() && post.login() == author.and_then(|it| it.login.as_deref());
+        if author.is_some_and(|user| user.kind.as_deref() == Some("Bot")) {
+            Voice::Bot
+        } else if wrote(post) && post.is_by_a_member() || wrote(pull) && pull.is_from_its_own_repository() {
+            Voice::Staff
+        } else {
+            Voice::Outsider
+        }
+    }
+
     fn is_shop_talk(&self) -> bool {
-        let bot = self.author().is_some_and(|user| user.kind.as_deref() == Some("Bot"));
-        let member = matches!(self.post.author_association.as_deref(), Some("OWNER" | "MEMBER" | "COLLABORATOR"));
-        bot || member || !self.has_new_text() || !matches!(self.topic, Topic::Pull | Topic::Comment)
+        let title = self.post.title.as_deref().or((self.topic == Topic::Pull).then_some(""));
+        self.voice() != Voice::Outsider
+            || !self.has_new_text()
+            || !matches!(self.topic, Topic::Pull | Topic::Comment)
+            || fix::is_described(title, self.post.body.as_deref().unwrap_or_default())
+    }
+
+    /// A review's action is its verdict, if it has one.
+    fn action(&self) -> &str {
+        match (self.topic, self.payload.action.as_str(), self.verdict()) {
+            (Topic::Review, "submitted", Some(ReviewVerdict::Approved)) => "approved",
+            (Topic::Review, "submitted", Some(ReviewVerdict::ChangesRequested)) => "changes_requested",
+            (_, action, _) => action,
+        }
     }
 
     /// Such as "merged" or "review approved".
-    fn deed(&self) -> String {
+    fn event_name(&self) -> String {
         let action = self.payload.action.as_str();
         let label = self.payload.label.as_ref().and_then(|label| label.name.as_deref());
         let words = |word: &str| word.to_lowercase().replace('_', " ");
         match (self.topic, action) {
-            (Topic::Pull, "closed") if self.pull.merged == Some(true) || self.pull.merged_at.is_some() => {
-                "merged".into()
-            }
+            (Topic::Pull, "closed") if self.pull.is_merged() => "merged".into(),
+            (Topic::Pull, CHECKS_FAILED) => "checks failed".into(),
+            (Topic::Pull, REVIEW_STALE) => format!("still waits for {}", self.reviewer().unwrap_or_default()),
             (Topic::Pull, "synchronize") => "new commits".into(),
             (Topic::Pull, _) => match (self.reviewer(), label) {
                 (Some(reviewer), _) => format!("{} from {reviewer}", words(action)),
@@ -209,6 +277,11 @@ impl Update<'_> {
     }
 }
 
+/// A login, or the name of a repository, team or check.
+pub fn name(name: &str) -> String {
+    text::one_line(name, MAX_NAME_CHARS)
+}
+
 pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
     let malformed = |why: &str| Unreadable {
         defect: Defect::Malformed,
@@ -217,20 +290,27 @@ pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
     let payload = Payload::parse(raw).map_err(|e| malformed(&e.to_string()))?;
     let update = payload.update().ok_or_else(|| malformed("it names no repository and pull request"))?;
     let Update { number, pull, post, .. } = update;
-    let name = |name: &str| text::one_line(name, MAX_NAME_CHARS);
+
     let (repository, title) = (name(update.repository), pull.title.as_deref().unwrap_or_default());
     let login = update.author().and_then(|user| user.login.as_deref());
     Ok(Message {
-        from: login.map(|login| Person { name: None, address: format!("github:{}", name(login)) }),
-        subject: text::one_line(&format!("{repository}#{number} {}: {title}", name(&update.deed())), MAX_SUBJECT_CHARS),
+        from: login.map(|login| Contact { name: None, address: format!("github:{}", name(login)) }),
+        subject: text::one_line(
+            &format!("{repository}#{number} {}: {title}", name(&update.event_name())),
+            MAX_SUBJECT_CHARS,
+        ),
         date: update.time().map(|time| time.fixed_offset()),
         thread: Some(update.thread()),
         link: post.link().or_else(|| pull.link()).map(String::from),
         pull_request: Some(PullRequest {
             repository,
             number,
-            action: name(&payload.action),
+            action: name(update.action()),
+            reviewer: if update.topic == Topic::Review { post.login() } else { update.reviewer() }.map(name),
             shop_talk: update.is_shop_talk(),
+            voice: update.voice(),
+            is_remark: update.topic != Topic::Pull && matches!(payload.action.as_str(), "created" | "submitted"),
+            closed_at: pull.closed_at.filter(|_| pull.state.as_deref() != Some("open")),
         }),
         ..Message::new(EventType::GithubPrUpdate, text::cut(post.body.as_deref().unwrap_or_default(), MAX_TEXT_BYTES))
     })
@@ -244,7 +324,7 @@ mod tests {
 
     fn post(login: &str, association: &str) -> Value {
         json!({
-            "number": 7, "title": "Fix totals", "body": format!("by {login}"), "author_association": association,
+            "number": 7, "title": "Totals", "body": format!("by {login}"), "author_association": association,
             "user": { "login": login, "type": if login.ends_with("[bot]") { "Bot" } else { "User" } },
             "html_url": format!("https://git.example.com/acme/shop/pull/7#{association}"), "pull_request": {},
         })
@@ -260,12 +340,20 @@ mod tests {
     #[test]
     fn only_an_outsiders_new_words_outside_a_review_are_not_shop_talk() {
         let (outsider, member, bot) = (post("ada", "NONE"), post("kim", "MEMBER"), post("ci[bot]", "NONE"));
+        let from = |repository: &str| {
+            let mut pull = outsider.clone();
+            pull["head"] = json!({ "repo": { "full_name": repository } });
+            pull["base"] = json!({ "repo": { "full_name": "Acme/shop" } });
+            pull
+        };
         for (action, payload, shop_talk) in [
             ("opened", json!({ "pull_request": outsider }), false),
             ("edited", json!({ "pull_request": outsider, "changes": { "body": { "from": "" } } }), false),
             ("created", json!({ "issue": member, "comment": outsider }), false),
             ("edited", json!({ "pull_request": outsider, "changes": { "base": {} } }), true),
             ("labeled", json!({ "pull_request": outsider }), true),
+            ("opened", json!({ "pull_request": from("Acme/shop") }), true),
+            ("opened", json!({ "pull_request": from("ada/shop") }), false),
             ("synchronize", json!({ "pull_request": outsider }), true),
             ("opened", json!({ "pull_request": member }), true),
             ("deleted", json!({ "issue": member, "comment": outsider }), true),

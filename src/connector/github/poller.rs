@@ -1,4 +1,5 @@
 //! Catching up: one conditional call for each repository, and four more for each pull request that has changed.
+//! The checks of the open ones follow.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,12 +11,14 @@ use serde::{Deserialize, Serialize};
 
 use super::GitHub;
 use super::api::{Api, List, PAGE_SIZE, Page, Reason, Refusal, SHORTEST_LIMIT};
+use super::heads::{self, Heads};
 use super::history::{Lists, Pull};
 use super::identity::{self, Sightings};
 use crate::config::value::Period;
 use crate::connector::{Intake, Poller};
-use crate::failure::Failure;
-use crate::store::{Arrival, Marks};
+use crate::domain::failure::Failure;
+use crate::domain::pull::{PullReport, Report};
+use crate::store::{Arrival, ItemStates};
 
 /// A row may show in a list later than its time says, so each read begins this long before the last one ended.
 const OVERLAP: TimeDelta = TimeDelta::minutes(2);
@@ -26,9 +29,11 @@ pub struct GitHubPoller {
     github: Arc<GitHub>,
     /// Rate limits in a row for which GitHub named no time.
     limits: u32,
+    /// By repository.
+    heads: BTreeMap<String, Heads>,
 }
 
-/// How far a repository has been read. It is a mark, not the cursor, since repositories come and go.
+/// How far a repository has been read. It is an item state, not the cursor, since repositories come and go.
 #[derive(Default, Serialize, Deserialize)]
 struct Position {
     /// From `start`. Nothing earlier is taken.
@@ -36,6 +41,9 @@ struct Position {
     /// The newest `updated_at` of the last complete read.
     newest: Option<DateTime<Utc>>,
     etag: Option<String>,
+    /// The state of every pull request that was open at the start has been read.
+    #[serde(default)]
+    knows_open: bool,
 }
 
 /// The state at which a pull request was last read.
@@ -56,20 +64,20 @@ struct Repository<'a> {
 
 impl GitHubPoller {
     pub fn new(github: Arc<GitHub>) -> Self {
-        Self { github, limits: 0 }
+        Self { github, limits: 0, heads: BTreeMap::new() }
     }
 
-    async fn sync_all(&self, intake: &Intake) -> Result<(), Refusal> {
+    async fn sync_all(&mut self, intake: &Intake) -> Result<(), Refusal> {
         let GitHub { config, account, .. } = &*self.github;
         let base = config.api_url().map_err(Failure::permanent)?;
-        let (mut begun, mut repositories) = (Marks::new(), Vec::new());
+        let (mut begun, mut repositories) = (ItemStates::new(), Vec::new());
         for name in &config.repos {
             let place = format!("{} {}", base.host_str().unwrap_or_default(), name.to_lowercase());
             let item = format!("repository {}", account.message_id(place));
-            let position = intake.mark(&account.id, &item).await?.unwrap_or_else(|| {
+            let position = intake.item_state(&account.id, &item).await?.unwrap_or_else(|| {
                 let floor = intake.since(config.start).map(|time| time.trunc_subsecs(0));
-                let position = Position { floor, ..Position::default() };
-                begun.push(mark(&item, &position));
+                let position = Position { floor, knows_open: floor.is_none(), ..Position::default() };
+                begun.push(item_state(&item, &position));
                 position
             });
             repositories.push(Repository { github: &self.github, intake, name, item, position });
@@ -80,11 +88,18 @@ impl GitHubPoller {
         }
 
         let (api, mut outcome) = (Api::new(config, &intake.receipts).await?, Ok(()));
-        for repository in repositories {
-            match repository.sync(&api).await {
+        let interval = self.interval();
+        for mut repository in repositories {
+            let heads = self.heads.entry(repository.item.clone()).or_default();
+            let synced = async {
+                repository.sync(&api).await?;
+                repository.read_open(&api).await?;
+                heads.poll(&api, (repository.name, &repository.item), &account.id, intake).await
+            };
+            match synced.await {
                 Err(refusal) if refusal.ends_all() => return Err(refusal),
                 Err(Refusal { failure, reason }) => {
-                    outcome = outcome.and(Err(Refusal { failure: failure.of_a_part(self.interval()), reason }));
+                    outcome = outcome.and(Err(Refusal { failure: failure.of_a_part(interval), reason }));
                 }
                 Ok(()) => {}
             }
@@ -113,7 +128,7 @@ impl Poller for GitHubPoller {
 }
 
 impl Repository<'_> {
-    async fn sync(&self, api: &Api) -> Result<(), Refusal> {
+    async fn sync(&mut self, api: &Api) -> Result<(), Refusal> {
         let account = &self.github.account;
         let Some(first) = api.pulls(self.name, PAGE_SIZE, self.position.etag.as_deref()).await? else { return Ok(()) };
         let (etag, now) = (first.etag.clone(), first.now);
@@ -125,16 +140,16 @@ impl Repository<'_> {
         }
 
         // Each pull request has its own commit, so a rate limit loses no progress. The last one carries the ETag.
-        let mut marks = Marks::new();
+        let (mut item_states, mut reports) = (ItemStates::new(), Vec::new());
         for pull in pulls {
             let item = format!("{} {}", self.item, pull.number);
-            let last: Option<Read> = self.intake.mark(&account.id, &item).await?;
+            let last: Option<Read> = self.intake.item_state(&account.id, &item).await?;
             let read = Read { updated_at: pull.updated_at, closed_at: pull.closed_at };
             if last.as_ref() == Some(&read) {
                 continue;
             }
-            if !(arrivals.is_empty() && marks.is_empty()) {
-                self.intake.deliver(&account.id, arrivals, marks).await?;
+            if !(arrivals.is_empty() && item_states.is_empty()) {
+                self.intake.deliver_pulls(&account.id, arrivals, item_states, reports).await?;
             }
             let since = self.since(last.map(|last| last.updated_at));
             let list = |list| api.list(list, self.name, pull.number, since);
@@ -145,13 +160,41 @@ impl Repository<'_> {
                 review_comments: list(List::ReviewComments).await?,
             };
             let sightings = Sightings::of(account, &pull.thread().unwrap_or_default(), self.intake).await?;
-            let stale: Marks = sightings.before(pull.updated_at - OVERLAP).map(|item| (item.clone(), None)).collect();
-            (arrivals, marks) = pull.news(lists, since, sightings, account, self.intake.max_message_size);
-            marks.extend(stale);
-            marks.push(mark(&item, &read));
+            let stale: ItemStates =
+                sightings.before(pull.updated_at - OVERLAP).map(|item| (item.clone(), None)).collect();
+            let report = pull.report(&lists.events, &lists.reviews, self.position.floor);
+            (arrivals, item_states) = pull.news(lists, since, sightings, account, self.intake.max_message_size);
+            item_states.extend(stale);
+            item_states.extend(report.iter().map(|report| heads::item_state(&self.item, &report.snapshot)));
+            reports = as_reports(report);
+            item_states.push(item_state(&item, &read));
         }
-        marks.push(mark(&self.item, &Position { floor: self.position.floor, newest, etag }));
-        Ok(self.intake.deliver(&account.id, arrivals, marks).await?)
+        (self.position.newest, self.position.etag) = (newest, etag);
+        item_states.push(item_state(&self.item, &self.position));
+        Ok(self.intake.deliver_pulls(&account.id, arrivals, item_states, reports).await?)
+    }
+
+    /// Reads the state of the pull requests that were open before `start`, once. Their past makes no message.
+    async fn read_open(&mut self, api: &Api) -> Result<(), Refusal> {
+        if self.position.knows_open {
+            return Ok(());
+        }
+        let (account, mut next) = (&self.github.account.id, api.open_pulls(self.name).await?);
+        while let Some(mut page) = next {
+            for pull in std::mem::take(&mut page.rows).into_iter().filter_map(|row| Pull::read(row, self.name).ok()) {
+                if !self.intake.with_state(account, vec![heads::item(&self.item, pull.number)]).await?.is_empty() {
+                    continue;
+                }
+                let list = |list| api.list(list, self.name, pull.number, None);
+                let start = self.position.floor.max(self.position.newest);
+                let report = pull.report(&list(List::Events).await?, &list(List::Reviews).await?, start);
+                let item_states = report.iter().map(|report| heads::item_state(&self.item, &report.snapshot)).collect();
+                self.intake.deliver_pulls(account, Vec::new(), item_states, as_reports(report)).await?;
+            }
+            next = api.next(&page).await?;
+        }
+        self.position.knows_open = true;
+        Ok(self.intake.deliver(account, Vec::new(), vec![item_state(&self.item, &self.position)]).await?)
     }
 
     /// The pull requests updated since the last read, oldest first, and any rows that are none, for quarantine.
@@ -186,6 +229,10 @@ impl Repository<'_> {
     }
 }
 
-fn mark(item: &str, value: &impl Serialize) -> (String, Option<String>) {
+fn item_state(item: &str, value: &impl Serialize) -> (String, Option<String>) {
     (item.to_owned(), serde_json::to_string(value).ok())
+}
+
+fn as_reports(report: Option<PullReport>) -> Vec<Report> {
+    report.map(|report| Report::Pull(report.into())).into_iter().collect()
 }

@@ -1,95 +1,132 @@
-//! Putting a reply in the drafts folder, and taking an unedited one out again.
+//! Postroom's drafts, which are known by the action's id in their header.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::PoisonError;
 
 use chrono::Utc;
 
-use super::Actor;
-use super::session::Access;
-use crate::action::{Effect, Place, Skip};
-use crate::connector::{Draft, Outcome};
-use crate::failure::Failure;
-use crate::id::{ActionId, KeyedHash};
+use super::connection::Connection;
+use super::session::{Access, Fetched, Selected};
+use crate::connector::mailbox::{Draft, OwnDraft, SavedDraft};
+use crate::domain::failure::Failure;
+use crate::domain::id::{ActionId, KeyedHash};
 use crate::mail::reply;
 
 /// How many of the newest drafts are looked through.
 const MAX_DRAFTS: usize = 5000;
+const DRAFTS_AT_ONCE: usize = 500;
 /// Postroom's drafts are far smaller, so one that is cut here has been edited anyway.
 const MAX_DRAFT_BYTES: u32 = 1 << 20;
+/// Proton Bridge drops the second field, and a mail program that saves an edit may replace the first.
+const NAMING: &str = "FLAGS RFC822.SIZE BODY.PEEK[HEADER.FIELDS (MESSAGE-ID X-POSTROOM-ACTION)]";
 
-impl Actor {
-    pub(super) async fn draft(&mut self, draft: &Draft<'_>) -> Outcome {
-        let Place::Imap(parent) = draft.parent else {
-            return Err(Failure::permanent("the mail is not in an IMAP mailbox"));
-        };
+/// The content of the drafts that wait for approval, which are checked every minute. A stored mail never changes, so
+/// it is enough to see that the same action's draft still has the same UID and size.
+pub type Contents = HashMap<(ActionId, u32, u32, Option<u32>), KeyedHash>;
+
+impl Connection<'_> {
+    /// Returns the draft's UID, if the server tells.
+    pub async fn put_draft(&mut self, draft: &Draft<'_>) -> Result<Option<u32>, Failure> {
         let mail = reply::to_mime(draft.reply, draft.action, Utc::now())?;
-        let folder = self.folders.ensure_drafts(&mut self.session).await?;
-        if draft.again {
-            self.session.select(&folder, Access::Read).await?;
-            if let uid @ Some(_) = self.find_draft(draft.action).await? {
-                let written =
-                    reply::as_written(draft.reply, draft.action, &self.read_draft(uid).await?.unwrap_or_default())?;
-                return Ok(Effect::Drafted(self.account.draft_content(&written)));
+        let folder = self.folders.ensure_drafts(self.session).await?;
+        self.session.append(&folder, "\\Draft \\Seen", &mail).await
+    }
+
+    pub async fn find_draft(
+        &mut self,
+        draft: &Draft<'_>,
+        appended: Option<u32>,
+    ) -> Result<Option<SavedDraft>, Failure> {
+        let Some(selected) = self.select_drafts().await? else { return Ok(None) };
+        let uid = match appended {
+            Some(uid) => Some(uid),
+            None => self.scan(selected, &[draft.action]).await?.remove(draft.action).map(|(uid, _)| uid),
+        };
+        let Some((uid, mail)) = self.read_drafts(selected, uid.as_slice()).await?.pop_first() else { return Ok(None) };
+        let (raw, account) = (mail.body.as_deref().unwrap_or_default(), &self.imap.account);
+        let (content, written) = (account.draft_content(raw), reply::as_written(draft.reply, draft.action, raw)?);
+        let unedited = Some(account.draft_content(&written)).filter(|written| *written != content);
+        Ok(Some(SavedDraft { id: id(selected, uid), content, unedited, deleted: mail.has("\\Deleted") }))
+    }
+
+    pub async fn get_drafts(&mut self, drafts: &[OwnDraft<'_>]) -> Result<Vec<Option<SavedDraft>>, Failure> {
+        let Some(selected) = self.select_drafts().await? else { return Ok(vec![None; drafts.len()]) };
+        let found = self.scan(selected, &drafts.iter().map(|draft| draft.action).collect::<Vec<_>>()).await?;
+        let key =
+            |action: &ActionId, (uid, mail): &(u32, Fetched)| (action.clone(), selected.uid_validity, *uid, mail.size);
+        // One draft alone is about to be sent or removed, and is read afresh.
+        let remembers = drafts.len() > 1;
+        let cache = || self.imap.draft_contents.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = if remembers { cache().clone() } else { Contents::new() };
+
+        let unread: Vec<_> = found.iter().filter(|(action, it)| !known.contains_key(&key(action, it))).collect();
+        for unread in unread.chunks(DRAFTS_AT_ONCE / 10) {
+            let mut read = self.read_drafts(selected, &unread.iter().map(|(_, it)| it.0).collect::<Vec<_>>()).await?;
+            for (action, draft) in unread {
+                let content = read.remove(&draft.0).and_then(|mail| Some(self.imap.account.draft_content(&mail.body?)));
+                known.extend(content.map(|content| (key(action, draft), content)));
             }
         }
-
-        let inbox = self.session.select(&parent.folder, Access::Read).await?;
-        if self.session.find(&self.account, draft.message, parent, inbox).await?.is_none() {
-            return Ok(Effect::Skipped(Skip::Moved));
-        }
-        let appended = self.session.append(&folder, "\\Draft \\Seen", &mail).await?;
-        self.session.select(&folder, Access::Read).await?;
-        let uid = if appended.is_some() { appended } else { self.find_draft(draft.action).await? };
-        let read_back = self.read_draft(uid).await?;
-        read_back
-            .map(|draft| Effect::Drafted(self.account.draft_content(&draft)))
-            .ok_or_else(|| Failure::transient("the server took the draft, but does not show it yet"))
-    }
-
-    pub(super) async fn withdraw(&mut self, action: &ActionId, content: &KeyedHash) -> Outcome {
-        if !self.session.can("UIDPLUS") {
-            return Ok(Effect::Skipped(Skip::Unsupported));
-        }
-        let Some(uid) = self.unedited_draft(action, content, Access::Write).await? else {
-            return Ok(Effect::Skipped(Skip::DraftChanged));
+        let saved = |own: &OwnDraft<'_>| {
+            let draft @ (uid, mail) = found.get(own.action)?;
+            let content = known.get(&key(own.action, draft))?.clone();
+            Some(SavedDraft { id: id(selected, *uid), content, unedited: None, deleted: mail.has("\\Deleted") })
         };
-        self.session.expunge(&[uid]).await?;
-        if self.session.present(&[uid]).await?.is_empty() {
-            return Ok(Effect::Withdrawn);
+        let saved = drafts.iter().map(saved).collect();
+        if remembers {
+            known.retain(|(action, ..), _| found.contains_key(action));
+            *self.imap.draft_contents.lock().unwrap_or_else(PoisonError::into_inner) = known;
         }
-        Err(Failure::transient("the server said yes, but the draft is still there"))
+        Ok(saved)
     }
 
-    /// Leaves the drafts folder selected.
-    pub(super) async fn unedited_draft(
+    pub async fn delete_draft(&mut self, draft: &SavedDraft) -> Result<(), Failure> {
+        let parsed = draft.id.split_once(' ').and_then(|(validity, uid)| validity.parse().ok().zip(uid.parse().ok()));
+        let (uid_validity, uid) = parsed.ok_or_else(|| Failure::permanent("the draft is not in an IMAP mailbox"))?;
+        self.select_again(&self.folders.drafts.name.clone(), Access::Write, uid_validity).await?;
+        self.session.expunge(&[uid]).await
+    }
+
+    async fn select_drafts(&mut self) -> Result<Option<Selected>, Failure> {
+        if !self.folders.drafts.exists {
+            return Ok(None);
+        }
+        self.session.select(&self.folders.drafts.name, Access::Read).await.map(Some)
+    }
+
+    /// Each action's newest draft. It reads the headers itself, since a server that cannot search them would answer
+    /// "none" and get a second draft.
+    async fn scan(
         &mut self,
-        action: &ActionId,
-        content: &KeyedHash,
-        access: Access,
-    ) -> Result<Option<u32>, Failure> {
-        self.session.select(&self.folders.drafts.name, access).await?;
-        let uid = self.find_draft(action).await?;
-        // A mail program that saves an edit may only mark the old draft as deleted.
-        let deleted =
-            self.session.fetch(uid.as_slice(), "FLAGS", 0).await?.values().any(|draft| draft.has("\\Deleted"));
-        let unedited = self.read_draft(uid).await?.is_some_and(|draft| self.account.draft_content(&draft) == *content);
-        Ok(uid.filter(|_| unedited && (access == Access::Write || !deleted)))
-    }
-
-    /// It reads the headers itself, since a server that cannot search them would answer "none" and get a second draft.
-    async fn find_draft(&mut self, action: &ActionId) -> Result<Option<u32>, Failure> {
+        selected: Selected,
+        actions: &[&ActionId],
+    ) -> Result<HashMap<ActionId, (u32, Fetched)>, Failure> {
+        let (folder, mut found) = (self.folders.drafts.name.clone(), HashMap::new());
+        let mut wanted: HashSet<&str> = actions.iter().map(|action| action.as_str()).collect();
         let mut uids = self.session.search("ALL").await?;
         uids.drain(..uids.len().saturating_sub(MAX_DRAFTS));
-        for uids in uids.rchunks(256) {
-            let drafts = self.session.fetch(uids, "BODY.PEEK[HEADER.FIELDS (MESSAGE-ID X-POSTROOM-ACTION)]", 0).await?;
-            let ours = |header: &Vec<u8>| memchr::memmem::find(header, action.as_str().as_bytes()).is_some();
-            if let Some((&uid, _)) = drafts.iter().find(|(_, draft)| draft.body.as_ref().is_some_and(ours)) {
-                return Ok(Some(uid));
+        for uids in uids.rchunks(DRAFTS_AT_ONCE) {
+            if wanted.is_empty() {
+                break;
+            }
+            for (uid, draft) in self.fetch_readable((&folder, selected), uids, NAMING, 0).await?.mails.into_iter().rev()
+            {
+                let header = String::from_utf8_lossy(draft.body.as_deref().unwrap_or_default());
+                let mut words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+                let action = words.find_map(|word| wanted.take(word)).and_then(|id| id.parse::<ActionId>().ok());
+                found.extend(action.map(|action| (action, (uid, draft))));
             }
         }
-        Ok(None)
+        Ok(found)
     }
 
-    async fn read_draft(&mut self, uid: Option<u32>) -> Result<Option<Vec<u8>>, Failure> {
-        let drafts = self.session.fetch(uid.as_slice(), &format!("BODY.PEEK[]<0.{MAX_DRAFT_BYTES}>"), 0).await?;
-        Ok(drafts.into_values().find_map(|draft| draft.body))
+    async fn read_drafts(&mut self, selected: Selected, uids: &[u32]) -> Result<BTreeMap<u32, Fetched>, Failure> {
+        let (folder, items) = (self.folders.drafts.name.clone(), format!("FLAGS BODY.PEEK[]<0.{MAX_DRAFT_BYTES}>"));
+        let mut read = self.fetch_readable((&folder, selected), uids, &items, 0).await?;
+        read.withheld.pop_first().map_or(Ok(read.mails), |(_, failure)| Err(failure))
     }
+}
+
+fn id(selected: Selected, uid: u32) -> String {
+    format!("{} {uid}", selected.uid_validity)
 }

@@ -7,7 +7,7 @@ use async_imap::imap_proto::{MailboxDatum, NameAttribute, Response};
 use super::session::Session;
 use super::wire::{self, quote};
 use crate::config::source::ImapConfig;
-use crate::failure::Failure;
+use crate::domain::failure::Failure;
 
 const MAX_FOLDERS: usize = 100_000;
 
@@ -28,6 +28,7 @@ pub struct Folders {
     pub labels: bool,
     /// The personal namespace on servers that keep every folder under the inbox.
     inbox_prefix: String,
+    names: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -107,7 +108,13 @@ impl Folders {
             None => marked(NameAttribute::Drafts).unwrap_or_else(|| named(&DRAFTS_NAMES)),
         };
         let sent = marked(NameAttribute::Sent).unwrap_or_else(|| named(&SENT_NAMES));
-        Ok(Self { inbox: inbox_name(config), archive, drafts, sent, labels, inbox_prefix })
+        let names = listed.into_iter().map(|folder| folder.name).collect();
+        Ok(Self { inbox: inbox_name(config), archive, drafts, sent, labels, inbox_prefix, names })
+    }
+
+    pub fn exists(&self, name: &str) -> bool {
+        let is_archive = self.archive.as_ref().is_some_and(|archive| archive.exists && archive.name == name);
+        is_archive || self.names.iter().any(|listed| listed == name)
     }
 
     pub async fn ensure_archive(&mut self, session: &mut Session) -> Result<Option<String>, Failure> {

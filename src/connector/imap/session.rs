@@ -7,17 +7,17 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind;
 use std::time::Duration;
 
-use async_imap::imap_proto::{AttributeValue, Capability, MailboxDatum, RequestId, Response, ResponseCode, Status};
+use async_imap::imap_proto::{AttributeValue, Capability, MailboxDatum, RequestId, Response, ResponseCode};
 use chrono::{DateTime, Utc};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::transport::{self, Connection, SERVICE};
-use super::wire::{self, quote, uid_set};
-use crate::config::source::ImapConfig;
-use crate::config::value::Period;
+use super::framing::{self, Framing};
+use super::refusal::Throttle;
+use super::transport::{Connection, SERVICE};
+use super::wire::{self, quote, uid_sets};
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::{Provenance, Receipts};
-use crate::failure::Failure;
 
 /// The deadline is for each response. This one is for a server that answers for ever.
 const LONGEST_COMMAND: Duration = Duration::from_secs(30 * 60);
@@ -28,6 +28,8 @@ const DONE_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Session {
     connection: Connection,
+    framing: Framing,
+    throttle: Throttle,
     capabilities: HashSet<String>,
     deadline: Duration,
     provenance: Provenance,
@@ -48,6 +50,7 @@ pub enum Access {
 pub struct Selected {
     pub uid_validity: u32,
     pub exists: u32,
+    uid_next: Option<u32>,
 }
 
 /// What FETCH said of one mail.
@@ -63,6 +66,18 @@ impl Fetched {
     pub fn has(&self, flag: &str) -> bool {
         self.flags.iter().any(|set| set.eq_ignore_ascii_case(flag))
     }
+
+    fn note(&mut self, attributes: &[AttributeValue<'_>]) {
+        for attribute in attributes {
+            match attribute {
+                AttributeValue::Flags(flags) => self.flags = flags.iter().map(ToString::to_string).collect(),
+                AttributeValue::Rfc822Size(size) => self.size = Some(*size),
+                AttributeValue::InternalDate(date) => self.arrived = wire::internal_date(date),
+                AttributeValue::BodySection { data: Some(body), .. } => self.body = Some(body.to_vec()),
+                _ => {}
+            }
+        }
+    }
 }
 
 struct Command<'a> {
@@ -74,12 +89,23 @@ struct Command<'a> {
 }
 
 impl Session {
-    pub async fn open(config: &ImapConfig, receipts: &Receipts) -> Result<Self, Failure> {
-        let deadline = Period::or_seconds(config.timeout, 30);
-        let (connection, provenance) = transport::log_in(config, deadline, receipts).await?;
-        let (capabilities, receipts) = (HashSet::new(), receipts.clone());
-        let mut session =
-            Self { connection, capabilities, deadline, provenance, receipts, announced: false, broken: false };
+    pub async fn open(
+        (connection, provenance): (Connection, Provenance),
+        deadline: Duration,
+        throttle: Throttle,
+        receipts: &Receipts,
+    ) -> Result<Self, Failure> {
+        let mut session = Self {
+            connection,
+            framing: Framing::default(),
+            throttle,
+            capabilities: HashSet::new(),
+            deadline,
+            provenance,
+            receipts: receipts.clone(),
+            announced: false,
+            broken: false,
+        };
         let mut capabilities = HashSet::new();
         session
             .command("CAPABILITY", "", |response| {
@@ -128,7 +154,7 @@ impl Session {
         let Command { route, line, mut literal, bytes } = command;
         let mut call = self.receipts.begin(SERVICE, route);
         call.receipt.provenance = self.provenance;
-        let tag = self.send(route, &line).await?;
+        let (tag, mut garbled) = (self.send(route, &line).await?, false);
         let (last_moment, patience) = (Instant::now() + LONGEST_COMMAND, self.deadline + TIME_PER_BYTE * bytes);
         loop {
             let until = last_moment.min(Instant::now() + patience);
@@ -146,8 +172,10 @@ impl Session {
                 Event::Done(answer) => {
                     self.broken = false;
                     call.answered(answer.is_ok());
-                    return answer;
+                    // Passing over such a line would make a mail look absent.
+                    return if garbled { answer.and(Err(not_understood(route))) } else { answer };
                 }
+                Event::Garbled => garbled = true,
                 Event::Other => {}
             }
         }
@@ -157,6 +185,7 @@ impl Session {
         if std::mem::replace(&mut self.broken, true) {
             return Err(lost(route, ErrorKind::NotConnected));
         }
+        self.throttle.check()?;
         let sent = timeout(self.deadline, self.connection.run_command(line)).await;
         sent.map_err(|_| silence(route))?.map_err(|_| lost(route, ErrorKind::BrokenPipe))
     }
@@ -169,21 +198,28 @@ impl Session {
         until: Instant,
         see: &mut impl FnMut(&Response<'_>),
     ) -> Result<Option<Event>, Failure> {
-        let Ok(read) = timeout_at(until, self.connection.read_response()).await else { return Ok(None) };
-        // A parse error's text quotes the whole buffer, mail included, so only its kind is kept.
-        let data = read.map_err(|e| lost(route, e.kind()))?.ok_or_else(|| lost(route, ErrorKind::UnexpectedEof))?;
-        see(data.parsed());
-        Ok(Some(match data.parsed() {
-            Response::Continue(_) => Event::Continue,
-            Response::Done { tag: answered, status: Status::Ok, .. } if answered == tag => Event::Done(Ok(())),
-            Response::Done { tag: answered, outcome, .. } if answered == tag => {
-                let said = outcome.information.as_deref().unwrap_or("no reason given");
-                Event::Done(Err(Failure::transient(format!("the server refused {route}: {said}"))))
+        let Ok(read) = timeout_at(until, self.framing.next(self.connection.get_mut())).await else { return Ok(None) };
+        let mut bytes = read.map_err(|e| lost(route, e.kind()))?;
+        framing::mend(&mut bytes);
+        let parsed = Response::parse(&bytes).ok().map(|(_, response)| response);
+        parsed.iter().for_each(see);
+        // The status is read apart from the rest, which Exchange does not always spell by the grammar.
+        if let Some((_, ok, text)) = framing::status(&bytes).filter(|(answered, ..)| *answered == tag.as_bytes()) {
+            if ok {
+                return Ok(Some(Event::Done(Ok(()))));
             }
-            Response::MailboxData(MailboxDatum::Exists(_)) => {
+            let said = String::from_utf8_lossy(text);
+            let refusal = Failure::transient(format!("the server refused {route}: {said}"));
+            return self.throttle.hear(&said).map_or(Ok(Some(Event::Done(Err(refusal)))), Err);
+        }
+        let is_about_mail = |word: &[u8]| word.eq_ignore_ascii_case(b"FETCH") || word.eq_ignore_ascii_case(b"SEARCH");
+        Ok(Some(match parsed {
+            Some(Response::Continue(_)) => Event::Continue,
+            Some(Response::MailboxData(MailboxDatum::Exists(_))) => {
                 self.announced = true;
                 Event::Other
             }
+            None if bytes.split(u8::is_ascii_whitespace).take(3).any(is_about_mail) => Event::Garbled,
             _ => Event::Other,
         }))
     }
@@ -195,14 +231,15 @@ impl Session {
         let name = quote(folder);
         let answer = self.command(verb, &name, |response| match response {
             Response::MailboxData(MailboxDatum::Exists(count)) => selected.exists = *count,
-            _ => {
-                if let Some(ResponseCode::UidValidity(validity)) = code(response) {
-                    selected.uid_validity = *validity;
-                }
-            }
+            _ => match code(response) {
+                Some(ResponseCode::UidValidity(validity)) => selected.uid_validity = *validity,
+                Some(ResponseCode::UidNext(next)) => selected.uid_next = Some(*next),
+                _ => {}
+            },
         });
         answer.await.map_err(|failure| {
             Failure::new(failure.kind, format!("cannot open {}: {failure}", wire::readable(folder)))
+                .retry_after(failure.retry_after)
         })?;
         self.announced = false;
         Ok(selected)
@@ -222,13 +259,35 @@ impl Session {
         Ok(found)
     }
 
-    /// Those of `uids` that the selected folder holds.
-    pub async fn present(&mut self, uids: &[u32]) -> Result<Vec<u32>, Failure> {
-        if uids.is_empty() {
-            return Ok(Vec::new());
+    /// The UIDs above this one.
+    pub async fn after(&mut self, uid: u32) -> Result<Vec<u32>, Failure> {
+        let mut later = self.search(&format!("UID {}:*", uid.saturating_add(1))).await?;
+        // `n:*` names the last mail even when its UID is below n (RFC 3501 §6.4.8).
+        later.retain(|&later| later > uid);
+        Ok(later)
+    }
+
+    /// The UIDs of the folder's last `count` mails.
+    pub async fn newest(&mut self, selected: Selected, count: usize) -> Result<Vec<u32>, Failure> {
+        match selected.exists as usize {
+            0 => Ok(Vec::new()),
+            all => self.search(&format!("{}:*", all.saturating_sub(count) + 1)).await,
         }
-        let mut found = self.search(&format!("UID {}", uid_set(uids.iter().copied()))).await?;
-        found.retain(|uid| uids.contains(uid));
+    }
+
+    /// Whether the server means to give out `uid` again, as it does after a restore.
+    pub async fn has_gone_back(&mut self, selected: Selected, uid: u32) -> Result<bool, Failure> {
+        let Some(next) = selected.uid_next.filter(|next| (1..=uid).contains(next)) else { return Ok(false) };
+        // A UIDNEXT that is below a mail's UID is merely wrong.
+        Ok(self.newest(selected, 1).await?.iter().all(|&last| last < next))
+    }
+
+    /// Those of `uids` that the selected folder holds, in rising order.
+    pub async fn present(&mut self, uids: &[u32]) -> Result<Vec<u32>, Failure> {
+        let (asked, mut found) = (HashSet::<&u32>::from_iter(uids), Vec::new());
+        for set in uid_sets(uids) {
+            found.extend(self.search(&format!("UID {set}")).await?.into_iter().filter(|uid| asked.contains(uid)));
+        }
         Ok(found)
     }
 
@@ -240,28 +299,21 @@ impl Session {
         items: &str,
         largest: u32,
     ) -> Result<(), Failure> {
-        if uids.is_empty() {
-            return Ok(());
-        }
-        let line = format!("UID FETCH {} (UID {items})", uid_set(uids.iter().copied()));
-        self.run(Command { route: "UID FETCH", line, literal: None, bytes: largest }, |response| {
-            let Response::Fetch(_, attributes) = response else { return };
-            let uid = attributes.iter().find_map(|a| if let AttributeValue::Uid(uid) = a { Some(*uid) } else { None });
-            // A server may report other mail's flags at any time.
-            let Some(mail) = uid.filter(|uid| uids.contains(uid)).map(|uid| found.entry(uid).or_default()) else {
-                return;
-            };
-            for attribute in attributes {
-                match attribute {
-                    AttributeValue::Flags(flags) => mail.flags = flags.iter().map(ToString::to_string).collect(),
-                    AttributeValue::Rfc822Size(size) => mail.size = Some(*size),
-                    AttributeValue::InternalDate(date) => mail.arrived = wire::internal_date(date),
-                    AttributeValue::BodySection { data: Some(body), .. } => mail.body = Some(body.to_vec()),
-                    _ => {}
+        let asked = HashSet::<&u32>::from_iter(uids);
+        for set in uid_sets(uids) {
+            let line = format!("UID FETCH {set} (UID {items})");
+            let see = |response: &Response<'_>| {
+                let Response::Fetch(_, attributes) = response else { return };
+                let uid =
+                    attributes.iter().find_map(|a| if let AttributeValue::Uid(uid) = a { Some(uid) } else { None });
+                // A server may report other mail's flags at any time.
+                if let Some(&uid) = uid.filter(|uid| asked.contains(uid)) {
+                    found.entry(uid).or_default().note(attributes);
                 }
-            }
-        })
-        .await
+            };
+            self.run(Command { route: "UID FETCH", line, literal: None, bytes: largest }, see).await?;
+        }
+        Ok(())
     }
 
     pub async fn fetch(&mut self, uids: &[u32], items: &str, largest: u32) -> Result<BTreeMap<u32, Fetched>, Failure> {
@@ -278,21 +330,26 @@ impl Session {
         folder: &str,
     ) -> Result<HashMap<u32, u32>, Failure> {
         let mut placed = HashMap::new();
-        let arguments = format!("{} {}", uid_set(uids.iter().copied()), quote(folder));
-        self.command(verb, &arguments, |response| {
-            if let Some(ResponseCode::CopyUid(_, old, new)) = code(response) {
-                placed.extend(wire::uids(old).zip(wire::uids(new)).take(uids.len()));
-            }
-        })
-        .await?;
+        for set in uid_sets(uids) {
+            let answer = self
+                .command(verb, &format!("{set} {}", quote(folder)), |response| {
+                    if let Some(ResponseCode::CopyUid(_, old, new)) = code(response) {
+                        placed.extend(wire::uids(old).zip(wire::uids(new)).take(uids.len()));
+                    }
+                })
+                .await;
+            answer?;
+        }
         Ok(placed)
     }
 
     /// Erases exactly these. It needs UIDPLUS: a plain EXPUNGE would also erase what the owner has marked.
     pub async fn expunge(&mut self, uids: &[u32]) -> Result<(), Failure> {
-        let set = uid_set(uids.iter().copied());
-        self.command("UID STORE", &format!("{set} +FLAGS.SILENT (\\Deleted)"), |_| {}).await?;
-        self.command("UID EXPUNGE", &set, |_| {}).await
+        for set in uid_sets(uids) {
+            self.command("UID STORE", &format!("{set} +FLAGS.SILENT (\\Deleted)"), |_| {}).await?;
+            self.command("UID EXPUNGE", &set, |_| {}).await?;
+        }
+        Ok(())
     }
 
     /// Returns the mail's UID, if the server tells.
@@ -306,11 +363,6 @@ impl Session {
         })
         .await?;
         Ok(uid)
-    }
-
-    /// Makes the next `idle` return at once.
-    pub fn expect_mail(&mut self) {
-        self.announced = true;
     }
 
     /// Waits until the server announces mail or ends the wait, for `renewal` at most.
@@ -350,6 +402,8 @@ impl Session {
 enum Event {
     Continue,
     Done(Result<(), Failure>),
+    /// An answer to FETCH or SEARCH that cannot be parsed.
+    Garbled,
     Other,
 }
 
@@ -364,9 +418,10 @@ fn silence(route: &str) -> Failure {
     Failure::transient(format!("the server did not answer {route} in time"))
 }
 
+fn not_understood(route: &str) -> Failure {
+    Failure::transient(format!("the server's answer to {route} could not be understood"))
+}
+
 fn lost(route: &str, kind: ErrorKind) -> Failure {
-    Failure::transient(match kind {
-        ErrorKind::Other => format!("the server's answer to {route} could not be understood"),
-        _ => format!("the connection was lost during {route} ({kind})"),
-    })
+    Failure::transient(format!("the connection was lost during {route} ({kind})"))
 }

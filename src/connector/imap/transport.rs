@@ -13,12 +13,15 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use super::folders::inbox_name;
+use super::refusal::Throttle;
+use super::session::{Access, Session};
 use crate::config::source::ImapConfig;
 use crate::config::value::{Endpoint, Period, Tls};
 use crate::connector::net::{self, tls};
 use crate::connector::oauth;
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::{Provenance, Receipts};
-use crate::failure::Failure;
 
 pub const SERVICE: &str = "imap";
 
@@ -46,11 +49,13 @@ pub async fn log_in(
     }
 }
 
-/// Whether the server lets this access token in.
+/// Whether this access token opens the inbox. Exchange accepts the login with any account's token.
 pub async fn try_token(config: &ImapConfig, token: SecretString) -> Result<(), Failure> {
-    let deadline = Period::or_seconds(config.timeout, 30);
-    let (mut connection, _) = present(config, token, deadline, &Receipts::default()).await?;
-    let _ = timeout(Duration::from_secs(1), connection.logout()).await;
+    let (deadline, receipts) = (Period::or_seconds(config.timeout, 30), Receipts::default());
+    let connection = present(config, token, deadline, &receipts).await?;
+    let mut session = Session::open(connection, deadline, Throttle::default(), &receipts).await?;
+    session.select(&inbox_name(config), Access::Read).await?;
+    session.logout().await;
     Ok(())
 }
 
@@ -111,7 +116,11 @@ fn refusal(debug_text: &str, config: &ImapConfig) -> Failure {
         return Failure::transient(format!("the server cannot log in now: {said}"));
     }
     let advice = match &config.oauth_login {
-        Some(login) => format!("run {} as {}, and check that IMAP is on for it", oauth::fix(login), login.username),
+        Some(login) if login.client.application => format!("give the application access to {}", login.username),
+        Some(login) => format!("run {} as {}, and check that IMAP is on for it", oauth::fix(login), login.signs_in),
+        None if config.endpoint().host.0.ends_with(".mail.me.com") => {
+            "check `username` and `password`: iCloud needs an app password, and takes no alias as the login".into()
+        }
         None => "check `username` and `password`: many providers need an app password".into(),
     };
     Failure::blocked(format!("the server refused the login ({said}); {advice}"))

@@ -6,6 +6,10 @@ use base64::alphabet::IMAP_MUTF7;
 use base64::engine::{GeneralPurpose, general_purpose};
 use chrono::{DateTime, Utc};
 
+use crate::mail::Heading;
+
+/// This leaves room for the command, and for a folder's name or a list of header fields.
+const MAX_SET_BYTES: usize = 700;
 const BASE64: GeneralPurpose = GeneralPurpose::new(&IMAP_MUTF7, general_purpose::NO_PAD);
 
 /// Line ends are dropped, since they would begin another command.
@@ -13,8 +17,9 @@ pub fn quote(text: &str) -> String {
     format!("\"{}\"", text.replace(['\r', '\n', '\0'], "").replace('\\', "\\\\").replace('"', "\\\""))
 }
 
-pub fn uid_set(uids: impl IntoIterator<Item = u32>) -> String {
-    let mut uids: Vec<_> = uids.into_iter().collect();
+/// As many sets as it takes to keep each command within 1,000 octets, above which Yahoo is said to refuse it.
+pub fn uid_sets(uids: &[u32]) -> Vec<String> {
+    let mut uids = uids.to_vec();
     uids.sort_unstable();
     uids.dedup();
     let runs = uids.chunk_by(|a, b| a + 1 == *b).filter_map(|run| match run {
@@ -22,7 +27,19 @@ pub fn uid_set(uids: impl IntoIterator<Item = u32>) -> String {
         [first, .., last] => Some(format!("{first}:{last}")),
         [] => None,
     });
-    runs.collect::<Vec<_>>().join(",")
+    let mut sets = Vec::<String>::new();
+    for run in runs {
+        match sets.last_mut().filter(|set| set.len() + run.len() < MAX_SET_BYTES) {
+            Some(set) => set.extend([",", &run]),
+            None => sets.push(run),
+        }
+    }
+    sets
+}
+
+/// What to fetch to know a mail again.
+pub fn heading_items() -> String {
+    format!("FLAGS RFC822.SIZE BODY.PEEK[HEADER.FIELDS ({})]", Heading::FIELDS.join(" "))
 }
 
 /// Lazy, since a server may name a range of billions.
@@ -95,6 +112,10 @@ mod tests {
 
     #[test]
     fn uids_are_sent_as_ranges() {
-        assert_eq!(uid_set([9, 1, 2, 3, 3, 7, u32::MAX]), "1:3,7,9,4294967295");
+        assert_eq!(uid_sets(&[9, 1, 2, 3, 3, 7, u32::MAX]), ["1:3,7,9,4294967295"]);
+        let scattered: Vec<u32> = (100_000..101_000).step_by(2).collect();
+        let sets = uid_sets(&scattered);
+        assert!(sets.iter().all(|set| set.len() <= MAX_SET_BYTES));
+        assert!(sets.join(",").split(',').map(|uid| uid.parse::<u32>().unwrap()).eq(scattered));
     }
 }

@@ -3,21 +3,28 @@
 use serde_json::{Map, Value, json};
 
 use super::dialect::Dialect;
-use super::reply::{count_at, text_at};
+use super::response::{count_at, is_strict, text_at};
 use super::{Completion, Request, Stop, Turn};
 use crate::config::llm::{JsonMode, LlmConfig, Provider};
-use crate::llm::{Echo, ToolCall, Usage};
+use crate::domain::llm::{Echo, ToolCall, Usage};
+
+/// In an echo, what Gemini adds to each call, in the order of the calls. It holds the thought signature.
+const CALL_EXTRAS: &str = "extra_content";
 
 pub fn body(request: &Request, config: &LlmConfig, dialect: Dialect) -> Map<String, Value> {
     let instructions = request.instructions();
     let system = (!instructions.is_empty()).then(|| json!({ "role": "system", "content": instructions }));
-    let turns = request.turns.iter().map(|turn| message(turn, config.provider));
+    let reasoning_required = dialect.reasoning_required && !request.tools.is_empty();
+    let turns = request.turns.iter().map(|turn| message(turn, config.provider, reasoning_required));
     let cap = if dialect.completion_cap { "max_completion_tokens" } else { "max_tokens" };
     let mut body = Map::from_iter([
         ("model".into(), json!(config.model)),
         ("messages".into(), system.into_iter().chain(turns).collect()),
         (cap.into(), json!(request.max_tokens.unwrap_or(config.max_tokens))),
     ]);
+    if dialect.low_effort {
+        body.insert("reasoning_effort".into(), "low".into());
+    }
     if dialect.thinking_off {
         body.insert("enable_thinking".into(), false.into());
     }
@@ -31,13 +38,14 @@ pub fn body(request: &Request, config: &LlmConfig, dialect: Dialect) -> Map<Stri
         // Beside tools, a format keeps some models from calling any.
         body.insert("response_format".into(), format);
     }
+    body.extend(config.extra_body.clone());
     body
 }
 
 fn response_format(schema: &Value, mode: JsonMode) -> Option<Value> {
     match mode {
         JsonMode::Schema => {
-            let strict = schema.get("additionalProperties") == Some(&Value::Bool(false));
+            let strict = is_strict(schema);
             Some(
                 json!({ "type": "json_schema", "json_schema": { "name": "answer", "strict": strict, "schema": schema } }),
             )
@@ -47,27 +55,38 @@ fn response_format(schema: &Value, mode: JsonMode) -> Option<Value> {
     }
 }
 
-fn message(turn: &Turn, provider: &Provider) -> Value {
+fn message(turn: &Turn, provider: &Provider, reasoning_required: bool) -> Value {
     match turn {
         Turn::User { text } => json!({ "role": "user", "content": text }),
         Turn::ToolResult { call_id, text, .. } => json!({ "role": "tool", "tool_call_id": call_id, "content": text }),
         Turn::Assistant { text, tool_calls, echo } => {
             let echoed = echo.as_ref().and_then(|echo| echo.data_for(provider.name)?.as_object());
             let mut message = echoed.cloned().unwrap_or_default();
+            let extras = message.remove(CALL_EXTRAS).unwrap_or_default();
+            if reasoning_required {
+                message.entry("reasoning_content").or_insert("".into());
+            }
             message.insert("role".into(), "assistant".into());
             let says_nothing = text.is_empty() && tool_calls.is_empty();
             message.insert("content".into(), if says_nothing { "(no answer)" } else { text }.into());
             if !tool_calls.is_empty() {
-                message.insert("tool_calls".into(), tool_calls.iter().map(write_call).collect());
+                let calls =
+                    tool_calls.iter().enumerate().map(|(position, call)| write_call(call, extras.get(position)));
+                message.insert("tool_calls".into(), calls.collect());
             }
             message.into()
         }
     }
 }
 
-fn write_call(call: &ToolCall) -> Value {
-    let arguments = if call.object().is_some() { call.arguments.as_str() } else { "{}" };
-    json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } })
+fn write_call(call: &ToolCall, extra: Option<&Value>) -> Value {
+    let mut written = Map::from_iter([
+        ("id".into(), json!(call.id)),
+        ("type".into(), json!("function")),
+        ("function".into(), json!({ "name": call.name, "arguments": call.valid_arguments() })),
+    ]);
+    written.extend(extra.filter(|extra| !extra.is_null()).map(|extra| (CALL_EXTRAS.into(), extra.clone())));
+    written.into()
 }
 
 pub fn read(answer: &Value, provider: &Provider) -> Option<Completion> {
@@ -83,7 +102,11 @@ pub fn read(answer: &Value, provider: &Provider) -> Option<Completion> {
         _ => Stop::Done,
     };
     let field = |name: &&str| Some(((*name).to_owned(), message.get(name).filter(|value| !value.is_null())?.clone()));
-    let echoed: Map<_, _> = provider.echoed.iter().filter_map(field).collect();
+    let mut echoed: Map<_, _> = provider.echoed.iter().filter_map(field).collect();
+    if calls.clone().any(|call| call.get(CALL_EXTRAS).is_some()) {
+        let extras = calls.clone().map(|call| call.get(CALL_EXTRAS).cloned().unwrap_or_default());
+        echoed.insert(CALL_EXTRAS.into(), extras.collect());
+    }
     Some(Completion {
         text,
         tool_calls: calls.map(read_call).collect(),

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::reply::{count_at, text_at};
+use super::response::{count_at, replay, text_at};
 use super::{Completion, Request, Stop, ToolSpec, Turn};
 use crate::config::llm::{LlmConfig, Provider};
-use crate::llm::{Echo, ToolCall, Usage};
+use crate::domain::llm::{Echo, ToolCall, Usage};
 
 pub const VERSION: &str = "2023-06-01";
 
@@ -33,6 +33,7 @@ pub fn body(request: &Request, config: &LlmConfig) -> Map<String, Value> {
         let tool = |ToolSpec { name, description, parameters }: &ToolSpec| json!({ "name": name, "description": description, "input_schema": parameters });
         body.insert("tools".into(), request.tools.iter().map(tool).collect());
     }
+    body.extend(config.extra_body.clone());
     body
 }
 
@@ -46,13 +47,12 @@ fn blocks(turn: &Turn, provider: &Provider) -> (&'static str, Vec<Value>) {
             ("user", vec![json!({ "type": "tool_result", "tool_use_id": id, "content": text, "is_error": is_error })])
         }
         Turn::Assistant { text, tool_calls, echo } => {
-            let thoughts =
-                echo.as_ref().and_then(|echo| echo.data_for(provider.name)?.as_array()).into_iter().flatten();
+            let echoed = echo.as_ref().and_then(|echo| echo.data_for(provider.name));
             let calls = tool_calls.iter().map(|call| {
                 let input = call.object().unwrap_or_default();
                 json!({ "type": "tool_use", "id": plain_id(&call.id), "name": call.name, "input": input })
             });
-            ("assistant", thoughts.cloned().chain(said(text)).chain(calls).collect())
+            ("assistant", replay(echoed, ("text", said(text)), ("tool_use", calls)))
         }
     }
 }
@@ -71,7 +71,10 @@ pub fn read(answer: &Value, provider: &Provider) -> Option<Completion> {
         arguments: block.get("input").map(Value::to_string).unwrap_or_default(),
     };
     let inputs = ["/usage/input_tokens", "/usage/cache_read_input_tokens", "/usage/cache_creation_input_tokens"];
-    let thoughts: Vec<_> = of(&["thinking", "redacted_thinking"]).cloned().collect();
+    let has_thought = of(&["thinking", "redacted_thinking"]).next().is_some();
+    // Anthropic may write a blank text, but refuses to be sent one.
+    let is_blank = |block: &&Value| text_at(block, "/type") == "text" && text_at(block, "/text").trim().is_empty();
+    let turn = blocks.iter().filter(|block| !is_blank(block)).cloned();
     Some(Completion {
         text: of(&["text"]).map(|block| text_at(block, "/text")).collect(),
         tool_calls: of(&["tool_use"]).map(call).collect(),
@@ -84,6 +87,6 @@ pub fn read(answer: &Value, provider: &Provider) -> Option<Completion> {
             "refusal" => Stop::Filtered,
             _ => Stop::Done,
         },
-        echo: (!thoughts.is_empty()).then(|| Echo::new(provider.name, thoughts.into())),
+        echo: has_thought.then(|| Echo::new(provider.name, turn.collect())),
     })
 }

@@ -84,6 +84,8 @@ async fn every_provider_gets_back_its_calls_and_the_reasoning_that_it_wants() {
         model.queue([Answer::text("Nine.")]);
         assert_eq!(ask(&llm, &request).await.unwrap().text, "Nine.", "{provider}");
         assert_eq!(model.requests()[1].tool_results(), ["nine", "bad arguments"], "{provider}");
+        let (signed, sealed) = (model.requests()[1].mentions("Let me think"), model.requests()[1].mentions("c2VhbGVk"));
+        assert!((provider != "anthropic" || signed) && (provider != "openai-responses" || sealed), "{provider}");
         // Azure's deployment name hides a quirk, which is learnt once.
         assert_eq!(model.refusals().len(), usize::from(provider == "azure"), "{provider}: {:?}", model.refusals());
     }
@@ -115,6 +117,67 @@ async fn a_compatible_server_is_learnt_from_its_refusals() {
 }
 
 #[tokio::test]
+async fn a_model_that_takes_tools_only_at_the_responses_api_is_found_out_once() {
+    for name in ["gpt-6.2-next", "my-deployment"] {
+        let model = Model::start("openai-responses");
+        let llm = client(&model, json!({ "provider": "openai" }));
+        let request = after_calls(&model, &llm.with_model(name)).await;
+        let before = model.refusals().len();
+        model.queue([Answer::CutOff("Ni".into())]);
+        assert_eq!(ask(&llm.with_model(name), &request).await.unwrap().stop, Stop::Length);
+        assert!(before > 0 && model.refusals().len() == before, "{:?}", model.refusals());
+    }
+}
+
+#[tokio::test]
+async fn a_server_without_the_responses_api_gets_chat_completions() {
+    let model = Model::start("mistral");
+    model.always(Answer::text("Nine."));
+    let llm = client(&model, json!({ "model": "gpt-6-astra" }));
+    // This server knows neither the API nor the fields that the model's name suggests.
+    assert_eq!(ask(&llm, &with_tools()).await.unwrap().text, "Nine.");
+    assert_eq!(model.refusals()[0], "Unknown request URL");
+}
+
+#[tokio::test]
+async fn thinking_that_no_longer_fits_its_history_is_dropped() {
+    let model = Model::start("anthropic");
+    let llm = client(&model, json!({}));
+    let mut request = after_calls(&model, &llm).await;
+    request.tools.push(ToolSpec { name: "late".into(), ..request.tools[0].clone() });
+    model.queue([Answer::text("Nine.")]);
+    assert_eq!(ask(&llm, &request).await.unwrap().text, "Nine.");
+    assert!(model.refusals().len() == 1 && !model.requests()[1].mentions("Let me think"));
+}
+
+#[tokio::test]
+async fn a_tool_that_the_provider_refuses_is_left_out_from_then_on() {
+    for provider in ["anthropic", "openai", "openrouter"] {
+        let (model, mut request) = (Model::start(provider), with_tools());
+        let parameters = json!({ "type": "object", "properties": { "a": { "type": "str" } } });
+        request.tools.insert(0, ToolSpec { name: "odd".into(), description: String::new(), parameters });
+        model.always(Answer::text("Nine."));
+        let llm = client(&model, json!({}));
+        for _ in 0..2 {
+            ask(&llm, &request).await.unwrap();
+        }
+        assert_eq!((model.requests()[1].tools(), model.refusals().len()), (vec!["clock"], 1), "{provider}");
+    }
+}
+
+#[tokio::test]
+async fn no_default_model_is_retired_and_one_that_is_says_so() {
+    for name in ["openai", "siliconflow", "doubao"] {
+        let model = Model::start(name);
+        model.always(Answer::text("Nine."));
+        let default = Provider::named(name).unwrap().default_model;
+        ask(&client(&model, json!({ "model": default })), &question()).await.unwrap();
+        let failure = ask(&client(&model, json!({ "model": "gpt-5-mini" })), &question()).await.unwrap_err();
+        assert!(failure.text.contains("may have been retired"), "{failure}");
+    }
+}
+
+#[tokio::test]
 async fn another_model_and_extra_fields_are_sent() {
     let model = Model::start("deepseek");
     model.always(Answer::CutOff("Ni".into()));
@@ -130,6 +193,7 @@ async fn errors_tell_the_caller_what_to_do() {
     use FailureKind::{Blocked, Permanent, Transient};
     let model = Model::start("openrouter");
     let llm = client(&model, json!({}));
+    let upstream = json!({ "raw": json!({ "error": { "message": format!("bad {KEY}") } }).to_string() });
     for (answer, kind, words) in [
         (Answer::error(429, "rate_limit_exceeded", "slow down"), Transient, "slow down"),
         (Answer::Raw(503, "<html>busy</html>".into()), Transient, "503"),
@@ -149,6 +213,14 @@ async fn errors_tell_the_caller_what_to_do() {
         (Answer::Raw(400, r#"{"code":"SensitiveContentDetected","message":"no"}"#.into()), Permanent, "filter"),
         (Answer::error(403, "", "Your input was flagged by moderation"), Permanent, "filter"),
         (Answer::error(400, "context_length_exceeded", "too long"), Permanent, "too long"),
+        (
+            Answer::Raw(
+                400,
+                json!({ "error": { "message": "Provider returned error", "metadata": upstream } }).to_string(),
+            ),
+            Permanent,
+            "Provider returned error: bad [redacted]",
+        ),
         (Answer::text("x".repeat(MAX_RESPONSE_BYTES)), Permanent, "413"),
     ] {
         let wait = matches!(answer, Answer::Raw(429, _)).then_some(Duration::from_secs(1));
@@ -190,11 +262,13 @@ fn fuzz_answers() {
     let samples = [
         json!({ "choices": [{ "message": { "content": text, "tool_calls": [call, call] } }] }),
         json!({ "content": blocks, "usage": { "input_tokens": 1, "output_tokens": 2 } }),
+        json!({ "output": [{ "type": "message", "content": blocks }, { "type": "function_call", "call_id": "a" }] }),
     ];
-    let provider = crate::config::llm::Provider::named("kimi").unwrap();
+    let provider = Provider::named("kimi").unwrap();
     crate::fuzz::run(&samples.map(|sample| sample.to_string()), "<think>|</think>|{|}|[]|null|\\n|call_0", |raw| {
         let answer: Value = serde_json::from_slice(raw).unwrap_or_default();
-        let Some(read) = chat::read(&answer, provider).or_else(|| messages::read(&answer, provider)) else {
+        let Some(read) = [chat::read, messages::read, responses::read].iter().find_map(|read| read(&answer, provider))
+        else {
             return false;
         };
         let completion = read.tidied(1, raw.len());

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
@@ -47,6 +47,12 @@ impl Folder {
         if found_any { Ok(files) } else { Err(io::Error::other("it is not a Maildir, having neither new/ nor cur/")) }
     }
 
+    /// As `list`, for a folder that is made only when it is first needed.
+    pub fn list_if_any(&self) -> io::Result<HashMap<String, File>> {
+        let exists = HOLDING_MAIL.iter().any(|subfolder| self.0.join(subfolder).try_exists().unwrap_or(true));
+        if exists { self.list() } else { Ok(HashMap::new()) }
+    }
+
     pub fn create(&self) -> io::Result<()> {
         let mut builder = fs::DirBuilder::new();
         builder.recursive(true).mode(0o700);
@@ -59,14 +65,12 @@ impl Folder {
         subfolders.into_iter().try_for_each(|path| fs::File::open(path)?.sync_all())
     }
 
-    pub fn deliver_draft(&self, name: &str, mail: &[u8]) -> io::Result<File> {
+    pub fn deliver_draft(&self, name: &str, mail: &[u8]) -> io::Result<()> {
         let mut partial = tempfile::NamedTempFile::new_in(self.0.join("tmp"))?;
         partial.write_all(mail)?;
         partial.as_file().sync_all()?;
-        let file =
-            File { path: self.0.join("cur").join(format!("{name}:2,DS")), subfolder: "cur", info: ":2,DS".into() };
-        partial.persist(&file.path)?;
-        self.sync().map(|()| file)
+        partial.persist(self.0.join("cur").join(format!("{name}:2,DS")))?;
+        self.sync()
     }
 }
 
@@ -79,6 +83,13 @@ impl File {
         let mut bytes = Vec::new();
         fs::File::open(&self.path)?.take(max_bytes).read_to_end(&mut bytes)?;
         Ok(bytes)
+    }
+
+    /// Reads up to the first empty line.
+    pub fn read_header(&self, max_bytes: u64) -> io::Result<Vec<u8>> {
+        let (mut file, mut header) = (BufReader::new(fs::File::open(&self.path)?.take(max_bytes)), Vec::new());
+        while file.read_until(b'\n', &mut header)? > 0 && !header.ends_with(b"\n\n") && !header.ends_with(b"\n\r\n") {}
+        Ok(header)
     }
 
     /// Keeps its flags and its subfolder, so that unread mail stays unread. A file that has gone is no error.

@@ -4,24 +4,21 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
 use super::folder::File;
 use super::{Folders, HEADER_BYTES, Maildir};
-use crate::connector::history::{self, Found, History, MAX_PAST_BYTES, MAX_SENT, Past, See, SentPage};
+use crate::connector::mailbox::history::{self, Found, MAX_PAST_BYTES, MAX_SENT, Past, See, SentMail, SentPage};
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::mail;
 
 const PAST_PAGE: usize = 50;
 /// How far a file system's clock may lag behind ours, in seconds.
 const CLOCK_SLACK: i64 = 5;
 
-#[async_trait]
-impl History for Maildir {
+impl Maildir {
     /// The position is a time of last change, which a program that copies mail in cannot set back as it does the date.
-    async fn sent(&self, position: Option<&str>, receipts: &Receipts) -> Result<SentPage, Failure> {
+    pub(super) async fn sent(&self, position: Option<&str>, receipts: &Receipts) -> Result<SentPage, Failure> {
         let since: i64 = history::position(position).unwrap_or(i64::MIN);
         let reading = move |folders: Folders| {
             let began = Utc::now().timestamp() - CLOCK_SLACK;
@@ -33,15 +30,15 @@ impl History for Maildir {
                 }
             }
             if files.is_empty() {
-                return Ok(SentPage::default());
+                return Ok(SentPage::nothing_new());
             }
             let mut mails = Vec::new();
             for (at, file) in by_date(files).into_iter().rev().take(MAX_SENT) {
-                match file.read(HEADER_BYTES) {
-                    Ok(header) => mails.extend(mail::sent(&header, at)),
+                match file.read_header(HEADER_BYTES) {
+                    Ok(header) => mails.push(SentMail { header, complete: true, at, thread: None }),
                     // Renamed since the listing, which is a change that the next reading sees.
                     Err(e) if e.kind() == ErrorKind::NotFound => {}
-                    Err(e) => return Err(e),
+                    Err(e) => tracing::warn!("{} cannot be read, and is passed over: {e}", file.path.display()),
                 }
             }
             Ok(SentPage::until(&began, mails))
@@ -49,7 +46,7 @@ impl History for Maildir {
         self.on_disk("read sent mail", receipts, reading).await
     }
 
-    async fn received(&self, since: DateTime<Utc>, limit: usize, see: See<'_>) -> Result<(), Failure> {
+    pub(super) async fn past(&self, since: DateTime<Utc>, limit: usize, see: See<'_>) -> Result<(), Failure> {
         let receipts = Receipts::default();
         let listing = |folders: Folders| -> io::Result<_> {
             let both = [folders.inbox.list()?, folders.archive.list().unwrap_or_default()];

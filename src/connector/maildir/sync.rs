@@ -1,6 +1,6 @@
 //! Taking in a Maildir's new files. Names have no order, so the cursor is the set of names that were seen.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -8,25 +8,48 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 
+use super::driver::MaildirPlace;
 use super::folder::File;
-use super::{Maildir, earlier};
-use crate::action::{MaildirPlace, Place};
+use super::{Folders, Maildir};
 use crate::config::value::{Period, Start};
+use crate::connector::mailbox::{BATCH_BYTES, BATCH_MAILS, Changes, Mailbox, OVERSIZE_BYTES};
 use crate::connector::{Intake, Poller};
-use crate::failure::Failure;
-use crate::store::{Account, Arrival, Marks};
+use crate::domain::failure::Failure;
+use crate::domain::place::DriverPlace;
+use crate::store::{Account, Arrival, Budget};
 
-const BATCH_MESSAGES: usize = 256;
-const BATCH_BYTES: u64 = 8 << 20;
-/// Of a mail over the size limit only this much is stored, which is enough to name it.
-const OVERSIZE_BYTES: u64 = 64 << 10;
+/// The item state of a name that was there before the start.
+pub const EARLIER: &str = "earlier";
 
 pub struct MaildirPoller {
     maildir: Arc<Maildir>,
-    /// The store's marks, while they are known to be the same.
+    /// The store's item states, while they are known to be the same.
     seen: Option<HashSet<String>>,
-    /// Those of them that are from before the start, and still to be read.
-    earlier: Vec<String>,
+}
+
+impl Maildir {
+    /// The names that have been seen, each with its item state. The first call sets the earlier mail aside.
+    pub(super) async fn seen(&self, intake: &Intake) -> Result<HashMap<String, String>, Failure> {
+        // The cursor only says that the start is over.
+        if intake.cursor::<bool>(&self.account.id).await?.is_none() {
+            let (from_now, since) = (self.config.start == Start::Now, intake.since(self.config.start));
+            let listing = move |folders: Folders| {
+                let modified =
+                    |file: &File| file.path.metadata().and_then(|it| it.modified()).map(DateTime::<Utc>::from);
+                let is_earlier =
+                    |file: &File| from_now || since.is_some_and(|since| modified(file).is_ok_and(|at| at < since));
+                let earlier = folders.inbox.list()?.into_iter().filter(|(_, file)| is_earlier(file));
+                Ok(earlier.map(|(name, _)| (name, Some(EARLIER.into()))).collect::<Vec<_>>())
+            };
+            let item_states = self.on_disk("list mail", &intake.receipts, listing).await?;
+            let needs_reconciling = !item_states.is_empty();
+            let start = Changes { cursor: Some(true.into()), item_states, needs_reconciling, ..Changes::default() };
+            Mailbox(self).take_in(intake, &self.account, start).await?;
+        }
+        let mut seen = intake.item_states(&self.account.id).await?;
+        seen.retain(|item, _| !item.starts_with('/'));
+        Ok(seen)
+    }
 }
 
 /// A file that has not been seen before.
@@ -39,7 +62,7 @@ struct Unseen {
 
 impl MaildirPoller {
     pub fn new(maildir: Arc<Maildir>) -> Self {
-        Self { maildir, seen: None, earlier: Vec::new() }
+        Self { maildir, seen: None }
     }
 
     /// Lists what is new, oldest first, and the names that have gone.
@@ -75,78 +98,53 @@ impl MaildirPoller {
         intake: &Intake,
     ) -> Result<Vec<String>, Failure> {
         let (account, limit) = (self.maildir.account.clone(), intake.max_message_size as u64);
+        let _share = Budget::shared().share(batch.iter().map(|it| it.size).filter(|&size| size <= limit).sum()).await;
         let reading = move |_| {
             let each = |Unseen { name, file, size, .. }| (read(&name, &file, size, &account, limit), name);
             Ok(batch.into_iter().map(each).collect::<Vec<_>>())
         };
-        let (mut arrivals, mut names, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut changes, mut unreadable) = (Changes::default(), Vec::new());
         for (read, name) in self.maildir.on_disk("read mail", &intake.receipts, reading).await? {
             match read {
                 Ok(arrival) => {
-                    arrivals.push(arrival);
-                    names.push(name);
+                    seen.insert(name.clone());
+                    changes.item_states.push((name.clone(), Some(String::new())));
+                    changes.mails.push((name, arrival));
                 }
                 // Renamed since the listing: the next one has it.
                 Err(e) if e.kind() == ErrorKind::NotFound => {}
                 Err(e) => unreadable.push(format!("{name} ({e})")),
             }
         }
-
-        self.maildir.drop_earlier(&mut arrivals, intake).await?;
-        let archived = intake.archived(&arrivals).await?;
-        if !archived.is_empty() {
-            let listing = |folders: super::Folders| Ok(folders.archive.list().unwrap_or_default());
-            let archive = self.maildir.on_disk("list mail", &intake.receipts, listing).await?;
-            for arrival in &mut arrivals {
-                arrival.returned =
-                    matches!(archived.get(&arrival.id), Some(Place::Maildir(at)) if !archive.contains_key(&at.name));
-            }
-        }
-        seen.extend(names.iter().cloned());
-        self.commit(arrivals, names.into_iter().map(|name| (name, Some(String::new()))).collect(), intake).await?;
+        self.commit(changes, intake).await?;
         Ok(unreadable)
     }
 
-    async fn commit(&self, arrivals: Vec<Arrival>, marks: Marks, intake: &Intake) -> Result<(), Failure> {
-        // The cursor only says that the first run is over.
-        intake.commit(&self.maildir.account.id, arrivals, &true, marks).await
+    async fn commit(&self, changes: Changes, intake: &Intake) -> Result<(), Failure> {
+        let changes = Changes { cursor: Some(true.into()), ..changes };
+        Mailbox(&*self.maildir).take_in(intake, &self.maildir.account, changes).await
     }
 }
 
 pub(super) fn read(name: &str, file: &File, size: u64, account: &Account, limit: u64) -> io::Result<Arrival> {
     let oversize = (size > limit).then_some(size);
-    let raw = file.read(if oversize.is_some() { OVERSIZE_BYTES } else { limit })?;
-    let arrival = account.mail(raw, |_| Place::Maildir(MaildirPlace { name: name.into() }));
+    let raw = file.read(if oversize.is_some() { OVERSIZE_BYTES.into() } else { limit })?;
+    let arrival = account.mail(raw, |_| MaildirPlace { name: name.into() }.to_place());
     Ok(Arrival { flagged: file.has('F'), oversize, ..arrival })
 }
 
 #[async_trait]
 impl Poller for MaildirPoller {
     async fn sync(&mut self, intake: &Intake) -> Result<(), Failure> {
-        let account = &self.maildir.account.id;
-        let (first_run, seen) = match self.seen.take() {
-            Some(seen) => (false, seen),
-            None => {
-                let mut marks = intake.marks(account).await?;
-                marks.retain(|item, _| !item.starts_with(earlier::PREFIX));
-                let to_read = marks.iter().filter(|(_, mark)| *mark == earlier::TO_READ);
-                self.earlier = to_read.map(|(name, _)| name.clone()).collect();
-                (intake.cursor::<bool>(account).await?.is_none(), marks.into_keys().collect())
-            }
+        let seen = match self.seen.take() {
+            Some(seen) => seen,
+            None => self.maildir.seen(intake).await?.into_keys().collect(),
         };
-        let (mut seen, mut unseen, gone) = self.scan(seen, intake).await?;
-        if first_run || !gone.is_empty() {
-            let start = self.maildir.config.start;
-            let before_start = |unseen: &mut Unseen| {
-                let earlier = |since| DateTime::<Utc>::from(unseen.modified) < since;
-                first_run && (start == Start::Now || intake.since(start).is_some_and(earlier))
-            };
-            let old: Vec<_> = unseen.extract_if(.., before_start).map(|unseen| unseen.name).collect();
-            seen.extend(old.iter().cloned());
+        let (mut seen, unseen, gone) = self.scan(seen, intake).await?;
+        if !gone.is_empty() {
             gone.iter().for_each(|name| _ = seen.remove(name));
-            self.earlier.extend(old.iter().cloned());
-            let old = old.into_iter().map(|name| (name, Some(earlier::TO_READ.into())));
-            self.commit(Vec::new(), old.chain(gone.into_iter().map(|name| (name, None))).collect(), intake).await?;
+            let item_states = gone.into_iter().map(|name| (name, None)).collect();
+            self.commit(Changes { item_states, ..Changes::default() }, intake).await?;
         }
 
         let mut unreadable = Vec::new();
@@ -155,17 +153,12 @@ impl Poller for MaildirPoller {
             let mut bytes = 0;
             let fitting =
                 std::iter::from_fn(|| unseen.next_if(|_| bytes < BATCH_BYTES).inspect(|next| bytes += next.size));
-            let batch = fitting.take(BATCH_MESSAGES).collect();
+            let batch = fitting.take(BATCH_MAILS).collect();
             unreadable.extend(self.take(batch, &mut seen, intake).await?);
-        }
-        if !self.earlier.is_empty() {
-            let (marks, rest) = self.maildir.read_earlier(std::mem::take(&mut self.earlier), intake).await?;
-            self.commit(Vec::new(), marks, intake).await?;
-            self.earlier = rest;
         }
         self.seen = Some(seen);
         match unreadable.first() {
-            Some(file) => Err(Failure::transient(format!("cannot read the mail {file}; other mail is handled"))),
+            Some(file) => Err(intake.all_but(format_args!("cannot read the mail {file}"))),
             None => Ok(()),
         }
     }

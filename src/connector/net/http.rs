@@ -9,10 +9,11 @@ use reqwest::{Client, Method, RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use url::Url;
 
+use super::tls::ROOTS_ADVICE;
 use crate::config::secret::Secret;
 use crate::config::value::{Host, service_url};
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::{Call, CallOutcome, Receipts};
-use crate::failure::Failure;
 
 pub const USER_AGENT: &str = concat!("postroom/", env!("CARGO_PKG_VERSION"));
 
@@ -39,15 +40,15 @@ pub fn request(method: Method, url: Url) -> Result<RequestBuilder, Failure> {
 
 /// Loopback bypasses any proxy, since it may carry credentials unencrypted.
 pub fn client(url: &Url) -> Result<Client, Failure> {
-    static DIRECT: OnceLock<Result<Client, String>> = OnceLock::new();
-    static PROXIED: OnceLock<Result<Client, String>> = OnceLock::new();
+    static DIRECT: OnceLock<Client> = OnceLock::new();
+    static PROXIED: OnceLock<Client> = OnceLock::new();
     let builder = || Client::builder().user_agent(USER_AGENT).redirect(reqwest::redirect::Policy::none());
     let client = if Host::of(url).is_loopback() {
-        DIRECT.get_or_init(|| builder().no_proxy().build().map_err(describe))
+        super::cached(&DIRECT, || builder().no_proxy().build())
     } else {
-        PROXIED.get_or_init(|| builder().build().map_err(describe))
+        super::cached(&PROXIED, || builder().build())
     };
-    client.clone().map_err(|e| Failure::transient(format!("cannot set up HTTP ({e}); install ca-certificates")))
+    client.map_err(|e| Failure::transient(format!("cannot set up HTTP ({}); {ROOTS_ADVICE}", describe(e))))
 }
 
 impl Http {
@@ -68,9 +69,9 @@ impl Http {
         let request = request.map_err(|e| Failure::blocked(format!("a credential is malformed: {}", describe(e))))?;
         let (writes, encrypted) = (!request.method().is_safe(), request.url().scheme() == "https");
         let lost = |error: reqwest::Error| {
-            let in_doubt = writes && !error.is_connect();
+            let may_have_run = writes && !error.is_connect();
             let text = format!("no answer from the {} service: {}", self.service, describe(error));
-            if in_doubt { Failure::unknown(text) } else { Failure::transient(text) }
+            if may_have_run { Failure::unknown(text) } else { Failure::transient(text) }
         };
 
         let mut call = receipts.begin(self.service, route);

@@ -6,13 +6,14 @@ pub mod smtp;
 pub mod tls;
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
 
 use secrecy::SecretString;
 
 use crate::config::secret::Secret;
 use crate::config::value::{Endpoint, Tls};
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::{Provenance, Receipts};
-use crate::failure::Failure;
 
 /// A credential's value. A missing one leaves a receipt, as a refused one would.
 pub async fn credential(secret: &Secret, service: &'static str, receipts: &Receipts) -> Result<SecretString, Failure> {
@@ -32,6 +33,14 @@ pub fn publicly_verified(endpoint: &Endpoint) -> bool {
     endpoint.tls != Tls::None && endpoint.ca_file.is_none() && endpoint.pinned_certificate.is_none()
 }
 
+/// Makes a shared value once. A failure is not kept, since its cause, such as a lack of file descriptors, may pass.
+pub fn cached<T: Clone, E>(cell: &OnceLock<T>, make: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+    match cell.get() {
+        Some(made) => Ok(made.clone()),
+        None => make().map(|made| cell.get_or_init(|| made).clone()),
+    }
+}
+
 fn is_public(ip: IpAddr) -> bool {
     match ip.to_canonical() {
         IpAddr::V4(ip) => {
@@ -47,6 +56,13 @@ fn is_public(ip: IpAddr) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failure_to_set_up_is_not_kept_and_a_success_is() {
+        let cell = OnceLock::new();
+        let made = [Err("no descriptors"), Ok(1), Ok(2), Err("none again")].map(|attempt| cached(&cell, || attempt));
+        assert_eq!(made, [Err("no descriptors"), Ok(1), Ok(1), Ok(1)]);
+    }
 
     #[test]
     fn only_a_verified_public_peer_is_a_provider() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::failure::Failure;
+use crate::domain::failure::Failure;
 
 const REMEMBERED_FOR: Duration = Duration::from_secs(10);
 

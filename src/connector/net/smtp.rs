@@ -13,8 +13,8 @@ use super::tls;
 use crate::config::notify::SmtpConfig;
 use crate::config::value::{Endpoint, Period, Tls};
 use crate::connector::oauth;
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::{Call, Provenance, Receipts};
-use crate::failure::{Failure, FailureKind};
 
 const SERVICE: &str = "smtp";
 

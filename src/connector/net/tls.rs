@@ -11,9 +11,11 @@ use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStor
 use rustls_platform_verifier::ConfigVerifierExt;
 
 use crate::config::value::Endpoint;
-use crate::failure::Failure;
+use crate::domain::failure::Failure;
 
 pub const ADVICE: &str = "check `port` and `tls`; for a private certificate set `ca_file` or `pinned_certificate`";
+
+pub const ROOTS_ADVICE: &str = "if this lasts, install ca-certificates or raise the limit on open files";
 
 /// Call this before any TLS: several libraries take the provider from the process.
 pub fn install_provider() {
@@ -23,7 +25,7 @@ pub fn install_provider() {
 
 pub fn client_config(endpoint: &Endpoint) -> Result<Arc<ClientConfig>, Failure> {
     /// Reading the system's roots takes longer than a connection.
-    static SYSTEM: OnceLock<Result<Arc<ClientConfig>, rustls::Error>> = OnceLock::new();
+    static SYSTEM: OnceLock<Arc<ClientConfig>> = OnceLock::new();
     let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()));
     let builder = builder.with_safe_default_protocol_versions().map_err(|e| Failure::transient(e.to_string()))?;
     let config = if let Some(file) = &endpoint.pinned_certificate {
@@ -36,9 +38,8 @@ pub fn client_config(endpoint: &Endpoint) -> Result<Arc<ClientConfig>, Failure> 
         roots.add_parsable_certificates(certificates(&file.0)?);
         builder.with_root_certificates(roots)
     } else {
-        let system = SYSTEM.get_or_init(|| ClientConfig::with_platform_verifier().map(Arc::new)).clone();
-        return system
-            .map_err(|e| Failure::transient(format!("cannot load the system's roots ({e}); install ca-certificates")));
+        let system = super::cached(&SYSTEM, || ClientConfig::with_platform_verifier().map(Arc::new));
+        return system.map_err(|e| Failure::transient(format!("cannot load the system's roots ({e}); {ROOTS_ADVICE}")));
     };
     Ok(Arc::new(config.with_no_client_auth()))
 }

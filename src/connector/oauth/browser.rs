@@ -7,9 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use axum::extract::RawQuery;
 use axum::http::StatusCode;
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use sha2::{Digest, Sha256};
+use oauth2::basic::BasicClient;
+use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, RedirectUrl, Scope};
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
@@ -19,7 +18,7 @@ use url::Url;
 use super::Grant;
 use super::endpoint::{self, Refusal};
 use crate::config::oauth::{Issuer, Login};
-use crate::failure::Failure;
+use crate::domain::failure::Failure;
 
 const PATIENCE: Duration = Duration::from_secs(15 * 60);
 
@@ -74,18 +73,18 @@ impl SignIn {
             Issuer::Microsoft => ("localhost", &[]),
         };
         let redirect = format!("http://{host}:{}", listener.local_addr()?.port());
-        let [state, verifier] = [(); 2].map(|()| BASE64_URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>()));
-        let mut page = login.endpoints.authorize.clone();
-        page.query_pairs_mut()
-            .append_pair("response_type", "code")
-            .append_pair("client_id", &login.client.client_id)
-            .append_pair("redirect_uri", &redirect)
-            .append_pair("scope", &login.scopes.join(" "))
-            .append_pair("login_hint", &login.username)
-            .append_pair("state", &state)
-            .append_pair("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(Sha256::digest(&verifier)))
-            .append_pair("code_challenge_method", "S256")
-            .extend_pairs(extra);
+        let client = BasicClient::new(ClientId::new(login.client.client_id.clone()))
+            .set_auth_uri(AuthUrl::from_url(login.endpoints.authorize.clone()))
+            .set_redirect_uri(RedirectUrl::new(redirect.clone())?);
+        let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
+        let request = client
+            .authorize_url(CsrfToken::new_random)
+            .add_scopes(login.scopes.iter().cloned().map(Scope::new))
+            .add_extra_param("login_hint", &login.signs_in)
+            .set_pkce_challenge(challenge);
+        let (page, state) =
+            extra.iter().fold(request, |request, &(name, value)| request.add_extra_param(name, value)).url();
+        let (state, verifier) = (state.into_secret(), verifier.into_secret());
 
         let (sender, answers) = mpsc::channel(1);
         let inlet = Inlet { state, answers: sender };

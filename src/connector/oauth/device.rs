@@ -7,9 +7,9 @@ use tokio::time::{Instant, sleep};
 use super::Grant;
 use super::endpoint::{self, Refusal, seconds, string};
 use crate::config::oauth::Login;
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::text::one_line;
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
-use crate::text::one_line;
 
 const GRANT_TYPE: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const SLOWER: Duration = Duration::from_secs(5);

@@ -1,8 +1,10 @@
 //! Calls to the token endpoint and its kin (RFC 6749 §5).
+//!
+//! The `oauth2` crate's own reader would refuse answers that providers really give, such as a number in quotes.
 
-use chrono::{TimeDelta, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use reqwest::Method;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
@@ -10,9 +12,10 @@ use super::{Grant, SERVICE};
 use crate::config::oauth::{Issuer, Login};
 use crate::config::value::Period;
 use crate::connector::net::{self, http::Http};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::scrub;
+use crate::domain::text;
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
-use crate::{scrub, text};
 
 const MAX_RESPONSE_BYTES: usize = 256 << 10;
 /// Only these may enter a receipt.
@@ -49,7 +52,9 @@ impl Refusal {
         let refused = format!("{} refused the sign-in ({reason})", login.client.provider);
         match code.as_str() {
             "temporarily_unavailable" | "server_error" => Failure::transient(refused),
-            "access_denied" | "authorization_declined" | "expired_token" | "invalid_grant" => {
+            "access_denied" | "authorization_declined" | "expired_token" | "invalid_grant"
+                if !login.client.application =>
+            {
                 Failure::blocked(format!("{refused}; run {} again, and allow the access", super::fix(login)))
             }
             _ => Failure::blocked(format!("{refused}; check `client_id`, `client_secret` and `tenant` under `oauth`")),
@@ -92,6 +97,13 @@ pub async fn refresh(login: &Login, refresh_token: &str, receipts: &Receipts) ->
     Ok(grant(&post(login, &login.endpoints.token, &form, receipts).await?, Some(refresh_token))?)
 }
 
+/// An access token by client credentials, and when to renew it (RFC 6749 §4.4). There is no grant to keep.
+pub async fn as_application(login: &Login, receipts: &Receipts) -> Result<(SecretString, DateTime<Utc>), Refusal> {
+    let form = [("grant_type", "client_credentials"), ("scope", &login.scopes.join(" "))];
+    let (token, renew_at) = access(&post(login, &login.endpoints.token, &form, receipts).await?)?;
+    Ok((token.into(), renew_at))
+}
+
 /// Ends a sign-in.
 pub async fn redeem(login: &Login, form: &[(&str, &str)]) -> Result<Grant, Refusal> {
     let body = post(login, &login.endpoints.token, form, &Receipts::default()).await?;
@@ -106,21 +118,21 @@ pub async fn redeem(login: &Login, form: &[(&str, &str)]) -> Result<Grant, Refus
 }
 
 fn grant(body: &Value, old_refresh_token: Option<&str>) -> Result<Grant, Failure> {
-    let access_token = string(body, "access_token")
-        .filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()))
-        .ok_or_else(|| Failure::transient("the sign-in service's answer holds no access token"))?;
+    let (access_token, renew_at) = access(body)?;
     let refresh_token = string(body, "refresh_token").or(old_refresh_token).ok_or_else(|| {
         Failure::blocked("the sign-in gave no refresh token, so it would not last; allow offline access in `scopes`")
     })?;
-    scrub::register_passing(access_token);
     scrub::register_passing(refresh_token);
+    Ok(Grant { access_token, renew_at, refresh_token: refresh_token.into(), refused: None })
+}
+
+fn access(body: &Value) -> Result<(String, DateTime<Utc>), Failure> {
+    let token = string(body, "access_token")
+        .filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()))
+        .ok_or_else(|| Failure::transient("the sign-in service's answer holds no access token"))?;
+    scrub::register_passing(token);
     let life = TimeDelta::seconds(seconds(body, "expires_in").unwrap_or(3600).into());
-    Ok(Grant {
-        access_token: access_token.into(),
-        renew_at: Utc::now() + life - (life / 2).min(TimeDelta::minutes(5)),
-        refresh_token: refresh_token.into(),
-        refused: None,
-    })
+    Ok((token.into(), Utc::now() + life - (life / 2).min(TimeDelta::minutes(5))))
 }
 
 pub fn string<'a>(body: &'a Value, name: &str) -> Option<&'a str> {

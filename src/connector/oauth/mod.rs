@@ -1,6 +1,7 @@
 //! OAuth for Google and Microsoft: signing in, and keeping an access token fresh.
 
 pub mod browser;
+mod cache;
 pub mod device;
 mod endpoint;
 mod vault;
@@ -15,8 +16,8 @@ use serde::{Deserialize, Serialize};
 use self::endpoint::Refusal;
 use self::vault::Vault;
 use crate::config::oauth::{Issuer, Login};
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
 
 const SERVICE: &str = "oauth";
 /// A dead grant is offered again this rarely, in case an administrator has lifted a block.
@@ -89,11 +90,16 @@ async fn access_token(
         let usable = |token: &str, renew_at| {
             Utc::now() < renew_at && rejected.as_ref().is_none_or(|rejected| rejected.expose_secret() != token)
         };
-        let mut access = login.access.lock().await;
+        let slot = cache::slot(&login);
+        let mut access = slot.lock().await;
         if let Some((token, _)) = access.as_ref().filter(|(token, renew_at)| usable(token.expose_secret(), *renew_at)) {
             return Ok(token.clone());
         }
         *access = None;
+        if login.client.application {
+            let own = endpoint::as_application(&login, &receipts).await.map_err(|refusal| refusal.failure(&login))?;
+            return Ok(access.insert(own).0.clone());
+        }
         let vault = Vault::open_existing(&login).await.map_err(store_failure)?;
         let vault = vault.ok_or_else(|| not_signed_in(&login, &receipts))?;
         let grant = current(&login, &vault, usable, &receipts).await;
@@ -168,7 +174,7 @@ fn dead(login: &Login, reason: &str) -> Failure {
 
 fn not_signed_in(login: &Login, receipts: &Receipts) -> Failure {
     receipts.begin(SERVICE, "read credential").answered(false);
-    Failure::blocked(format!("{} is not signed in; run {}", login.username, fix(login)))
+    Failure::blocked(format!("{} is not signed in; run {}", login.signs_in, fix(login)))
         .retry_after(Some(LOOK_AGAIN_AFTER))
 }
 

@@ -7,9 +7,9 @@ use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 
 use super::Grant;
 use crate::config::oauth::Login;
+use crate::domain::id::KeyedHash;
+use crate::domain::scrub;
 use crate::evidence::keys::Keys;
-use crate::id::KeyedHash;
-use crate::scrub;
 use crate::store::{Database, Store};
 
 pub struct Vault {

@@ -14,10 +14,10 @@ use crate::config::slack::api_url;
 use crate::config::value::Period;
 use crate::connector::net;
 use crate::connector::net::http::{self, Http, Response};
+use crate::domain::failure::FailureKind::{Blocked, Permanent, Transient, Unknown};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::message::Conversation;
 use crate::evidence::receipt::Receipts;
-use crate::failure::FailureKind::{Blocked, Permanent, Transient, Unknown};
-use crate::failure::{Failure, FailureKind};
-use crate::message::Conversation;
 
 pub const SERVICE: &str = "slack";
 const MAX_RESPONSE_BYTES: usize = 32 << 20;
@@ -100,7 +100,7 @@ impl Bot {
     pub fn describe(&self) -> String {
         format!(
             "the bot is in the workspace {}",
-            crate::text::one_line(self.team.as_ref().unwrap_or(&self.team_id), 80)
+            crate::domain::text::one_line(self.team.as_ref().unwrap_or(&self.team_id), 80)
         )
     }
 }

@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::markup::escape;
-use crate::action::Notification;
-use crate::button::Button;
-use crate::text;
+use crate::domain::button::Button;
+use crate::domain::notification::Notification;
+use crate::domain::text;
 
 const MAX_HEADER_CHARS: usize = 150;
 const MAX_SECTION_CHARS: usize = 3_000;

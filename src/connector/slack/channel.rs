@@ -6,17 +6,17 @@ use serde_json::Value;
 
 use super::api::{self, Api};
 use super::blocks;
-use crate::action::Notification;
 use crate::config::secret::Secret;
 use crate::config::slack::{SlackChannelConfig, Target, is_id};
 use crate::config::source::SourceConfig;
 use crate::config::{ConfigError, Named};
 use crate::connector::net::http;
 use crate::connector::{Channel, Checks};
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::message::Conversation;
+use crate::domain::notification::Notification;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::ActionId;
-use crate::message::Conversation;
 
 pub struct SlackChannel {
     api: Api,
@@ -90,7 +90,9 @@ impl Channel for SlackChannel {
         let message = blocks::notification(notification, self.with_buttons);
         match &self.target {
             Target::Bot { token, channel } => {
-                self.api.post(token, &Conversation { chat: channel.clone(), thread: None }, message, receipts).await
+                self.api
+                    .post(token, &Conversation { chat: channel.clone(), thread: None, topic: None }, message, receipts)
+                    .await
             }
             Target::Webhook(url) => self.post_to_webhook(url, &message, receipts).await,
         }

@@ -11,8 +11,9 @@ use serde_json::value::RawValue;
 use super::Slack;
 use super::api::{Bot, Refusal};
 use super::payload::{Payload, Ts};
-use crate::connector::Intake;
-use crate::failure::Failure;
+use crate::config::secret::Secret;
+use crate::connector::{Checks, Intake};
+use crate::domain::failure::{Failure, FailureKind};
 use crate::store::Arrival;
 
 /// History leaves replies out and shows them only as a parent's `latest_reply`, so parents this old are read again.
@@ -73,18 +74,51 @@ impl Held {
     }
 }
 
+/// What one pass over a channel found.
+struct Pass {
+    messages: BTreeMap<Ts, Box<RawValue>>,
+    complete: bool,
+    /// Why a thread could not be read. It is tried again at the next poll.
+    refused: Option<Refusal>,
+}
+
+/// Says that it is the replies which are missing, since the usual advice on a token would mislead here.
+fn about_replies(refusal: Refusal) -> Refusal {
+    let why = refusal.code.map_or(refusal.failure.text.clone(), str::to_owned);
+    let text = format!(
+        "replies in threads cannot be polled ({why}), though other messages can; to get them, take events with \
+         `app_token` or `signing_secret`"
+    );
+    Refusal { failure: Failure::permanent(text), ..refusal }
+}
+
 impl Slack {
+    /// Reads a channel's newest message, and then its thread, which Slack may refuse by itself.
+    pub(super) async fn check_history(&self, channel: &str, token: &Secret, checks: &Checks) -> Result<(), Refusal> {
+        let (arguments, receipts) = ([("channel", channel), ("limit", "1")], checks.receipts());
+        let page: Page = self.api.get("conversations.history", token, &arguments, &receipts).await?;
+        let Some(newest) = page.messages.first().and_then(|it| serde_json::from_str::<Times>(it.get()).ok()) else {
+            return Ok(());
+        };
+        let arguments = [arguments.as_slice(), &[("ts", &newest.ts)]].concat();
+        match self.api.get::<Page>("conversations.replies", token, &arguments, &receipts).await {
+            Err(refusal) if refusal.failure.kind == FailureKind::Transient => Err(refusal),
+            Err(refusal) if refusal.code != Some("thread_not_found") => Err(about_replies(refusal)),
+            _ => Ok(()),
+        }
+    }
+
     /// A channel that cannot be read holds up no other.
     pub(super) async fn sweep(&self, intake: &Intake, poll: Duration) -> Result<(), Failure> {
         if self.config.channels.is_empty() {
             return Ok(());
         }
-        let (marks, mut positions) = (intake.marks(&self.account.id).await?, Vec::new());
+        let (item_states, mut positions) = (intake.item_states(&self.account.id).await?, Vec::new());
         let start = intake.since(self.config.start).map(Ts::at).unwrap_or_default();
         for channel in &self.config.channels {
-            let position = if let Some(mark) = marks.get(channel) {
+            let position = if let Some(item_state) = item_states.get(channel) {
                 let unreadable = |e| Failure::permanent(format!("the position in {channel} cannot be read: {e}"));
-                serde_json::from_str(mark).map_err(unreadable)?
+                serde_json::from_str(item_state).map_err(unreadable)?
             } else {
                 // Stored before any call, so that "now" does not slip while Slack is out of reach.
                 let position = Position { start, newest: start, threads: BTreeMap::new() };
@@ -126,19 +160,19 @@ impl Reader<'_> {
     async fn catch_up(&self, mut position: Position) -> Result<(), Refusal> {
         loop {
             let before = position.clone();
-            let (messages, complete) = self.pass(&mut position).await?;
+            let Pass { messages, complete, refused } = self.pass(&mut position).await?;
             if position != before {
                 let arrivals = messages.values().filter_map(|message| self.arrival(message)).collect();
                 self.slack.commit(self.channel, arrivals, &position, self.intake).await?;
             }
             if complete {
-                return Ok(());
+                return refused.map_or(Ok(()), Err);
             }
         }
     }
 
-    /// Moves `position` past the messages that it returns, and says whether they are all.
-    async fn pass(&self, position: &mut Position) -> Result<(BTreeMap<Ts, Box<RawValue>>, bool), Refusal> {
+    /// Moves `position` past the messages that it returns.
+    async fn pass(&self, position: &mut Position) -> Result<Pass, Refusal> {
         let (mut held, mut parents) = (Held::default(), BTreeMap::new());
         let oldest = position.newest.min(Ts::at(Utc::now() - THREAD_WINDOW));
         self.read(None, oldest, |ts, latest_reply, message| {
@@ -151,7 +185,7 @@ impl Reader<'_> {
         position.newest = held.newest().unwrap_or(position.newest);
         position.threads.retain(|parent, _| *parent > oldest);
 
-        let (mut messages, mut complete) = (held.messages, !held.overflowed);
+        let (mut messages, mut complete, mut refused) = (held.messages, !held.overflowed, None);
         for (&parent, &latest_reply) in parents.range(..=position.newest) {
             let taken = position.threads.get(&parent).copied().unwrap_or(position.start);
             if latest_reply <= taken {
@@ -172,13 +206,18 @@ impl Reader<'_> {
             };
             match self.read(Some(parent), taken, offer).await {
                 Err(deleted) if deleted.code == Some("thread_not_found") => {}
+                Err(refusal) if refusal.failure.kind != FailureKind::Transient => {
+                    let holds_for_every_thread = refusal.failure.kind == FailureKind::Blocked;
+                    refused = Some(about_replies(refusal));
+                    if holds_for_every_thread { break } else { continue }
+                }
                 read => read?,
             }
             position.threads.insert(parent, replies.newest().unwrap_or(taken));
             complete &= !replies.overflowed;
             messages.append(&mut replies.messages);
         }
-        Ok((messages, complete))
+        Ok(Pass { messages, complete, refused })
     }
 
     /// Visits each message after `oldest`, in the channel or in one thread, with its time and its latest reply.

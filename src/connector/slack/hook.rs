@@ -11,7 +11,7 @@ use super::payload::Payload;
 use super::signature::{Key, Signature};
 use super::{MAX_PAYLOAD_BYTES, Slack};
 use crate::connector::{Hook, Intake, Rejection};
-use crate::failure::Failure;
+use crate::domain::failure::Failure;
 
 impl Slack {
     async fn key(&self) -> Result<&Key, Failure> {

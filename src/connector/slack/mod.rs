@@ -17,7 +17,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::de::IgnoredAny;
+
 use tokio::sync::{OnceCell, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -31,11 +31,11 @@ use crate::config::ConfigError;
 use crate::config::secret::Secret;
 use crate::config::slack::SlackConfig;
 use crate::config::value::Period;
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::AccountId;
+use crate::domain::message::{Conversation, EventType, Format};
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
-use crate::id::AccountId;
-use crate::message::{Conversation, EventType, Format};
 use crate::store::{Account, Arrival};
 
 /// A message holds 40,000 characters, and its event repeats them as blocks.
@@ -138,9 +138,8 @@ impl Source for Slack {
         }
         for channel in &self.config.channels {
             checks.begin("read history");
-            let arguments = [("channel", channel.as_str()), ("limit", "1")];
-            match self.api.get::<IgnoredAny>("conversations.history", token, &arguments, &receipts).await {
-                Ok(_) => checks.pass(format!("{channel} can be read")),
+            match self.check_history(channel, token, checks).await {
+                Ok(()) => checks.pass(format!("{channel} can be read")),
                 Err(error) => checks.fail(error.in_channel(channel)),
             }
         }

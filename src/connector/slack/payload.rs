@@ -4,13 +4,14 @@ use std::fmt;
 
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::markup;
 use super::press::Interaction;
 use crate::config::slack::is_id;
-use crate::message::{Chat, Conversation, Defect, EventType, Message, Person, Unreadable};
-use crate::text;
+use crate::domain::message::{Chat, Contact, Conversation, Defect, EventType, Message, Unreadable};
+use crate::domain::text;
 
 const SUBJECT_CHARS: usize = 120;
 const MAX_TEXT_BYTES: usize = 64 << 10;
@@ -71,6 +72,36 @@ struct Event {
     text: Option<String>,
     thread_ts: Option<String>,
     files: Option<Vec<File>>,
+    /// Apps and link previews give these many shapes, none of which may make a person's message unreadable.
+    #[serde(default)]
+    attachments: Value,
+    #[serde(default)]
+    user_profile: Value,
+}
+
+impl Event {
+    /// The messages that this one forwards. A link's preview is an attachment too, but holds nobody's words.
+    fn shared(&self) -> impl Iterator<Item = &Value> {
+        let attachments = self.attachments.as_array().into_iter().flatten();
+        attachments.filter(|attachment| attachment.get("is_share") == Some(&Value::Bool(true)))
+    }
+
+    fn text(&self) -> String {
+        let mut text = markup::plain(self.text.as_deref().unwrap_or_default());
+        for file in self.files.iter().flatten() {
+            text.push_str(&format!("\n[file: {}]", file.name.as_deref().unwrap_or("unnamed")));
+        }
+        for shared in self.shared() {
+            let words = markup::plain(first_text(shared, &["text", "fallback"]).unwrap_or_default());
+            let author = first_text(shared, &["author_name", "author_subname", "author_id"]).unwrap_or("somebody");
+            text.push_str(&format!("\n\n{words}\n[shared from {}]", text::one_line(author, SUBJECT_CHARS)));
+        }
+        text
+    }
+}
+
+fn first_text<'v>(object: &'v Value, fields: &[&str]) -> Option<&'v str> {
+    fields.iter().filter_map(|field| object.get(field)?.as_str()).find(|text| !text.trim().is_empty())
 }
 
 #[derive(Deserialize)]
@@ -106,7 +137,8 @@ impl Payload {
         if event.user.is_some() && bots.clone().any(|bot| bot.user_id == event.user) {
             return Ok(Self::Other);
         }
-        let names = |bot: &String| event.text.as_ref().is_some_and(|text| text.contains(&format!("<@{bot}")));
+        let text = event.text.as_deref().unwrap_or_default();
+        let names = |bot: &String| text.contains(&format!("<@{bot}>")) || text.contains(&format!("<@{bot}|"));
         let addressed = kind.r#type == "app_mention" || bots.filter_map(|bot| bot.user_id.as_ref()).any(names);
         let channel = event.channel.take().or(outer.polled_channel).ok_or_else(|| missing("channel"))?;
         // In a shared channel the outer one may be the other workspace's, and history gives only our own.
@@ -132,10 +164,9 @@ impl Post {
     fn message(self) -> Message {
         let link = self.link();
         let Self { team, channel, addressed, event } = self;
-        let mut text = markup::plain(event.text.as_deref().unwrap_or_default());
-        for file in event.files.iter().flatten() {
-            text.push_str(&format!("\n[file: {}]", file.name.as_deref().unwrap_or("unnamed")));
-        }
+        let (text, forwarded) = (event.text(), event.files.is_some() || event.shared().next().is_some());
+        let name = first_text(&event.user_profile, &["real_name", "display_name", "name"]);
+        let name = name.map(|name| text::one_line(name, SUBJECT_CHARS));
         // Neither history nor `app_mention` gives the type, but a direct conversation's id begins with D.
         let private = event.channel_type.map_or(channel.starts_with('D'), |kind| kind == "im" || kind == "app_home");
         // People write one conversation as separate direct messages, and expect the answer among them.
@@ -143,7 +174,7 @@ impl Post {
         let thread = parent.as_deref().filter(|_| !private).unwrap_or_default();
         let address = |user: String| text::one_line(&format!("slack:{user}"), SUBJECT_CHARS);
         Message {
-            from: event.user.map(|user| Person { name: None, address: address(user) }),
+            from: event.user.map(|user| Contact { name, address: address(user) }),
             subject: text::one_line(&text, SUBJECT_CHARS),
             date: Ts::parse(&event.ts).and_then(Ts::time).map(|time| time.fixed_offset()),
             thread: Some(format!("slack:{team}/{channel}/{thread}")),
@@ -151,8 +182,9 @@ impl Post {
             chat: Some(Chat {
                 private,
                 addressed,
-                forwarded: event.files.is_some(),
-                conversation: Conversation { chat: channel, thread: parent },
+                forwarded,
+                replies_to: None,
+                conversation: Conversation { chat: channel, thread: parent, topic: None },
             }),
             ..Message::new(EventType::ImMessage, text::cut(text.trim(), MAX_TEXT_BYTES))
         }

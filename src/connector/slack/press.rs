@@ -5,12 +5,12 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Slack, api, blocks};
-use crate::button::{Press, Pressed};
 use crate::connector::Intake;
 use crate::connector::net::http;
+use crate::domain::button::{Press, Pressed};
+use crate::domain::failure::Failure;
+use crate::domain::text;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::text;
 
 const MAX_NAME_CHARS: usize = 80;
 
@@ -65,7 +65,7 @@ impl Slack {
 
     /// The press is stored, so the answer is a courtesy: it is tried once, and nothing waits for it.
     fn answer(&self, url: Url, user: &User, pressed: &Pressed, receipts: Receipts) {
-        let name = text::one_line(user.username.as_ref().unwrap_or(&user.id), MAX_NAME_CHARS);
+        let name = text::one_line(pressed.name.as_ref().or(user.username.as_ref()).unwrap_or(&user.id), MAX_NAME_CHARS);
         let text = if pressed.changed { format!("{name}: {}", pressed.answer) } else { pressed.answer.clone() };
         let (http, message) = (self.api.http, blocks::answer(&text, pressed.changed));
         let send = async move {

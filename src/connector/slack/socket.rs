@@ -19,8 +19,8 @@ use super::{MAX_PAYLOAD_BYTES, Slack, api};
 use crate::config::secret::Secret;
 use crate::config::value::Host;
 use crate::connector::{Intake, net};
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
 
 const PING_AFTER: Duration = Duration::from_secs(10);
 /// Frames that are waiting share a commit, up to about this size.

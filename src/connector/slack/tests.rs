@@ -9,10 +9,10 @@ use super::markup::{escape, plain};
 use super::payload::Payload;
 use super::signature::{Key, Signature};
 use super::{blocks, normalise, press};
-use crate::action::{Notification, NotificationKind};
-use crate::button::Button;
-use crate::id::NotificationId;
-use crate::message::{Conversation, Message};
+use crate::domain::button::Button;
+use crate::domain::id::NotificationId;
+use crate::domain::message::{Conversation, Message};
+use crate::domain::notification::{Notification, NotificationKind};
 
 #[test]
 fn slacks_published_signature_verifies_for_five_minutes_either_way() {
@@ -77,7 +77,7 @@ fn a_reply_shares_its_parents_thread_and_is_answered_there() {
     assert_eq!(reply.link.unwrap(), "https://slack.com/archives/C1/p18000200?thread_ts=17.000100&cid=C1");
     assert_eq!(reply.text, "[file: box.jpg]");
     let chat = reply.chat.unwrap();
-    assert_eq!(chat.conversation, Conversation { chat: "C1".into(), thread: Some("17.000100".into()) });
+    assert_eq!(chat.conversation, Conversation { chat: "C1".into(), thread: Some("17.000100".into()), topic: None });
     assert!(!chat.private);
 }
 
@@ -90,6 +90,26 @@ fn a_post_in_a_shared_channel_is_the_same_whichever_workspace_its_event_names() 
         post.identity()
     };
     assert_eq!(["T1", "T2"].map(identity), ["T1 C1 17.000100"; 2]);
+}
+
+#[test]
+fn shared_words_follow_the_comment_and_a_links_preview_is_left_out() {
+    let shared = json!({ "is_share": true, "text": "It broke &amp; leaks", "fallback": "x", "author_name": "Ines" });
+    let post = |text: &str, attachments: Value| {
+        let profile = json!({ "real_name": "Kim Example", "display_name": "" });
+        message(json!({
+            "type": "message", "channel": "C1", "ts": "17.000100", "user": "U1", "user_profile": profile,
+            "text": text, "attachments": attachments,
+        }))
+    };
+    let forwarded = post("Look", json!([{ "text": "A page's title" }, shared]));
+    assert_eq!(forwarded.text, "Look\n\nIt broke & leaks\n[shared from Ines]");
+    assert_eq!(forwarded.from.unwrap().to_string(), "Kim Example <slack:U1>");
+    assert!(forwarded.chat.unwrap().forwarded && post("", json!([shared])).subject.starts_with("It broke"));
+    for attachments in [json!([{ "text": "A page's title" }, 7]), json!("odd")] {
+        let plain = post("Look", attachments);
+        assert!(plain.text == "Look" && !plain.chat.unwrap().forwarded);
+    }
 }
 
 #[test]

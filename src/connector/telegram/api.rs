@@ -21,8 +21,8 @@ use crate::config::telegram::{BotConfig, bot_id};
 use crate::config::value::{Host, Period};
 use crate::connector::net::http::USER_AGENT;
 use crate::connector::{Checks, net};
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
 
 const SERVICE: &str = "telegram";
 /// Room for a hundred updates of the largest kind.
@@ -30,7 +30,7 @@ const MAX_RESPONSE_BYTES: usize = 32 << 20;
 
 pub struct Api {
     config: BotConfig,
-    client: OnceLock<Result<Client, String>>,
+    client: OnceLock<Client>,
 }
 
 /// A bot with its token revealed. It has no `Debug`, since teloxide's would print the token.
@@ -77,6 +77,26 @@ struct Parameters {
     migrate_to_chat_id: Option<ChatId>,
 }
 
+#[derive(Deserialize)]
+pub struct Me {
+    #[serde(default)]
+    pub username: String,
+    can_read_all_group_messages: Option<bool>,
+}
+
+/// A message for a channel's direct messages, whose topics are newer than teloxide.
+#[derive(Serialize)]
+struct InTopic {
+    #[serde(flatten)]
+    message: SendMessage,
+    direct_messages_topic_id: i64,
+}
+
+impl Payload for InTopic {
+    type Output = ();
+    const NAME: &'static str = SendMessage::NAME;
+}
+
 impl Api {
     pub fn new(config: &BotConfig) -> Self {
         Self { config: config.clone(), client: OnceLock::new() }
@@ -92,9 +112,8 @@ impl Api {
             ));
         };
         let url = self.config.api_url().map_err(Failure::blocked)?;
-        let client = self.client.get_or_init(|| client(&url)).clone();
-        let client =
-            client.map_err(|e| Failure::transient(format!("cannot set up HTTP ({e}); install ca-certificates")))?;
+        let client = net::cached(&self.client, || client(&url))
+            .map_err(|e| Failure::transient(format!("cannot set up HTTP ({e}); {}", net::tls::ROOTS_ADVICE)))?;
         Ok(Session {
             bot: teloxide::Bot::with_client(token.expose_secret(), client).set_api_url(url),
             id: UserId(id),
@@ -105,17 +124,11 @@ impl Api {
 
     /// The first step of either preflight.
     pub async fn check_token(&self, checks: &mut Checks) -> Result<Session, Failure> {
-        #[derive(Deserialize)]
-        struct Me {
-            #[serde(default)]
-            username: String,
-            can_read_all_group_messages: Option<bool>,
-        }
         checks.begin("token");
         let session = self.session(&checks.receipts()).await?;
-        let me: Me = session.call(session.bot.get_me()).await?;
+        let me = session.me().await?;
         let privacy = if me.can_read_all_group_messages == Some(false) { ", in privacy mode" } else { "" };
-        checks.pass(format!("the bot is @{}{privacy}", crate::text::one_line(&me.username, 64)));
+        checks.pass(format!("the bot is @{}{privacy}", crate::domain::text::one_line(&me.username, 64)));
         Ok(session)
     }
 }
@@ -212,6 +225,16 @@ impl Session {
             }
             Err(refusal) => Err(refusal.into()),
         }
+    }
+
+    pub async fn send_in_topic(&self, message: &JsonRequest<SendMessage>, topic: i64) -> Result<(), Failure> {
+        let message = InTopic { message: message.payload_ref().clone(), direct_messages_topic_id: topic };
+        self.call::<_, IgnoredAny>(JsonRequest::new(self.bot.clone(), message)).await?;
+        Ok(())
+    }
+
+    pub async fn me(&self) -> Result<Me, Refusal> {
+        self.call(self.bot.get_me()).await
     }
 
     /// Concludes the current check, unless it returns a failure.

@@ -8,17 +8,17 @@ use teloxide::types::{ChatId, InlineKeyboardButton, InlineKeyboardMarkup, Recipi
 
 use super::MAX_TEXT_UNITS;
 use super::api::Api;
-use crate::action::Notification;
-use crate::button::Button;
 use crate::config::Named;
 use crate::config::secret::Secret;
 use crate::config::source::SourceConfig;
 use crate::config::telegram::{Addressee, TelegramChannelConfig, bot_id};
 use crate::connector::{Channel, Checks};
+use crate::domain::button::Button;
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::notification::Notification;
+use crate::domain::text::{cut_utf16, utf16_units};
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::ActionId;
-use crate::text::{cut_utf16, utf16_units};
 
 const MAX_HEADLINE_UNITS: usize = 500;
 const BUTTONS_IN_A_ROW: usize = 3;
@@ -95,7 +95,7 @@ fn render(notification: &Notification) -> String {
 /// Telegram makes links of `@name` and `/command` even in plain text. An invisible character after the sign stops it.
 ///
 /// Inside a word it makes none, so addresses and URLs stay as they are. Doing this twice changes no more.
-fn defuse(text: &str) -> String {
+pub(super) fn defuse(text: &str) -> String {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let (mut safe, mut before, mut chars) = (String::new(), ' ', text.chars().peekable());
     while let Some(c) = chars.next() {
@@ -113,8 +113,8 @@ fn defuse(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::action::NotificationKind;
-    use crate::id::NotificationId;
+    use crate::domain::id::NotificationId;
+    use crate::domain::notification::NotificationKind;
 
     #[test]
     fn names_and_commands_are_defused_and_addresses_are_not() {

@@ -4,6 +4,7 @@ mod api;
 mod channel;
 mod poll;
 mod press;
+mod rich;
 mod update;
 
 use std::sync::Arc;
@@ -24,13 +25,13 @@ use self::update::Update;
 pub use self::update::normalise;
 use super::{Chat, Checks, Hook, Intake, Poller, Rejection, Source};
 use crate::config::telegram::{self, Reading, TelegramConfig};
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::AccountId;
+use crate::domain::message::{Conversation, EventType, Format};
+use crate::domain::text;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::failure::{Failure, FailureKind};
-use crate::id::AccountId;
-use crate::message::{Conversation, EventType, Format};
-use crate::store::{Account, Arrival, Marks};
-use crate::text;
+use crate::store::{Account, Arrival, ItemStates};
 
 const SECRET_HEADER: &str = "x-telegram-bot-api-secret-token";
 const MAX_UPDATE_BYTES: usize = 1 << 20;
@@ -43,6 +44,7 @@ pub struct Telegram {
     keys: Arc<Keys>,
     /// The hook's secret, and the bot whose updates it takes.
     hook: OnceCell<(SecretString, UserId)>,
+    bot_name: OnceCell<String>,
 }
 
 /// What some updates leave to be stored.
@@ -50,13 +52,19 @@ pub struct Telegram {
 struct Sorted {
     arrivals: Vec<Arrival>,
     /// Each group that has become a supergroup: its new id, and the id in `chats`.
-    marks: Marks,
+    item_states: ItemStates,
     ignored: usize,
 }
 
 impl Telegram {
     pub fn new(config: &TelegramConfig, keys: &Arc<Keys>) -> Self {
-        Self { api: Api::new(&config.bot), config: config.reading.clone(), keys: keys.clone(), hook: OnceCell::new() }
+        Self {
+            api: Api::new(&config.bot),
+            config: config.reading.clone(),
+            keys: keys.clone(),
+            hook: OnceCell::new(),
+            bot_name: OnceCell::new(),
+        }
     }
 
     fn account_of(&self, bot: UserId) -> Account {
@@ -73,6 +81,7 @@ impl Telegram {
     ) -> Result<Sorted, Failure> {
         let (account, mut sorted) = (self.account_of(bot), Sorted::default());
         for raw in updates {
+            let (mut is_start, mut names_a_bot) = (false, false);
             let (chat, id) = match update::read(raw) {
                 Ok(Update::Callback(callback)) => {
                     self.press(callback, intake).await?;
@@ -83,6 +92,7 @@ impl Telegram {
                     if since.is_none_or(|since| post.message.date >= since)
                         && post.author().is_none_or(|author| author.id != bot) =>
                 {
+                    (is_start, names_a_bot) = (post.is_start(), post.named_bots().next().is_some());
                     let chat = post.message.chat.id;
                     (Some(chat), account.message_id(format!("message {chat} {}", post.message.id)))
                 }
@@ -90,7 +100,7 @@ impl Telegram {
                     if let Update::Migration { from, to } = other
                         && self.config.chats.contains(&from.0)
                     {
-                        sorted.marks.push((to.to_string(), Some(from.to_string())));
+                        sorted.item_states.push((to.to_string(), Some(from.to_string())));
                     }
                     sorted.ignored += 1;
                     continue;
@@ -98,22 +108,39 @@ impl Telegram {
                 Err(_) => (update::chat_of(raw), account.message_id([b"bytes ", raw].concat())),
             };
             match chat {
-                Some(chat) if !self.reads(chat, &account, &sorted.marks, intake).await? => {
+                Some(chat) if !self.reads(chat, &account, &sorted.item_states, intake).await? => {
                     tracing::info!("ignored a Telegram message from the chat {chat}, which is not in `chats`");
                     sorted.ignored += 1;
                 }
-                _ => sorted.arrivals.push(Arrival::new(id, EventType::ImMessage, Format::Telegram, raw.to_vec())),
+                _ if is_start => sorted.ignored += 1,
+                _ => {
+                    let name = if names_a_bot { self.bot_name(intake).await } else { None };
+                    let raw = name.map_or_else(|| raw.to_vec(), |name| update::with_bot_name(raw, name));
+                    sorted.arrivals.push(Arrival::new(id, EventType::ImMessage, Format::Telegram, raw));
+                }
             }
         }
         Ok(sorted)
     }
 
-    async fn reads(&self, chat: ChatId, account: &Account, unsaved: &Marks, intake: &Intake) -> Result<bool, Failure> {
+    /// Asked for when it is first needed. If Telegram does not tell, any bot's name counts as this one's.
+    async fn bot_name(&self, intake: &Intake) -> Option<&String> {
+        let ask = async || Ok::<_, Failure>(self.api.session(&intake.receipts).await?.me().await?.username);
+        self.bot_name.get_or_try_init(ask).await.ok()
+    }
+
+    async fn reads(
+        &self,
+        chat: ChatId,
+        account: &Account,
+        unsaved: &ItemStates,
+        intake: &Intake,
+    ) -> Result<bool, Failure> {
         let (chats, item) = (&self.config.chats, chat.to_string());
         if chats.is_empty() || chats.contains(&chat.0) || unsaved.iter().any(|(new, _)| *new == item) {
             return Ok(true);
         }
-        let former = intake.mark(&account.id, &item).await?;
+        let former = intake.item_state(&account.id, &item).await?;
         Ok(former.is_some_and(|id| chats.contains(&id)))
     }
 
@@ -220,9 +247,9 @@ impl Hook for Telegram {
         intake: &Intake,
     ) -> Result<Option<serde_json::Value>, Rejection> {
         let bot = self.hook_state().await?.1;
-        let Sorted { arrivals, marks, ignored } = self.sort(bot, vec![body], None, intake).await?;
-        if !arrivals.is_empty() || !marks.is_empty() {
-            intake.deliver(&self.account_of(bot).id, arrivals, marks).await?;
+        let Sorted { arrivals, item_states, ignored } = self.sort(bot, vec![body], None, intake).await?;
+        if !arrivals.is_empty() || !item_states.is_empty() {
+            intake.deliver(&self.account_of(bot).id, arrivals, item_states).await?;
         }
         if ignored > 0 {
             intake.ignore().await?;
@@ -245,6 +272,9 @@ impl Chat for Telegram {
         let session = self.api.session(receipts).await?;
         let mut message = session.message(ChatId(chat), text);
         message.reply_parameters = parent.map(|id| ReplyParameters::new(id).allow_sending_without_reply());
-        session.send(message).await.map(drop)
+        match conversation.topic {
+            Some(topic) => session.send_in_topic(&message, topic).await,
+            None => session.send(message).await.map(drop),
+        }
     }
 }

@@ -16,7 +16,7 @@ use super::Telegram;
 use super::api::{Refusal, Session};
 use crate::config::value::Period;
 use crate::connector::{Intake, Poller};
-use crate::failure::Failure;
+use crate::domain::failure::Failure;
 
 /// Telegram holds a call for no longer.
 const LONGEST_POLL_SECONDS: u64 = 50;
@@ -97,7 +97,7 @@ impl Poller for TelegramPoller {
             let offset = batch.iter().rev().find_map(|update| offset_after(update));
             let stuck = offset.is_none() || offset == cursor.offset(Utc::now());
             cursor = Cursor { offset, moved_at: Utc::now(), ..cursor };
-            intake.commit(&account.id, sorted.arrivals, &cursor, sorted.marks).await?;
+            intake.commit(&account.id, sorted.arrivals, &cursor, sorted.item_states).await?;
             for _ in 0..sorted.ignored {
                 intake.ignore().await?;
             }

@@ -10,10 +10,10 @@ use teloxide::types::{ChatId, ForceReply, MessageEntity, ReplyParameters, UserId
 use super::Telegram;
 use super::api::Session;
 use super::update::{Callback, Post, address};
-use crate::button::{Choice, Press};
 use crate::connector::Intake;
-use crate::failure::Failure;
-use crate::text;
+use crate::domain::button::{Choice, Press, Pressed};
+use crate::domain::failure::Failure;
+use crate::domain::text;
 
 /// A prompt's first word, which mentions the approver in a group.
 const YOU: &str = "You";
@@ -38,7 +38,10 @@ impl Telegram {
             }
         } else {
             let key = format!("telegram {} callback {}", session.id, callback.id);
-            intake.press(Press { token: callback.data, text: None, user: address(user), approver, key }).await?.answer
+            let token = callback.data.clone();
+            let pressed = intake.press(Press { token, text: None, user: address(user), approver, key }).await?;
+            tell_group(&session, &callback, &pressed).await;
+            pressed.answer
         };
         let answer = session.bot.answer_callback_query(callback.id).text(text::one_line(&answer, ANSWER_CHARS));
         if let Err(refusal) = session.call::<_, IgnoredAny>(answer).await {
@@ -103,5 +106,17 @@ impl Telegram {
         let (author, text) = post.parent.as_ref()?;
         let token = text.split_whitespace().nth_back(1)?;
         (*author == bot && *text == self.prompt(bot, post.message.chat.id, token)).then_some(token)
+    }
+}
+
+/// Only the person who pressed sees a press's answer, and their colleagues need to know who has taken what.
+async fn tell_group(session: &Session, callback: &Callback, pressed: &Pressed) {
+    let is_news = pressed.changed && Choice::parse(&callback.data).is_some_and(|choice| choice.concerns_the_group());
+    let Some(origin) = callback.message.as_ref().filter(|origin| is_news && !origin.chat.is_private()) else { return };
+    let name = text::one_line(pressed.name.as_ref().unwrap_or(&callback.from.first_name), ANSWER_CHARS);
+    let news = session.message(origin.chat.id, &super::channel::defuse(&format!("{name}: {}", pressed.answer)));
+    let news = news.reply_parameters(ReplyParameters::new(origin.id).allow_sending_without_reply());
+    if let Err(failure) = session.send(news).await {
+        tracing::info!("a press stands, but the group could not be told: {failure}");
     }
 }

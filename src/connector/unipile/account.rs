@@ -8,11 +8,11 @@ use tokio::time::Instant;
 
 use super::api::{Api, Route, unreadable};
 use super::json::Lenient;
+use crate::domain::failure::Failure;
+use crate::domain::text::one_line;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 use crate::store::Account;
-use crate::text::one_line;
 
 /// Every batch of every source asks which account this is, so the question may not take long, nor fail slowly twice.
 const QUICK_DEADLINE: Duration = Duration::from_secs(5);

@@ -14,8 +14,8 @@ use crate::config::unipile::{UnipileConfig, base_url};
 use crate::config::value::Period;
 use crate::connector::net::credential;
 use crate::connector::net::http::{self, Http, Response};
+use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::{Provenance, Receipts};
-use crate::failure::{Failure, FailureKind};
 
 pub const MAX_RESPONSE_BYTES: usize = 32 << 20;
 pub const PAGE_ITEMS: usize = 100;

@@ -11,24 +11,22 @@ use super::Unipile;
 use super::account::Provider;
 use super::api::{MAX_PAGES, PAGE_ITEMS, Query, Route, endless, unreadable};
 use super::json::Lenient;
-use crate::calendar::{Busy, Span, zone};
 use crate::connector::Calendar;
+use crate::domain::failure::Failure;
+use crate::domain::local_time::to_utc;
+use crate::domain::person::Person;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::local_time::to_utc;
-use crate::owner::Owner;
+use crate::meeting::calendar::{Busy, Span, zone};
 
 /// `start` and `end` may match only the events that lie wholly between them, and a long leave must be among those.
 const PADDING: TimeDelta = TimeDelta::days(120);
 const MAX_ITEMS: usize = 50_000;
 /// More than any zone's offset.
 const ZONE_DOUBT: TimeDelta = TimeDelta::days(2);
-/// Outlook wraps the UID of an invitation from elsewhere in an id of its own, in hex, after this (MS-OXCICAL 2.1.3.1.1.20.26).
-const WRAPPED_UID: &[u8] = b"vCal-Uid\x01\0\0\0";
 
 #[async_trait]
 impl Calendar for Unipile {
-    async fn busy(&self, window: Span, owner: &Owner, receipts: &Receipts) -> Result<Vec<Busy>, Failure> {
+    async fn busy(&self, window: Span, owner: &Person, receipts: &Receipts) -> Result<Vec<Busy>, Failure> {
         let profile = self.accounts.profile(&self.api, receipts).await?;
         if profile.provider == Some(Provider::Imap) {
             return Err(Failure::permanent("Unipile has no calendar for an IMAP account; add another [[calendar]]"));
@@ -96,7 +94,7 @@ impl Unipile {
     }
 }
 
-fn busy_times(events: &[Value], window: Span, zone: Tz, owner: &Owner) -> Result<Vec<Busy>, Failure> {
+fn busy_times(events: &[Value], window: Span, zone: Tz, owner: &Person) -> Result<Vec<Busy>, Failure> {
     let expanded: HashSet<_> = events.iter().filter_map(|event| event.text("master_event_id")).collect();
     let mut busy = Vec::new();
     for event in events {
@@ -127,7 +125,11 @@ fn busy_times(events: &[Value], window: Span, zone: Tz, owner: &Owner) -> Result
             if until == from && (all_day || start.text("date").is_some()) { from + TimeDelta::days(1) } else { until };
         if from < until && from <= window.end && window.start < until {
             let span = Span { start: from, end: until };
-            busy.push(Busy { span, uid: event.text("ical_uid").map(uid), unanswered: answer == Some("noreply") });
+            busy.push(Busy {
+                span,
+                uid: event.text("ical_uid").map(str::to_owned),
+                unanswered: answer == Some("noreply"),
+            });
         }
     }
     Ok(busy)
@@ -147,12 +149,4 @@ fn instant(time: &Value, all_day: bool, calendar_zone: Tz) -> Option<DateTime<Ut
             .time("date_time")
             .or_else(|| to_utc(written.parse::<NaiveDateTime>().ok()?, zone(time.text("time_zone")?)?)),
     }
-}
-
-fn uid(ical_uid: &str) -> String {
-    let unwrapped = hex::decode(ical_uid).ok().and_then(|bytes| {
-        let inner = bytes.get(memchr::memmem::find(&bytes, WRAPPED_UID)? + WRAPPED_UID.len()..)?;
-        Some(str::from_utf8(inner).ok()?.trim_end_matches('\0').to_owned())
-    });
-    unwrapped.unwrap_or_else(|| ical_uid.into())
 }

@@ -5,18 +5,18 @@ use serde_json::{Map, Value, json};
 
 use super::json::Lenient;
 use super::stored::Stored;
-use crate::action::{Letter, Reply};
-use crate::failure::Failure;
-use crate::id::ActionId;
+use crate::domain::action::{Letter, MailReply};
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::message::{Contact, Message};
 use crate::mail;
-use crate::message::{Message, Person};
 
 /// The body that `POST /drafts` and `POST /emails` share.
 pub struct Composition<'a> {
     account_id: &'a str,
     /// Marks it as Postroom's own. A letter has none, or triage would pass over its copy.
     action: Option<&'a ActionId>,
-    to: &'a Person,
+    to: &'a Contact,
     subject: String,
     html: String,
     /// The parent mail's id.
@@ -28,7 +28,7 @@ pub struct Composition<'a> {
 
 impl<'a> Composition<'a> {
     /// `reply`, threaded under `parent` if that is given.
-    pub fn reply(account_id: &'a str, action: &'a ActionId, reply: &'a Reply, parent: Option<&'a Value>) -> Self {
+    pub fn reply(account_id: &'a str, action: &'a ActionId, reply: &'a MailReply, parent: Option<&'a Value>) -> Self {
         Self {
             account_id,
             action: Some(action),
@@ -95,13 +95,13 @@ fn subject_under(parent: &Value) -> String {
 }
 
 /// Also true where a listing does not show the recipients.
-pub fn may_be_to(listed: &Value, person: &Person) -> bool {
+pub fn may_be_to(listed: &Value, person: &Contact) -> bool {
     let mut to = listed.list("to_attendees").iter().filter_map(|person| person.text("identifier")).peekable();
     to.peek().is_none() || to.any(|address| address.eq_ignore_ascii_case(&person.address))
 }
 
 /// Whether `action` wrote `email`: by its header or, where the provider drops that, by its words.
-pub fn is_ours(email: &Value, action: &ActionId, reply: &Reply) -> bool {
+pub fn is_ours(email: &Value, action: &ActionId, reply: &MailReply) -> bool {
     let Some(message) = read(email) else { return false };
     match message.mail.and_then(|mail| mail.claimed_action) {
         Some(claimed) => claimed == *action,
@@ -110,7 +110,7 @@ pub fn is_ours(email: &Value, action: &ActionId, reply: &Reply) -> bool {
 }
 
 /// Whether `email` has the words of `reply`, and no others.
-pub fn says_only(email: &Value, reply: &Reply) -> bool {
+pub fn says_only(email: &Value, reply: &MailReply) -> bool {
     read(email).is_some_and(|message| words(&message.text) == words(&reply.text))
 }
 

@@ -1,94 +1,103 @@
 //! Saving a draft, and telling whether it is still as it was saved.
 
-use std::sync::{Mutex, PoisonError};
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use chrono::Utc;
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use super::api::{Refusal, Route};
 use super::compose::{Composition, is_ours, may_be_to, says_only};
 use super::folders::Role;
 use super::json::{Lenient, timestamp};
-use super::session::{DAY, Session, pauses, unipile_place};
-use super::stored::{self, Stored};
-use crate::action::{Effect, Skip};
-use crate::connector::{Draft, Outcome};
-use crate::failure::Failure;
-use crate::id::{ActionId, KeyedHash};
+use super::session::{DAY, Session};
+use super::stored::{self, Stored, UnipilePlace};
+use crate::connector::mailbox::{Draft, OwnDraft, SavedDraft};
+use crate::domain::failure::Failure;
+use crate::domain::id::{ActionId, KeyedHash};
+use crate::domain::place::DriverPlace;
 
-const LOOKS_BEFORE_REPEATING: u32 = 5;
-const LOOKS_AFTER_SAVING: u32 = 7;
 /// How many of the newest drafts to the same person are read, to find one that was just saved.
 const MAX_RECENT: usize = 20;
-/// How many of the newest drafts are read, to find one that was saved before a restart.
+/// How many of the newest drafts are read, to find one that was saved before a restart. Each further draft that is
+/// sought adds one.
 const MAX_DRAFTS: usize = 200;
+const MAX_REMEMBERED: usize = 10_000;
 
-/// Unipile's id for each of the latest drafts. Only a short cut, since a draft that waits is checked at every sync.
+/// Unipile's id for each of the latest drafts. Only a short cut, since a draft that waits is checked again and again.
 #[derive(Default)]
-pub struct DraftIds(Mutex<Vec<(ActionId, String)>>);
+pub struct DraftIds(Mutex<HashMap<ActionId, String>>);
 
 impl DraftIds {
-    fn get(&self, action: &ActionId) -> Option<String> {
-        let ids = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        ids.iter().find(|(known, _)| known == action).map(|(_, id)| id.clone())
+    fn lock(&self) -> MutexGuard<'_, HashMap<ActionId, String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn note(&self, action: &ActionId, draft: &Value) {
-        let mut ids = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        ids.retain(|(known, _)| known != action);
-        ids.insert(0, (action.clone(), stored::id(draft).unwrap_or_default().into()));
-        ids.truncate(MAX_DRAFTS);
+    fn note(&self, action: &ActionId, id: &str) {
+        let mut ids = self.lock();
+        if ids.len() >= MAX_REMEMBERED {
+            ids.clear();
+        }
+        ids.insert(action.clone(), id.into());
     }
 }
 
 impl Session<'_> {
-    pub async fn draft(&self, draft: &Draft<'_>, ids: &DraftIds) -> Outcome {
-        // Drafts have no idempotency key.
-        if draft.again
-            && let Some(found) = self.find_draft(draft, None, LOOKS_BEFORE_REPEATING).await?
-        {
-            ids.note(draft.action, &found);
-            // The owner may have edited it since, and it must not then pass for Postroom's own words.
-            let unedited = says_only(&found, draft.reply);
-            return Ok(Effect::Drafted(self.content(if unedited {
-                found
-            } else {
-                json!({ "body": draft.reply.text })
-            })));
-        }
-        let in_inbox = |mail: &Value| self.folders.in_inbox(mail);
-        let parent = self.find(draft.message, unipile_place(draft.parent)?, in_inbox).await?;
-        let Some(parent) = parent.filter(|mail| in_inbox(mail) || self.folders.of(mail).is_none()) else {
-            return Ok(Effect::Skipped(Skip::Moved));
-        };
-        let saved: Value = serde_json::from_slice(&self.save(draft, &parent).await?).unwrap_or_default();
-        // Permanent, since another attempt that did not see it either would save a second one.
-        let found = self.find_draft(draft, saved.text("draft_id"), LOOKS_AFTER_SAVING).await?.ok_or_else(|| {
-            Failure::permanent("Unipile took the draft, but does not show it; look in the drafts before you retry")
-        })?;
-        ids.note(draft.action, &found);
-        Ok(Effect::Drafted(self.content(found)))
+    /// `saved` is what Unipile called the draft, if it was saved just now.
+    pub async fn find_draft(
+        &self,
+        draft: &Draft<'_>,
+        saved: Option<&str>,
+        ids: &DraftIds,
+    ) -> Result<Option<SavedDraft>, Failure> {
+        let Some(found) = self.search_drafts(draft, saved).await? else { return Ok(None) };
+        let edited = !says_only(&found, draft.reply);
+        let unedited = edited.then(|| self.content(json!({ "body": draft.reply.text })));
+        let saved = SavedDraft { unedited, ..self.saved(found) };
+        ids.note(draft.action, &saved.id);
+        Ok(Some(saved))
     }
 
-    /// It goes by the content, since the provider may drop the header that names the action.
-    pub async fn holds_draft(&self, action: &ActionId, content: &KeyedHash, ids: &DraftIds) -> Result<bool, Failure> {
-        let is_it = |mail: &Value| self.is_draft(mail) && self.content(mail.clone()) == *content;
-        if let Some(id) = ids.get(action)
-            && let Some(mail) = self.get(&id).await?
-        {
-            return Ok(is_it(&mail));
-        }
-        let listed = self.list(&[self.folders.filter(Role::Drafts)]).await?;
-        let listed: Vec<_> = listed.iter().filter_map(stored::id).take(MAX_DRAFTS).collect();
-        for id in listed {
-            if let Some(mail) = self.get(id).await?.filter(is_it) {
-                ids.note(action, &mail);
-                return Ok(true);
+    /// Without its id a draft is found by its content, since the provider may drop the header that names the action.
+    pub async fn get_drafts(
+        &self,
+        drafts: &[OwnDraft<'_>],
+        ids: &DraftIds,
+    ) -> Result<Vec<Option<SavedDraft>>, Failure> {
+        let (mut found, mut read, mut sought) = (HashMap::new(), HashSet::new(), HashMap::new());
+        for draft in drafts {
+            let id = ids.lock().get(draft.action).cloned();
+            let mail = match &id {
+                Some(id) => self.get(id).await?,
+                None => None,
+            };
+            read.extend(id);
+            match mail {
+                Some(mail) => found.extend(self.is_draft(&mail).then(|| (draft.action, self.saved(mail)))),
+                None => drop(sought.insert(draft.content, draft.action)),
             }
         }
-        Ok(false)
+        if !sought.is_empty() {
+            let listed = self.list(&[self.folders.filter(Role::Drafts)]).await?;
+            let listed: Vec<_> = listed.iter().filter_map(stored::id).take(MAX_DRAFTS + drafts.len() - 1).collect();
+            for id in listed {
+                if sought.is_empty() || read.contains(id) {
+                    continue;
+                }
+                let saved = self.get(id).await?.filter(|mail| self.is_draft(mail)).map(|mail| self.saved(mail));
+                if let Some((action, saved)) = saved.and_then(|saved| Some((sought.remove(&saved.content)?, saved))) {
+                    ids.note(action, &saved.id);
+                    found.insert(action, saved);
+                }
+            }
+        }
+        Ok(drafts.iter().map(|draft| found.remove(draft.action)).collect())
+    }
+
+    fn saved(&self, draft: Value) -> SavedDraft {
+        let id = stored::id(&draft).unwrap_or_default().into();
+        SavedDraft { id, content: self.content(draft), unedited: None, deleted: false }
     }
 
     /// One that was sent or deleted can keep its id and its content.
@@ -106,7 +115,8 @@ impl Session<'_> {
         self.keys.hash("draft", format!("{} {beside}", mail.as_str()))
     }
 
-    async fn save(&self, draft: &Draft<'_>, parent: &Value) -> Result<Vec<u8>, Refusal> {
+    /// Returns the answer's body.
+    pub async fn save(&self, draft: &Draft<'_>, parent: &Value) -> Result<Vec<u8>, Refusal> {
         let mut composition = Composition::reply(self.account_id, draft.action, draft.reply, Some(parent));
         // Unipile's own sources differ on the encoding, and on which of the parent's ids it takes.
         let (route, mut multipart) = (Route("POST /drafts", &[]), true);
@@ -126,26 +136,22 @@ impl Session<'_> {
         }
     }
 
-    /// This action's draft, if it shows up within so many `looks`.
-    async fn find_draft(&self, draft: &Draft<'_>, id: Option<&str>, looks: u32) -> Result<Option<Value>, Failure> {
-        let after = unipile_place(draft.parent)?.date.map(|date| timestamp(date.min(Utc::now()) - DAY));
+    async fn search_drafts(&self, draft: &Draft<'_>, saved: Option<&str>) -> Result<Option<Value>, Failure> {
+        // Whether `draft_id` is also the draft's id as a mail is not documented, so a refusal of it proves nothing.
+        if let Some(id) = saved
+            && let Ok(Some(found)) = self.get(id).await
+        {
+            return Ok(Some(found));
+        }
+        let after = UnipilePlace::of(draft.parent)?.date.map(|date| timestamp(date.min(Utc::now()) - DAY));
         let mut filter = vec![self.folders.filter(Role::Drafts)];
         filter.extend(after.as_deref().map(|after| ("after", after)));
-        for pause in pauses(looks) {
-            sleep(pause).await;
-            // Whether `draft_id` is also the draft's id as a mail is not documented, so a refusal of it proves nothing.
-            if let Some(id) = id
-                && let Ok(Some(found)) = self.get(id).await
-            {
+        let mut listed = self.list(&filter).await?;
+        listed.retain(|listed| may_be_to(listed, &draft.reply.to));
+        let ids: Vec<_> = listed.iter().filter_map(stored::id).take(MAX_RECENT).collect();
+        for id in ids {
+            if let Some(found) = self.get(id).await?.filter(|found| is_ours(found, draft.action, draft.reply)) {
                 return Ok(Some(found));
-            }
-            let mut listed = self.list(&filter).await?;
-            listed.retain(|listed| may_be_to(listed, &draft.reply.to));
-            let ids: Vec<_> = listed.iter().filter_map(stored::id).take(MAX_RECENT).collect();
-            for id in ids {
-                if let Some(found) = self.get(id).await?.filter(|found| is_ours(found, draft.action, draft.reply)) {
-                    return Ok(Some(found));
-                }
             }
         }
         Ok(None)

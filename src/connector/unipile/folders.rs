@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::api::{Api, Route, unreadable};
 use super::json::Lenient;
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(ascii_case_insensitive, serialize_all = "lowercase")]

@@ -2,70 +2,95 @@
 
 use std::collections::BTreeSet;
 
-use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta, Utc};
 use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Unipile;
+use super::account::check_connected;
 use super::folders::Role;
 use super::json::{Lenient, timestamp};
-use super::session::{DAY, Session};
+use super::session::{DAY, SIDE_BY_SIDE, Session};
 use super::stored::{self, Stored};
-use crate::connector::history::{self, Found, History, MAX_SENT, Past, See, SentPage};
-use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::mail;
-use crate::message::Sent;
+use crate::connector::mailbox::history::{self, Found, MAX_SENT, Past, See, SentMail, SentPage};
+use crate::domain::failure::Failure;
 
 /// A listing cannot be resumed, so the first one is bounded by its dates.
 const FIRST_READING: TimeDelta = TimeDelta::days(2 * 365);
 /// For mail that is indexed late, and for Gmail, which may go by the day alone.
 const OVERLAP: TimeDelta = TimeDelta::days(2);
-const SIDE_BY_SIDE: usize = 8;
+/// Only a whole mail shows what it answers and whether a person wrote it. That takes a call, so it is done for this
+/// many of the newest, and for none that is older than `ANSWERS_MATTER_FOR`.
+const MAX_WHOLE: usize = 500;
+const ANSWERS_MATTER_FOR: TimeDelta = TimeDelta::days(30);
 
 #[derive(Serialize, Deserialize)]
 struct Position {
     after: DateTime<Utc>,
     /// The ids that the next listing will show again.
     known: BTreeSet<String>,
+    /// The ids of the mails that could not be read. Each is asked for once more.
+    #[serde(default)]
+    missed: BTreeSet<String>,
 }
 
-#[async_trait]
-impl History for Unipile {
-    async fn sent(&self, position: Option<&str>, receipts: &Receipts) -> Result<SentPage, Failure> {
-        let (session, now) = (Session::open(self, receipts).await?, Utc::now());
-        let Some(folder) = session.folders.with_role(Role::Sent) else { return Ok(SentPage::default()) };
-        let first = || Position { after: now - FIRST_READING, known: BTreeSet::new() };
-        let Position { after, known } = history::position(position).unwrap_or_else(first);
+impl Session<'_> {
+    pub async fn sent(&self, position: Option<&str>) -> Result<SentPage, Failure> {
+        let Some(folder) = self.folders.with_role(Role::Sent) else { return Ok(SentPage::nothing_new()) };
+        let now = Utc::now();
+        let from = |after| Position { after, known: BTreeSet::new(), missed: BTreeSet::new() };
+        let Position { after, known, missed } =
+            history::position(position).unwrap_or_else(|| from(now - FIRST_READING));
 
-        let mut next = Position { after: now - OVERLAP, known: BTreeSet::new() };
-        let (mut mails, mut bare) = (Vec::new(), Vec::new());
+        let (mut next, mut mails, mut to_read) = (from(now - OVERLAP), Vec::new(), Vec::new());
         let take = |listed: Value| {
             let Some(id) = stored::id(&listed).map(str::to_owned) else { return };
             if listed.time("date").is_some_and(|date| date > next.after - DAY) {
                 next.known.insert(id.clone());
             }
-            match listed.text("kind") {
-                _ if known.contains(&id) || mails.len() + bare.len() >= MAX_SENT => {}
-                Some("0_ref") => bare.push(id),
-                _ => mails.extend(sent(listed)),
+            let matters = to_read.len() < MAX_WHOLE && listed.time("date") > Some(now - ANSWERS_MATTER_FOR);
+            match listed.text("kind") == Some("0_ref") {
+                _ if known.contains(&id) || mails.len() + to_read.len() >= MAX_SENT => {}
+                true => to_read.push((id, None)),
+                false if matters => to_read.push((id, sent(listed, false))),
+                false => mails.extend(sent(listed, false)),
             }
         };
-        session.each(&[("folder", &folder.provider_id), ("after", &timestamp(after))], take).await?;
-        for ids in bare.chunks(SIDE_BY_SIDE) {
-            for mail in join_all(ids.iter().map(|id| session.get(id))).await {
-                mails.extend(mail?.and_then(sent));
+        self.each(&[("folder", &folder.provider_id), ("after", &timestamp(after))], take).await?;
+
+        for batch in to_read.chunks_mut(SIDE_BY_SIDE) {
+            let mut reads = Vec::new();
+            for (id, _) in batch.iter() {
+                reads.push(self.get(id));
+            }
+            let read = join_all(reads).await;
+            for ((id, as_listed), mail) in batch.iter_mut().zip(read) {
+                match mail {
+                    Ok(mail) => {
+                        if mail.as_ref().is_none_or(|mail| mail.flag("is_complete") == Some(false)) {
+                            next.known.remove(id);
+                        }
+                        mails.extend(mail.and_then(|mail| sent(mail, true)));
+                    }
+                    Err(refusal) if refusal.is_outage() && refusal.status.is_some() => return Err(refusal.failure),
+                    // If Unipile still answers, it is this mail's fault, and it must hide no other.
+                    Err(refusal) => {
+                        check_connected(self.api, self.account_id, self.receipts).await?;
+                        tracing::warn!("a mail in Sent cannot be read, and is passed over: {}", refusal.failure);
+                        if !missed.contains(id) {
+                            next.known.remove(id);
+                            next.missed.insert(id.clone());
+                        }
+                        mails.extend(as_listed.take());
+                    }
+                }
             }
         }
         Ok(SentPage::until(&next, mails))
     }
 
-    async fn received(&self, since: DateTime<Utc>, limit: usize, see: See<'_>) -> Result<(), Failure> {
-        let receipts = Receipts::default();
-        let session = Session::open(self, &receipts).await?;
-        let folders = &session.folders;
+    pub async fn past(&self, since: DateTime<Utc>, limit: usize, see: See<'_>) -> Result<(), Failure> {
+        let folders = &self.folders;
         // Gmail's archive is no folder, so one listing of everything is sorted out here.
         let (mut inbox, mut archive) = (Vec::new(), Vec::new());
         let take = |listed: Value| {
@@ -73,25 +98,23 @@ impl History for Unipile {
             let id = stored::id(&listed).filter(|_| listed.time("date").is_some_and(|date| date >= since));
             if folders.in_inbox(&listed) {
                 inbox.extend(id.map(str::to_owned));
-            } else if !own && session.is_archived(&listed) {
+            } else if !own && self.is_archived(&listed) {
                 archive.extend(id.map(str::to_owned));
             }
         };
-        session.each(&[("after", &timestamp(since - DAY))], take).await?;
+        self.each(&[("after", &timestamp(since - DAY))], take).await?;
         for mut ids in [inbox, archive] {
             ids.reverse();
             see(Found::listed(&mut ids, limit));
             for ids in ids.chunks(SIDE_BY_SIDE) {
-                let mails = join_all(ids.iter().map(|id| session.past(id))).await;
+                let mails = join_all(ids.iter().map(|id| self.one_past(id))).await;
                 see(Found::Mails(mails.into_iter().collect::<Result<_, _>>()?));
             }
         }
         Ok(())
     }
-}
 
-impl Session<'_> {
-    async fn past(&self, id: &str) -> Result<Option<Past>, Failure> {
+    async fn one_past(&self, id: &str) -> Result<Option<Past>, Failure> {
         let stored = match self.get(id).await {
             Ok(Some(mail)) => self.complete(mail).await,
             Ok(None) => return Ok(None),
@@ -111,11 +134,13 @@ impl Session<'_> {
     }
 }
 
-fn sent(email: Value) -> Option<Sent> {
+fn sent(email: Value, complete: bool) -> Option<SentMail> {
     let (at, thread) = (email.time("date")?, email.text("thread_id").map(str::to_owned));
     let hidden = email.list("bcc_attendees").iter().filter_map(|attendee| attendee.text("identifier"));
-    let hidden: Vec<_> = hidden.map(str::to_lowercase).collect();
-    let mut sent = mail::sent(&Stored::new(email, &[]).to_mime(), at)?;
-    sent.recipients.extend(hidden);
-    Some(Sent { thread, ..sent })
+    let hidden: Vec<_> = hidden.map(|address| format!("<{}>", address.replace(['<', '>', '\r', '\n'], ""))).collect();
+    let mut header =
+        if hidden.is_empty() { Vec::new() } else { format!("Bcc: {}\r\n", hidden.join(", ")).into_bytes() };
+    let mime = Stored::new(email, &[]).to_mime();
+    header.extend(mime.iter().take(memchr::memmem::find(&mime, b"\r\n\r\n").map_or(mime.len(), |end| end + 4)));
+    Some(SentMail { header, complete, at, thread })
 }

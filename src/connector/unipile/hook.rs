@@ -12,8 +12,8 @@ use super::Unipile;
 use super::json::{Lenient, timestamp};
 use super::sync::ANNOUNCED;
 use crate::connector::{Hook, Intake, Rejection};
-use crate::failure::Failure;
-use crate::message::{EventType, Format};
+use crate::domain::failure::Failure;
+use crate::domain::message::{EventType, Format};
 use crate::store::Arrival;
 
 /// API v1 signs nothing. It echoes a header that was chosen when the webhook was registered.
@@ -58,8 +58,8 @@ impl Hook for Unipile {
         match id {
             _ if !is_ours || !is_mail || status.is_some() => intake.ignore().await?,
             Some(id) => {
-                let mark = (format!("{ANNOUNCED}{id}"), Some(timestamp(Utc::now())));
-                intake.deliver(&account.id, Vec::new(), vec![mark]).await?;
+                let item_state = (format!("{ANNOUNCED}{id}"), Some(timestamp(Utc::now())));
+                intake.deliver(&account.id, Vec::new(), vec![item_state]).await?;
             }
             // It is kept, and triage quarantines it.
             None => {

@@ -1,11 +1,11 @@
 //! A Gmail, Outlook or IMAP account through Unipile's API v1: its mail, its webhook and its calendars.
 
 mod account;
-mod answers;
 mod api;
 mod calendar;
 mod compose;
 mod drafts;
+mod driver;
 mod folders;
 mod history;
 mod hook;
@@ -19,27 +19,24 @@ mod transfer;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use chrono::{DateTime, Utc};
-use tokio::sync::{Mutex, Notify};
+use chrono::Utc;
+use tokio::sync::Notify;
 
 use self::account::{Accounts, Provider};
-use self::answers::Answers;
 use self::api::{Api, Route};
 use self::drafts::DraftIds;
 use self::folders::Role;
 use self::json::timestamp;
 use self::session::{DAY, Session};
 pub use self::stored::normalise;
-use super::history::History;
-use super::{Calendar, Checks, Direction, Draft, Hook, Mailbox, Move, Outcome, Poller, Source};
-use crate::action::{Effect, Letter, Reply, Skip};
+use super::mailbox::Mailbox;
+use super::{Calendar, Checks, Hook, Poller, Source};
 use crate::config::unipile::UnipileConfig;
+use crate::domain::failure::Failure;
+use crate::domain::id::AccountId;
+use crate::domain::text;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::{AccountId, ActionId, KeyedHash};
-use crate::message::Answered;
-use crate::text;
 
 pub struct Unipile {
     config: UnipileConfig,
@@ -48,7 +45,6 @@ pub struct Unipile {
     /// The webhook wakes the poller through this.
     announced: Notify,
     draft_ids: DraftIds,
-    answers: Mutex<Answers>,
 }
 
 impl Unipile {
@@ -60,7 +56,6 @@ impl Unipile {
             accounts,
             announced: Notify::new(),
             draft_ids: DraftIds::default(),
-            answers: Mutex::default(),
         }
     }
 }
@@ -79,12 +74,8 @@ impl Source for Unipile {
         Some(Box::new(sync::UnipilePoller::new(self)))
     }
 
-    fn history(&self) -> Option<&dyn History> {
-        Some(self)
-    }
-
-    fn mailbox(&self) -> Option<&dyn Mailbox> {
-        Some(self)
+    fn mailbox(&self) -> Option<Mailbox<'_>> {
+        Some(Mailbox(self))
     }
 
     fn hook(&self) -> Option<&dyn Hook> {
@@ -147,49 +138,5 @@ impl Source for Unipile {
             checks.pass("deliveries must carry the secret in Unipile-Auth");
         }
         Ok(())
-    }
-}
-
-#[async_trait]
-impl Mailbox for Unipile {
-    async fn transfer(
-        &self,
-        direction: Direction,
-        moves: &[Move<'_>],
-        receipts: &Receipts,
-    ) -> Result<Vec<Outcome>, Failure> {
-        Ok(Session::open(self, receipts).await?.transfer(direction, moves).await)
-    }
-
-    async fn draft(&self, draft: &Draft<'_>, receipts: &Receipts) -> Outcome {
-        Session::open(self, receipts).await?.draft(draft, &self.draft_ids).await
-    }
-
-    /// API v1 has no route that deletes a draft.
-    async fn withdraw(&self, _: &ActionId, _: &KeyedHash, _: &Receipts) -> Outcome {
-        Ok(Effect::Skipped(Skip::Unsupported))
-    }
-
-    async fn send(&self, action: &ActionId, letter: &Letter, receipts: &Receipts) -> Result<(), Failure> {
-        Session::open(self, receipts).await?.send_letter(action, letter).await
-    }
-
-    fn can_send(&self) -> bool {
-        true
-    }
-
-    async fn holds_draft(&self, action: &ActionId, content: &KeyedHash, receipts: &Receipts) -> Result<bool, Failure> {
-        Session::open(self, receipts).await?.holds_draft(action, content, &self.draft_ids).await
-    }
-
-    /// The draft's withdrawal is then planned and skipped, which tells the operator that it is still there.
-    async fn send_reply(&self, action: &ActionId, reply: &Reply, receipts: &Receipts) -> Outcome {
-        Session::open(self, receipts).await?.send_reply(action, reply).await?;
-        Ok(Effect::Sent { draft_remains: true })
-    }
-
-    async fn answers(&self, since: DateTime<Utc>, receipts: &Receipts) -> Result<Vec<Answered>, Failure> {
-        let session = Session::open(self, receipts).await?;
-        self.answers.lock().await.since(since, &session).await
     }
 }

@@ -1,39 +1,71 @@
-//! Sending a letter or an approved reply, once.
+//! Sending a letter or an approved reply, and finding it in Sent.
 //!
-//! Unipile forgets its idempotency keys when it restarts, which is also when answers get lost. So Sent is looked at first.
+//! Unipile forgets its idempotency keys when it restarts, which is also when answers get lost. So only Sent can tell.
 
+use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use reqwest::RequestBuilder;
 use serde_json::Value;
-use tokio::time::sleep;
 
 use super::api::{Refusal, Route};
 use super::compose::{Composition, is_ours, may_be_to};
 use super::folders::Role;
 use super::json::{Lenient, timestamp};
-use super::session::{DAY, Session, pauses};
-use super::stored;
-use crate::action::{Letter, Reply};
-use crate::failure::{Failure, FailureKind};
-use crate::id::ActionId;
-use crate::message::Person;
+use super::session::{DAY, Session};
+use super::{Unipile, stored};
+use crate::connector::Outcome;
+use crate::connector::mailbox::{Outgoing, Sender};
+use crate::domain::action::{Effect, Letter, MailReply};
+use crate::domain::failure::Failure;
+use crate::domain::id::ActionId;
+use crate::domain::message::Contact;
+use crate::evidence::receipt::Receipts;
 
-const LOOKS_AFTER_SILENCE: u32 = 5;
 /// How many of the newest mails to the same person are read.
 const MAX_RECENT: usize = 20;
 
 /// What tells a mail in Sent for the one that is to go.
 struct Sought<'a> {
-    to: &'a Person,
+    to: &'a Contact,
     since: Option<DateTime<Utc>>,
     is_it: &'a (dyn Fn(&Value) -> bool + Sync),
 }
 
+#[async_trait]
+impl Sender for Unipile {
+    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Outcome {
+        let session = Session::open(self, receipts).await?;
+        match mail {
+            Outgoing::Letter(letter) => session.send_letter(action, letter).await.map(|()| Effect::Delivered),
+            // The draft's withdrawal is then planned and skipped, which tells the operator that it is still there.
+            Outgoing::Reply(reply) => {
+                session.send_reply(action, reply).await.map(|()| Effect::Sent { draft_remains: true })
+            }
+        }
+    }
+
+    async fn has_sent(
+        &self,
+        action: &ActionId,
+        mail: Outgoing<'_>,
+        receipts: &Receipts,
+    ) -> Result<Option<bool>, Failure> {
+        let session = Session::open(self, receipts).await?;
+        let (to, since) = match mail {
+            Outgoing::Letter(letter) => (&letter.to, Some(Utc::now() - DAY)),
+            Outgoing::Reply(reply) => (&reply.to, session.parent(reply).await?.and_then(|mail| mail.time("date"))),
+        };
+        let is_it = |sent: &Value| match mail {
+            // The tag in its subject is unique.
+            Outgoing::Letter(letter) => sent.text("subject") == Some(&letter.subject),
+            Outgoing::Reply(reply) => is_ours(sent, action, reply),
+        };
+        session.is_in_sent(&Sought { to, since, is_it: &is_it }).await.map(Some)
+    }
+}
+
 impl Session<'_> {
-    pub async fn send_letter(&self, action: &ActionId, letter: &Letter) -> Result<(), Failure> {
-        // The tag in its subject is unique.
-        let is_it = |mail: &Value| mail.text("subject") == Some(&letter.subject);
-        let sought = Sought { to: &letter.to, since: Some(Utc::now() - DAY), is_it: &is_it };
+    async fn send_letter(&self, action: &ActionId, letter: &Letter) -> Result<(), Failure> {
         // Which spelling Unipile allows is not documented.
         let spellings = ["List-Unsubscribe", "List-unsubscribe"].into_iter();
         let headers = spellings.filter_map(|name| Some(Some((name, letter.unsubscribe.as_deref()?)))).chain([None]);
@@ -43,17 +75,11 @@ impl Session<'_> {
             form
         };
         let forms: Vec<_> = headers.map(form).collect();
-        // It goes to the operator, so one that Sent does not show may be tried again under the same key.
-        self.send_once(action, &forms, &sought).await.map_err(|failure| match failure.kind {
-            FailureKind::Unknown => Failure { kind: FailureKind::Transient, ..failure },
-            _ => failure,
-        })
+        self.send_first(action, &forms).await
     }
 
-    pub async fn send_reply(&self, action: &ActionId, reply: &Reply) -> Result<(), Failure> {
+    async fn send_reply(&self, action: &ActionId, reply: &MailReply) -> Result<(), Failure> {
         let parent = self.parent(reply).await?;
-        let is_it = |mail: &Value| is_ours(mail, action, reply);
-        let sought = Sought { to: &reply.to, since: parent.as_ref().and_then(|mail| mail.time("date")), is_it: &is_it };
         // Under the parent by either of its ids or, failing both, by itself: its calendar part still does its job.
         let form = |parent| Composition::reply(self.account_id, action, reply, parent);
         let mut forms = Vec::new();
@@ -63,11 +89,11 @@ impl Session<'_> {
             forms.extend([form(Some(parent)), by_own_id]);
         }
         forms.push(form(None));
-        self.send_once(action, &forms, &sought).await
+        self.send_first(action, &forms).await
     }
 
     /// The oldest mail with the Message-ID that `reply` answers, since anybody can use that id again later.
-    async fn parent(&self, reply: &Reply) -> Result<Option<Value>, Failure> {
+    async fn parent(&self, reply: &MailReply) -> Result<Option<Value>, Failure> {
         let Some(bare) = &reply.in_reply_to else { return Ok(None) };
         for message_id in [&format!("<{bare}>"), bare] {
             let listed = self.list(&[("message_id", message_id)]).await?;
@@ -80,15 +106,7 @@ impl Session<'_> {
     }
 
     /// Sends the first of `forms` that Unipile takes. One that it refuses was not sent, so the next is safe to try.
-    async fn send_once(
-        &self,
-        action: &ActionId,
-        forms: &[Composition<'_>],
-        sought: &Sought<'_>,
-    ) -> Result<(), Failure> {
-        if self.is_in_sent(sought).await? {
-            return Ok(());
-        }
+    async fn send_first(&self, action: &ActionId, forms: &[Composition<'_>]) -> Result<(), Failure> {
         let mut sent = Ok(());
         for (position, form) in forms.iter().enumerate() {
             // One key may not be used for two payloads.
@@ -97,23 +115,11 @@ impl Session<'_> {
                 break;
             }
         }
-        let failure = match sent {
-            Ok(()) => return Ok(()),
+        sent.map_err(|refusal| match refusal.code {
             // The key has sent something, in other words than these.
-            Err(Refusal { code: Some("already_used"), failure, .. }) => Failure::unknown(failure.text),
-            Err(refusal) if refusal.failure.kind == FailureKind::Unknown => refusal.failure,
-            Err(refusal) => return Err(refusal.failure),
-        };
-        for pause in pauses(LOOKS_AFTER_SILENCE) {
-            sleep(pause).await;
-            match self.is_in_sent(sought).await {
-                Ok(true) => return Ok(()),
-                Ok(false) => {}
-                // The look's own failure would have the queue send again.
-                Err(_) => break,
-            }
-        }
-        Err(failure)
+            Some("already_used") => Failure::unknown(refusal.failure.text),
+            _ => refusal.failure,
+        })
     }
 
     async fn post(&self, key: &str, composition: &Composition<'_>) -> Result<(), Refusal> {

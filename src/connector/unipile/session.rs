@@ -1,7 +1,5 @@
 //! Reading one account's mail, with its folders as they are now.
 
-use std::time::Duration;
-
 use chrono::{TimeDelta, Utc};
 use serde_json::Value;
 
@@ -10,14 +8,15 @@ use super::account::{Provider, check_connected};
 use super::api::{Api, Query, Refusal, Route};
 use super::folders::Folders;
 use super::json::{Lenient, timestamp};
-use super::stored::{self, Stored};
-use crate::action::{Place, UnipilePlace};
+use super::stored::{self, Stored, UnipilePlace};
+use crate::domain::failure::Failure;
+use crate::domain::id::MessageId;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::failure::Failure;
-use crate::id::MessageId;
 use crate::store::Account;
 
+/// How many mails are asked for at once.
+pub const SIDE_BY_SIDE: usize = 8;
 const MAX_CALENDARS: usize = 8;
 const MAX_CALENDAR_BYTES: usize = 1 << 20;
 /// How many mails with one Message-ID are read to find the right one.
@@ -107,9 +106,15 @@ impl<'a> Session<'a> {
         message: &MessageId,
         place: &UnipilePlace,
         preferred: impl Fn(&Value) -> bool + Send,
-    ) -> Result<Option<Value>, Failure> {
-        if let Some(mail) = self.get(&place.id).await? {
-            return Ok(Some(mail));
+    ) -> Result<Option<Value>, Refusal> {
+        // Behind an IMAP account, a server that was restored may give an id to another mail.
+        let is_the_same = |mail: &Value| {
+            let now = stored::place(mail);
+            (&now.message_id, now.date) == (&place.message_id, place.date)
+        };
+        let by_id = self.get(&place.id).await?;
+        if by_id.as_ref().is_some_and(is_the_same) {
+            return Ok(by_id);
         }
         let mut namesakes = match (&place.message_id, place.date) {
             (Some(message_id), _) => self.list(&[("message_id", message_id)]).await?,
@@ -122,7 +127,7 @@ impl<'a> Session<'a> {
             (None, None) => Vec::new(),
         };
         namesakes.sort_by_key(|mail| (mail.time("date") != place.date, !preferred(mail)));
-        let ids: Vec<_> = namesakes.iter().filter_map(stored::id).take(MAX_NAMESAKES).collect();
+        let ids: Vec<_> = by_id.iter().chain(&namesakes).filter_map(stored::id).take(MAX_NAMESAKES).collect();
         // Senders choose Message-IDs, so only the content shows that this is the same mail.
         for id in ids {
             let Some(mail) = self.get(id).await? else { continue };
@@ -133,18 +138,6 @@ impl<'a> Session<'a> {
         }
         Ok(None)
     }
-}
-
-pub fn unipile_place(place: &Place) -> Result<&UnipilePlace, Failure> {
-    match place {
-        Place::Unipile(place) => Ok(place),
-        _ => Err(Failure::permanent("the mail is not in a Unipile mailbox")),
-    }
-}
-
-/// The wait before each look at what a write did, since Unipile can be slow to show it: none, 250 ms, then doubling.
-pub fn pauses(looks: u32) -> impl Iterator<Item = Duration> {
-    (0..looks).map(|look| Duration::from_millis(if look == 0 { 0 } else { 125 << look }))
 }
 
 fn is_calendar(attachment: &Value) -> bool {

@@ -4,13 +4,14 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::json::Lenient;
-use crate::action::{Place, UnipilePlace};
+use crate::domain::message::{Defect, Format, Message, Unreadable};
+use crate::domain::place::DriverPlace;
 use crate::mail;
-use crate::message::{Defect, Format, Message, Unreadable};
 use crate::store::{Account, Arrival};
 
 /// No base64 line can begin with it.
@@ -21,6 +22,18 @@ pub struct Stored {
     pub email: Value,
     /// In base64, since their charset is not known.
     calendars: Vec<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UnipilePlace {
+    pub id: String,
+    /// With `date`, what finds the mail again once a move has changed its id.
+    pub message_id: Option<String>,
+    pub date: Option<DateTime<Utc>>,
+}
+
+impl DriverPlace for UnipilePlace {
+    const DRIVER: &str = "unipile";
 }
 
 pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
@@ -51,7 +64,7 @@ impl Stored {
 
     /// Its identity comes from its content, never from Unipile's id, which a move may change.
     pub fn arrival(&self, account: &Account) -> Arrival {
-        let mail = account.mail(self.to_mime(), |_| Place::Unipile(place(&self.email)));
+        let mail = account.mail(self.to_mime(), |_| place(&self.email).to_place());
         Arrival { format: Format::Unipile, raw: serde_json::to_vec(self).unwrap_or_default(), ..mail }
     }
 
@@ -137,7 +150,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::message::Automation;
+    use crate::domain::message::Automation;
 
     fn read(email: Value) -> Message {
         normalise(&serde_json::to_vec(&Stored::new(email, &[])).unwrap()).unwrap()

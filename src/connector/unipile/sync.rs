@@ -1,4 +1,4 @@
-//! Taking in the inbox. Unipile has no change feed, so each sync lists an overlapping window, and marks say what is known.
+//! Taking in the inbox. Unipile has no change feed, so each sync lists an overlapping window, and item states say what is known.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -14,14 +14,15 @@ use tokio::time::Instant;
 use super::Unipile;
 use super::api::{MAX_RESPONSE_BYTES, Refusal};
 use super::json::{Lenient, timestamp};
-use super::session::{DAY, Session, unipile_place};
+use super::session::{DAY, Session};
 use super::stored::{self, Stored};
 use crate::config::value::Start;
+use crate::connector::mailbox::{Changes, Mailbox};
 use crate::connector::{Intake, Poller};
-use crate::failure::Failure;
-use crate::id::{KeyedHash, MessageId};
-use crate::message::{EventType, Format};
-use crate::store::{Arrival, Marks};
+use crate::domain::failure::Failure;
+use crate::domain::id::{KeyedHash, MessageId};
+use crate::domain::message::{EventType, Format};
+use crate::store::{Arrival, ItemStates};
 
 /// How far behind the watermark a sweep looks, for mail that was indexed late or dragged back.
 const SWEEP_OVERLAP: TimeDelta = TimeDelta::days(7);
@@ -33,15 +34,15 @@ const BATCH_MAILS: usize = 8;
 /// How long a mail that a webhook announced is asked for, while Unipile neither lists it nor hands it over.
 const ANNOUNCEMENT_LIFE: TimeDelta = TimeDelta::hours(1);
 
-/// The prefix of a mark that a webhook set. Its value is the time.
+/// The prefix of an item state that a webhook set. Its value is the time.
 pub const ANNOUNCED: &str = "announced ";
-/// The prefix of a mark whose value is a `Seen`.
+/// The prefix of an item state whose value is a `Seen`.
 const SEEN: &str = "seen ";
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Cursor {
+pub struct Cursor {
     /// Older mail is never taken.
-    since: Option<DateTime<Utc>>,
+    pub since: Option<DateTime<Utc>>,
     /// The newest date in a sweep that left nothing behind.
     watermark: Option<DateTime<Utc>>,
 }
@@ -60,7 +61,7 @@ struct Seen {
 }
 
 impl Seen {
-    fn mark(&self, id: &str) -> (String, Option<String>) {
+    fn item_state(&self, id: &str) -> (String, Option<String>) {
         (format!("{SEEN}{id}"), serde_json::to_string(self).ok())
     }
 
@@ -72,14 +73,26 @@ impl Seen {
 }
 
 /// A mail that may have to be taken in.
-struct Candidate {
-    id: String,
-    date: DateTime<Utc>,
+pub struct Candidate {
+    pub id: String,
+    pub date: DateTime<Utc>,
     /// What names it in the inbox's listing. `None` if only a webhook told of it.
     heading: Option<Value>,
 }
 
-enum Fetched {
+impl Candidate {
+    pub fn listed(mail: &Value) -> Option<Self> {
+        let keys = ["id", "date", "message_id", "subject", "from_attendee"];
+        let heading = keys.into_iter().filter_map(|key| Some((key, mail.get(key)?.clone()))).collect();
+        Some(Self {
+            id: stored::id(mail)?.into(),
+            date: mail.time("date").unwrap_or_else(Utc::now),
+            heading: Some(heading),
+        })
+    }
+}
+
+pub enum Fetched {
     Mail(Box<Arrival>, DateTime<Utc>),
     NotWanted,
     NotFound,
@@ -99,10 +112,12 @@ impl UnipilePoller {
     pub fn new(unipile: Arc<Unipile>) -> Self {
         Self { unipile, began: Utc::now(), next_sweep: None, missed: HashSet::new() }
     }
+}
 
+impl Unipile {
     /// The stored cursor and false or, on the first run, a new one and true.
-    async fn cursor(&self, intake: &Intake) -> Result<(Cursor, bool), Failure> {
-        let Unipile { api, accounts, config, .. } = &*self.unipile;
+    pub(super) async fn cursor(&self, intake: &Intake, began: DateTime<Utc>) -> Result<(Cursor, bool), Failure> {
+        let Unipile { api, accounts, config, .. } = self;
         let account = match accounts.known_id() {
             Some(id) => accounts.account(id),
             None => accounts.account(&accounts.profile(api, &intake.receipts).await?.id),
@@ -110,7 +125,7 @@ impl UnipilePoller {
         if let Some(cursor) = intake.cursor(&account.id).await? {
             return Ok((cursor, false));
         }
-        let since = if config.start == Start::Now { Some(self.began) } else { intake.since(config.start) };
+        let since = if config.start == Start::Now { Some(began) } else { intake.since(config.start) };
         // Unipile's dates are whole seconds.
         let cursor = Cursor { since: since.map(|since| since.trunc_subsecs(0)), watermark: None };
         intake.commit(&account.id, Vec::new(), &cursor, Vec::new()).await?;
@@ -122,21 +137,22 @@ impl UnipilePoller {
 impl Poller for UnipilePoller {
     async fn sync(&mut self, intake: &Intake) -> Result<(), Failure> {
         let next_sweep = self.next_sweep.take().filter(|due| Instant::now() < *due);
-        let (mut cursor, first_run) = self.cursor(intake).await?;
-        let round = Round { session: Session::open(&self.unipile, &intake.receipts).await?, intake, cursor };
+        let (mut cursor, first_run) = self.unipile.cursor(intake, self.began).await?;
+        let session = Session::open(&self.unipile, &intake.receipts).await?;
+        let round = Round { mailbox: Mailbox(&*self.unipile), session, intake, cursor };
         let account = &round.session.account.id;
 
         let overlap = if next_sweep.is_some() { SHORT_OVERLAP } else { SWEEP_OVERLAP };
         let (mut listed, pages) = round.list(cursor.window_start(overlap)).await?;
         let newest = listed.iter().map(|mail| mail.date.min(Utc::now())).max();
-        let mut marks = Marks::new();
+        let mut item_states = ItemStates::new();
         if first_run && self.unipile.config.start == Start::Now {
             let earlier = listed.extract_if(.., |mail| mail.date < self.began);
-            marks.extend(earlier.map(|mail| Seen { date: mail.date, taken: None }.mark(&mail.id)));
+            item_states.extend(earlier.map(|mail| Seen { date: mail.date, taken: None }.item_state(&mail.id)));
         }
-        let wanted = round.wanted(listed, &mut marks).await?;
-        if !marks.is_empty() {
-            intake.deliver(account, Vec::new(), marks).await?;
+        let wanted = round.wanted(listed, &mut item_states).await?;
+        if !item_states.is_empty() {
+            intake.deliver(account, Vec::new(), item_states).await?;
         }
         let all_found = round.take(&wanted, &mut self.missed).await?;
 
@@ -160,6 +176,7 @@ impl Poller for UnipilePoller {
 
 /// One sync.
 struct Round<'a> {
+    mailbox: Mailbox<'a>,
     session: Session<'a>,
     intake: &'a Intake,
     cursor: Cursor,
@@ -176,12 +193,9 @@ impl Round<'_> {
 
         let (mut listed, mut ids) = (Vec::new(), HashSet::new());
         let take = |mail: Value| {
-            let date = mail.time("date").unwrap_or_else(Utc::now);
-            if let Some(id) = stored::id(&mail).filter(|&id| Some(date) >= start && ids.insert(id.to_owned())) {
-                let keys = ["id", "date", "message_id", "subject", "from_attendee"];
-                let heading = keys.into_iter().filter_map(|key| Some((key, mail.get(key)?.clone()))).collect();
-                listed.push(Candidate { id: id.into(), date, heading: Some(heading) });
-            }
+            listed.extend(
+                Candidate::listed(&mail).filter(|mail| Some(mail.date) >= start && ids.insert(mail.id.clone())),
+            );
         };
         let pages = self.session.each(&filter, take).await?;
         // The listing is newest first, which is the best guess at the order within one second too.
@@ -190,16 +204,17 @@ impl Round<'_> {
         Ok((listed, pages))
     }
 
-    /// What is new, announced or back from the archive, oldest first. The marks that have served go into `marks`.
-    async fn wanted(&self, listed: Vec<Candidate>, marks: &mut Marks) -> Result<Vec<Candidate>, Failure> {
+    /// What is new, announced or back from the archive, oldest first. The item states that have served go into `item_states`.
+    async fn wanted(&self, listed: Vec<Candidate>, item_states: &mut ItemStates) -> Result<Vec<Candidate>, Failure> {
         let (mut seen, mut announced) = (HashMap::new(), HashMap::new());
-        for (item, value) in self.intake.marks(&self.session.account.id).await? {
+        for (item, value) in self.intake.item_states(&self.session.account.id).await? {
             match (item.strip_prefix(SEEN), serde_json::from_str::<Seen>(&value), item.strip_prefix(ANNOUNCED)) {
                 (Some(id), Ok(mail), _) if Some(mail.date) >= self.cursor.window_start(SWEEP_OVERLAP) => {
                     seen.insert(id.to_owned(), mail);
                 }
                 (_, _, Some(id)) => _ = announced.insert(id.to_owned(), value.parse().unwrap_or_default()),
-                _ => marks.push((item, None)),
+                _ if item.starts_with('/') => {}
+                _ => item_states.push((item, None)),
             }
         }
         let known: Vec<_> = listed.iter().filter_map(|mail| seen.get(&mail.id)?.stub()).collect();
@@ -212,7 +227,7 @@ impl Round<'_> {
             if seen.get(&mail.id).is_none_or(is_back) {
                 wanted.push(mail);
             } else if was_announced {
-                marks.push((format!("{ANNOUNCED}{}", mail.id), None));
+                item_states.push((format!("{ANNOUNCED}{}", mail.id), None));
             }
         }
         wanted.extend(announced.into_iter().map(|(id, date)| Candidate { id, date, heading: None }));
@@ -226,8 +241,11 @@ impl Round<'_> {
     async fn take(&self, wanted: &[Candidate], missed: &mut HashSet<String>) -> Result<bool, Failure> {
         let (mut all_found, mut unread, missed_before) = (true, None, std::mem::take(missed));
         for batch in wanted.chunks(BATCH_MAILS) {
-            let fetched = join_all(batch.iter().map(|mail| self.fetch(mail))).await;
-            let (mut arrivals, mut marks, mut outage) = (Vec::new(), Marks::new(), None);
+            let fetched = join_all(
+                batch.iter().map(|mail| self.session.fetch(mail, self.cursor.since, self.intake.max_message_size)),
+            )
+            .await;
+            let (mut arrivals, mut item_states, mut outage) = (Vec::new(), ItemStates::new(), None);
             let others_come = fetched.iter().any(Result::is_ok);
             for (mail, fetched) in batch.iter().zip(fetched) {
                 let is_miss = matches!(fetched, Ok(Fetched::NotFound) | Err(Refusal { status: None, .. }));
@@ -237,8 +255,8 @@ impl Round<'_> {
                 match fetched {
                     Ok(Fetched::Mail(arrival, date)) => {
                         let taken = Some((arrival.id.clone(), arrival.delivery.clone()));
-                        marks.push(Seen { date, taken }.mark(&mail.id));
-                        arrivals.push(*arrival);
+                        item_states.push(Seen { date, taken }.item_state(&mail.id));
+                        arrivals.push((mail.id.clone(), *arrival));
                     }
                     Ok(Fetched::NotFound) if !expired => {
                         all_found &= mail.heading.is_none();
@@ -261,29 +279,36 @@ impl Round<'_> {
                         continue;
                     }
                 }
-                marks.push((format!("{ANNOUNCED}{}", mail.id), None));
+                item_states.push((format!("{ANNOUNCED}{}", mail.id), None));
             }
-            self.note_returns(&mut arrivals).await?;
-            if !marks.is_empty() {
-                self.intake.deliver(&self.session.account.id, arrivals, marks).await?;
+
+            if !item_states.is_empty() {
+                let changes = Changes { mails: arrivals, item_states, ..Changes::default() };
+                self.mailbox.take_in(self.intake, &self.session.account, changes).await?;
             }
             outage.map_or(Ok(()), Err)?;
         }
         match unread {
-            Some(failure) => {
-                Err(Failure::transient(format!("a mail cannot be read ({failure}); other mail is handled")))
-            }
+            Some(failure) => Err(self.intake.all_but(format_args!("a mail cannot be read ({failure})"))),
             None => Ok(all_found),
         }
     }
+}
 
-    async fn fetch(&self, candidate: &Candidate) -> Result<Fetched, Refusal> {
-        let Session { account, folders, .. } = &self.session;
+impl Session<'_> {
+    /// Reads a mail, if it is in the inbox and not older than `since`. One over the `limit` loses its text.
+    pub async fn fetch(
+        &self,
+        candidate: &Candidate,
+        since: Option<DateTime<Utc>>,
+        limit: usize,
+    ) -> Result<Fetched, Refusal> {
+        let Session { account, folders, .. } = self;
         let oversize = |mail: Value, size: usize| {
             let arrival = Arrival { oversize: Some(size as u64), ..Stored::new(mail, &[]).arrival(account) };
             Fetched::Mail(Box::new(arrival), candidate.date)
         };
-        let mail = match (self.session.get(&candidate.id).await, &candidate.heading) {
+        let mail = match (self.get(&candidate.id).await, &candidate.heading) {
             (Ok(Some(mail)), _) => mail,
             (Ok(None), _) => return Ok(Fetched::NotFound),
             (Err(Refusal { status: Some(413), .. }), heading) => {
@@ -293,36 +318,17 @@ impl Round<'_> {
         };
         let date = mail.time("date").unwrap_or(candidate.date);
         let in_inbox = if folders.of(&mail).is_some() { folders.in_inbox(&mail) } else { candidate.heading.is_some() };
-        if !in_inbox || Some(date) < self.cursor.since {
+        if !in_inbox || Some(date) < since {
             return Ok(Fetched::NotWanted);
         }
-        let mut stored = self.session.complete(mail).await?;
+        let mut stored = self.complete(mail).await?;
         let arrival = Arrival { flagged: folders.is_starred(&stored.email), ..stored.arrival(account) };
-        if arrival.raw.len() <= self.intake.max_message_size {
+        if arrival.raw.len() <= limit {
             return Ok(Fetched::Mail(Box::new(arrival), date));
         }
         if let Some(fields) = stored.email.as_object_mut() {
             fields.retain(|key, _| !key.starts_with("body"));
         }
         Ok(oversize(stored.email, arrival.raw.len()))
-    }
-
-    /// The archive is looked at after the store is, since a move of our own may have ended since the mail was read.
-    async fn note_returns(&self, arrivals: &mut [Arrival]) -> Result<(), Failure> {
-        let archived = self.intake.archived(arrivals).await?;
-        for arrival in arrivals {
-            if let Some(place) = archived.get(&arrival.id) {
-                let copy = self.session.get(&unipile_place(place)?.id).await?;
-                let in_inbox = |mail: &Value| self.session.folders.in_inbox(mail);
-                arrival.returned = match (copy, &arrival.place) {
-                    (Some(copy), _) => in_inbox(&copy),
-                    (None, Some(now)) => {
-                        self.session.get(&unipile_place(now)?.id).await?.as_ref().is_some_and(in_inbox)
-                    }
-                    (None, None) => false,
-                };
-            }
-        }
-        Ok(())
     }
 }

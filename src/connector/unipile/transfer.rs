@@ -3,39 +3,42 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::api::{Refusal, Route};
 use super::folders::{Folder, Role};
 use super::json::Lenient;
-use super::session::{Session, pauses, unipile_place};
+use super::session::Session;
 use super::stored;
-use crate::action::{Effect, Place, Skip};
-use crate::connector::{Direction, Move, Outcome};
-use crate::failure::{Failure, FailureKind};
+use crate::connector::mailbox::{self, Direction, LOOKS, pauses, wait};
+use crate::domain::action::Skip;
+use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::id::MessageId;
+use crate::domain::place::{DriverPlace, Place};
 
 /// After this a batch begins no further move, so that it can record those that it made.
 const BATCH_TIME: Duration = Duration::from_secs(120);
-const LOOKS: u32 = 5;
+
 /// The folder where none has the role, and the label where Gmail will not take a mail's last one away.
 const ARCHIVE_NAME: &str = "Archive";
 const UNREAD: &str = "UNREAD";
 
-/// A mail on its way, with its position in the batch.
-type Moving = (usize, Value);
+/// A mail that is to move, as it was just found.
+type Mail<'a> = (&'a MessageId, &'a Value);
+type Outcome = Result<Result<Option<Place>, Skip>, Failure>;
 
 impl Session<'_> {
-    pub async fn transfer(&self, direction: Direction, moves: &[Move<'_>]) -> Vec<Outcome> {
+    pub async fn move_many(&self, direction: Direction, batch: &[Mail<'_>]) -> Vec<Outcome> {
         let (started, mut outage) = (Instant::now(), None);
-        let mut outcomes: Vec<Option<Outcome>> = vec![None; moves.len()];
-        for (position, one) in moves.iter().enumerate() {
+        let mut outcomes: Vec<Option<Outcome>> = vec![None; batch.len()];
+        for (position, &(_, mail)) in batch.iter().enumerate() {
             if outage.is_some() || started.elapsed() > BATCH_TIME {
                 break;
             }
             if outcomes.get(position).is_some_and(Option::is_some) {
                 continue;
             }
-            let settled = self.move_thread(direction, position, one, moves).await.unwrap_or_else(|refusal| {
+            let settled = self.move_thread(direction, position, mail, batch).await.unwrap_or_else(|refusal| {
                 let ails_all = refusal.is_outage() || refusal.failure.kind == FailureKind::Blocked;
                 outage = ails_all.then(|| refusal.failure.clone());
                 vec![(position, Err(refusal.failure))]
@@ -73,65 +76,40 @@ impl Session<'_> {
         in_target && !self.folders.holds(Role::Inbox, mail) && !self.folders.is_discarded(mail)
     }
 
-    fn has_arrived(&self, direction: Direction, mail: &Value) -> bool {
-        match direction {
-            Direction::ToArchive => self.is_archived(mail),
-            Direction::ToInbox => self.folders.in_inbox(mail),
+    pub fn lies_in(&self, folder: mailbox::Folder, mail: &Value) -> bool {
+        match folder {
+            mailbox::Folder::Archive => self.is_archived(mail),
+            mailbox::Folder::Inbox => self.folders.in_inbox(mail),
         }
     }
 
-    async fn look(&self, direction: Direction, one: &Move<'_>) -> Result<Option<Value>, Failure> {
-        self.find(one.message, unipile_place(one.place)?, |mail| self.has_arrived(direction, mail)).await
-    }
-
-    /// Moves `one`, and with it those of `batch` that are in its thread.
+    /// Moves the mail at `position`, and with it those of `batch` that are in its thread.
     async fn move_thread(
         &self,
         direction: Direction,
         position: usize,
-        one: &Move<'_>,
-        batch: &[Move<'_>],
+        mail: &Value,
+        batch: &[Mail<'_>],
     ) -> Result<Vec<(usize, Outcome)>, Refusal> {
-        let alone = |effect| Ok(vec![(position, Ok(effect))]);
-        let archiving = direction == Direction::ToArchive;
-        if archiving && self.archive()?.is_none() && !self.is_gmail {
-            return alone(Effect::Skipped(Skip::Unsupported));
+        let alone = |outcome| Ok(vec![(position, outcome)]);
+        if self.folders.of(mail).is_none() {
+            return alone(Err(Failure::transient("Unipile does not say which folder holds the mail")));
         }
-        let mut found = None;
-        // After an earlier attempt the mail may be between two ids.
-        for pause in pauses(if one.again { LOOKS } else { 2 }) {
-            sleep(pause).await;
-            found = self.look(direction, one).await?;
-            if found.is_some() {
-                break;
-            }
-        }
-        let Some(mail) = found else { return alone(Effect::Skipped(Skip::Moved)) };
-        if self.folders.of(&mail).is_none() {
-            return Ok(vec![(position, Err(Failure::transient("Unipile does not say which folder holds the mail")))]);
-        }
-        if self.has_arrived(direction, &mail) && (one.again || !archiving) {
-            return alone(moved(&mail));
-        }
-        if !(if archiving { self.folders.in_inbox(&mail) } else { self.is_archived(&mail) }) {
-            return alone(Effect::Skipped(Skip::Moved));
-        }
-
-        let mut thread = vec![(position, mail.clone())];
-        if archiving {
-            if let Some(reason) = one.stay.or(self.folders.is_starred(&mail).then_some(Skip::Flagged)) {
-                return alone(Effect::Skipped(reason));
-            }
-            match self.companions(&mail, batch).await? {
+        let mut thread = vec![position];
+        if direction == Direction::ToArchive {
+            match self.companions(mail, batch).await? {
                 Some(companions) => thread.extend(companions),
-                None => return alone(Effect::Skipped(Skip::Thread)),
+                None => return alone(Ok(Err(Skip::Thread))),
             }
+        } else if let Some(own) = mail.text("thread_id") {
+            let later = batch.iter().enumerate().skip(position + 1);
+            thread.extend(later.filter(|(_, (_, other))| other.text("thread_id") == Some(own)).map(|(at, _)| at));
         }
-        self.move_and_read_back(direction, &mail, &thread, batch).await
+        self.put_thread(direction, mail, &thread, batch).await
     }
 
-    /// The other mails of the batch that a move of `mail` takes along. `None` if it would disturb anything else.
-    async fn companions(&self, mail: &Value, batch: &[Move<'_>]) -> Result<Option<Vec<Moving>>, Failure> {
+    /// The positions of the batch's other mails that a move of `mail` takes along. `None` if it would disturb anything else.
+    async fn companions(&self, mail: &Value, batch: &[Mail<'_>]) -> Result<Option<Vec<usize>>, Failure> {
         let Some(thread) = mail.text("thread_id") else { return Ok(Some(Vec::new())) };
         let (own, mut companions) = (self.folders.of(mail).unwrap_or_default(), Vec::new());
         let is_kept = |folder: &Folder| {
@@ -150,11 +128,8 @@ impl Session<'_> {
                 return Ok(None);
             }
             if self.folders.holds(Role::Inbox, &other) {
-                let is_other = |one: &Move<'_>| {
-                    one.stay.is_none() && unipile_place(one.place).is_ok_and(|at| Some(at.id.as_str()) == id)
-                };
-                let Some(position) = batch.iter().position(is_other) else { return Ok(None) };
-                companions.push((position, other));
+                let Some(position) = batch.iter().position(|(_, one)| stored::id(one) == id) else { return Ok(None) };
+                companions.push(position);
             } else if self.is_gmail && is_unread(&other) && !is_unread(mail) {
                 // It would get this mail's labels, and only companions are read back.
                 return Ok(None);
@@ -187,12 +162,13 @@ impl Session<'_> {
         Ok(targets)
     }
 
-    async fn move_and_read_back(
+    /// Which list of folders Unipile heeds shows only afterwards.
+    async fn put_thread(
         &self,
         direction: Direction,
         mail: &Value,
-        thread: &[Moving],
-        batch: &[Move<'_>],
+        thread: &[usize],
+        batch: &[Mail<'_>],
     ) -> Result<Vec<(usize, Outcome)>, Refusal> {
         let (mut targets, mut outcomes) = (self.targets(direction, mail)?.into_iter().peekable(), Vec::new());
         while let Some(names) = targets.next() {
@@ -201,10 +177,10 @@ impl Session<'_> {
                 put => put?,
             }
             outcomes.clear();
-            for (position, before) in thread {
-                let Some(one) = batch.get(*position) else { continue };
+            for &position in thread {
+                let Some(&one) = batch.get(position) else { continue };
                 let labels_kept = names.iter().any(|name| name == UNREAD);
-                outcomes.push((*position, self.read_back(direction, one, before, labels_kept).await?));
+                outcomes.push((position, self.follow(direction, one, labels_kept).await?));
             }
             if !outcomes.iter().all(|(_, outcome)| outcome.as_ref().is_err_and(|failure| *failure == unmoved())) {
                 break;
@@ -213,21 +189,23 @@ impl Session<'_> {
         Ok(outcomes)
     }
 
+    /// Waits until a mail shows in its new folder, where it may have a new id and have lost its unread label.
+    ///
     /// Without `labels_kept` an unread mail is marked again whatever it shows, which may be an earlier list's doing.
-    async fn read_back(
+    async fn follow(
         &self,
         direction: Direction,
-        one: &Move<'_>,
-        before: &Value,
+        (message, before): Mail<'_>,
         labels_kept: bool,
     ) -> Result<Outcome, Failure> {
         let (mut failure, mut keep_unread) = (unmoved(), self.is_gmail && is_unread(before));
+        let has_arrived = |mail: &Value| self.lies_in(direction.ends().1, mail);
         for pause in pauses(LOOKS) {
-            sleep(pause).await;
-            failure = match self.look(direction, one).await? {
-                Some(mail) if self.has_arrived(direction, &mail) => {
+            wait(pause).await;
+            failure = match self.find(message, &stored::place(before), has_arrived).await? {
+                Some(mail) if has_arrived(&mail) => {
                     if !std::mem::take(&mut keep_unread) || (labels_kept && is_unread(&mail)) {
-                        return Ok(Ok(moved(&mail)));
+                        return Ok(Ok(Ok(Some(stored::place(&mail).to_place()))));
                     }
                     // With `unread`, Unipile ignores every other field, so it takes a call of its own.
                     self.put(&mail, json!({ "unread": true })).await?;
@@ -248,10 +226,6 @@ impl Session<'_> {
         let route = Route("PUT /emails/{id}", &id);
         self.api.call(route, |request| request.query(&query).json(&change), self.receipts).await.map(drop)
     }
-}
-
-fn moved(mail: &Value) -> Effect {
-    Effect::Moved(Place::Unipile(stored::place(mail)))
 }
 
 fn unmoved() -> Failure {

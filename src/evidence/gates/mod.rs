@@ -1,6 +1,7 @@
 //! The gates of an acceptance run, judged from its ledger by the writer and the verifier alike.
 //!
-//! The rules are this release's own copy of `protocol/acceptance.json`. A bundle's copy is only compared with it.
+//! The rules are this release's own copies of `protocol/acceptance.json` and its earlier versions. A bundle's copy only
+//! chooses among them.
 
 mod trial;
 
@@ -8,7 +9,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::sync::LazyLock;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,9 @@ use super::folder::{self, LEDGER, PROTOCOL};
 use super::receipt::Receipt;
 
 pub const PROTOCOL_TEXT: &str = include_str!("../../../protocol/acceptance.json");
+/// Every version of the rules that a release has had. None is ever changed or removed.
+const RELEASED: [&str; 1] = [include_str!("../../../protocol/earlier/acceptance-1.json")];
+
 /// A meeting, a complaint and a promotion.
 pub const MAILS: usize = 3;
 
@@ -73,20 +77,53 @@ struct Protocol<T> {
     rules: T,
 }
 
-#[derive(Deserialize)]
-struct Rules {
-    gates: Vec<Rule>,
-    calls: PinnedCalls,
+/// One version of the rules. The default is the present one.
+#[derive(Debug, Clone, Copy)]
+pub struct Rules(&'static Version);
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self(&PRESENT)
+    }
 }
 
-#[derive(Deserialize)]
+impl Rules {
+    /// Those that the acceptance bundle in `dir` was written under.
+    pub(super) fn of(dir: &Path) -> Result<Self> {
+        let theirs = folder::parse::<Protocol<Value>>(PROTOCOL, &folder::read(dir, PROTOCOL)?)?.rules;
+        let known = EARLIER.iter().chain([&*PRESENT]).find(|version| version.text == theirs);
+        known.map(Self).with_context(|| {
+            format!("the rules in {PROTOCOL} are no version that this release knows; a later release may know them")
+        })
+    }
+}
+
+#[derive(Debug, Deserialize)]
+struct Version {
+    gates: Vec<Rule>,
+    calls: PinnedCalls,
+    /// All of the rules, with their words.
+    #[serde(skip)]
+    text: Value,
+}
+
+impl Version {
+    #[expect(clippy::expect_used, reason = "the texts are constants, and the tests read them")]
+    fn parse(protocol: &str) -> Self {
+        let text = serde_json::from_str::<Protocol<Value>>(protocol).expect("a protocol").rules;
+        let version = Self::deserialize(&text).expect("valid rules");
+        Self { text, ..version }
+    }
+}
+
+#[derive(Debug, Deserialize)]
 struct Rule {
     id: GateId,
     title: String,
 }
 
 /// The calls that count for each step.
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 struct PinnedCalls {
     send: Routes,
     read: Routes,
@@ -95,7 +132,7 @@ struct PinnedCalls {
 }
 
 /// Each is a service, a space and a route.
-#[derive(Deserialize)]
+#[derive(Debug, Deserialize)]
 struct Routes(Vec<String>);
 
 impl Routes {
@@ -104,9 +141,8 @@ impl Routes {
     }
 }
 
-#[expect(clippy::expect_used, reason = "the text is a constant, and the tests read it")]
-static RULES: LazyLock<Rules> =
-    LazyLock::new(|| serde_json::from_str::<Protocol<Rules>>(PROTOCOL_TEXT).expect("a valid protocol").rules);
+static PRESENT: LazyLock<Version> = LazyLock::new(|| Version::parse(PROTOCOL_TEXT));
+static EARLIER: LazyLock<[Version; RELEASED.len()]> = LazyLock::new(|| RELEASED.map(Version::parse));
 
 /// An address, a URL, an IP address or a host. A route such as `chat.postMessage` has dots too, hence the endings.
 #[expect(clippy::expect_used, reason = "the pattern is a constant, and the tests use it")]
@@ -117,11 +153,8 @@ static REVEALING: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("a valid pattern")
 });
 
-/// The verifier's checks on what the typed entries cannot show: the bundle's rules, and fields unknown to this release.
+/// The verifier's check on what the typed entries cannot show: fields unknown to this release.
 pub(super) fn audit(dir: &Path, gates: &[Gate]) -> Result<()> {
-    let rules = |text: &[u8]| folder::parse::<Protocol<Value>>(PROTOCOL, text).map(|protocol| protocol.rules);
-    let same = rules(&folder::read(dir, PROTOCOL)?)? == rules(PROTOCOL_TEXT.as_bytes())?;
-    ensure!(same, "the rules in {PROTOCOL} are not those by which this release judges an acceptance run");
     if gates.iter().any(|gate| gate.id == GateId::Redacted && gate.held) {
         // The replay has already bounded the length of each line.
         for line in BufReader::new(folder::open(dir, LEDGER)?).split(b'\n') {
@@ -129,4 +162,16 @@ pub(super) fn audit(dir: &Path, gates: &[Gate]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rules_that_differ_have_different_versions() {
+        for released in EARLIER.iter().filter(|released| released.text["version"] == PRESENT.text["version"]) {
+            assert_eq!(released.text, PRESENT.text, "raise `version` in protocol/acceptance.json");
+        }
+    }
 }

@@ -1,13 +1,14 @@
 //! What an acceptance run's entries show, gathered in one pass, and the test for each gate.
 
-use super::{Campaign, Gate, GateId, MAILS, REVEALING, RULES, Routes};
-use crate::action::{ActionKind, ActionState, Priority};
+use super::{Campaign, Gate, GateId, MAILS, PinnedCalls, REVEALING, Routes, Rules};
+use crate::domain::action::{ActionKind, ActionState};
+use crate::domain::failure::FailureKind;
+use crate::domain::id::MessageId;
+use crate::domain::notification::Priority;
+use crate::domain::verdict::{Answer, Label};
 use crate::evidence::chain::Sha;
 use crate::evidence::entry::{CheckOutcome, Ending, Entry, Fact, Target};
 use crate::evidence::receipt::{CallOutcome, Receipt};
-use crate::failure::FailureKind;
-use crate::id::MessageId;
-use crate::verdict::{Answer, Label};
 
 /// Mails, claims and actions that are kept. A ledger with more is not that of an acceptance run.
 const MAX_ITEMS: usize = 1000;
@@ -18,6 +19,7 @@ type Finding = Result<(), &'static str>;
 /// Ids are kept as hashes, since in a stranger's ledger they can be of any length.
 #[derive(Debug, Default)]
 pub struct Trial {
+    rules: Rules,
     opened: Option<Opened>,
     /// Only while it is the last entry.
     closed: Option<Closed>,
@@ -86,6 +88,10 @@ fn need(holds: bool, fault: &'static str) -> Finding {
 }
 
 impl Trial {
+    pub fn under(rules: Rules) -> Self {
+        Self { rules, ..Self::default() }
+    }
+
     /// A ledger that does not begin by opening a campaign is passed over.
     pub fn add(&mut self, entry: &Entry) {
         if let (1, Fact::CampaignOpened { order_id, channels, .. }) = (entry.n, &entry.fact) {
@@ -98,12 +104,13 @@ impl Trial {
         if self.overflowed {
             return;
         }
+        let calls = &self.rules.0.calls;
         match &entry.fact {
             &Fact::CampaignClosed { ending, sought, found } => self.closed = Some(Closed { ending, sought, found }),
             Fact::Checked { outcome, .. } => self.refused |= *outcome == CheckOutcome::Blocked,
             Fact::Synced { failure, .. } => self.last_sync = Some(failure.map_or(Ok(()), Err)),
             Fact::Fetched { account, receipts } => {
-                self.fetched = succeeded(receipts, Some(&RULES.calls.read)).then(|| Sha::of(account.as_str()));
+                self.fetched = succeeded(receipts, Some(&calls.read)).then(|| Sha::of(account.as_str()));
             }
             Fact::Received { message, seq, account, .. } => {
                 let from_provider = self.fetched == Some(Sha::of(account.as_str())) && self.sends().next().is_some();
@@ -139,7 +146,7 @@ impl Trial {
             }),
             Fact::Dispatched { actions, receipts } => {
                 for action in actions.iter().take(MAX_ITEMS) {
-                    self.action(action.as_str()).into_iter().for_each(|act| act.attempt(receipts));
+                    self.action(action.as_str()).into_iter().for_each(|act| act.attempt(receipts, calls));
                 }
             }
             Fact::Settled { action, state, failure, read_back, .. } => {
@@ -173,7 +180,7 @@ impl Trial {
     }
 
     pub fn gates(&self) -> Vec<Gate> {
-        let rules = RULES.gates.iter();
+        let rules = self.rules.0.gates.iter();
         let gates = rules.map(|rule| {
             let fault = self.judge(rule.id).err();
             Gate { id: rule.id, held: fault.is_none(), title: &rule.title, fault }
@@ -279,8 +286,7 @@ impl Trial {
 }
 
 impl Act {
-    fn attempt(&mut self, receipts: &[Receipt]) {
-        let calls = &RULES.calls;
+    fn attempt(&mut self, receipts: &[Receipt], calls: &PinnedCalls) {
         let (effect, proof) = match self.kind {
             ActionKind::Send => (Some(&calls.send), Some(&calls.send)),
             ActionKind::Draft => (Some(&calls.draft), Some(&calls.read)),

@@ -2,8 +2,7 @@
 
 use super::*;
 use crate::evidence::entry::Ending;
-use crate::evidence::folder::{LEDGER, PROTOCOL, SUMMARY};
-use crate::evidence::manifest::Status;
+use crate::evidence::folder::{LEDGER, PROTOCOL};
 use crate::evidence::receipt::CallOutcome;
 use crate::evidence::review;
 
@@ -156,7 +155,7 @@ fn an_address_url_or_host_in_an_entry_fails_gate_8_whatever_the_run_found() {
 #[test]
 fn an_address_in_a_field_that_this_release_does_not_know_does_not_verify() {
     let site = Site::new();
-    let (mut head, mut writer) = (Head::default(), site.writer(BundleKind::Acceptance, Head::default(), None));
+    let (mut head, mut writer) = (Head::default(), site.writer(BundleKind::Acceptance));
     for record in records(&mut Head::default(), a_campaign()) {
         let entry = record.entry.replacen('{', r#"{"note":"sam@example.com","#, 1);
         head.advance(Sha::of(&entry));

@@ -1,8 +1,11 @@
 //! Bundles written to real folders, and the facts that fill them.
 
 mod gating;
+mod periods;
 mod protocol;
+mod proving;
 mod reviewing;
+mod series;
 mod tampering;
 mod verifying;
 mod writing;
@@ -14,19 +17,21 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::bundle::{self, Staged, Writer};
+use super::bundle::{self, Joint, Staged, Writer};
 use super::chain::{Head, Record, Sha};
 use super::entry::{CheckOutcome, Component, Fact, Role, Target};
-use super::folder::{self, MANIFEST, SIGNATURE, SUMS};
+use super::folder::{self, CHECKPOINT, MANIFEST, SIGNATURE, SUMMARY, SUMS};
 use super::keys::{Keys, PUBLIC_KEY_FILE};
-use super::manifest::{BundleKind, ListedFile, Manifest};
+use super::manifest::{BundleKind, ListedFile, Manifest, Status};
 use super::receipt::{CallOutcome, Provenance, Receipt};
-use super::verify::verify;
-use crate::action::{ActionKind, ActionState, Mode, Priority};
-use crate::failure::FailureKind;
-use crate::id::{AccountId, ActionId, CaseId, KeyedHash, MessageId};
-use crate::message::{Defect, EventType};
-use crate::verdict::{Answer, Label, Signal};
+use super::tree;
+use super::verify::{Trusted, verify};
+use crate::domain::action::{ActionKind, ActionState, Mode};
+use crate::domain::failure::FailureKind;
+use crate::domain::id::{AccountId, ActionId, CaseId, KeyedHash, MessageId};
+use crate::domain::message::{Defect, EventType};
+use crate::domain::notification::Priority;
+use crate::domain::verdict::{Answer, Label, Signal};
 
 /// An installation: its keys and its folder of bundles.
 struct Site {
@@ -43,20 +48,38 @@ impl Site {
         bundle::write(self.parent.path(), kind, facts, &self.keys, now()).unwrap().0
     }
 
-    fn writer(&self, kind: BundleKind, start: Head, previous: Option<Sha>) -> Writer {
-        let later = TimeDelta::seconds(start.n.try_into().unwrap());
-        Writer::create(self.parent.path(), kind, start, previous, now() + later).unwrap()
+    fn writer(&self, kind: BundleKind) -> Writer {
+        Writer::create(self.parent.path(), kind, Joint::default(), now()).unwrap()
     }
 
-    fn seal(&self, mut head: Head, previous: Option<Sha>, facts: Vec<Fact>) -> Staged {
-        let mut writer = self.writer(BundleKind::Daemon, head, previous);
-        records(&mut head, facts).iter().for_each(|record| writer.push(record).unwrap());
-        writer.finish(&self.keys).unwrap()
+    /// Seals the facts after `joint`, an hour for each entry before them, and moves `joint` past them.
+    fn stage(&self, joint: &mut Joint, facts: Vec<Fact>) -> Staged {
+        let time = |head: Head| now() + TimeDelta::hours(head.n.try_into().unwrap());
+        let (start, mut records) = (joint.clone(), Vec::new());
+        for fact in facts {
+            records.push(joint.head.append(time(joint.head), fact).unwrap());
+        }
+        let mut writer = Writer::create(self.parent.path(), BundleKind::Daemon, start, time(joint.head)).unwrap();
+        for record in &records {
+            writer.push(record).unwrap();
+            joint.tree.push(tree::leaf(&record.entry));
+        }
+        let staged = writer.finish(&self.keys).unwrap();
+        (joint.manifest, joint.tracker) = (Some(staged.manifest_sha), staged.tracker.clone());
+        staged
+    }
+
+    fn seal(&self, joint: &mut Joint, facts: Vec<Fact>) -> PathBuf {
+        self.stage(joint, facts).publish().unwrap()
+    }
+
+    fn trusted(&self) -> Trusted {
+        Trusted::parse(self.keys.public_pem()).unwrap()
     }
 
     /// Empty for a bundle that verifies under this installation's key.
     fn problems(&self, dir: &Path) -> String {
-        let verification = verify(dir, Some(self.keys.public_pem())).unwrap();
+        let verification = verify(dir, &self.trusted());
         assert_eq!(verification.valid, verification.problems.is_empty());
         verification.problems.join("\n")
     }
@@ -72,13 +95,23 @@ impl Site {
 fn sign_again(dir: &Path, keys: &Keys, change: impl FnOnce(&mut Manifest)) {
     fs::write(dir.join(PUBLIC_KEY_FILE), keys.public_pem()).unwrap();
     let mut manifest: Manifest = serde_json::from_value(json(dir, MANIFEST)).unwrap();
-    manifest.files = folder::CONTENTS.iter().map(|name| folder::measure(dir, name).unwrap()).collect();
+    manifest.files =
+        folder::CONTENTS.iter().chain([&CHECKPOINT]).filter_map(|name| folder::measure(dir, name).ok()).collect();
     fs::write(dir.join(SUMS), manifest.files.iter().map(ListedFile::sum_line).collect::<String>()).unwrap();
     manifest.files.push(folder::measure(dir, SUMS).unwrap());
     change(&mut manifest);
     let signed = serde_json::to_vec(&manifest).unwrap();
-    fs::write(dir.join(SIGNATURE), keys.sign(&signed).to_bytes()).unwrap();
+    fs::write(dir.join(SIGNATURE), keys.sign(&signed).unwrap().to_bytes()).unwrap();
     fs::write(dir.join(MANIFEST), signed).unwrap();
+}
+
+/// Puts a changed `summary.json` in place, and signs it.
+fn forge_summary(dir: &Path, keys: &Keys, status: Status, change: impl FnOnce(&mut Value)) {
+    let mut summary = json(dir, SUMMARY);
+    change(&mut summary);
+    summary["status"] = status.to_string().into();
+    fs::write(dir.join(SUMMARY), summary.to_string()).unwrap();
+    sign_again(dir, keys, |manifest| manifest.status = status);
 }
 
 fn read(dir: &Path, name: &str) -> String {
@@ -121,7 +154,7 @@ fn source(position: u32) -> Component {
 }
 
 fn started() -> Fact {
-    Fact::Started { version: "1.0.0".into(), mode: Mode::Act }
+    Fact::Started { version: "1.0.0".into(), mode: Mode::Act, last_sync: None, beside_others: false }
 }
 
 fn checked(outcome: CheckOutcome) -> Fact {
@@ -160,6 +193,13 @@ fn settled(seq: u64, kind: ActionKind, failure: Option<FailureKind>) -> Fact {
     let read_back = (failure.is_none() && kind != ActionKind::Escalate).then(|| KeyedHash::from_mac(Sha::of("x").0));
     let (action, message) = (action(seq), Some(message(seq)));
     Fact::Settled { action, message, kind, state, failure, skip: None, read_back, undid: None }
+}
+
+/// An attempt that left the action `failed` or `unknown`.
+fn stuck(seq: u64, kind: ActionKind, state: ActionState) -> Fact {
+    let failure = Some(if state == ActionState::Unknown { FailureKind::Unknown } else { FailureKind::Permanent });
+    let (action, message) = (action(seq), Some(message(seq)));
+    Fact::Settled { action, message, kind, state, failure, skip: None, read_back: None, undid: None }
 }
 
 /// A personal mail, a promotion, an invitation, a complaint whose channel fails once, and a malformed mail.

@@ -1,9 +1,9 @@
 use schemars::JsonSchema;
 
 use super::*;
-use crate::action::Notification;
+use crate::domain::notification::Notification;
 use crate::evidence::entry::Entry;
-use crate::evidence::folder::{LEDGER, PROTOCOL, SUMMARY};
+use crate::evidence::folder::{LEDGER, PROTOCOL};
 use crate::evidence::ledger::Line;
 use crate::evidence::manifest::FORMAT;
 use crate::evidence::summary::Summary;
@@ -37,7 +37,7 @@ fn written_bundles_fit_the_schemas() {
     let site = Site::new();
     let [manifest, summary, line] = [schema::<Manifest>(), schema::<Summary>(), schema::<Line<Entry>>()]
         .map(|schema| jsonschema::validator_for(&schema).unwrap());
-    let mut export = site.writer(BundleKind::Export, Head::default(), None);
+    let mut export = site.writer(BundleKind::Export);
     export.push_digest(&records(&mut Head::default(), vec![started()])[0]).unwrap();
     for dir in [
         site.write(BundleKind::Run, a_morning()),
@@ -77,7 +77,7 @@ fn free_text(path: &str, node: &Value) -> Vec<String> {
 }
 
 #[test]
-fn only_a_term_can_hold_free_text_in_the_ledger() {
-    assert_eq!(free_text("", &schema::<Line<Entry>>()), ["/Term"]);
+fn only_a_literal_can_hold_free_text_in_the_ledger() {
+    assert_eq!(free_text("", &schema::<Line<Entry>>()), ["/Literal"]);
     assert!(free_text("", &schema::<Notification>()).contains(&"/subject".to_owned()));
 }

@@ -1,6 +1,5 @@
 use super::*;
 use crate::evidence::folder::{LEDGER, REPORT};
-use crate::evidence::manifest::Status;
 use crate::evidence::review::{list, show};
 use crate::evidence::story::MAX_STORIES;
 
@@ -88,7 +87,7 @@ fn a_strangers_strings_stay_text() {
     sign_again(&dir, &site.keys, |manifest| manifest.id = MARKUP.into());
     let page = read(&dir, REPORT);
     assert!(page.contains("&lt;script&gt;") && !page.contains("<script") && page.contains("default-src 'none'"));
-    for told in [page, show(&dir).unwrap().to_string(), verify(&dir, None).unwrap().to_string()] {
+    for told in [page, show(&dir).unwrap().to_string(), verify(&dir, &Trusted::default()).to_string()] {
         assert!(told.contains("[2J") && !told.contains(['\u{1b}', '\u{202e}']));
     }
 }
@@ -108,15 +107,16 @@ fn show_gives_the_ledgers_status_and_warns_of_a_false_one() {
 #[test]
 fn the_list_is_oldest_first_and_marks_damage() {
     let site = Site::new();
-    assert!(list(&site.parent.path().join("absent")).unwrap().is_empty());
-    let first = site.seal(Head::default(), None, a_morning());
-    let second = site.seal(first.end, Some(first.manifest_sha), vec![]);
-    let _hidden = site.seal(second.end, Some(second.manifest_sha), vec![]);
+    assert!(list(&site.parent.path().join("absent"), &|_, _| {}).unwrap().is_empty());
+    let mut joint = Joint::default();
+    let [first, second, _hidden] = [a_morning(), vec![started()], vec![]].map(|facts| site.stage(&mut joint, facts));
+    fs::create_dir(site.parent.path().join("notes")).unwrap();
     let ids = [first.id.clone(), second.id.clone()];
     fs::write(second.publish().unwrap().join(REPORT), "").unwrap();
     first.publish().unwrap();
     let words = |line: String| line.split_whitespace().collect::<Vec<_>>().join(" ");
-    let lines: Vec<_> = list(site.parent.path()).unwrap().iter().map(|listed| words(listed.to_string())).collect();
+    let lines: Vec<_> =
+        list(site.parent.path(), &|_, _| {}).unwrap().iter().map(|listed| words(listed.to_string())).collect();
     assert_eq!(
         lines,
         [format!("{} completed 5 messages", ids[0]), format!("{} damaged report.html has been changed", ids[1])]

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, subsequence};
 
 use super::*;
-use crate::evidence::folder::{LEDGER, SUMMARY};
+use crate::evidence::folder::LEDGER;
 use crate::fuzz::{self, seeded};
 
 proptest! {

@@ -1,9 +1,8 @@
 use serde_json::json;
 
 use super::*;
-use crate::evidence::folder::{LEDGER, PROTOCOL, REPORT, SUMMARY};
+use crate::evidence::folder::{LEDGER, PROTOCOL, REPORT};
 use crate::evidence::ledger::MAX_LINE_BYTES;
-use crate::evidence::manifest::Status;
 use crate::evidence::summary::unsupported;
 use crate::evidence::verify::{Previous, Signer};
 
@@ -16,12 +15,15 @@ fn a_bundle() -> (Site, PathBuf) {
 #[test]
 fn the_signer_is_trusted_only_under_a_given_key() {
     let (site, dir) = a_bundle();
-    let outcome = |key| verify(&dir, key).map(|found| (found.valid, found.signer)).unwrap();
+    let outcome = |key: Option<&str>| {
+        let found = verify(&dir, &key.map(|key| Trusted::parse(key).unwrap()).unwrap_or_default());
+        (found.valid, found.signer)
+    };
     let saved_on_windows = format!("\u{feff}{}", site.keys.public_pem().replace('\n', "\r\n"));
     assert_eq!(outcome(Some(&saved_on_windows)), (true, Signer::Trusted));
     assert_eq!(outcome(None), (true, Signer::Unchecked));
-    assert!(verify(&dir, None).unwrap().to_string().contains("unchecked"));
-    assert!(verify(&dir, Some("not a key")).is_err());
+    assert!(verify(&dir, &Trusted::default()).to_string().contains("unchecked"));
+    assert!(Trusted::parse("not a key").is_err() && Trusted::parse("\n").is_err());
 
     sign_again(&dir, &Keys::ephemeral().unwrap(), |_| {});
     assert_eq!(outcome(Some(site.keys.public_pem())), (false, Signer::Untrusted));
@@ -31,7 +33,7 @@ fn the_signer_is_trusted_only_under_a_given_key() {
 #[test]
 fn every_changed_or_removed_file_is_found() {
     let (site, dir) = a_bundle();
-    assert_eq!(names(&dir).len(), 8);
+    assert_eq!(names(&dir).len(), 9);
     for name in names(&dir) {
         let path = dir.join(&name);
         let intact = fs::read(&path).unwrap();
@@ -40,7 +42,7 @@ fn every_changed_or_removed_file_is_found() {
         for changed in [flipped, [&intact[..], b"\n"].concat(), Vec::new()] {
             fs::write(&path, changed).unwrap();
             site.assert_refuses(&dir, &name);
-            assert!(!verify(&dir, None).unwrap().valid);
+            assert!(!verify(&dir, &Trusted::default()).valid);
         }
         fs::remove_file(&path).unwrap();
         site.assert_refuses(&dir, &format!("{name} is missing"));
@@ -93,7 +95,7 @@ fn the_right_key_cannot_sign_a_manifest_that_the_ledger_does_not_support() {
         (|manifest| manifest.status = Status::Completed, "the ledger supports blocked"),
         (|manifest| manifest.status = Status::Passed, "the ledger supports blocked"),
         (|manifest| manifest.provenance = Provenance::Local, "the receipts support provider"),
-        (|manifest| manifest.format = 2, "format 2"),
+        (|manifest| manifest.format = 3, "format 3"),
         (|manifest| manifest.files.retain(|file| file.path != LEDGER), "does not list ledger.jsonl"),
         (|manifest| manifest.files.retain(|file| file.path != REPORT), "SHA256SUMS does not agree"),
     ];
@@ -167,13 +169,17 @@ fn a_bundle_from_a_release_with_other_wording_and_fewer_counts_verifies() {
 #[test]
 fn a_sealed_bundle_must_start_where_the_one_before_it_ends() {
     let site = Site::new();
-    let first = site.seal(Head::default(), None, a_morning());
-    let (end, previous) = (first.end, Some(first.manifest_sha));
-    let first = first.publish().unwrap();
-    let mut beyond = end;
-    records(&mut beyond, vec![started()]);
-    let [next, gap] = [end, beyond].map(|start| site.seal(start, previous, vec![started()]).publish().unwrap());
-    let outcome = |dir| verify(dir, None).map(|found| (found.valid, found.previous)).unwrap();
+    let mut joint = Joint::default();
+    let first = site.seal(&mut joint, a_morning());
+    let mut beyond = joint.clone();
+    let _never_published = site.stage(&mut beyond, vec![started()]);
+    beyond.manifest = joint.manifest;
+    let [next, gap] = [joint, beyond].map(|mut start| site.seal(&mut start, vec![started()]));
+
+    let outcome = |dir| {
+        let found = verify(dir, &Trusted::default());
+        (found.valid, found.previous)
+    };
     assert_eq!(outcome(&first), (true, None));
     assert_eq!(outcome(&next), (true, Some(Previous::Contiguous)));
     assert_eq!(outcome(&gap), (false, Some(Previous::NotContiguous)));

@@ -1,8 +1,7 @@
 use std::process::Command;
 
 use super::*;
-use crate::evidence::folder::{LEDGER, SUMMARY};
-use crate::evidence::manifest::Status;
+use crate::evidence::folder::LEDGER;
 
 fn status(kind: BundleKind, facts: Vec<Fact>) -> Status {
     let site = Site::new();
@@ -33,7 +32,7 @@ fn an_entry_keeps_its_stored_bytes() {
     let entry = r#"{"fact": "started", "n":1, "mode":"act","version":"\u0031","at":"2027-03-04T09:00:00Z","x":1.50}"#;
     let mut head = Head::default();
     head.advance(Sha::of(entry));
-    let mut writer = site.writer(BundleKind::Run, Head::default(), None);
+    let mut writer = site.writer(BundleKind::Run);
     writer.push(&Record { n: 1, link: head.link, entry: entry.into() }).unwrap();
     let dir = writer.finish(&site.keys).unwrap().publish().unwrap();
     assert_eq!(read(&dir, LEDGER), format!("{{\"n\":1,\"link\":\"{}\",\"entry\":{entry}}}\n", head.link));
@@ -51,7 +50,7 @@ fn a_preflight_has_the_status_of_its_worst_check() {
 }
 
 #[test]
-fn a_run_is_judged_by_the_last_word_on_each_source_and_action_since_the_last_start() {
+fn a_run_is_judged_by_the_last_word_on_each_source_and_action() {
     let (blocked, transient) = (Some(FailureKind::Blocked), Some(FailureKind::Transient));
     let archive = |seq, failure| settled(seq, ActionKind::Archive, failure);
     let of = |facts| status(BundleKind::Run, facts);
@@ -62,7 +61,11 @@ fn a_run_is_judged_by_the_last_word_on_each_source_and_action_since_the_last_sta
     assert_eq!(of(vec![archive(1, transient), archive(2, None)]), Status::Failed);
     assert_eq!(of(vec![archive(1, blocked), archive(1, transient)]), Status::Failed);
     assert_eq!(of(vec![archive(1, blocked), synced(1, transient)]), Status::Blocked);
-    assert_eq!(of(vec![synced(1, blocked), archive(1, transient), started()]), Status::Completed);
+    assert_eq!(of(vec![synced(1, blocked), started()]), Status::Completed);
+    assert_eq!(of(vec![synced(1, blocked), archive(1, transient), started()]), Status::Failed);
+    let refused = || stuck(1, ActionKind::Escalate, ActionState::Failed);
+    assert_eq!(of(vec![refused(), Fact::Erased { message: message(2) }]), Status::Failed);
+    assert_eq!(of(vec![refused(), Fact::Erased { message: message(1) }]), Status::Completed);
     assert_eq!(status(BundleKind::Export, vec![synced(1, blocked)]), Status::Completed);
 }
 
@@ -79,7 +82,7 @@ fn provenance_is_provider_only_when_there_are_calls_and_none_is_local() {
 #[test]
 fn an_export_with_digests_verifies_and_holds_nothing_of_the_rest() {
     let site = Site::new();
-    let mut writer = site.writer(BundleKind::Export, Head::default(), None);
+    let mut writer = site.writer(BundleKind::Export);
     let facts = a_morning();
     for (record, fact) in records(&mut Head::default(), facts.clone()).iter().zip(&facts) {
         if fact.message() == Some(&message(2)) { writer.push(record) } else { writer.push_digest(record) }.unwrap();
@@ -89,7 +92,7 @@ fn an_export_with_digests_verifies_and_holds_nothing_of_the_rest() {
     assert_eq!(json(&dir, SUMMARY)["left_out"], facts.len() - 4);
     assert!(read(&dir, LEDGER).contains(message(2).as_str()) && !read(&dir, LEDGER).contains(message(3).as_str()));
 
-    sign_again(&dir, &site.keys, |manifest| manifest.kind = BundleKind::Run);
+    sign_again(&dir, &site.keys, |manifest| manifest.kind = BundleKind::Preflight);
     site.assert_refuses(&dir, "only an export");
 }
 
@@ -97,7 +100,7 @@ fn an_export_with_digests_verifies_and_holds_nothing_of_the_rest() {
 fn a_record_that_breaks_the_chain_is_refused_and_nothing_is_left_behind() {
     let site = Site::new();
     let records = records(&mut Head::default(), a_morning());
-    let mut writer = site.writer(BundleKind::Run, Head::default(), None);
+    let mut writer = site.writer(BundleKind::Run);
     assert!(writer.push(&records[1]).is_err());
     assert!(
         writer.push(&Record { entry: records[0].entry.replace("act\"}", "shadow\"}"), ..records[0].clone() }).is_err()
@@ -111,9 +114,9 @@ fn a_record_that_breaks_the_chain_is_refused_and_nothing_is_left_behind() {
 #[test]
 fn recovery_publishes_the_recorded_seal_and_clears_only_other_seals() {
     let site = Site::new();
-    let recorded = site.seal(Head::default(), None, a_morning()).id;
-    let unrecorded = site.seal(Head::default(), None, a_morning()).id;
-    let export = site.writer(BundleKind::Export, Head::default(), None);
+    let recorded = site.stage(&mut Joint::default(), a_morning()).id;
+    let unrecorded = site.stage(&mut Joint::default(), a_morning()).id;
+    let export = site.writer(BundleKind::Export);
     for _ in 0..2 {
         bundle::recover(site.parent.path(), std::slice::from_ref(&recorded)).unwrap();
     }

@@ -12,10 +12,11 @@ use utoipa::{IntoResponses, ToSchema};
 use utoipa_axum::routes;
 
 use super::wait::Wait;
+use crate::domain::id::{self, ActionId, MessageId};
 use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Idempotency, Named, Object, Query, Words};
 use crate::http::{App, Routes};
-use crate::id::{self, ActionId, MessageId};
+use crate::installation::reply::Reply;
 use crate::store::{ActionView, Id, Undoer};
 
 pub fn routes() -> Routes {
@@ -105,12 +106,15 @@ async fn retry_action(
 struct NewReply {
     #[schema(value_type = String, min_length = 1, max_length = 4000)]
     text: Words,
+    /// Save it in the mailbox's drafts, and send nothing.
+    #[serde(default)]
+    draft: bool,
 }
 
-/// Answer a chat message
+/// Answer a mail or a chat message
 #[utoipa::path(post, path = "/api/messages/{id}/reply", tag = "messages",
     params(("id" = MessageId, Path), Wait, Idempotency), request_body = NewReply,
-    responses(Answer, (status = 409, description = "It is not a chat message", body = Problem)),
+    responses(Answer, (status = 409, description = "It cannot be answered from here", body = Problem)),
 )]
 async fn reply_to_message(
     State(app): State<Arc<App>>,
@@ -119,18 +123,22 @@ async fn reply_to_message(
     Idempotency { key }: Idempotency,
     Object(reply): Object<NewReply>,
 ) -> Result<Answer> {
-    find(&app, id.as_str()).await?;
-    let action = app.store.reply(&id, &reply.text.0, &key.unwrap_or_else(id::random), Utc::now()).await?;
-    let action = action.ok_or_else(|| Error::Conflict("only a message from a chat can be answered here".into()))?;
+    let message = app.store.message(&id).await?.ok_or(Error::NotFound("message"))?;
+    if reply.text.0.trim().is_empty() {
+        return Err(Error::field("text", "it is blank"));
+    }
+    let key = key.unwrap_or_else(id::random);
+    let reply = Reply { text: &reply.text.0, as_draft: reply.draft, key: &key, by: &app.actor() };
+    let action = app.postroom().reply(&message, reply).await?.map_err(|why| Error::Conflict(why.into()))?;
     Ok(settle(&app, &[action], wait).await)
 }
 
 async fn undo(app: &App, id: &str, wait: Wait) -> Result<Answer> {
     let id = find(app, id).await?;
-    if app.store.dismiss_message(&id, Utc::now()).await? {
+    if app.store.dismiss_message(&id, &app.actor(), Utc::now()).await? {
         return Ok(Answer::Attempted(Actions { actions: Vec::new() }));
     }
-    let actions = app.store.undo(&id, Undoer::Operator { teach: true }, Utc::now()).await?;
+    let actions = app.store.undo(&id, Undoer::Person { actor: app.actor(), teach: true }, Utc::now()).await?;
     if actions.is_empty() {
         let only = "only an archive or a draft can be, or a failed or unknown action by its own id";
         return Err(Error::Conflict(format!("there is nothing to undo: {only}")));
@@ -139,7 +147,7 @@ async fn undo(app: &App, id: &str, wait: Wait) -> Result<Answer> {
 }
 
 async fn retry(app: &App, id: &str, wait: Wait) -> Result<Answer> {
-    match app.store.retry(&find(app, id).await?, Utc::now()).await? {
+    match app.store.retry(&find(app, id).await?, &app.actor(), Utc::now()).await? {
         (true, _) => Ok(Answer::Waiting(Actions { actions: Vec::new() })),
         (false, actions) if actions.is_empty() => {
             Err(Error::Conflict("there is nothing to retry: it is neither quarantined nor failed".into()))

@@ -19,13 +19,12 @@ use super::page::{After, Limit, Page};
 use crate::agent::event::Event;
 use crate::agent::task::{MAX_TASK_BYTES, session_conversation};
 use crate::agent::{NO_MODEL, wake};
-use crate::case::Actor;
 use crate::config::Config;
+use crate::domain::id::{self, MessageId, RunId};
+use crate::domain::run::{NewRun, Run, RunState, StoredStep, TodoItem, Trajectory};
 use crate::http::error::{Error, Result};
 use crate::http::extract::{Idempotency, Key, Named, Object, Query};
 use crate::http::{App, Routes};
-use crate::id::{self, MessageId, RunId};
-use crate::run::{NewRun, Run, RunState, StoredStep, TodoItem, Trajectory};
 use crate::store::{RunStats, Store};
 
 /// Less than the server gives a connection's last request. A client reconnects, and loses nothing.
@@ -214,7 +213,7 @@ async fn get_run(State(app): State<Arc<App>>, Named(id): Named<RunId>) -> Result
     responses((status = 200, description = "The run, which has now ended", body = Run)),
 )]
 async fn cancel_run(State(app): State<Arc<App>>, Named(id): Named<RunId>) -> Result<Json<Run>> {
-    app.store.cancel_run(&id, Actor::Operator, Utc::now()).await?;
+    app.store.cancel_run(&id, app.actor(), Utc::now()).await?;
     Ok(Json(find(&app, &id).await?))
 }
 

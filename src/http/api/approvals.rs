@@ -12,11 +12,10 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
 use super::page::{After, Limit, Page};
-use crate::case::Actor;
+use crate::domain::id::ApprovalId;
 use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Named, Object, Query, Seconds, Words};
 use crate::http::{App, Routes};
-use crate::id::ApprovalId;
 use crate::store::ApprovalView;
 
 pub fn routes() -> Routes {
@@ -123,13 +122,8 @@ async fn reject(
     decide(&app, &id, false, decision.answer.map(|words| words.0)).await.map(Json)
 }
 
-pub(in crate::http) async fn decide(
-    app: &App,
-    id: &ApprovalId,
-    approve: bool,
-    answer: Option<String>,
-) -> Result<ApprovalView> {
-    match app.store.decide(id, approve, answer, Actor::Operator, Utc::now()).await? {
+async fn decide(app: &App, id: &ApprovalId, approve: bool, answer: Option<String>) -> Result<ApprovalView> {
+    match app.store.decide(id, approve, answer, app.actor(), Utc::now()).await? {
         Some((true, approval)) => Ok(approval),
         Some((false, approval)) => Err(Error::Conflict(format!("the request is already {}", approval.state))),
         None => Err(Error::NotFound("approval")),

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 
 use super::page::Limit;
 use crate::evidence::review::{self, Listed, Review};
-use crate::evidence::verify::{self, Verification};
+use crate::evidence::verify::{self, Trusted, Verification};
 use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Named, Query};
 use crate::http::{App, Routes};
@@ -75,8 +75,13 @@ async fn verify_bundle(State(app): State<Arc<App>>, Named(id): Named<String>) ->
 }
 
 pub(in crate::http) async fn verification(app: &App, id: String) -> Result<Verification> {
-    let keys = app.store.keys().clone();
-    with_folders(app, move |folders| Ok(verify::verify(&find(folders, &id)?, Some(keys.public_pem()))?)).await
+    let trusted = trusted(app)?;
+    with_folders(app, move |folders| Ok(verify::verify(&find(folders, &id)?, &trusted))).await
+}
+
+/// This installation's own keys.
+pub(in crate::http) fn trusted(app: &App) -> Result<Trusted> {
+    Ok(Trusted::own(app.store.keys().public_pem(), &app.config.data_dir)?)
 }
 
 /// Reading a bundle hashes its files, which would hold up other requests.

@@ -12,12 +12,12 @@ use utoipa_axum::routes;
 
 use super::page::{After, Limit, Page};
 use super::wait::Wait;
+use crate::domain::id::{ActionId, MessageId};
+use crate::domain::verdict::Label;
 use crate::http::error::{Error, Problem, Result};
 use crate::http::extract::{Named, Object, Query};
 use crate::http::{App, Routes};
-use crate::id::{ActionId, MessageId};
 use crate::store::{ActionView, CorrectionView};
-use crate::verdict::Label;
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -36,13 +36,14 @@ struct NewCorrection {
 struct Corrected {
     #[serde(flatten)]
     correction: CorrectionView,
-    /// What brings the mail back from the archive, if it was there.
+    /// What carries it out: an archive or a restore, escalations, or the withdrawal of a draft.
     actions: Vec<ActionView>,
 }
 
-/// Teach the right label for a mail's sender
+/// Give a mail its right label
 ///
-/// Unless the label is `marketing`, the mail also comes back from the archive.
+/// What followed from the old label is reversed, and what follows from the new one is done. The draft for a `meeting`
+/// follows a moment later.
 #[utoipa::path(post, path = "/api/messages/{id}/correct", tag = "messages",
     params(("id" = MessageId, Path), Wait), request_body = NewCorrection,
     responses(
@@ -69,10 +70,12 @@ pub(in crate::http) async fn correct(
 ) -> Result<(CorrectionView, Vec<ActionId>)> {
     app.store.resolve(id.as_str()).await?.ok_or(Error::NotFound("message"))?;
     let refusal = || Error::Conflict("only a mail that has a verdict and a From address can be corrected".into());
-    app.store.correct(id, label, Utc::now()).await?.ok_or_else(refusal)
+    app.postroom().correct(&app.store, id, label, &app.actor()).await?.ok_or_else(refusal)
 }
 
-/// List the corrections, one for each sender
+/// List the corrections
+///
+/// Of those about one sender's promotions, only the latest is listed.
 #[utoipa::path(get, path = "/api/corrections", tag = "messages", params(After, Limit),
     responses((status = 200, description = "A page of corrections", body = Page<CorrectionView>)),
 )]
@@ -90,5 +93,9 @@ async fn list_corrections(
     responses((status = 200, description = "The correction that was withdrawn", body = CorrectionView)),
 )]
 async fn withdraw_correction(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Result<Json<CorrectionView>> {
-    app.store.withdraw_correction(id.as_str(), Utc::now()).await?.map(Json).ok_or(Error::NotFound("correction"))
+    app.store
+        .withdraw_correction(id.as_str(), &app.actor(), Utc::now())
+        .await?
+        .map(Json)
+        .ok_or(Error::NotFound("correction"))
 }

@@ -12,17 +12,17 @@ use utoipa_axum::routes;
 
 use super::messages::Outcome;
 use super::wait::{Wait, attempted};
-use crate::action::ActionState;
 use crate::config::Config;
 use crate::connector::Intake;
+use crate::domain::action::ActionState;
+use crate::domain::id::{self, MessageId};
+use crate::domain::message::EventType;
+use crate::domain::rights::Wake;
+use crate::domain::run::RunState;
 use crate::http::access::Caller;
 use crate::http::error::{Error, Result};
 use crate::http::extract::{Idempotency, Key, Object, Query, Text};
 use crate::http::{App, Routes};
-use crate::id::{self, MessageId};
-use crate::message::EventType;
-use crate::rights::Wake;
-use crate::run::RunState;
 use crate::store::{Account, Event, MessageState, Store};
 
 const SOURCE: &str = "api";

@@ -56,7 +56,8 @@ async fn serve(
     let (head, body) = request.into_parts();
     let (bytes, _held) = body::read(body, MAX_BODY_BYTES, &BUDGET).await?;
     // There is no session, so what the client has read, perhaps from another node, is unknown: it counts as marked.
-    let offer = Offer::new(app.toolbox.clone(), caller == Caller::Scoped(TokenScope::McpApprover), true);
+    let approver = caller == Caller::Scoped(TokenScope::McpApprover);
+    let offer = Offer::new(app.toolbox.clone(), approver, true).seeing(app.principal.view.clone());
     // The token does the work of a list of hosts, and no web page has any business here.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts().enforce_origin_validation();
     let config = config.with_legacy_session_mode(false).with_json_response(true);

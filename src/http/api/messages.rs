@@ -12,13 +12,13 @@ use super::agent::RunResult;
 use super::event;
 use super::page::{After, Limit, Page};
 use crate::config::Config;
+use crate::domain::id::MessageId;
+use crate::domain::verdict::{Meeting, Stage};
 use crate::http::access::Caller;
 use crate::http::error::{Error, Result};
 use crate::http::extract::{Named, Query};
 use crate::http::{App, Routes};
-use crate::id::MessageId;
 use crate::store::{MessageView, Store};
-use crate::verdict::{Meeting, Stage};
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(list_messages)).routes(routes!(get_message))
@@ -88,7 +88,9 @@ async fn get_message(
     Named(id): Named<MessageId>,
 ) -> Result<Json<Outcome>> {
     let by_operator = caller == Caller::Operator;
-    let visible = |outcome: &Outcome| by_operator || outcome.message.account == event::account(&app.store).id;
+    let visible = |outcome: &Outcome| {
+        !matches!(caller, Caller::Scoped(_)) || outcome.message.account == event::account(&app.store).id
+    };
     let outcome = Outcome::read(&id, &app.store, &app.config, by_operator).await?;
     Ok(Json(outcome.filter(visible).ok_or(Error::NotFound("message"))?))
 }

@@ -4,15 +4,17 @@ pub mod actions;
 pub mod agent;
 pub mod approvals;
 pub mod bundles;
-mod cases;
+pub mod cases;
 pub mod corrections;
 pub mod event;
+mod holds;
 mod mcp;
 mod messages;
 mod page;
 mod processes;
 pub mod status;
 pub mod timers;
+mod unanswered;
 pub mod wait;
 
 use super::Routes;
@@ -25,7 +27,9 @@ pub fn routes() -> Routes {
         messages::routes(),
         actions::routes(),
         corrections::routes(),
+        holds::routes(),
         cases::routes(),
+        unanswered::routes(),
         approvals::routes(),
         timers::routes(),
         bundles::routes(),

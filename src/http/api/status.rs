@@ -7,7 +7,8 @@ use axum::extract::State;
 use chrono::Utc;
 use utoipa_axum::routes;
 
-use crate::action::Mode;
+use crate::config::Config;
+use crate::domain::action::Mode;
 use crate::http::error::Result;
 use crate::http::{App, Routes};
 use crate::store::{ActionView, Overview, Store};
@@ -28,8 +29,8 @@ pub struct DaemonStatus {
 }
 
 impl DaemonStatus {
-    pub async fn read(store: &Store, mode: Mode, sources: &[&str], max_troubles: usize) -> anyhow::Result<Self> {
-        let overview = store.overview(sources, Utc::now()).await?;
+    pub async fn read(store: &Store, mode: Mode, config: &Config, max_troubles: usize) -> anyhow::Result<Self> {
+        let overview = store.full_overview(config, Utc::now()).await?;
         Ok(Self { mode, overview, troubles: store.troubled_actions(max_troubles).await? })
     }
 }
@@ -39,5 +40,5 @@ impl DaemonStatus {
     responses((status = 200, description = "The status", body = DaemonStatus)),
 )]
 async fn get_status(State(app): State<Arc<App>>) -> Result<Json<DaemonStatus>> {
-    Ok(Json(DaemonStatus::read(&app.store, app.config.mode, &app.config.source_names(), MAX_TROUBLES).await?))
+    Ok(Json(DaemonStatus::read(&app.store, app.config.mode, &app.config, MAX_TROUBLES).await?))
 }

@@ -12,11 +12,11 @@ use utoipa_axum::routes;
 
 use super::page::{After, Limit, Page};
 use crate::config::timer::Spec;
+use crate::domain::timer::Invalid;
 use crate::http::error::{Error, Result};
 use crate::http::extract::{Named, Object, Query};
 use crate::http::{App, Routes};
 use crate::store::TimerView;
-use crate::timer::Invalid;
 
 pub fn routes() -> Routes {
     Routes::default().routes(routes!(list_timers, add_timer)).routes(routes!(cancel_timer))

@@ -7,10 +7,10 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 use utoipa::IntoParams;
 
-use crate::action::ActionState;
+use crate::domain::action::ActionState;
+use crate::domain::id::ActionId;
 use crate::http::App;
 use crate::http::extract::Count;
-use crate::id::ActionId;
 use crate::store::ActionView;
 
 #[derive(Deserialize, IntoParams)]

@@ -12,19 +12,18 @@ use maud::{Markup, html};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::Routes;
 use super::page::{self, Result, button, pill};
+use super::{Routes, visit};
 use crate::agent::NO_MODEL;
 use crate::agent::event::Event;
 use crate::agent::tool::{Caller, Permission, Who};
-use crate::case::Actor;
+use crate::domain::id::RunId;
+use crate::domain::run::{Run, RunState};
+use crate::domain::text::{count, one_line};
 use crate::http::App;
 use crate::http::api::agent;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named, Query};
-use crate::id::RunId;
-use crate::run::{Run, RunState};
-use crate::text::{count, one_line};
 
 const PATH: &str = "/console/agent";
 const RUNS: usize = 10;
@@ -128,9 +127,9 @@ async fn watch(State(app): State<Arc<App>>, Named(id): Named<RunId>) -> Result<i
     Ok((AppendHeaders(live), page::frame(&app, "Agent", "A run", content)))
 }
 
-async fn cancel(State(app): State<Arc<App>>, Named(id): Named<RunId>) -> Result<Redirect> {
-    app.store.cancel_run(&id, Actor::Operator, Utc::now()).await?;
-    Ok(Redirect::to(&format!("/console/runs/{id}")))
+async fn cancel(State(app): State<Arc<App>>, Named(id): Named<RunId>) -> Result<visit::Outcome> {
+    app.store.cancel_run(&id, app.actor(), Utc::now()).await?;
+    Ok(visit::Outcome::new("good", "The run has ended.").to(format!("/console/runs/{id}")))
 }
 
 #[derive(Deserialize)]

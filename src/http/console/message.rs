@@ -1,106 +1,148 @@
-//! One message: its verdict, its actions and its text, with undo, correct, retry and dismiss.
+//! One message: its text, its case and its clock, a reply, its verdict and its actions.
 
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::response::Redirect;
 use axum::routing::{get, post};
 use chrono::Utc;
 use maud::{Markup, html};
 use serde::Deserialize;
 use strum::VariantNames;
 
-use super::page::{self, Result, button, pill};
-use super::{Routes, messages};
-use crate::action::{ActionKind, ActionState};
+use super::page::{self, Result, button};
+use super::visit::{self, Outcome};
+use super::{Routes, actions, cases, messages, reply, unanswered};
 use crate::connector;
+use crate::domain::action::{Action, ActionState};
+use crate::domain::id::MessageId;
+use crate::domain::message::EventType;
+use crate::domain::text::one_line;
+use crate::domain::verdict::{Label, Verdict};
 use crate::evidence::entry::{Entry, Fact};
 use crate::evidence::story;
 use crate::http::App;
 use crate::http::api::corrections;
-use crate::http::api::wait::Wait;
 use crate::http::error::Error;
-use crate::http::extract::{Form, Named};
-use crate::id::{ActionId, MessageId};
-use crate::message::EventType;
-use crate::store::{ActionView, CorrectionView, Id, MessageState, MessageView, Undoer};
-use crate::text::one_line;
-use crate::verdict::{Label, Verdict};
+use crate::http::extract::{Form, Named, Query};
+use crate::store::{ActionView, CorrectionView, MessageState, MessageView};
 
 pub fn routes() -> Routes {
     Routes::new()
         .route("/console/messages/{id}", get(show))
         .route("/console/messages/{id}/correct", post(correct))
         .route("/console/messages/{id}/withdraw", post(withdraw))
-        .route("/console/undo/{id}", post(undo))
-        .route("/console/retry/{id}", post(retry))
 }
 
-async fn show(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Result {
-    let message = app.store.message(&id).await?.ok_or(Error::NotFound("message"))?;
-    let history = app.store.history(&id).await?;
+pub async fn text(app: &App, message: &MessageView) -> Result<Option<String>> {
     // What was quarantined may be what crashes the parser.
     let is_triaged = message.state == MessageState::Done && message.error.is_none();
-    let correction = app.store.correction_for(&id).await?;
-    let body = if is_triaged { app.store.original(&id).await? } else { None };
+    let body = if is_triaged { app.store.original(&message.id).await? } else { None };
     let text = tokio::task::spawn_blocking(|| body.and_then(|body| connector::normalise(body.format, &body.raw).ok()));
-    let text = text.await.ok().flatten().map(|message| message.text);
+    Ok(text.await.ok().flatten().map(|message| message.text))
+}
+
+/// What an action says to a correspondent, if anything.
+pub fn words(action: Option<&Action>) -> Markup {
+    html! { @if let Some(words) = action.and_then(Action::words) { pre.quote dir="auto" { (words.trim()) } } }
+}
+
+#[derive(Deserialize)]
+struct Asked {
+    saved: Option<String>,
+}
+
+async fn show(State(app): State<Arc<App>>, Named(name): Named<String>, Query(asked): Query<Asked>) -> Result {
+    let id = app.store.resolve(&name).await?.and_then(|id| id.message).ok_or(Error::NotFound("message"))?;
+    let message = app.store.message(&id).await?.ok_or(Error::NotFound("message"))?;
+    let history = app.store.history(&id).await?;
+    let actors = app.store.actors(&history).await?;
+    let (correction, text) = (app.store.correction_for(&id).await?, text(&app, &message).await?);
+    let (case, clock) =
+        (app.store.cases_holding(vec![message.seq]).await?.pop(), app.store.clock_of(message.seq).await?);
+    let requests = super::waiting::Request::read(&app, app.store.approvals_for(&id).await?).await?;
+    let reply = reply::form(&app, &message, asked.saved.as_deref()).await?;
+    let mut planned = Vec::new();
+    for view in &message.actions {
+        planned.push((view, actions::stored(&app, view).await));
+    }
+    let action_row = |(view, action): &(&ActionView, Option<Action>), anchor: &str| {
+        let remark = html! {
+            // An approved reply has the words of its draft.
+            @if !matches!(action, Some(Action::Send { .. })) { (words(action.as_ref())) }
+            @if let Some(sentence) = read_back(view, &history) { p.note { (sentence) } }
+        };
+        actions::row(view, action.as_ref(), remark, anchor)
+    };
+
     let content = html! {
         p.note {
-            @if let Some(from) = &message.from { "From " (one_line(from, 200)) " · " }
-            (message.source) " · " (page::time(&app, message.received_at)) " · " code { (id) }
+            (page::origin(&app, &message)) " · message " (message.seq)
             @if let Some(link) = message.link.as_ref().filter(|link| link.starts_with("https://")) {
                 " · " a href=(link) rel="noreferrer" { "the original" }
             }
         }
-        h2 { "Verdict" }
+        @if let Some(text) = text { pre.card.text dir="auto" { (text.trim()) } }
+        @else { (page::empty("Its text is not kept, or cannot be read.")) }
+        @if case.is_some() || clock.is_some() || !requests.is_empty() {
+            ul.card.rows.spaced {
+                @if let Some(case) = &case { (cases::row(&app, case, false, "case")) }
+                @if let Some(clock) = &clock {
+                    li #clock {
+                        div { (unanswered::standing(&app, clock)) }
+                        @if clock.stopped.is_none() { (unanswered::dismissal(&clock.message, "clock")) }
+                    }
+                }
+                @for request in &requests { (request.row(&app, "approval")) }
+            }
+        }
+        (reply)
+        h2 { "Actions" }
+        (page::rows("action", &planned, "None: the message was left alone.", action_row))
+        h2 #verdict { "Verdict" }
         div.card {
             @if let Some(verdict) = &message.verdict { (judged(&app, &message, verdict, correction.as_ref())) } @else {
-                p { (messages::standing(&message)) " " (message.error.as_deref().unwrap_or_default()) }
+                p { (messages::label_pill(&message)) " " (message.error.as_deref().unwrap_or_default()) }
                 @if message.state == MessageState::Quarantined {
                     div.fields {
-                        (button(&format!("/console/retry/{id}"), "Retry"))
-                        (button(&format!("/console/undo/{id}"), "Dismiss"))
+                        (button(&format!("/console/retry/{id}"), "Retry")) (button(&format!("/console/undo/{id}"), "Dismiss"))
                     }
                 }
             }
         }
-        h2 { "Actions" }
-        @if message.actions.is_empty() { (page::empty("None: the message was left alone.")) } @else {
-            ul.card.rows { @for action in &message.actions { (action_row(action, read_back(action, &history))) } }
-        }
-        h2 { "Text" }
-        @if let Some(text) = text { pre.card dir="auto" { (text) } } @else { (page::empty("Its text is not kept, or cannot be read.")) }
         h2 { "History" }
         ol.card.rows {
             @for entry in &history {
-                @if let Some(sentence) = story::sentence(&entry.fact) { li { div { (sentence) } span.note { (page::time(&app, entry.at)) } } }
+                @if let Some(sentence) = story::sentence_naming(&entry.fact, &actors) {
+                    li { div { (sentence) } span.note { (page::time(&app, entry.at)) } }
+                }
             }
         }
+        p.note { code { (id) } }
     };
     Ok(page::frame(&app, "Messages", &page::subject(message.subject.as_deref()), content))
 }
 
 fn judged(app: &App, message: &MessageView, verdict: &Verdict, correction: Option<&CorrectionView>) -> Markup {
-    let taught = correction.map_or(verdict.label, |correction| correction.label).to_string();
+    let taught = verdict.label.to_string();
     html! {
-        p { (messages::standing(message)) " " ((verdict.confidence * 100.0).round()) "% sure, decided by " (verdict.stage) }
+        p { (messages::label_pill(message)) " " ((verdict.confidence * 100.0).round()) "% sure, decided by " (verdict.stage) }
         ul.reasons {
             @for reason in &verdict.reasons { li { (one_line(&reason.text, 400)) } }
             @if let Some(meeting) = verdict.meeting {
                 li { "The answer is " (meeting.answer) @if let Some(start) = meeting.start { ", for " (page::time(app, start)) } "." }
             }
         }
-        @if message.event_type == EventType::EmailReply && message.from.is_some() {
-            form.fields method="post" action={ (page::path_of(&message.id)) "/correct" } {
-                label { "This sender's mail is"
+        @if visit::may_write() && message.event_type == EventType::EmailReply && message.from.is_some() {
+            form.fields method="post" action={ (page::path_of(&message.id)) "/correct#verdict" } {
+                label { "This mail is"
                     select name="label" { @for label in Label::VARIANTS { option selected[*label == taught] { (label) } } }
                 }
                 button { "Correct" }
                 @if correction.is_some() { button formaction={ (page::path_of(&message.id)) "/withdraw" } { "Withdraw the correction" } }
             }
             @if let Some(correction) = correction {
-                p.note { "This sender was corrected to " (correction.label) ", " (page::time(app, correction.corrected_at)) "." }
+                @let which = if correction.message == message.id { "This mail" } else { "Another mail of this sender" };
+                p.note { (which) " was corrected to " (correction.label) ", " (page::time(app, correction.corrected_at)) "." }
             }
         }
     }
@@ -109,45 +151,6 @@ fn judged(app: &App, message: &MessageView, verdict: &Verdict, correction: Optio
 fn read_back(action: &ActionView, history: &[Entry]) -> Option<String> {
     let settled = |entry: &&Entry| matches!(&entry.fact, Fact::Settled { action: id, .. } if *id == action.id);
     story::sentence(&history.iter().rfind(settled).filter(|_| action.state == ActionState::Done)?.fact)
-}
-
-pub fn action_row(action: &ActionView, remark: Option<impl maud::Render>) -> Markup {
-    let ActionView { id, kind, state, channel, note, .. } = action;
-    html! {
-        li {
-            div {
-                b.sentence { (kind) } @if let Some(channel) = channel { " to " (channel) }
-                @if let Some(note) = note { p.note.sentence { (note) } }
-                @if let Some(remark) = remark { p.note { (remark) } }
-            }
-            div.side {
-                (pill(page::tone(*state), state))
-                @match state {
-                    ActionState::Done if matches!(kind, ActionKind::Archive | ActionKind::Draft) => (button(&format!("/console/undo/{id}"), "Undo")),
-                    ActionState::Failed | ActionState::Unknown => {
-                        (button(&format!("/console/retry/{id}"), "Retry"))
-                        (button(&format!("/console/undo/{id}"), "Dismiss"))
-                    }
-                    ActionState::Ready if note.is_some() => {
-                        (button(&format!("/console/retry/{id}"), "Retry now"))
-                        (button(&format!("/console/undo/{id}"), "Call off"))
-                    }
-                    _ => {}
-                }
-            }
-        }
-    }
-}
-
-async fn undo(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Redirect> {
-    let id = app.store.resolve(&id).await?.ok_or(Error::NotFound("message or action"))?;
-    app.store.dismiss_message(&id, Utc::now()).await?;
-    Ok(settle(&app, &app.store.undo(&id, Undoer::Operator { teach: true }, Utc::now()).await?, id).await)
-}
-
-async fn retry(State(app): State<Arc<App>>, Named(id): Named<String>) -> Result<Redirect> {
-    let id = app.store.resolve(&id).await?.ok_or(Error::NotFound("message or action"))?;
-    Ok(settle(&app, &app.store.retry(&id, Utc::now()).await?.1, id).await)
 }
 
 #[derive(Deserialize)]
@@ -159,20 +162,14 @@ async fn correct(
     State(app): State<Arc<App>>,
     Named(id): Named<MessageId>,
     Form(Correction { label }): Form<Correction>,
-) -> Result<Redirect> {
+) -> Result<Outcome> {
     let (_, actions) = corrections::correct(&app, &id, label).await?;
-    Ok(settle(&app, &actions, Id { message: Some(id), action: None }).await)
+    Ok(actions::outcome(&app, &actions, &format!("The label is corrected to {label}.")).await.or_to(page::path_of(&id)))
 }
 
-async fn withdraw(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Result<Redirect> {
+async fn withdraw(State(app): State<Arc<App>>, Named(id): Named<MessageId>) -> Result<Outcome> {
     if let Some(correction) = app.store.correction_for(&id).await? {
-        app.store.withdraw_correction(&correction.sender, Utc::now()).await?;
+        app.store.withdraw_correction(correction.message.as_str(), &app.actor(), Utc::now()).await?;
     }
-    Ok(Redirect::to(&page::path_of(&id)))
-}
-
-/// Waits a moment for the attempts, so that the next page shows how they went.
-async fn settle(app: &App, actions: &[ActionId], about: Id) -> Redirect {
-    Wait::BRIEFLY.for_attempts(app, actions).await;
-    Redirect::to(&about.message.as_ref().map_or("/console/waiting".into(), page::path_of))
+    Ok(Outcome::new("good", "The correction is withdrawn.").or_to(page::path_of(&id)))
 }

@@ -10,11 +10,11 @@ use strum::VariantNames;
 
 use super::Routes;
 use super::page::{self, PER_PAGE, Result, pill};
+use crate::domain::text::one_line;
+use crate::domain::verdict::Label;
 use crate::http::App;
 use crate::http::extract::Query;
 use crate::store::{MessageState, MessageView, Search};
-use crate::text::one_line;
-use crate::verdict::Label;
 
 pub fn routes() -> Routes {
     Routes::new().route("/console/messages", get(list))
@@ -38,9 +38,9 @@ async fn list(State(app): State<Arc<App>>, Query(filter): Query<Filter>) -> Resu
     let (messages, next) = app.store.search(&search, filter.before, PER_PAGE).await?;
     let form = html! {
         form.fields role="search" {
-            label.wide { "Search" input type="search" name="q" value=(filter.q) placeholder="Subject, sender or order"; }
+            label.wide { "Search" input type="search" name="q" value=(filter.q) placeholder="Subject, name, address or order"; }
             (choice("Label", "label", Label::VARIANTS, &filter.label))
-            (choice("Source", "source", &app.config.source_names(), &filter.source))
+            (choice("Source", "source", &app.source_names(), &filter.source))
             (choice("State", "state", &["queued", "done", "quarantined"], &filter.state))
             button.primary { "Search" }
         }
@@ -60,14 +60,8 @@ async fn list(State(app): State<Arc<App>>, Query(filter): Query<Filter>) -> Resu
 }
 
 fn choice(title: &str, name: &str, values: &[&str], chosen: &str) -> Markup {
-    html! {
-        label { (title)
-            select name=(name) {
-                option value="" { "any" }
-                @for value in values { option selected[*value == chosen] { (value) } }
-            }
-        }
-    }
+    let options: Vec<_> = [("", "any")].into_iter().chain(values.iter().map(|&value| (value, value))).collect();
+    page::choice(title, name, &options, chosen)
 }
 
 fn row(app: &App, message: &MessageView) -> Markup {
@@ -75,23 +69,20 @@ fn row(app: &App, message: &MessageView) -> Markup {
         li {
             div {
                 a href=(page::path_of(&message.id)) { (page::subject(message.subject.as_deref())) }
-                p.note {
-                    @if let Some(from) = &message.from { (one_line(from, 80)) " · " }
-                    (message.source) " · " (page::time(app, message.received_at))
-                }
+                p.note { (page::origin(app, message)) }
             }
             div.side {
                 @for action in message.actions.iter().take(3) {
                     (pill(page::tone(action.state), format!("{} {}", action.kind, action.state)))
                 }
-                (standing(message))
+                (label_pill(message))
             }
         }
     }
 }
 
 /// Its label or, with none, why not.
-pub fn standing(message: &MessageView) -> Markup {
+pub fn label_pill(message: &MessageView) -> Markup {
     match (message.label, message.state) {
         (Some(label), _) => pill(&label.to_string(), label),
         (None, MessageState::Done) if message.error.is_some() => pill("other", "dismissed"),

@@ -1,4 +1,4 @@
-//! The first page: what waits for a person, each source's health, and the last days.
+//! The first page: what needs the reader, each source's health, and the last days.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use chrono::{Days, Utc};
 use maud::html;
 
 use super::page::{self, Result, pill};
-use super::{Routes, chart};
+use super::{Routes, agenda, chart};
 use crate::http::App;
 use crate::store::{Overview, SourceHealth};
 
@@ -18,22 +18,25 @@ pub fn routes() -> Routes {
 
 async fn today(State(app): State<Arc<App>>) -> Result {
     let now = Utc::now();
-    let Overview { messages, actions, cases, approvals, sources } =
-        app.store.overview(&app.config.source_names(), now).await?;
+    let overview = app.store.full_overview(&app.config, now).await?;
+    let Overview { messages, actions, cases, approvals, sources, .. } = &overview;
     let tallies = app.store.tallies(now - Days::new(chart::DAYS + 1), now + Days::new(1)).await?;
+    let ((_, overdue), agenda) = (app.store.count_unanswered(now).await?, agenda::list(&app, now).await?);
     let waiting = [
-        (cases.open, "Open cases", "/console/waiting#cases"),
+        (cases.open, "Open cases", "/console/cases?state=open&order=oldest"),
+        (overdue, "Answers overdue", "/console/unanswered"),
         (approvals.pending, "Approvals", "/console/waiting#approvals"),
         (actions.failed + actions.unknown + actions.retrying, "Actions in trouble", "/console/waiting#actions"),
         (messages.quarantined, "Quarantined", "/console/messages?state=quarantined"),
     ];
     let content = html! {
-        h2 { "Waiting for a person" }
         div.figures { @for (count, name, path) in waiting { a.card.some[count > 0] href=(path) { b { (count) } (name) } } }
+        h2 { "What needs you, oldest first" }
+        (agenda)
         h2 { "Sources" }
         @if sources.is_empty() { (page::empty("No source is configured. `postroom init` adds one.")) } @else {
             ul.card.rows {
-                @for source in &sources {
+                @for source in sources {
                     li {
                         div { b { (source.name) } @if let Some(error) = &source.error { p.note { (error) } } }
                         div.side {
@@ -44,8 +47,19 @@ async fn today(State(app): State<Arc<App>>) -> Result {
                 }
             }
         }
+        @if overview.parts().next().is_some() {
+            h2 { "Channels and calendars" }
+            ul.card.rows {
+                @for (what, part) in overview.parts() {
+                    li {
+                        div { (what) " " b { (part.name) } @if let Some(error) = &part.error { p.note { (error) } } }
+                        @if part.healthy { (pill("good", "healthy")) } @else { (pill("bad", "failing")) }
+                    }
+                }
+            }
+        }
         h2 { "The last " (chart::DAYS) " days" }
-        (chart::by_day(&tallies, app.config.owner.timezone, now))
+        (chart::by_day(&tallies, app.person().timezone, now))
         p.note { "In all, " (messages.done) " handled and " (messages.queued) " queued." }
     };
     Ok(page::frame(&app, "Today", "Today", content))

@@ -1,111 +1,107 @@
-//! What waits for a person: approvals, cases, and actions in trouble.
+//! What waits for a person: approvals, open cases, and actions in trouble.
 
 use std::sync::Arc;
 
 use axum::extract::State;
-use axum::response::Redirect;
 use axum::routing::{get, post};
 use chrono::Utc;
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::page::{self, PER_PAGE, Result, button, pill};
-use super::{Routes, message};
-use crate::case::{Actor, CaseState};
+use super::actions::{self, Described};
+use super::page::{self, PER_PAGE, Result, pill};
+use super::visit::{self, Outcome};
+use super::{Routes, cases};
+use crate::domain::case::{ApprovalState, CaseState};
+use crate::domain::id::ApprovalId;
 use crate::http::App;
-use crate::http::api::approvals;
 use crate::http::error::Error;
-use crate::http::extract::{Form, Named};
-use crate::id::{ApprovalId, CaseId};
-use crate::store::{ApprovalView, CaseView};
-use crate::text::one_line;
+use crate::http::extract::{Form, Named, Query};
+use crate::store::ApprovalView;
 
-const PATH: &str = "/console/waiting";
+pub const PATH: &str = "/console/waiting";
 
 pub fn routes() -> Routes {
-    let settling = |state| post(move |State(app), Named(id)| settle(app, id, state));
-    Routes::new()
-        .route(PATH, get(list))
-        .route("/console/approvals/{id}", post(decide))
-        .route("/console/cases/{id}/ack", settling(CaseState::Acknowledged))
-        .route("/console/cases/{id}/resolve", settling(CaseState::Resolved))
+    Routes::new().route(PATH, get(list)).route("/console/approvals/{id}", post(decide))
 }
 
-async fn list(State(app): State<Arc<App>>) -> Result {
-    let mut approvals = Vec::new();
-    for approval in app.store.approvals(true, 0, PER_PAGE).await? {
-        let words = match &approval.action {
-            Some(action) => app.store.action(action).await?.and_then(|action| action.words().map(str::to_owned)),
-            None => None,
-        };
-        approvals.push((approval, words));
+/// A pending approval, with the words that it would send.
+pub struct Request {
+    pub approval: ApprovalView,
+    words: Option<String>,
+}
+
+impl Request {
+    pub async fn read(app: &App, approvals: Vec<ApprovalView>) -> Result<Vec<Self>> {
+        let mut requests = Vec::new();
+        for approval in approvals.into_iter().filter(|approval| approval.deadline > Utc::now()) {
+            let action = match &approval.action {
+                Some(action) => app.store.action(action).await?,
+                None => None,
+            };
+            // The question about a chat's reply has the words in it.
+            let words = action.and_then(|action| action.mail().map(|reply| reply.text.clone()));
+            requests.push(Self { approval, words });
+        }
+        Ok(requests)
     }
+
+    pub fn row(&self, app: &App, anchor: &str) -> Markup {
+        let Self { approval, words } = self;
+        html! {
+            li id=(anchor) {
+                div {
+                    p.lines { (approval.question) }
+                    @if let Some(words) = words { pre.quote dir="auto" { (words.trim()) } }
+                    p.note {
+                        "With no answer by " (page::time(app, approval.deadline)) ", the answer is no. "
+                        @if let Some(id) = &approval.message { a href=(page::path_of(id)) { "Its message" } }
+                    }
+                }
+                @if visit::may_write() {
+                    form.side method="post" action={ "/console/approvals/" (approval.id) "#" (anchor) } {
+                        @if approval.action.is_none() {
+                            input name="answer" maxlength="1000" placeholder="In words, if you like" aria-label="Answer";
+                        }
+                        button.primary name="approve" value="true" { "Approve" }
+                        button name="approve" value="false" { "Reject" }
+                    }
+                } @else { (pill("warn", "awaiting approval")) }
+            }
+        }
+    }
+}
+
+pub async fn troubles(app: &App, limit: usize) -> Result<Vec<Described>> {
+    let mut troubles = Vec::new();
+    for view in app.store.troubled_actions(limit).await? {
+        troubles.push(Described::read(app, view).await?);
+    }
+    Ok(troubles)
+}
+
+#[derive(Deserialize)]
+struct Later {
+    after: Option<u64>,
+}
+
+async fn list(State(app): State<Arc<App>>, Query(Later { after }): Query<Later>) -> Result {
+    let approvals = app.store.approvals(true, after.unwrap_or(0), PER_PAGE).await?;
+    let next = approvals.get(PER_PAGE - 1).map(|last| last.seq);
+    let (requests, troubles) = (Request::read(&app, approvals).await?, troubles(&app, PER_PAGE).await?);
     let open = app.store.cases(Some(CaseState::Open), 0, PER_PAGE).await?;
-    let taken = app.store.cases(Some(CaseState::Acknowledged), 0, PER_PAGE).await?;
-    let troubles = app.store.troubled_actions(PER_PAGE).await?;
     let content = html! {
         h2 #approvals { "Approvals" }
-        (rows(approvals.iter().map(|(approval, words)| approval_row(&app, approval, words.as_deref())), "Nothing waits for an answer."))
-        h2 #cases { "Open cases" }
-        (rows(open.iter().map(|case| case_row(&app, case)), "No case is open."))
-        h2 { "Acknowledged cases" }
-        (rows(taken.iter().map(|case| case_row(&app, case)), "None."))
+        (page::rows("approval", &requests, "Nothing waits for an answer.", |it, anchor| it.row(&app, anchor)))
+        @if let Some(next) = next { p { a href={ "?after=" (next) } { "More approvals" } } }
         h2 #actions { "Actions in trouble" }
-        (rows(troubles.iter().map(|action| {
-            message::action_row(action, action.message.as_ref().map(|id| html! { a href=(page::path_of(id)) { "Its message" } }))
-        }), "None."))
+        (page::rows("action", &troubles, "None.", |it, anchor| actions::trouble_row(&app, it, anchor)))
+        @if troubles.len() == PER_PAGE { p.note { "These are the oldest " (PER_PAGE) ". More appear as you settle them." } }
+        h2 #cases { "Open cases" }
+        (page::rows("case", &open, "No case is open.", |it, anchor| cases::row(&app, it, false, anchor)))
+        p { a href=(cases::PATH) { @if open.len() == PER_PAGE { "These are the oldest. See all cases" } @else { "All cases" } } }
     };
     Ok(page::frame(&app, "Waiting", "Waiting", content))
-}
-
-fn rows(rows: impl ExactSizeIterator<Item = Markup>, none: &str) -> Markup {
-    let count = rows.len();
-    html! {
-        @if count == 0 { (page::empty(none)) } @else { ul.card.rows { @for row in rows { (row) } } }
-        @if count == PER_PAGE { p.note { "These are the oldest " (count) ". More appear as you settle them." } }
-    }
-}
-
-fn approval_row(app: &App, approval: &ApprovalView, words: Option<&str>) -> Markup {
-    html! {
-        li {
-            div {
-                p.lines { (approval.question) }
-                @if let Some(words) = words { pre.quote dir="auto" { (words) } }
-                p.note {
-                    "With no answer by " (page::time(app, approval.deadline)) ", the answer is no. "
-                    @if let Some(id) = &approval.message { a href=(page::path_of(id)) { "Its message" } }
-                }
-            }
-            form.side method="post" action={ "/console/approvals/" (approval.id) } {
-                @if approval.action.is_none() { input name="answer" maxlength="1000" placeholder="In words, if you like" aria-label="Answer"; }
-                button.primary name="approve" value="true" { "Approve" }
-                button name="approve" value="false" { "Reject" }
-            }
-        }
-    }
-}
-
-fn case_row(app: &App, case: &CaseView) -> Markup {
-    html! {
-        li {
-            div {
-                a href=[case.message.as_ref().map(page::path_of)] { (page::subject(Some(&case.subject))) }
-                p.note {
-                    @if let Some(from) = &case.from { (one_line(from, 80)) " · " }
-                    @if !case.order_ids.is_empty() { "order " (one_line(&case.order_ids.join(", "), 80)) " · " }
-                    (page::time(app, case.opened_at))
-                }
-            }
-            div.side {
-                @if case.state == CaseState::Open {
-                    @if case.raised > 0 { (pill("bad", "raised")) }
-                    (button(&format!("/console/cases/{}/ack", case.id), "Acknowledge"))
-                }
-                (button(&format!("/console/cases/{}/resolve", case.id), "Resolve"))
-            }
-        }
-    }
 }
 
 #[derive(Deserialize)]
@@ -114,17 +110,28 @@ struct Decision {
     answer: Option<String>,
 }
 
+/// It reports the request as it stands, so a second click gets the same line as the first.
 async fn decide(
     State(app): State<Arc<App>>,
     Named(id): Named<ApprovalId>,
     Form(Decision { approve, answer }): Form<Decision>,
-) -> Result<Redirect> {
+) -> Result<Outcome> {
     let answer = answer.filter(|answer| !answer.trim().is_empty());
-    approvals::decide(&app, &id, approve, answer).await?;
-    Ok(Redirect::to(PATH))
-}
-
-async fn settle(app: Arc<App>, id: CaseId, state: CaseState) -> Result<Redirect> {
-    app.store.settle_case(&id, state, Actor::Operator, Utc::now()).await?.ok_or(Error::NotFound("case"))?;
-    Ok(Redirect::to(PATH))
+    let decided = app.store.decide(&id, approve, answer, app.actor(), Utc::now()).await?;
+    let (_, approval) = decided.ok_or(Error::NotFound("approval"))?;
+    let outcome = match (approval.state, approve) {
+        (ApprovalState::Approved, true) => {
+            actions::outcome(&app, approval.action.as_slice(), "The request is approved.").await
+        }
+        (ApprovalState::Rejected, false) if approval.action.is_some() => {
+            Outcome::new("good", "The request is rejected, and nothing was sent.")
+        }
+        (ApprovalState::Rejected, false) => Outcome::new("good", "The request is rejected."),
+        (ApprovalState::Cancelled, _) => Outcome::new(
+            "bad",
+            "Nothing was sent: the draft has been edited, sent or deleted, or what it answers was called off.",
+        ),
+        (state, _) => Outcome::new("bad", format!("Nothing changed: the request was already {state}.")),
+    };
+    Ok(outcome.or_to(PATH))
 }

@@ -1,9 +1,9 @@
 use mail_parser::{MessageParser, MimeHeaders};
 
 use super::*;
-use crate::calendar::{self, Span};
-use crate::message::EventType;
-use crate::verdict::Answer;
+use crate::domain::message::EventType;
+use crate::domain::verdict::Answer;
+use crate::meeting::calendar::{self, Span};
 
 const PEOPLE: &str = "ORGANIZER;CN=\"Doe, Kim\":mailto:kim@example.org\nATTENDEE:mailto:Sam@example.com\n";
 
@@ -11,8 +11,8 @@ fn at(time: &str) -> DateTime<Utc> {
     format!("2027-09-{time}:00Z").parse().unwrap()
 }
 
-fn person(address: &str) -> Person {
-    Person { name: None, address: address.into() }
+fn person(address: &str) -> Contact {
+    Contact { name: None, address: address.into() }
 }
 
 fn message(subject: &str) -> Message {
@@ -30,7 +30,7 @@ fn message(subject: &str) -> Message {
     }
 }
 
-fn reply_as(owner: &Owner, message: &Message, people: &str, answer: Answer) -> Option<Reply> {
+fn reply_as(owner: &Person, message: &Message, people: &str, answer: Answer) -> Option<MailReply> {
     let request = format!(
         "BEGIN:VCALENDAR\nMETHOD:REQUEST\nBEGIN:VEVENT\nUID:a\nDTSTART:20270916T110000Z\nDURATION:PT1H\n\
          SUMMARY:Planung für Q4\n{people}END:VEVENT\nEND:VCALENDAR\n"
@@ -41,11 +41,11 @@ fn reply_as(owner: &Owner, message: &Message, people: &str, answer: Answer) -> O
     to_request(message, &request, &decision, &Writer::new(message, "", &request, owner), owner, at("01T08:00"))
 }
 
-fn reply(subject: &str, people: &str, answer: Answer) -> Reply {
-    reply_as(&Owner::sample(), &message(subject), people, answer).unwrap()
+fn reply(subject: &str, people: &str, answer: Answer) -> MailReply {
+    reply_as(&Person::sample(), &message(subject), people, answer).unwrap()
 }
 
-fn mime(reply: &Reply) -> String {
+fn mime(reply: &MailReply) -> String {
     String::from_utf8(to_mime(reply, &ActionId::derive(&["draft"]), at("01T08:00")).unwrap()).unwrap()
 }
 
@@ -81,7 +81,7 @@ fn an_invitation_through_a_list_or_without_an_organizer_gets_only_text() {
 
 #[test]
 fn an_owner_without_addresses_is_the_sole_attendee_or_recipient() {
-    let owner = Owner { addresses: vec![], ..Owner::sample() };
+    let owner = Person { addresses: vec![], ..Person::sample() };
     let from = |message, people| reply_as(&owner, &message, people, Answer::Accept).map(|reply| reply.from.address);
     assert_eq!(from(message("x"), PEOPLE).unwrap(), "Sam@example.com");
     assert_eq!(from(message("x"), "").unwrap(), "team@example.com");
@@ -89,12 +89,18 @@ fn an_owner_without_addresses_is_the_sole_attendee_or_recipient() {
 }
 
 #[test]
-fn only_a_chinese_invitation_is_answered_in_chinese() {
+fn an_invitation_is_answered_in_its_own_language() {
     let chinese = reply("回复：邀请：季度计划", PEOPLE, Answer::Accept);
     assert_eq!(chinese.subject, "Re: 邀请：季度计划");
     assert!(chinese.text.contains("我会参加2027年9月16日星期四 13:00-14:00（Europe/Berlin）的会议"));
-    for subject in ["Planning with 王伟", "会議のご案内"] {
-        assert!(reply(subject, PEOPLE, Answer::Accept).text.starts_with("Hello"));
+    for (subject, words) in [
+        ("Planning with 王伟", "Hello"),
+        ("会議のご案内", "2027年9月16日（木） 13:00-14:00（Europe/Berlin）に出席いたします。"),
+        ("Invito: riunione", "Parteciperò giovedì 16 settembre 2027, ore 13:00-14:00"),
+        ("Convite: reunião", "quinta-feira, 16 de setembro de 2027, 13:00-14:00"),
+        ("Uitnodiging: overleg", "Ik ben erbij op donderdag 16 september 2027, 13:00-14:00"),
+    ] {
+        assert!(reply(subject, PEOPLE, Answer::Accept).text.contains(words), "{subject}");
     }
 }
 
@@ -122,7 +128,7 @@ fn the_mime_form_is_repeatable_seven_bit_and_reads_back() {
 
     let parsed = MessageParser::default().parse(&raw).unwrap();
     assert_eq!(parsed.content_type().unwrap().subtype(), Some("alternative"));
-    assert_eq!(parsed.message_id().unwrap(), format!("{action}@postroom.invalid"));
+    assert_eq!(parsed.message_id().unwrap(), format!("{action}.postroom@example.com"));
     assert_eq!(parsed.header_raw("X-Postroom-Action").unwrap().trim(), action.as_str());
     assert_eq!(parsed.in_reply_to().as_text(), Some("ask@example.org"));
     assert_eq!(parsed.subject(), Some(reply.subject.as_str()));
@@ -137,7 +143,7 @@ fn copied_values_cannot_add_a_header() {
     let forged = "x \"<\\é\r\nBcc: eve@example.net";
     let mut reply = reply("Planning", PEOPLE, Answer::Accept);
     reply.subject = forged.into();
-    reply.to = Person { name: Some(forged.into()), address: "kim@bücher.example".into() };
+    reply.to = Contact { name: Some(forged.into()), address: "kim@bücher.example".into() };
     reply.from.name = Some(forged.into());
     reply.in_reply_to = Some(forged.into());
     reply.references.push(forged.into());

@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use chrono::{DateTime, Utc};
 
 use super::{AT_ONCE, PER_COMMIT};
-use crate::action::{Action, ActionState, Notification, Skip};
-use crate::case::Actor;
+use crate::domain::action::{Action, ActionState, Skip};
+use crate::domain::case::Actor;
+use crate::domain::id::{MessageId, RunId};
+use crate::domain::notification::Notification;
+use crate::domain::verdict::{Reason, Signal, Verdict};
 use crate::evidence::entry::Fact;
-use crate::id::{MessageId, RunId};
 use crate::store::sql::{self, Row, json, params};
 use crate::store::{Store, Transaction};
-use crate::verdict::{Reason, Signal, Verdict};
 
 const ERASED: &str = "Erased at the operator's request.";
 
@@ -60,7 +61,9 @@ impl Store {
         self.erase_cases(messages, now).await?;
         for messages in messages.chunks(PER_COMMIT) {
             let mut tx = self.begin(now).await?;
+            tx.hold_corrections().await?;
             for message in messages {
+                tx.remove_example(message).await?;
                 tx.erase_message(message).await?;
             }
             for table in ["approvals", "corrections", "meetings"] {
@@ -70,12 +73,14 @@ impl Store {
             tx.commit().await?;
         }
         let mut tx = self.begin(now).await?;
-        for table in ["pseudonyms", "written_to"] {
+        for table in ["pseudonyms", "recipients", "answers"] {
             tx.run(&format!("DELETE FROM {table} WHERE person = $1"), params![&self.keys.hash("person", &person)])
                 .await?;
         }
         tx.run("DELETE FROM corrections WHERE from_address = $1", params![person.as_str()]).await?;
         tx.commit().await?;
+        self.erase_pulls(&person, now).await?;
+        self.erase_notes(&traces, now).await?;
         self.erase_questions(&traces, now).await?;
         self.erase_notifications(&traces, now).await?;
         self.overwrite_free_space().await
@@ -132,13 +137,14 @@ impl Store {
         let cases = self.find("cases", "TRUE", params![], concerned).await?;
         for cases in cases.chunks(PER_COMMIT) {
             let ids: Vec<_> = cases.iter().map(|id| params![id.as_str()]).collect();
-            let ties = self.read_rows("SELECT tie FROM ties WHERE case_id IN (VALUES {rows})", ids.clone()).await?;
-            let ties = ties.iter().map(|row| Ok(params![row.get::<String>("tie")?])).collect::<Result<Vec<_>>>()?;
+            let keys =
+                self.read_rows("SELECT hash FROM case_keys WHERE case_id IN (VALUES {rows})", ids.clone()).await?;
+            let keys = keys.iter().map(|row| Ok(params![row.get::<String>("hash")?])).collect::<Result<Vec<_>>>()?;
             let mut tx = self.begin(now).await?;
             tx.run_rows("DELETE FROM cases WHERE messages = 1 AND id IN (VALUES {rows})", ids).await?;
-            let sql = "DELETE FROM ties WHERE tie IN (VALUES {rows})
-                AND NOT EXISTS (SELECT 1 FROM cases c WHERE c.id = ties.case_id)";
-            tx.run_rows(sql, ties).await?;
+            let sql = "DELETE FROM case_keys WHERE hash IN (VALUES {rows})
+                AND NOT EXISTS (SELECT 1 FROM cases c WHERE c.id = case_keys.case_id)";
+            tx.run_rows(sql, keys).await?;
             tx.commit().await?;
         }
         let erase_case =
@@ -173,6 +179,19 @@ impl Store {
         Ok(orders)
     }
 
+    /// A note on somebody else's case may name them.
+    async fn erase_notes(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
+        let mut theirs = Vec::new();
+        for row in self.read("SELECT id, text FROM case_notes", params![]).await? {
+            if traces.are_in(&row.get::<String>("text")?) {
+                theirs.push(params![row.get::<String>("id")?]);
+            }
+        }
+        let mut tx = self.begin(now).await?;
+        tx.run_rows("DELETE FROM case_notes WHERE id IN (VALUES {rows})", theirs).await?;
+        tx.commit().await
+    }
+
     /// A caller of tools may have asked about them outside any run. Whoever has yet to answer needs the question.
     async fn erase_questions(&self, traces: &Traces<'_>, now: DateTime<Utc>) -> Result<()> {
         let theirs = |row: &Row| Ok(traces.are_in(&row.get::<String>("question")?));
@@ -193,7 +212,9 @@ impl Store {
         let suspect = |row: &Row| {
             let (state, action): (ActionState, String) = (row.parse("state")?, row.get("action")?);
             let finished = matches!(state, ActionState::Done | ActionState::Skipped | ActionState::Shadow);
-            Ok(finished || action.contains(r#""kind":"digest""#) || traces.are_in(&action))
+            Ok(finished
+                || [r#""kind":"digest""#, r#""kind":"report""#].iter().any(|kind| action.contains(kind))
+                || traces.are_in(&action))
         };
         let which = r#"message IS NULL OR action LIKE '%"kind":"answer"%'"#;
         let found = self.find("actions", which, params![], suspect).await?;
@@ -232,7 +253,12 @@ impl Transaction<'_> {
             "UPDATE messages SET state = 'done', lease = NULL, sender = NULL, from_address = NULL, subject = NULL,
             details = NULL, place = NULL, error = NULL, advice = NULL, verdict = $2 WHERE id = $1";
         self.run(sql, params![id, verdict.as_ref().map(json).transpose()?]).await?;
-        self.run("DELETE FROM bodies WHERE seq = $1", params![row.count("seq")?]).await?;
+        // A note on one of their cases is likely to be about them.
+        let sql = "DELETE FROM case_notes WHERE case_id IN (SELECT k.case_id FROM case_messages k WHERE k.seq = $1)";
+        self.run(sql, params![row.count("seq")?]).await?;
+        for table in ["bodies", "enquiries", "case_messages"] {
+            self.run(&format!("DELETE FROM {table} WHERE seq = $1"), params![row.count("seq")?]).await?;
+        }
         self.facts.push(Fact::Erased { message: id.clone() });
         Ok(())
     }
@@ -241,7 +267,7 @@ impl Transaction<'_> {
 fn erase_words(action: &mut Action) {
     match action {
         Action::Alert { notification } | Action::Notify { notification } => blank(notification),
-        Action::Reply { text, .. } => *text = ERASED.into(),
+        Action::ChatReply { text, .. } => *text = ERASED.into(),
         _ => {}
     }
 }
@@ -255,11 +281,12 @@ fn erase_orders(about: &mut Notification, orders: &HashSet<String>) {
 fn blank(notification: &mut Notification) {
     (notification.subject, notification.summary) = (ERASED.into(), ERASED.into());
     (notification.from, notification.link, notification.mail) = (None, None, None);
+    notification.from_name = None;
     notification.order_ids.clear();
 }
 
 /// As a whole address, so that kim@example.net is not found in joakim@example.net.
-fn names(text: &[u8], person: &str) -> bool {
+pub(super) fn names(text: &[u8], person: &str) -> bool {
     memchr::memmem::find_iter(text, person).any(|at| {
         let (before, after) = (text.get(..at).unwrap_or_default(), text.get(at + person.len()..).unwrap_or_default());
         // Punctuation is part of an address only where more of it lies beyond: a full stop may end a sentence.

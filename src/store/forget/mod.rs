@@ -11,13 +11,24 @@ use serde::de::DeserializeOwned;
 
 use super::sql::{Row, Value, json, params};
 use super::{Store, Transaction};
-use crate::id::RunId;
+use crate::domain::id::{MessageId, RunId};
 
 const AT_ONCE: usize = 500;
 /// Deliveries wait for the writer, so a transaction changes only this many things.
 const PER_COMMIT: usize = 64;
 
 impl Store {
+    /// The messages that triage has yet to read, and whose senders the store therefore does not know.
+    pub async fn queued_messages(&self) -> Result<Vec<MessageId>> {
+        let rows = self.read("SELECT id FROM messages WHERE state = 'queued' ORDER BY seq", params![]).await?;
+        rows.iter().map(|row| row.parse("id")).collect()
+    }
+
+    /// Whether the bytes of a message that cannot be read hold the person's whole address.
+    pub fn mentions(raw: &[u8], person: &str) -> bool {
+        erase::names(&raw.to_ascii_lowercase(), &person.to_lowercase())
+    }
+
     /// The ids of the rows that meet `which` and are `wanted`. It reads, so its scan holds up no writer.
     ///
     /// `params` count from `$3`.

@@ -4,11 +4,12 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use super::{AT_ONCE, PER_COMMIT};
-use crate::action::{Action, Notification};
+use crate::domain::action::{Action, ActionKind};
+use crate::domain::id::RunId;
+use crate::domain::notification::Notification;
 use crate::evidence::entry::Fact;
-use crate::id::RunId;
 use crate::store::Store;
-use crate::store::sql::params;
+use crate::store::sql::{kinds, params};
 
 const PRUNED: &str = "Removed by retention.";
 
@@ -56,10 +57,17 @@ impl Store {
     /// quotes the bodies. What may yet be sent or raised keeps it.
     pub async fn prune_excerpts(&self, before: DateTime<Utc>, now: DateTime<Utc>) -> Result<()> {
         let old = |column: &str| format!(r#"updated_at < $3 AND {column} NOT LIKE '%:"{PRUNED}"%'"#);
-        let finished = "kind IN ('escalate', 'alert', 'notify', 'reply') AND state IN ('done', 'skipped', 'shadow')";
+        let finished =
+            &format!("kind IN ({}) AND state IN ('done', 'skipped', 'shadow')", kinds(ActionKind::quotes_body));
         let which = format!("{finished} AND {}", old("action"));
         let actions = self.find("actions", &which, params![before], |_| Ok(true)).await?;
         self.rewrite("actions", "action", (&actions, finished), prune_words, now).await?;
+
+        let mut tx = self.begin(now).await?;
+        let sql = "DELETE FROM case_notes WHERE EXISTS (SELECT 1 FROM cases c
+            WHERE c.id = case_notes.case_id AND c.state = 'resolved' AND c.updated_at < $1)";
+        tx.run(sql, params![before]).await?;
+        tx.commit().await?;
 
         let settled = "state <> 'open'";
         let which = format!("{settled} AND {}", old("notification"));
@@ -73,7 +81,8 @@ fn prune_words(action: &mut Action) {
         Action::Escalate { notification } | Action::Alert { notification } | Action::Notify { notification } => {
             prune_summary(notification);
         }
-        Action::Reply { text, .. } => *text = PRUNED.into(),
+        Action::ChatReply { text, .. } => *text = PRUNED.into(),
+        Action::MailReply { reply } => reply.text = PRUNED.into(),
         _ => {}
     }
 }

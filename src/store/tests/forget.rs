@@ -1,16 +1,15 @@
 //! Erasure and retention.
 
 use super::{Fixture, at};
-use crate::action::{
-    Action, ActionState, Destination, Effect, Intent, MaildirPlace, Notification, NotificationKind, Place,
-};
-use crate::case::Actor;
-use crate::id::{MessageId, NotificationId, RunId};
-use crate::rights::Wake;
-use crate::run::{Brief, NewRun};
+use crate::domain::action::{Action, ActionState, Destination, Effect, Intent};
+use crate::domain::case::Actor;
+use crate::domain::id::{MessageId, NotificationId, RunId};
+use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::rights::Wake;
+use crate::domain::run::{Brief, NewRun};
+use crate::domain::timer::{Schedule, Timer};
 use crate::store::sql::params;
 use crate::store::{Dispatched, Scope};
-use crate::timer::{Schedule, Timer};
 
 on_both_databases!(
     erase_knows_an_address_from_a_longer_one,
@@ -84,7 +83,7 @@ async fn an_action_that_is_erased_in_hand_costs_its_batch_nothing(fixture: &Fixt
     let lease = store.claim_actions(&Destination::Log, &Scope::All, 10, at(0)).await.unwrap().unwrap();
     store.erase("kim@example.net", theirs.message.as_slice(), at(1)).await.unwrap();
 
-    let moved = Effect::Moved(Place::Maildir(MaildirPlace { name: "file".into() }));
+    let moved = Effect::Moved(serde_json::from_value(serde_json::json!({ "in": "maildir", "name": "file" })).unwrap());
     let outcomes = lease.items.iter().map(|claimed| (claimed.clone(), Ok(moved.clone()))).collect();
     store.finish_actions(lease, vec![Dispatched { outcomes, receipts: Vec::new() }], at(2)).await.unwrap();
     let left = store.actions(&[theirs.id, other.id]).await.unwrap();

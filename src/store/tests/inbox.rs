@@ -4,10 +4,11 @@ use futures_util::FutureExt;
 use serde_json::json;
 
 use super::{Fixture, account, at, batch};
-use crate::action::Mode;
-use crate::message::{Defect, Unreadable};
+use crate::domain::action::Mode;
+use crate::domain::case::Actor;
+use crate::domain::message::{Defect, Unreadable};
 use crate::store::sql::params;
-use crate::store::{Advice, Batch, Conclusion, LEASE, Lease, LeaseLost, Queued, Setting};
+use crate::store::{Advice, Batch, BatchSettings, Conclusion, LEASE, Lease, LeaseLost, Queued};
 
 on_both_databases!(
     an_account_is_claimed_in_order_and_holds_up_no_other,
@@ -37,7 +38,7 @@ async fn quarantine(fixture: &Fixture, lease: Lease<Queued>) -> anyhow::Result<(
     let conclusion =
         Conclusion { sender: None, from: None, subject: Some("a NUL \0 in text".into()), details: None, outcome };
     let conclusions = vec![conclusion; lease.items.len()];
-    fixture.store.finish_messages(lease, conclusions, Setting { mode: Mode::Act, raise_at: at(0) }, at(0)).await
+    fixture.store.finish_messages(lease, conclusions, BatchSettings { mode: Mode::Act, raise_at: at(0) }, at(0)).await
 }
 
 async fn a_shortened_claim_gives_back_the_rest_with_its_advice(fixture: &Fixture) {
@@ -146,7 +147,7 @@ async fn a_quarantined_message_keeps_its_bytes_and_reason_and_can_be_retried(fix
     assert_eq!(store.overview(&[], at(0)).await.unwrap().messages.quarantined, 1);
     assert!(claim(fixture, "a", 1_000_000).await.is_none());
 
-    assert!(store.retry(&store.resolve("1").await.unwrap().unwrap(), at(1)).await.unwrap().0);
+    assert!(store.retry(&store.resolve("1").await.unwrap().unwrap(), &Actor::Operator, at(1)).await.unwrap().0);
     let lease = claim(fixture, "a", 1).await.unwrap();
     assert_eq!((texts(&lease), lease.items[0].unfinished), (vec!["one"], 0));
 }

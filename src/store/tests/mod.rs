@@ -17,6 +17,7 @@ macro_rules! on_both_databases {
     )+};
 }
 
+mod examples;
 mod forget;
 mod inbox;
 mod model;
@@ -25,7 +26,9 @@ mod opening;
 mod operator;
 mod outbox;
 mod pool;
+mod pulls;
 mod senders;
+mod tree;
 
 use std::sync::Arc;
 
@@ -35,10 +38,10 @@ use tempfile::TempDir;
 
 use super::sql::{self, params};
 use super::{Arrival, Batch, Database, Lock, Store};
+use crate::domain::id::{self, AccountId, MessageId};
+use crate::domain::message::{EventType, Format};
 use crate::evidence::chain::{Head, Sha};
 use crate::evidence::keys::Keys;
-use crate::id::{self, AccountId, MessageId};
-use crate::message::{EventType, Format};
 
 pub struct Fixture {
     pub store: Store,

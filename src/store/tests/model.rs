@@ -6,12 +6,13 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
 
 use super::{Fixture, account, at};
-use crate::action::{Action, ActionState, Destination, Effect, Intent, Letter, Mode, Notification, NotificationKind};
-use crate::failure::Failure;
+use crate::domain::action::{Action, ActionState, Destination, Effect, Intent, Letter, Mode};
+use crate::domain::failure::Failure;
+use crate::domain::id::{self, NotificationId};
+use crate::domain::message::{Contact, Defect, Unreadable};
+use crate::domain::notification::{Notification, NotificationKind};
 use crate::fuzz::seeded;
-use crate::id::{self, NotificationId};
-use crate::message::{Defect, Person, Unreadable};
-use crate::store::{Conclusion, Dispatched, LEASE, LeaseLost, Scope, Setting};
+use crate::store::{BatchSettings, Conclusion, Dispatched, LEASE, LeaseLost, Scope};
 
 /// Long enough for every lease and backoff to end.
 const LONG: i64 = LEASE.as_secs().cast_signed();
@@ -130,7 +131,7 @@ fn the_queue_behaves_as_its_model() {
                             lease.items.len()
                         ];
                     let held = held(&mut queues[side], turn, lease.items.len());
-                    let setting = Setting { mode: Mode::Act, raise_at: at(now) };
+                    let setting = BatchSettings { mode: Mode::Act, raise_at: at(now) };
                     let finished = store.finish_messages(lease, conclusions, setting, at(now)).await;
                     assert_eq!(finished.map_err(|error| error.is::<LeaseLost>()), held.as_ref().map(drop).ok_or(true));
                     held.into_iter().flatten().for_each(|item| item.state = ActionState::Done);
@@ -155,7 +156,7 @@ fn thread(number: u8) -> u8 {
 fn intent(name: &str, number: u8, to: &Destination) -> Intent {
     let (cause, text) = (format!("{name} {number}"), String::from("Hello"));
     let action = if let Destination::Correspondent(_) = to {
-        let to = Person { name: None, address: "lee@example.org".into() };
+        let to = Contact { name: None, address: "lee@example.org".into() };
         Action::Letter {
             letter: Letter { to, subject: text.clone(), text, html: None, calendar: None, unsubscribe: None },
         }
@@ -175,7 +176,7 @@ fn the_outbox_behaves_as_its_model() {
         } else {
             Destination::Channel(name.clone())
         };
-        let in_doubt = if to_correspondent { ActionState::Unknown } else { ActionState::Ready };
+        let may_have_run = if to_correspondent { ActionState::Unknown } else { ActionState::Ready };
         let id_of = |item: &Item| intent(&name, item.number, &to).id;
         let (mut items, mut leases, mut now) = (Vec::new(), Vec::new(), 0);
         for (turn, step) in steps.into_iter().enumerate() {
@@ -189,7 +190,7 @@ fn the_outbox_behaves_as_its_model() {
                 // A destination has one dispatcher, who claims again only when the last claim is over.
                 Step::Claim(_) if ready(&mut items).any(|item| item.lease.is_some() && item.due > now) => {}
                 Step::Claim(limit) => {
-                    ready(&mut items).filter(|item| item.lease.is_some()).for_each(|item| item.state = in_doubt);
+                    ready(&mut items).filter(|item| item.lease.is_some()).for_each(|item| item.state = may_have_run);
                     let (mut threads, mut expected) = (std::collections::HashSet::new(), Vec::new());
                     let firsts = ready(&mut items).filter(|item| threads.insert(thread(item.number)));
                     for item in firsts.filter(|item| item.due <= now).take(limit) {
@@ -208,6 +209,8 @@ fn the_outbox_behaves_as_its_model() {
                     let groups = vec![Dispatched { outcomes: outcomes.collect(), receipts: Vec::new() }];
                     let held = held(&mut items, turn, lease.items.len());
                     let finished = store.finish_actions(lease, groups, at(now)).await;
+                    // The model is of single actions, and not of a destination's shared backoff.
+                    store.writer.fetch("DELETE FROM outages", Vec::new()).await.unwrap();
                     assert_eq!(finished.map_err(|error| error.is::<LeaseLost>()), held.as_ref().map(drop).ok_or(true));
                     for (item, end) in held.into_iter().flatten().zip(ends) {
                         (item.lease, item.due) = (None, now + 1);
@@ -215,7 +218,7 @@ fn the_outbox_behaves_as_its_model() {
                             End::Done => item.state = ActionState::Done,
                             End::Refused => item.state = ActionState::Failed,
                             End::Transient => {}
-                            End::Unanswered => item.state = in_doubt,
+                            End::Unanswered => item.state = may_have_run,
                             End::Untried => (item.attempts, item.due) = (item.attempts - 1, 0),
                         }
                     }
@@ -223,7 +226,7 @@ fn the_outbox_behaves_as_its_model() {
                 Step::Finish(..) => {}
                 Step::Restart => {
                     store.resume(&fixture.lock, at(now)).await.unwrap();
-                    ready(&mut items).filter(|item| item.lease.is_some()).for_each(|item| item.state = in_doubt);
+                    ready(&mut items).filter(|item| item.lease.is_some()).for_each(|item| item.state = may_have_run);
                     items.iter_mut().for_each(|item| (item.lease, item.due) = (None, 0));
                 }
                 Step::Wait => now += LONG,

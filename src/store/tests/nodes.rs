@@ -7,7 +7,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{Fixture, account, at, batch};
-use crate::action::Destination;
+use crate::domain::action::Destination;
 use crate::store::sql::params;
 use crate::store::{Batch, Database, Node, Store, source_duty};
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{Fixture, at};
-use crate::action::Mode;
 use crate::config::ConfigError;
+use crate::domain::action::Mode;
 use crate::evidence::keys::Keys;
 use crate::store::Store;
 use crate::store::sql::params;

@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use super::{Fixture, account, at};
-use crate::action::{Action, ActionState, Destination, Effect, Intent, Letter, Notification, NotificationKind};
-use crate::failure::Failure;
-use crate::id::{ActionId, NotificationId};
-use crate::message::Person;
+use crate::domain::action::{Action, ActionState, Destination, Effect, Intent, Letter};
+use crate::domain::case::Actor;
+use crate::domain::failure::Failure;
+use crate::domain::id::{ActionId, NotificationId};
+use crate::domain::message::Contact;
+use crate::domain::notification::{Notification, NotificationKind};
 use crate::store::{Claimed, Dispatched, Id, LEASE, Lease, LeaseLost, Scope};
 
 on_both_databases!(
@@ -69,7 +71,7 @@ async fn a_thread_keeps_its_order_and_holds_up_no_other(fixture: &Fixture) {
     finish(fixture, lease, Err(Failure::transient("down")), 0).await.unwrap();
     assert!(claim(fixture, 0).await.is_none(), "the second waits behind the first one's backoff");
     finish(fixture, claim(fixture, 2).await.unwrap(), Ok(Effect::Delivered), 2).await.unwrap();
-    assert_eq!(ids(&claim(fixture, 2).await.unwrap()), [&second]);
+    assert_eq!(ids(&claim(fixture, 2).await.unwrap()), [&second, &other], "only the first had tried the destination");
 }
 
 async fn the_backoff_grows_and_never_gives_up(fixture: &Fixture) {
@@ -117,7 +119,7 @@ async fn a_failed_action_holds_up_nothing_and_can_be_retried(fixture: &Fixture) 
     assert_eq!(ids(&lease), [&second]);
     finish(fixture, lease, Ok(Effect::Delivered), 1000).await.unwrap();
 
-    fixture.store.retry(&Id { message: None, action: Some(first.clone()) }, at(1000)).await.unwrap();
+    fixture.store.retry(&Id { message: None, action: Some(first.clone()) }, &Actor::Operator, at(1000)).await.unwrap();
     assert_eq!(ids(&claim(fixture, 1000).await.unwrap()), [&first]);
 }
 
@@ -141,7 +143,7 @@ async fn an_action_that_was_not_tried_is_released_as_new(fixture: &Fixture) {
 async fn what_may_have_reached_a_correspondent_waits_for_a_person(fixture: &Fixture) {
     let (store, to) = (&fixture.store, Destination::Correspondent(account("a")));
     let letter = Letter {
-        to: Person { name: None, address: "lee@example.org".into() },
+        to: Contact { name: None, address: "lee@example.org".into() },
         subject: "Hello".into(),
         text: "Hello".into(),
         html: None,

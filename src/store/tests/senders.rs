@@ -1,46 +1,64 @@
 //! What is known about senders.
 
 use super::{Fixture, account, at};
-use crate::action::{Action, Destination, Intent, MaildirPlace, Mode, Place};
-use crate::id::MessageId;
+use crate::domain::action::{Action, Destination, Intent, Mode};
+use crate::domain::case::Actor;
+use crate::domain::id::MessageId;
+use crate::domain::person::Person;
+use crate::domain::rule::{Promotions, SenderHistory};
+use crate::domain::verdict::{Label, Verdict};
 use crate::mail;
-use crate::owner::Owner;
-use crate::rule::{Correction, Rules, Standing};
-use crate::store::{Archived, Conclusion, Setting, Triaged};
+use crate::store::{Archived, BatchSettings, Conclusion, Relabelled, Store, Triaged};
 use crate::triage::plan::Plan;
 use crate::triage::{self, Context};
-use crate::verdict::{Label, Verdict};
 
 on_both_databases!(a_letter_or_a_correction_protects_a_senders_waiting_mail, an_undo_by_domain_teaches_each_sender);
 
+fn plan(mailbox: Vec<Intent>) -> Plan {
+    Plan {
+        mailbox,
+        case: None,
+        enquiry: None,
+        answers: None,
+        passed_on: Vec::new(),
+        proposal: None,
+        replaces: Vec::new(),
+        run: None,
+        routed: Vec::new(),
+        remark: None,
+    }
+}
+
 /// A promotion from each sender, with its archive planned.
-async fn promotions(fixture: &Fixture, senders: &[&str]) -> Vec<MessageId> {
+pub async fn promotions(fixture: &Fixture, senders: &[&str]) -> Vec<MessageId> {
     fixture.take_in("desk", senders).await;
     let lease = fixture.store.claim_messages(&account("desk"), at(0)).await.unwrap().unwrap();
     let ids: Vec<_> = lease.items.iter().map(|queued| queued.id.clone()).collect();
-    let (owner, standing) = (Owner::sample(), Standing::default());
-    let context =
-        Context { owner: &owner, rules: Rules::NONE, standing, flagged: false, own_mail: false, vector: None };
+    let owner = Person::sample();
+    let context = Context::plain(&owner);
     let verdict = triage::classify(&mail::parse(b"Subject: Sale\n\nSale").unwrap(), &context);
     let conclusion = |(id, &sender): (&MessageId, &&str)| {
-        let archive = Action::Archive { place: Place::Maildir(MaildirPlace { name: sender.into() }) };
-        let intent = Intent::new(id.as_str(), Some(id), Destination::Mailbox(account("desk")), sender, archive);
-        let plan = Plan {
-            mailbox: vec![intent],
-            concern: None,
-            passed_on: Vec::new(),
-            proposal: None,
-            replaces: Vec::new(),
-            run: None,
+        let archive = Action::Archive {
+            place: serde_json::from_value(serde_json::json!({ "in": "maildir", "name": sender })).unwrap(),
         };
+        let intent = Intent::new(id.as_str(), Some(id), Destination::Mailbox(account("desk")), sender, archive);
+        let plan = plan(vec![intent]);
         let verdict = Verdict { label: Label::Marketing, ..verdict.clone() };
         let outcome = Ok(Triaged { verdict, plan, receipts: Vec::new() });
         Conclusion { sender: None, from: Some(sender.into()), subject: None, details: None, outcome }
     };
     let conclusions = ids.iter().zip(senders).map(conclusion).collect();
-    let setting = Setting { mode: Mode::Act, raise_at: at(0) };
+    let setting = BatchSettings { mode: Mode::Act, raise_at: at(0) };
     fixture.store.finish_messages(lease, conclusions, setting, at(10)).await.unwrap();
     ids
+}
+
+pub async fn correct(store: &Store, id: &MessageId, label: Label) {
+    let verdict = triage::corrected(store.message(id).await.unwrap().unwrap().verdict.unwrap(), label);
+    let plan = plan(Vec::new());
+    let settings = BatchSettings { mode: Mode::Act, raise_at: at(0) };
+    let relabelled = Relabelled { verdict, plan, needs_reply: false, settings };
+    store.correct(id, relabelled, &Actor::Operator, at(20)).await.unwrap().unwrap();
 }
 
 async fn a_letter_or_a_correction_protects_a_senders_waiting_mail(fixture: &Fixture) {
@@ -51,18 +69,18 @@ async fn a_letter_or_a_correction_protects_a_senders_waiting_mail(fixture: &Fixt
     }
     assert_eq!(store.sent_position(&desk).await.unwrap().as_deref(), Some("2"));
     for (id, label) in [(&ids[1], Label::Marketing), (&ids[1], Label::Complaint), (&ids[2], Label::Marketing)] {
-        store.correct(id, label, at(20)).await.unwrap().unwrap();
+        correct(store, id, label).await;
     }
     let protected = store.protected(&ids.iter().collect::<Vec<_>>()).await.unwrap();
     assert_eq!(protected, ids[..2].iter().cloned().collect());
 
     let mail = mail::parse(b"From: B@example.net\nReply-To: A@example.net\n\nHello").unwrap();
-    let correction = Some(Correction { was: Label::Marketing, label: Label::Complaint });
-    let standings = store.standings(&[None, Some(&mail)]).await.unwrap();
-    assert_eq!(standings, [Standing::default(), Standing { written_to: true, correction }]);
+    let promotions = Some(Promotions::Wanted);
+    let sender_histories = store.sender_histories(&account("desk"), &[None, Some(&mail)]).await.unwrap();
+    assert_eq!(sender_histories, [SenderHistory::default(), SenderHistory { written_to: true, promotions }]);
 
     for which in ["b@example.net", "3"] {
-        assert!(store.withdraw_correction(which, at(30)).await.unwrap().is_some());
+        assert!(store.withdraw_correction(which, &Actor::Operator, at(30)).await.unwrap().is_some());
     }
     assert!(store.corrections(0, usize::MAX).await.unwrap().is_empty());
 }

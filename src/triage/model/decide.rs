@@ -1,96 +1,103 @@
-//! From the probabilities of the words to a label, in the light of how the message came and what a mistake costs.
+//! From a model's scores to a label and an author.
+//!
+//! The scores already weigh how a message was sent. The fixed rules here only rule a result out.
 
-use super::weights::PerLabel;
+use super::kind::{Kind, Probabilities, Scores};
+use crate::domain::verdict::{Author, Label, Stage};
 use crate::triage::judgement::Reading;
 use crate::triage::phrases::Topic;
-use crate::verdict::{Label, Stage};
 
-/// Less than even, since a missed complaint costs more than a false alarm. It needs some word of trouble, or every
-/// terse remark that the model cannot place would reach it.
-const COMPLAINT: f32 = 0.35;
-const EVEN: f32 = 0.5;
+/// The probabilities that an escalation and an archive need. The trainer prints what other values would cost.
+const ESCALATE: f32 = 0.5;
+const ESCALATE_BY_ENCODER: f32 = 0.4;
 const ARCHIVE: f32 = 0.9;
-/// For what may be a person's mail.
-const ARCHIVE_IF_PERSONAL: f32 = 0.96;
-const ARCHIVE_IF_UNMARKED: f32 = 0.92;
-/// A line about an offer, with no bulk sign, is somebody's tip.
-const MIN_UNMARKED_BYTES: usize = 100;
-const MIN_UNMARKED_ARCHIVE_BYTES: usize = 250;
-const LONG_BYTES: usize = 600;
-/// The phrase scores that show a customer and a promotion.
-const CUSTOMER: f64 = 2.0;
-const PROMOTION: f64 = 3.0;
+const EVEN: f32 = 0.5;
+/// What it takes to say that nobody waits for an answer, against the headers or without them.
+const SURE: f32 = 0.75;
+/// A longer text may say something besides its thanks.
+const MAX_THANKS_BYTES: usize = 500;
 
 pub struct Decision {
     pub label: Label,
+    /// The likeliest kind that has this label.
+    pub kind: Kind,
+    pub author: Author,
     pub confidence: f32,
     pub archive: bool,
-    /// The likeliest label that is not `other`.
+    /// The likeliest label that is not `other`, whether or not a rule excludes it.
     pub closest: (Label, f32),
 }
 
-pub fn decide([meeting, complaint, marketing, _]: PerLabel, stage: Stage, reading: &Reading) -> Decision {
-    let Reading { new, matches, signals, has_order_id } = *reading;
-    let mailing = signals.bulk.is_some() && !signals.discussion;
-    let buyer = has_order_id || matches.score(Topic::Buyer) > 0.0;
-
-    // A mailing's webinar asks nobody in particular.
-    let (meeting, marketing) = if mailing { (0.0, marketing + meeting) } else { (meeting, marketing) };
-    let (meeting, complaint) = if signals.automated.is_some() { (0.0, 0.0) } else { (meeting, complaint) };
-    let odds = if buyer { 1.0 } else { complaint_odds(reading) };
-    // The encoder is less often misled by a grumble.
-    let complaint = weigh(complaint, if stage == Stage::Encoder { odds.sqrt() } else { odds });
-    let marketing = weigh(marketing, marketing_odds(reading, mailing)).min(1.0 - complaint);
-
-    let troubled = [Topic::Grievance, Topic::Fault].into_iter().any(|topic| matches.score(topic) > 0.0);
-    let bars = [
-        (Label::Complaint, complaint, if troubled { COMPLAINT } else { EVEN }.max(marketing).max(meeting)),
-        (Label::Marketing, marketing, EVEN),
-        (Label::Meeting, meeting, EVEN),
+pub fn decide(scores: Scores, stage: Stage, reading: &Reading) -> Decision {
+    let Reading { new, signals, .. } = *reading;
+    let is_mailing = signals.mailing && signals.relayed.is_none();
+    let by_buyer = !signals.mailing && !signals.by_program && reading.matches.score(Topic::Buyer) > 0.0;
+    let chances = scores.among(|kind| match kind {
+        // A mailing's webinar asks nobody in particular.
+        Kind::Meeting => !is_mailing,
+        // A customer may well quote the offer that they took.
+        Kind::Promotion => !by_buyer,
+        Kind::Pitch => !reading.by_colleague && !reading.by_acquaintance,
+        Kind::Absence => new.forwarded.is_none(),
+        _ => true,
+    });
+    let [meeting, complaint, marketing] =
+        [Label::Meeting, Label::Complaint, Label::Marketing].map(|label| (label, chances.of_label(label)));
+    let escalate = if stage == Stage::Encoder { ESCALATE_BY_ENCODER } else { ESCALATE };
+    // Where three labels share the probability, it is enough for a complaint to be the likeliest.
+    let escalate = escalate.min(chances.of_label(Label::Other).max(marketing.1).max(meeting.1));
+    let is_kept = signals.notice.is_some() || reading.has_order_id || new.forwarded.is_some() || reading.by_colleague;
+    let candidates = [
+        (complaint, escalate, signals.escalation),
+        (marketing, EVEN, is_kept),
+        (meeting, EVEN, signals.automated.is_some() || reading.not_asked.is_some()),
     ];
-    let (label, confidence) = match bars.into_iter().find(|(_, probability, bar)| probability >= bar) {
-        Some((label, probability, _)) => (label, probability),
-        None => (Label::Other, (1.0 - meeting - complaint - marketing).max(0.0)),
+    let possible = candidates.into_iter().filter(|(_, _, excluded)| !excluded);
+    let (label, confidence) = match possible.clone().find(|((_, chance), bar, _)| chance >= bar) {
+        Some((winner, ..)) => winner,
+        None => (Label::Other, (1.0 - possible.map(|((_, chance), ..)| chance).sum::<f32>()).max(0.0)),
     };
-    let archive = match (mailing, buyer || new.titled_answer) {
-        (true, false) => marketing >= ARCHIVE,
-        (true, true) => marketing >= ARCHIVE_IF_PERSONAL,
-        (false, false) if signals.discussion || new.body.len() < MIN_UNMARKED_ARCHIVE_BYTES => false,
-        (false, false) => marketing >= ARCHIVE_IF_UNMARKED,
-        (false, true) => false,
-    };
-    let closest =
-        bars.into_iter().map(|(label, probability, _)| (label, probability)).max_by(|a, b| a.1.total_cmp(&b.1));
-    Decision { label, confidence, archive, closest: closest.unwrap_or((label, confidence)) }
-}
-
-/// Multiplies the odds of `probability`.
-fn weigh(probability: f32, odds: f32) -> f32 {
-    odds * probability / (odds * probability + 1.0 - probability).max(f32::EPSILON)
-}
-
-/// Friends and colleagues grumble too: on lists, in answers and at length.
-fn complaint_odds(&Reading { new, matches, signals, .. }: &Reading) -> f32 {
-    let customer = matches.score(Topic::Customer) >= CUSTOMER;
-    let talk = new.body.len() > LONG_BYTES || new.titled_answer || signals.reply.is_some();
-    match (signals.discussion, talk, customer) {
-        (false, false, _) => 1.0,
-        (false, true, true) => 0.2,
-        (false, true, false) => 0.03,
-        (true, _, true) => 0.05,
-        (true, _, false) => 0.015,
+    let closest = [meeting, complaint, marketing].into_iter().max_by(|a, b| a.1.total_cmp(&b.1));
+    Decision {
+        label,
+        kind: chances.likeliest(label),
+        author: author(label, &chances, reading),
+        confidence,
+        archive: label == Label::Marketing && confidence >= ARCHIVE,
+        closest: closest.unwrap_or((label, confidence)),
     }
 }
 
-fn marketing_odds(&Reading { new, matches, signals, has_order_id }: &Reading, mailing: bool) -> f32 {
-    match mailing {
-        _ if signals.notice.is_some() || has_order_id => 0.0,
-        // The model sees no headers, so a bulk sign is news to it.
-        true if matches.score(Topic::Promotion) >= PROMOTION => 5.0,
-        true => 2.0,
-        false if new.titled_answer || new.body.len() < MIN_UNMARKED_BYTES => 0.0,
-        // A list adds its own advertisements to what people write.
-        false if signals.discussion => 0.03,
-        false => 1.0,
+/// In doubt a person wrote it, because a needless reminder costs less than a customer without an answer.
+fn author(label: Label, chances: &Probabilities, reading: &Reading) -> Author {
+    let signals = reading.signals;
+    let is_sure = |kinds: &[Kind]| chances.of(kinds) >= SURE;
+    let mailed = is_sure(&[Kind::Promotion, Kind::Pitch, Kind::Notice, Kind::Absence, Kind::Dispute]);
+    let typed = is_sure(&[Kind::Meeting, Kind::Complaint, Kind::Thanks, Kind::Confirmation, Kind::Correspondence]);
+    // A ticket system marks even a person's words as generated, but sends them from an address that takes answers.
+    let by_ticket_system = signals.by_program && !signals.no_reply && typed;
+    let by_machine =
+        (signals.mailing || signals.by_program) && if signals.relayed.is_some() { mailed } else { !by_ticket_system };
+    // A buyer's enquiry reads much like a seller's offer, and is the mail that a business can least afford to miss.
+    let sells = reading.matches.score(Topic::Pitch) > 0.0;
+    match (label, chances.likeliest(label)) {
+        _ if reading.by_colleague && !signals.by_program && signals.relayed.is_none() => Author::Colleague,
+        (_, Kind::Dispute) if by_machine => Author::Automatic,
+        (Label::Complaint | Label::Meeting, _) => Author::Person,
+        (_, Kind::Pitch) if is_sure(&[Kind::Pitch, Kind::Promotion]) && sells => Author::Pitch,
+        (Label::Marketing, _) if signals.typed.is_none() => Author::Bulk,
+        (_, Kind::Promotion) if signals.discussion && signals.small_print && mailed => Author::Bulk,
+        _ if by_machine && signals.mailing => Author::Bulk,
+        _ if by_machine || chances.of(&[Kind::Absence]) >= EVEN => Author::Automatic,
+        (_, Kind::Thanks) if chances.of(&[Kind::Thanks]) >= EVEN && asks_for_nothing(reading) => Author::Thanks,
+        _ => Author::Person,
     }
+}
+
+fn asks_for_nothing(&Reading { new, matches, .. }: &Reading) -> bool {
+    new.body.len() <= MAX_THANKS_BYTES
+        && matches.score(Topic::Praise) > 0.0
+        && new.forwarded.is_none()
+        && ![&new.subject, &new.body].iter().any(|text| text.contains(['?', '？']))
+        && [Topic::Grievance, Topic::Request].into_iter().all(|topic| matches.score(topic) <= 0.0)
 }

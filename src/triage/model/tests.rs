@@ -1,12 +1,15 @@
-use super::decide::decide;
-use super::weights::PerLabel;
+use super::Model;
+use super::features::Features;
+use super::kind::{KINDS, Kind, Scores};
+use super::weights::{Head, Words};
+use crate::domain::message::Message;
+use crate::domain::person::Person;
+use crate::domain::verdict::{Author, Label, Stage, Verdict};
 use crate::mail;
-use crate::message::Message;
-use crate::owner::Owner;
 use crate::triage::{self, Context, classify, classify_by};
-use crate::verdict::{Label, Stage, Verdict};
 
 const PERSON: &str = "From: kim@example.org\n";
+const COLLEAGUE: &str = "From: lee@example.com\n";
 const SHOP: &str = "From: news@example.net\nList-Unsubscribe: <https://example.net/u>\n";
 const LIST: &str = "From: kim@example.org\nList-Id: <talk.example.com>\nList-Post: <mailto:talk@example.com>\n";
 
@@ -15,75 +18,123 @@ fn message(headers: &str, body: &str) -> Message {
 }
 
 fn verdict(headers: &str, body: &str) -> Verdict {
-    classify(&message(headers, body), &Context::plain(&Owner::sample()))
+    classify(&message(headers, body), &Context::plain(&Person::sample()))
 }
 
-/// The label, and whether to archive, had the words of a bland text given these probabilities.
-fn decided(headers: &str, probabilities: PerLabel) -> (Label, bool) {
-    let mut decided = None;
-    classify_by(&message(headers, &"a problem, ".repeat(30)), &Context::plain(&Owner::sample()), |reading| {
-        decided = Some(decide(probabilities, Stage::Model, reading));
-        super::Model::BUILT_IN.judge(reading, None)
-    });
-    decided.map(|decision| (decision.label, decision.archive)).unwrap()
-}
-
-#[test]
-fn archiving_needs_high_confidence_and_more_without_a_bulk_sign() {
-    let marketing = |probability: f32| [0.0, 0.0, probability, 1.0 - probability];
-    assert_eq!(decided(SHOP, marketing(0.2)), (Label::Other, false));
-    assert_eq!(decided(SHOP, marketing(0.7)), (Label::Marketing, false));
-    assert_eq!(decided(SHOP, marketing(0.85)), (Label::Marketing, true));
-    assert_eq!(decided(PERSON, marketing(0.85)), (Label::Marketing, false));
-    assert_eq!(decided(PERSON, marketing(0.99)), (Label::Marketing, true));
-    assert_eq!(decided(LIST, marketing(1.0)), (Label::Marketing, false));
-    assert_eq!(decided(&format!("{PERSON}Subject: Fwd: Look\n"), marketing(1.0)), (Label::Other, false));
+/// The verdict had a model given `kind` this probability, and the rest to ordinary correspondence.
+fn decided(headers: &str, body: &str, kind: Kind, probability: f32) -> Verdict {
+    let mut logits = [-30.0; KINDS];
+    logits[Kind::Correspondence as usize] = (1.0 - probability).ln();
+    logits[kind as usize] = probability.ln();
+    classify_by(&message(headers, body), &Context::plain(&Person::sample()), |reading| {
+        Model::BUILT_IN.conclude(Scores(logits), Stage::Model, &Features::of(reading), reading)
+    })
 }
 
 #[test]
-fn escalating_needs_less_than_even_odds_except_on_a_list() {
-    let complaint = |probability: f32| [0.0, probability, 0.0, 1.0 - probability];
-    assert_eq!(decided(PERSON, complaint(0.3)).0, Label::Other);
-    assert_eq!(decided(PERSON, complaint(0.4)).0, Label::Complaint);
-    assert_eq!(decided(LIST, complaint(0.9)).0, Label::Other);
-    assert_eq!(decided(LIST, complaint(0.99)).0, Label::Complaint);
+fn the_weights_fit_the_features() {
+    assert_eq!([Model::BUILT_IN.words.0.len(), Model::BUILT_IN.head.0.len()], [Words::BYTES, Head::BYTES]);
+    let (features, _) = triage::features(&message(PERSON, "Hello"), &Person::sample()).unwrap();
+    assert_eq!(features.measures.len(), super::features::MEASURES);
 }
 
 #[test]
-fn a_verdict_names_its_stage_and_quotes_its_grounds() {
+fn archiving_needs_high_confidence() {
+    let decided = |probability| {
+        let verdict = decided(SHOP, "Text", Kind::Promotion, probability);
+        (verdict.label, verdict.archive)
+    };
+    assert_eq!(
+        [0.4, 0.7, 0.95].map(decided),
+        [(Label::Other, false), (Label::Marketing, false), (Label::Marketing, true)]
+    );
+}
+
+#[test]
+fn no_score_overrides_a_protection() {
+    let markup = r#"<p itemscope itemtype="https://schema.org/LodgingReservation">See you soon</p>"#;
+    let colleagues_mailing = format!("{COLLEAGUE}List-Unsubscribe: <https://example.com/u>\n");
+    for (headers, body) in [
+        (PERSON, "Text"),
+        (PERSON, "Text\n-- \nSummer sale, 20% off. Unsubscribe: https://example.org/unsubscribe"),
+        (&format!("{PERSON}Feedback-ID: 1:mailer\n"), "Text"),
+        (LIST, "Text"),
+        (&colleagues_mailing, "Text"),
+        (&format!("{SHOP}Subject: Fwd: Look\n"), "Text"),
+        (&format!("{SHOP}Content-Type: text/html\n"), markup),
+        (SHOP, "Order number 88213"),
+        (SHOP, "We are recalling one batch."),
+        (SHOP, "From 1 May you must name the maker."),
+        (SHOP, "Can you quote for ten?\n-- \nSummer sale, 20% off"),
+    ] {
+        for kind in [Kind::Promotion, Kind::Pitch] {
+            assert!(!decided(headers, body, kind, 0.999).archive, "{headers}{body}");
+        }
+    }
+    for headers in [SHOP, "From: no-reply@example.net\n"] {
+        assert_eq!(decided(headers, "Text", Kind::Meeting, 0.999).label, Label::Other, "{headers}");
+    }
+}
+
+#[test]
+fn in_doubt_an_answer_is_owed() {
+    for (kind, sure) in
+        [(Kind::Pitch, Author::Pitch), (Kind::Absence, Author::Automatic), (Kind::Thanks, Author::Thanks)]
+    {
+        assert_eq!(
+            [0.4, 0.95].map(|chance| decided(PERSON, "Thanks, we help shops.", kind, chance).author),
+            [Author::Person, sure]
+        );
+    }
+    for body in
+        ["Thanks! When does it ship?", "Thanks, but the lid is missing.", "Danke. Bitte schicken Sie die Rechnung."]
+    {
+        assert!(decided(PERSON, body, Kind::Thanks, 0.999).is_owed_an_answer(), "{body}");
+    }
+}
+
+#[test]
+fn a_verdict_names_its_stage_and_model_and_quotes_its_grounds() {
     let complaint = verdict(PERSON, "The kettle arrived broken, and nobody answers the phone.");
     assert_eq!((complaint.label, complaint.stage, complaint.is_unsure()), (Label::Complaint, Stage::Model, false));
+    let id = complaint.model.as_deref().and_then(|model| model.strip_prefix("built-in ")).unwrap();
+    assert_eq!(hex::decode(id).unwrap().len(), 4);
     let reason = &complaint.reasons[0].text;
-    assert!(reason.contains("“arrived broken”") && reason.contains("its words (“"), "{reason}");
+    assert!(reason.contains("“arrived broken”"), "{reason}");
 
     let bounce = verdict("From: mailer-daemon@example.org\n", "No such user.");
-    assert_eq!((bounce.stage, bounce.is_unsure()), (Stage::Fact, false));
+    assert_eq!((bounce.stage, bounce.is_unsure(), bounce.model), (Stage::Fact, false, None));
     assert!(Verdict { confidence: 0.6, ..complaint }.is_unsure());
 }
 
 #[test]
-fn complaints_in_german_french_and_spanish_are_escalated() {
-    for body in [
-        "Die Lampe kam beschädigt an, und Ihr Kundendienst meldet sich seit zwei Wochen nicht.",
-        "Ma commande n'est toujours pas arrivée et personne ne me répond. C'est inadmissible.",
-        "El pedido llegó roto y nadie contesta al teléfono. Quiero que me devuelvan el dinero.",
-    ] {
-        assert!(verdict(PERSON, body).escalate, "{body}");
-    }
+fn a_reason_quotes_no_word_that_means_nothing() {
+    let common = "my and the this have with und ich meine nicht wurde avec pour pero para della para voor 我的 ました";
+    let reason = &decided(PERSON, &format!("{common} ruined"), Kind::Complaint, 0.9).reasons[0].text;
+    assert!(reason.ends_with("its words (“ruined”)."), "{reason}");
+}
+
+#[test]
+fn a_verdict_of_the_first_release_is_owed_an_answer() {
+    let stored = r#"{"label": "other", "confidence": 0.9, "stage": "model", "archive": false, "escalate": false,
+        "order_ids": [], "meeting": null, "reasons": [{"signal": "nothing", "text": "No."}]}"#;
+    let verdict: Verdict = serde_json::from_str(stored).unwrap();
+    assert!(verdict.is_owed_an_answer() && verdict.model.is_none());
 }
 
 #[test]
 fn an_unknown_script_or_a_bare_remark_is_left_alone() {
     for body in ["", "!!!", "The printer is on floor two", "my train is at six", "Привет! Как дела?", "สวัสดีครับ"]
     {
-        assert_eq!(verdict(PERSON, body).label, Label::Other, "{body}");
+        let verdict = verdict(PERSON, body);
+        assert_eq!((verdict.label, verdict.author), (Label::Other, Author::Person), "{body}");
     }
 }
 
 #[test]
 fn the_models_read_a_bounded_part_of_a_huge_text() {
     for piece in ["x", "word ", "订", "İ", "1 @ "] {
-        let (features, _) = triage::features(&message(PERSON, &piece.repeat(500_000)), &Owner::sample()).unwrap();
+        let (features, _) = triage::features(&message(PERSON, &piece.repeat(500_000)), &Person::sample()).unwrap();
         assert!(features.text.len() <= 1500 && features.for_encoder().len() <= 1000);
     }
 }

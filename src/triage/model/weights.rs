@@ -1,83 +1,75 @@
 //! The two trained models, both logistic regressions, read in place from their files' bytes.
+//!
+//! Each file starts with its id, then has one factor, then a row of weights for the bias and for each measure. A row is
+//! a little-endian float for each kind.
 
-use super::features::{BUCKETS, Features, SCORES};
-use crate::verdict::Label;
-
-/// The order of the values in `PerLabel`.
-pub const LABELS: [Label; 4] = [Label::Meeting, Label::Complaint, Label::Marketing, Label::Other];
-pub type PerLabel = [f32; 4];
+use super::features::{BUCKETS, Features, MEASURES};
+use super::kind::{KINDS, PerKind, Scores};
 
 /// The length of the encoder's vectors.
 pub const DIMENSIONS: usize = 384;
-/// The size of a `PerLabel` in a file, where it is four little-endian floats.
-const ROW: usize = 16;
+/// An id is the start of the file's hash, in hexadecimal digits.
+pub const ID_BYTES: usize = 8;
+const ROWS_START: usize = ID_BYTES + size_of::<f32>();
+const ROWS_END: usize = ROWS_START + size_of::<PerKind>() * (1 + MEASURES);
 
-/// Rows for the unit of the table, for the bias and for each score; then the table.
+/// The built-in model. After the rows comes a table with a byte for each bucket and kind.
 ///
-/// A bucket in the table is a byte for each label but `other`, and its rarity. A byte `b` is the weight
-/// `b × |b| × unit`, which keeps the many small weights precise.
+/// A byte `b` is the weight `b × |b| × factor`, which keeps the many small weights precise.
 #[derive(Clone, Copy)]
-pub struct Words<'a>(pub &'a [u8; Words::BYTES]);
+pub struct Words<'a>(pub &'a [u8]);
 
-/// Rows for how far `Words` is believed, for the bias, for each score and for each dimension.
+/// The encoder's model. It has a further row for each dimension, and its factor says how far `Words` is believed.
 #[derive(Clone, Copy)]
-pub struct Head<'a>(pub &'a [u8; Head::BYTES]);
-
-impl Words<'static> {
-    const TABLE: usize = ROW * (2 + SCORES);
-    pub const BYTES: usize = Self::TABLE + 4 * BUCKETS;
-}
+pub struct Head<'a>(pub &'a [u8]);
 
 impl Words<'_> {
-    pub fn logits(self, features: &Features) -> PerLabel {
-        let mut logits = weigh(rows(self.0).skip(1), [1.0].iter().chain(&features.scores));
-        self.shares(features).for_each(|share| add(&mut logits, share, 1.0));
-        logits
+    pub const BYTES: usize = ROWS_END + KINDS * BUCKETS;
+
+    pub fn scores(self, features: &Features) -> Scores {
+        let mut logits = weigh(self.0, features.measures.iter());
+        features.sparse().for_each(|(bucket, value)| add(&mut logits, self.weights(bucket), value));
+        Scores(logits)
     }
 
-    /// What each gram adds to the logits.
-    pub fn shares(self, features: &Features) -> impl Iterator<Item = PerLabel> {
-        let [unit, ..] = rows(self.0).next().unwrap_or_default();
-        let (table, _) = self.0.split_at(Words::TABLE).1.as_chunks::<4>();
-        let entry = move |bucket: u32| table.get(bucket as usize).copied().unwrap_or_default();
-        let values = features.values(|bucket| entry(bucket)[3]);
-        features.grams.iter().zip(values).map(move |(gram, value)| {
-            let [meeting, complaint, marketing, _] = entry(gram.bucket);
-            [meeting, complaint, marketing, 0].map(|byte| f32::from(byte as i8)).map(|b| b * b.abs() * unit * value)
+    pub fn weights(self, bucket: u32) -> PerKind {
+        let row = self.0.get(ROWS_END + KINDS * bucket as usize..).and_then(<[u8]>::first_chunk::<KINDS>);
+        let unit = factor(self.0);
+        row.copied().unwrap_or_default().map(|byte| {
+            let weight = f32::from(byte.cast_signed());
+            weight * weight.abs() * unit
         })
     }
 }
 
-impl Head<'static> {
-    pub const BYTES: usize = ROW * (2 + SCORES + DIMENSIONS);
-}
-
 impl Head<'_> {
-    pub fn logits(self, by_words: PerLabel, features: &Features, vector: &[f32]) -> PerLabel {
-        let [belief, ..] = rows(self.0).next().unwrap_or_default();
-        let mut logits = weigh(rows(self.0).skip(1), [1.0].iter().chain(&features.scores).chain(vector));
-        add(&mut logits, by_words, belief);
-        logits
+    pub const BYTES: usize = ROWS_END + size_of::<PerKind>() * DIMENSIONS;
+
+    pub fn scores(self, by_words: Scores, features: &Features, vector: &[f32]) -> Scores {
+        let mut logits = weigh(self.0, features.measures.iter().chain(vector));
+        add(&mut logits, by_words.0, factor(self.0));
+        Scores(logits)
     }
 }
 
-fn rows(bytes: &[u8]) -> impl Iterator<Item = PerLabel> {
-    bytes.as_chunks::<4>().0.as_chunks::<4>().0.iter().map(|row| row.map(f32::from_le_bytes))
+pub fn id(file: &[u8]) -> &str {
+    file.get(..ID_BYTES).and_then(|id| str::from_utf8(id).ok()).unwrap_or_default()
 }
 
-fn weigh<'a>(rows: impl Iterator<Item = PerLabel>, values: impl Iterator<Item = &'a f32>) -> PerLabel {
-    let mut sum = PerLabel::default();
-    values.zip(rows).for_each(|(value, row)| add(&mut sum, row, *value));
+fn factor(file: &[u8]) -> f32 {
+    file.get(ID_BYTES..).and_then(<[u8]>::first_chunk).copied().map_or(0.0, f32::from_le_bytes)
+}
+
+/// The bias, and each value times its row.
+fn weigh<'a>(file: &[u8], values: impl Iterator<Item = &'a f32>) -> PerKind {
+    let (rows, _) = file.get(ROWS_START..).unwrap_or_default().as_chunks::<4>().0.as_chunks::<KINDS>();
+    let mut sum = PerKind::default();
+    for (value, row) in std::iter::once(&1.0).chain(values).zip(rows) {
+        add(&mut sum, row.map(f32::from_le_bytes), *value);
+    }
     sum
 }
 
-pub fn add(sum: &mut PerLabel, row: PerLabel, times: f32) {
+fn add(sum: &mut PerKind, row: PerKind, times: f32) {
     sum.iter_mut().zip(row).for_each(|(sum, weight)| *sum += times * weight);
-}
-
-pub fn softmax(logits: PerLabel) -> PerLabel {
-    let most = logits.into_iter().fold(f32::MIN, f32::max);
-    let odds = logits.map(|logit| (logit - most).exp());
-    let sum: f32 = odds.iter().sum();
-    odds.map(|odds| odds / sum)
 }

@@ -15,9 +15,9 @@ use strum::VariantNames;
 use super::new_text::NewText;
 use super::order_ids::MAX_ORDER_IDS;
 use super::signals::Signals;
-use crate::message::Message;
-use crate::text::cut;
-use crate::verdict::{Label, Reason, Signal, Stage, Verdict};
+use crate::domain::message::Message;
+use crate::domain::text::cut;
+use crate::domain::verdict::{Author, Label, Reason, Signal, Stage, Verdict};
 
 const MAX_SUBJECT_BYTES: usize = 400;
 const MAX_QUOTE_BYTES: usize = 200;
@@ -84,8 +84,7 @@ pub struct Open {
 }
 
 impl Open {
-    /// `corrected` says that the owner has corrected this sender's mail, which no model may undo.
-    pub fn of(message: &Message, verdict: &Verdict, corrected: bool) -> Self {
+    pub fn of(message: &Message, verdict: &Verdict) -> Self {
         if verdict.stage == Stage::Fact {
             return Self::default();
         }
@@ -94,7 +93,7 @@ impl Open {
             message.subject.bytes().chain(body.bytes()).filter(u8::is_ascii_digit).count() >= 3
         };
         Self {
-            label: verdict.is_unsure() && !verdict.escalate && !verdict.archive && !corrected,
+            label: verdict.is_unsure() && !verdict.escalate && !verdict.archive,
             order_ids: verdict.escalate && verdict.order_ids.is_empty() && has_digits(),
         }
     }
@@ -174,7 +173,7 @@ impl Opinion {
             let unprotected = verdict.reasons.iter().all(|reason| MARKETING.contains(&reason.signal));
             verdict.archive = self.label == Label::Marketing
                 && message.mail.is_some()
-                && signals.bulk.is_some()
+                && signals.typed.is_none()
                 && signals.notice.is_none()
                 && signals.reply.is_none()
                 && verdict.order_ids.is_empty()
@@ -185,6 +184,9 @@ impl Opinion {
             reason.text += &format!(" Before it, {} was unsure, and leant to {}.", verdict.stage, verdict.label);
             verdict.reasons.retain(|reason| !OF_ONE_LABEL.contains(&reason.signal));
             (verdict.label, verdict.confidence) = (self.label, OVERRULED);
+            if matches!(self.label, Label::Complaint | Label::Meeting) && verdict.author != Author::Colleague {
+                verdict.author = Author::Person;
+            }
         }
         verdict.escalate = self.label == Label::Complaint;
         verdict.stage = Stage::Llm;

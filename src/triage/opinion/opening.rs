@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Question, shown};
-use crate::message::Message;
-use crate::text::one_line;
+use crate::domain::message::Message;
+use crate::domain::text::one_line;
 
 const MAX_CHARS: usize = 300;
 const MAX_GREETING_CHARS: usize = 60;

@@ -1,6 +1,6 @@
 //! Checking a fact against the text that it is said to come from.
 
-use crate::text::one_line;
+use crate::domain::text::one_line;
 use crate::triage::order_ids;
 
 /// How far before a number a word can still say what it is.

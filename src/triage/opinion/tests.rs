@@ -14,6 +14,9 @@ fn unsure(label: Label, signals: &[Signal]) -> Verdict {
         label,
         confidence: 0.6,
         stage: Stage::Model,
+        model: None,
+        chances: None,
+        author: Default::default(),
         archive: false,
         escalate: label == Label::Complaint,
         order_ids: Vec::new(),
@@ -23,7 +26,7 @@ fn unsure(label: Label, signals: &[Signal]) -> Verdict {
 }
 
 fn advised(message: &Message, mut verdict: Verdict, answer: Value) -> (Verdict, Option<String>) {
-    let open = Open::of(message, &verdict, false);
+    let open = Open::of(message, &verdict);
     let time = Opinion::read(&answer).unwrap().apply(message, &mut verdict, open, "m");
     (verdict, time)
 }
@@ -31,14 +34,13 @@ fn advised(message: &Message, mut verdict: Verdict, answer: Value) -> (Verdict, 
 #[test]
 fn only_what_is_open_is_asked() {
     let plain = message(PERSON, "Parcel 77120 is late.");
-    let open = |verdict| Open::of(&plain, &verdict, false);
+    let open = |verdict| Open::of(&plain, &verdict);
     assert!(open(unsure(Label::Other, &[])).label);
     assert_eq!(open(unsure(Label::Complaint, &[])), Open { order_ids: true, label: false });
     assert!(!open(Verdict { order_ids: vec!["77120".into()], ..unsure(Label::Complaint, &[]) }).is_any());
     assert!(!open(Verdict { confidence: 0.99, ..unsure(Label::Other, &[]) }).is_any());
     assert!(!open(Verdict { stage: Stage::Owner, ..unsure(Label::Other, &[]) }).is_any());
     assert!(!open(Verdict { stage: Stage::Fact, ..unsure(Label::Complaint, &[]) }).is_any());
-    assert!(!Open::of(&plain, &unsure(Label::Other, &[]), true).is_any());
 }
 
 #[test]

@@ -2,17 +2,17 @@ use std::path::Path;
 
 use super::*;
 use crate::config::Config;
+use crate::domain::person::Person;
+use crate::domain::rule::SenderHistory;
+use crate::domain::verdict::Label::{Complaint, Marketing, Meeting, Other};
 use crate::mail;
-use crate::owner::Owner;
-use crate::rule::{Cause, Correction, Standing};
-use crate::verdict::Label::{Complaint, Marketing, Meeting, Other};
 
 const SHOP: &str = "From: Shop <News@mail.example.net>\nList-Id: Offers <Offers.example.net>\nSubject: Big Sale\n";
-const WRITTEN_TO: Standing = Standing { written_to: true, correction: None };
-const STRANGER: Standing = Standing { written_to: false, correction: None };
+const WRITTEN_TO: SenderHistory = SenderHistory { written_to: true, promotions: None };
+const STRANGER: SenderHistory = SenderHistory { written_to: false, promotions: None };
 
-fn corrected(was: Label, label: Label) -> Standing {
-    Standing { written_to: false, correction: Some(Correction { was, label }) }
+fn taught(promotions: Promotions) -> SenderHistory {
+    SenderHistory { written_to: false, promotions: Some(promotions) }
 }
 
 fn guess(label: Label) -> Verdict {
@@ -20,6 +20,9 @@ fn guess(label: Label) -> Verdict {
         label,
         confidence: 0.9,
         stage: Stage::Model,
+        model: None,
+        chances: None,
+        author: Default::default(),
         archive: label == Marketing,
         escalate: label == Complaint,
         order_ids: Vec::new(),
@@ -28,10 +31,17 @@ fn guess(label: Label) -> Verdict {
     }
 }
 
-fn heard(config: &str, standing: Standing, raw: &str, verdict: Verdict) -> Verdict {
+fn heard(config: &str, sender_history: SenderHistory, raw: &str, verdict: Verdict) -> Verdict {
     let rules = Config::parse(config, None, Path::new(".")).unwrap().rules;
-    let context =
-        Context { owner: &Owner::sample(), rules: &rules, standing, flagged: false, own_mail: false, vector: None };
+    let context = Context {
+        owner: &Person::sample(),
+        rules: &rules,
+        sender_history,
+        flagged: false,
+        own_mail: false,
+        vector: None,
+        personal: None,
+    };
     apply(verdict, &mail::parse(format!("{raw}\nHello\n").as_bytes()).unwrap(), &context)
 }
 
@@ -59,7 +69,7 @@ fn no_label_of_the_owners_archives_what_is_protected_or_changes_a_fact() {
     assert_eq!((verdict.label, verdict.stage, verdict.archive), (Marketing, Stage::Owner, true));
 
     assert!(!heard(rule, WRITTEN_TO, SHOP, guess(Other)).archive);
-    assert!(!heard(rule, corrected(Marketing, Other), SHOP, guess(Other)).archive);
+    assert!(!heard(rule, taught(Promotions::Wanted), SHOP, guess(Other)).archive);
     assert!(!heard(rule, STRANGER, &format!("{SHOP}In-Reply-To: <a@example.com>\n"), guess(Other)).archive);
     assert!(!heard(&format!("{rule}[[rule]]\nsubject = 'sale'\nkeep = true"), STRANGER, SHOP, guess(Other)).archive);
     let fact = Verdict { stage: Stage::Fact, ..guess(Meeting) };
@@ -67,29 +77,36 @@ fn no_label_of_the_owners_archives_what_is_protected_or_changes_a_fact() {
 }
 
 #[test]
-fn a_correction_silences_a_complaint_only_if_a_complaint_was_the_mistake() {
-    assert!(heard("", corrected(Marketing, Other), SHOP, guess(Complaint)).escalate);
-    assert!(heard("", corrected(Other, Marketing), SHOP, guess(Complaint)).escalate);
-    assert!(!heard("", corrected(Complaint, Other), SHOP, guess(Complaint)).escalate);
-    assert!(heard("", corrected(Other, Complaint), SHOP, guess(Other)).escalate);
+fn nothing_that_is_known_of_a_sender_makes_or_silences_a_complaint() {
+    for promotions in [Promotions::Wanted, Promotions::Unwanted, Promotions::UnwantedEvenTyped] {
+        for label in [Complaint, Meeting] {
+            assert_eq!(heard("", taught(promotions), SHOP, guess(label)), guess(label));
+        }
+    }
+    for (was, label) in [(Other, Complaint), (Complaint, Other), (Other, Meeting), (Meeting, Other), (Other, Other)] {
+        assert_eq!(Promotions::taught(&guess(was), was, label), None);
+    }
+    assert_eq!(Promotions::taught(&guess(Other), Marketing, Other), Some(Promotions::Wanted));
+}
+
+#[test]
+fn an_unwanted_senders_typed_mail_is_archived_only_if_their_promotions_look_typed() {
+    let by = |author| Verdict { author, ..guess(Other) };
+    let archives = |corrected, raw: &str, next| {
+        let promotions = Promotions::taught(&by(corrected), Other, Marketing).unwrap();
+        heard("", taught(promotions), raw, by(next)).archive
+    };
+    assert!(archives(Author::Bulk, SHOP, Author::Bulk) && archives(Author::Person, SHOP, Author::Person));
+    assert!(!archives(Author::Bulk, SHOP, Author::Person));
+    assert!(!archives(Author::Colleague, SHOP, Author::Colleague));
+    assert!(!archives(Author::Person, &format!("{SHOP}\nDid the key turn up?"), Author::Person));
 }
 
 #[test]
 fn correcting_what_a_form_sent_says_nothing_about_its_next_customer() {
     let form = "From: form@example.com\nReply-To: kim@example.org\n";
-    assert!(heard("", corrected(Complaint, Marketing), form, guess(Complaint)).escalate);
-    assert!(!heard("", corrected(Other, Marketing), form, guess(Other)).archive);
-    assert!(!heard("", corrected(Marketing, Other), form, guess(Marketing)).archive);
-}
-
-#[test]
-fn bringing_a_mail_back_replaces_only_a_correction_that_archives() {
-    let back = Correction { was: Marketing, label: Other };
-    let (quiet, unwanted) = (Correction { was: Complaint, label: Other }, Correction { was: Other, label: Marketing });
-    assert_eq!(back.after(Some(unwanted), Cause::DragBack), Some(back));
-    assert_eq!(back.after(Some(quiet), Cause::Undo), None);
-    assert_eq!(back.after(Some(quiet), Cause::Command), Some(quiet));
-    assert_eq!(quiet.after(Some(back), Cause::Command), Some(quiet));
+    assert!(!heard("", taught(Promotions::UnwantedEvenTyped), form, guess(Other)).archive);
+    assert!(!heard("", taught(Promotions::Wanted), form, guess(Marketing)).archive);
 }
 
 #[test]

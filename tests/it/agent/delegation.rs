@@ -162,7 +162,7 @@ fn mistakes_in_the_configuration_are_named() {
             workflow(json!([{ "name": "a", "task": "t", "needs": "b" }, { "name": "b", "task": "t", "needs": "a" }])),
             "in turn",
         ),
-        (workflow(json!([{ "name": "a", "task": "t", "agent": "nobody" }])), "names no [[agent.named]]"),
+        (workflow(json!([{ "name": "a", "task": "t", "agent": "nobody" }])), "no agent is named `nobody`"),
         (json!({ "named": [{ "name": "a" }, { "name": "a" }] }), "is taken"),
         (json!({ "on": { "timer": "none" } }), "timer_trigger"),
         (json!({ "owners": ["@sam"] }), "is not an id"),
@@ -172,6 +172,6 @@ fn mistakes_in_the_configuration_are_named() {
         Scene::new().with(agent).postroom.run(&["status"]).exits(2).says(words);
     }
     let scene = with_workflow();
-    scene.postroom.run(&["ask", "--agent", "writter", "Go"]).exits(2).says("use writer, report");
+    scene.postroom.run(&["ask", "--agent", "writter", "Go"]).exits(2).says("the nearest is `writer`");
     scene.postroom.run(&["timer", "add", "--in", "1h", "--agent", "writter", "Go"]).exits(2).says("--agent");
 }

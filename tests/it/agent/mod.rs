@@ -9,6 +9,7 @@ mod outside_text;
 mod outside_tools;
 mod own_tools;
 mod providers;
+mod routed;
 mod sending;
 mod the_loop;
 mod waking;

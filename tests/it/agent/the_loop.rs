@@ -32,7 +32,7 @@ fn a_run_calls_several_tools_keeps_its_list_and_leaves_no_words_in_the_ledger() 
         assert_eq!([&result["todo_items"][0]["status"], &result["todo_items"][1]["status"]], ["completed", "pending"]);
         assert_eq!((scene.posts().len(), scene.model.refusals()), (1, vec![]));
 
-        let hints = scene.last_request().user_texts().pop().unwrap();
+        let hints = scene.results().pop().unwrap();
         for hint in
             ["Europe/Berlin", "Step 5 of at most 20", "list_timers 2", "2. [pending] Tell the team", "0 cases open"]
         {
@@ -62,6 +62,7 @@ fn bad_calls_go_back_to_the_model_as_errors_that_it_can_act_on() {
         ("set_timer", r#"{"after": "1h"}"#, "missing field `text`"),
         ("set_timer", r#"{"text": "x", "after": "soon"}"#, "`soon` is not a time span"),
         ("cancel_timer", r#"{"id": "x"}"#, "is denied"),
+        ("set_recurring_timer", r#"{"text": "x", "every": "1h", "max_occurrences": 3}"#, "takes agent, count, cron"),
         ("send_slack_message", r#"{"text": "x"}"#, "no [[notify]] of the kind slack"),
         ("update_todo_status", r#"{"updates": [{"id": 7, "status": "completed"}]}"#, "no item 7"),
         ("list_timers", "{}", "over the limit of 400"),

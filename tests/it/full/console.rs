@@ -36,10 +36,10 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
     };
     browser.open(&format!("http://{}/", daemon.address));
     browser.enter("token", "a guess");
-    browser.sees("not the operator's token");
+    browser.sees("neither the operator's token");
     browser.look("login");
     browser.enter("token", "operator-secret");
-    browser.sees("Waiting for a person");
+    browser.sees("What needs you");
     browser.look("today");
 
     go("Messages", "Markup <script>");
@@ -55,7 +55,7 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
     go("Undo", "undone");
     assert!(maildir.subjects(".Archive").is_empty());
     browser.click("meeting");
-    go("Correct", "mail to meeting");
+    go("Correct", "corrected it to meeting");
     assert_eq!(api.get("/api/corrections").is(200)["items"][0]["label"], "meeting");
 
     go("Waiting", "Refund the lamp");
@@ -86,7 +86,8 @@ fn an_operator_logs_in_undoes_corrects_approves_and_verifies() {
     go("Verify", "It verifies");
     browser.look("verify");
     go("Bundles", "7 messages");
-    go("Report", "Completed");
+    browser.click_beside("7 messages", "Report");
+    browser.sees("Completed");
     browser.look("report");
     assert!(elsewhere.requests().is_empty() && !browser.log().contains("Content Security Policy"));
 

@@ -65,3 +65,14 @@ fn every_published_payload_gets_200_and_each_about_a_pull_request_is_a_message()
     println!("{sent} payloads, {expected} of them about pull requests");
     assert!(sent >= 329 && expected >= 41);
 }
+
+#[test]
+fn a_pull_requests_story_on_the_published_payloads() {
+    let modules = PathBuf::from(std::env::var_os("POSTROOM_TEST_NODE_MODULES").expect("run `tests/run --full`"));
+    let index = modules.join("@octokit/webhooks-examples/api.github.com/index.json");
+    let events: Vec<Value> = serde_json::from_str(&read_text(&index)).unwrap();
+    let first = |event: &Value| (event["name"].as_str().unwrap().to_owned(), event["examples"][0].clone());
+    for by_webhook in [true, false] {
+        crate::pulls::story(by_webhook, None, events.iter().map(first).collect());
+    }
+}

@@ -19,7 +19,11 @@ on_both_databases!(
 );
 
 fn two_hundred_kills_lose_and_double_nothing(rig: Rig) {
-    kills::survive(rig, 200);
+    // `POSTROOM_TEST_KILLS` asks for another number.
+    kills::survive(
+        rig,
+        std::env::var("POSTROOM_TEST_KILLS").map_or(200, |kills| kills.parse().expect("kills are a number")),
+    );
 }
 
 fn an_imap_connection_may_go_mute_in_any_command(mut rig: Rig) {

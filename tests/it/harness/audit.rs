@@ -28,15 +28,15 @@ impl Findings {
 impl Rig {
     /// Waits until the daemon has done all its work, or has made no progress for too long. Returns which.
     pub fn settle(&self) -> bool {
-        let mails: usize = self.load.desks.iter().map(|desk| desk.sent.len()).sum();
+        let mails: Vec<_> = self.load.desks.iter().flat_map(|desk| &desk.sent).filter(|sent| !sent.lost).collect();
         let (mut before, mut since) = (Vec::<Logged>::new(), Instant::now());
         while since.elapsed() < self.patience {
             let out = self.load.deliveries.are_out();
             let log = self.postroom.log();
             let busy =
                 |message: &Logged| message.state == "queued" || message.actions.iter().any(|a| a.state == "ready");
-            if out && log.iter().filter(|message| message.source != "github").count() >= mails && !log.iter().any(busy)
-            {
+            let logged: BTreeSet<_> = log.iter().filter_map(|message| message.subject.as_deref()).collect();
+            if out && mails.iter().all(|sent| logged.contains(sent.mail.subject())) && !log.iter().any(busy) {
                 return true;
             } else if log != before {
                 (before, since) = (log, Instant::now());
@@ -82,7 +82,19 @@ impl Rig {
                 Kind::Complaint => "done, escalate done",
                 Kind::Personal | Kind::Doomed => "done",
             };
-            let found = logged.remove(sent.mail.subject()).unwrap_or_default();
+            let mut found = logged.remove(sent.mail.subject()).unwrap_or_default();
+            // The invitations' times repeat, and the second draft for one time comes with a notification.
+            for outcome in found.iter_mut().filter(|_| sent.kind == Kind::Invitation) {
+                *outcome = outcome.strip_suffix(", notify done").unwrap_or(outcome).to_owned();
+            }
+            // A mail that a restore took may never have been seen, or have gone before its action.
+            if sent.lost
+                && (found.is_empty()
+                    || found
+                        == [expected.replace("archive done", "archive skipped").replace("draft done", "draft skipped")])
+            {
+                continue;
+            }
             findings.expect(format!("the log of {:?}", sent.mail.subject()), found, vec![expected.into()]);
         }
         for (subject, acknowledged) in self.load.deliveries.sent() {
@@ -103,7 +115,8 @@ impl Rig {
         }
         let (distinct, subjects) = (ids.values().flatten().collect::<BTreeSet<_>>().len(), ids.len());
         findings.expect("different notification ids".into(), distinct, subjects);
-        for sent in self.load.desks.iter().flat_map(|desk| &desk.sent) {
+        let all = self.load.desks.iter().flat_map(|desk| &desk.sent);
+        for sent in all.filter(|sent| !sent.lost || ids.contains_key(sent.mail.subject())) {
             let (subject, expected) = (sent.mail.subject(), usize::from(sent.kind == Kind::Complaint));
             findings.expect(
                 format!("notification ids for {subject:?}"),
@@ -140,7 +153,9 @@ impl Rig {
             *counts.entry(key).or_default() += 1;
         }
         for message in log {
-            let actions = message.actions.iter().flat_map(|action| [("planned", &*action.id), ("done", &*action.id)]);
+            let done =
+                message.actions.iter().filter(|action| action.state != "skipped").map(|action| ("done", &*action.id));
+            let actions = message.actions.iter().map(|action| ("planned", &*action.id)).chain(done);
             for key in [("received", &*message.id), ("triaged", &*message.id)].into_iter().chain(actions) {
                 let what = format!("`{}` entries for {:?}", key.0, message.subject);
                 findings.expect(what, counts.get(&key).copied().unwrap_or(0), 1);
@@ -159,7 +174,7 @@ fn audit_mailbox(desk: &Desk, findings: &mut Findings) {
     };
     let [mut inbox, mut archive] = [INBOX, mailbox.archive].map(|folder| by(folder, Stored::subject));
     let mut drafts = by(mailbox.drafts, |draft| draft.header("In-Reply-To"));
-    for sent in &desk.sent {
+    for sent in desk.sent.iter().filter(|sent| !sent.lost) {
         let (subject, archived) = (sent.mail.subject(), sent.kind == Kind::Promotion);
         // The very bytes and flags that were delivered, in one place.
         for (name, folder, there) in [("inbox", &mut inbox, !archived), ("archive", &mut archive, archived)] {

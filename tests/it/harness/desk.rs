@@ -1,5 +1,7 @@
 //! One mailbox on a Dovecot of its own, and every mail that was put into it.
 
+use std::path::PathBuf;
+
 use chrono::{TimeDelta, Utc, Weekday};
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -26,6 +28,8 @@ pub struct Sent {
     pub kind: Kind,
     pub mail: Mail,
     pub stored: Stored,
+    /// A restore has taken it off the server, before or after Postroom saw it.
+    pub lost: bool,
 }
 
 pub struct Desk {
@@ -35,13 +39,15 @@ pub struct Desk {
     pub proxy: Proxy,
     pub dovecot: Dovecot,
     pub sent: Vec<Sent>,
+    /// A copy of the server's files, and how many mails had been sent by then.
+    backup: Option<(PathBuf, usize)>,
 }
 
 impl Desk {
     pub fn open(name: &'static str, hidden: &'static [&'static str]) -> Self {
         let dovecot = Dovecot::with(Options { hidden, ..Options::default() });
         let proxy = Proxy::start(&dovecot);
-        let mut desk = Self { name, line: Relay::start(proxy.port), proxy, dovecot, sent: Vec::new() };
+        let mut desk = Self { name, line: Relay::start(proxy.port), proxy, dovecot, sent: Vec::new(), backup: None };
         desk.deliver(&[Kind::Doomed], &["\\Deleted"]);
         desk
     }
@@ -50,6 +56,17 @@ impl Desk {
         let source = self.proxy.source().with("name", self.name).with("port", self.line.port).with("timeout", "5s");
         // Host and login name an account, and these two must not be one.
         source.with("username", format!("sam@{}.example.com", self.name))
+    }
+
+    /// No action may be waiting, or a restore would take back work that Postroom has rightly recorded.
+    pub fn back_up(&mut self) {
+        self.backup = Some((self.dovecot.copy(), self.sent.len()));
+    }
+
+    pub fn restore(&mut self) {
+        let (copy, kept) = self.backup.as_ref().unwrap();
+        self.dovecot.restore(copy);
+        self.sent[*kept..].iter_mut().for_each(|sent| sent.lost = true);
     }
 
     pub fn wave(&mut self, random: &mut StdRng) {
@@ -63,7 +80,7 @@ impl Desk {
         for (number, &kind) in (first..).zip(kinds) {
             let mail = self.write(kind, number);
             let stored = Stored { flags: flags.iter().map(|&flag| flag.into()).collect(), bytes: mail.bytes() };
-            self.sent.push(Sent { kind, mail, stored });
+            self.sent.push(Sent { kind, mail, stored, lost: false });
         }
         let mails = self.sent[first..].iter().map(|sent| sent.mail.bytes());
         self.dovecot.mailbox().append(INBOX, &flags.join(" "), Utc::now(), mails);

@@ -1,4 +1,5 @@
-//! SIGKILL, at random moments and in each window between storing, performing and recording.
+//! SIGKILL, at random moments and in each window between storing, performing and recording. Between the kills
+//! the mail servers are restored and renumbered.
 
 use std::collections::HashSet;
 use std::ffi::OsString;
@@ -10,7 +11,8 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 
-use super::Rig;
+use super::desk::Desk;
+use super::{Load, Rig};
 use crate::support::PATIENCE;
 use crate::support::postroom::Postroom;
 use crate::support::proxy::Fault::{self, MuteAfter, MuteBefore};
@@ -30,13 +32,17 @@ enum Window {
     Imap(usize, Fault),
     /// The receiver has the notification, and has not answered.
     Notified,
+    /// This desk has just refused this command.
+    MailboxRefuses(usize, &'static str),
+    /// The receiver has just refused a notification.
+    ChannelRefuses,
     /// A bundle is half written.
     Sealing,
     /// PostgreSQL has not heard of a commit, or Postroom has not heard that it is done.
     Committing(Moment),
 }
 
-const WINDOWS: [Window; 17] = [
+const WINDOWS: [Window; 21] = [
     Window::Starting,
     Window::Random,
     Window::Random,
@@ -53,6 +59,10 @@ const WINDOWS: [Window; 17] = [
     Window::Imap(1, MuteAfter("STORE")),
     Window::Imap(1, MuteAfter("EXPUNGE")),
     Window::Notified,
+    Window::MailboxRefuses(0, "MOVE"),
+    Window::MailboxRefuses(0, "APPEND"),
+    Window::MailboxRefuses(1, "EXPUNGE"),
+    Window::ChannelRefuses,
     Window::Sealing,
 ];
 
@@ -70,6 +80,7 @@ pub fn survive(mut rig: Rig, kills: usize) {
     let mut windows = rig.windows();
     // The very first kill stays one at the start, where it meets the database being made.
     windows[1..].shuffle(&mut rig.load.random);
+    let mut mishaps = Vec::new();
     for kill in 0..kills {
         if kill > 0 && kill % windows.len() == 0 {
             // On a slow machine the backlog would grow until no window is reached in time.
@@ -77,6 +88,21 @@ pub fn survive(mut rig: Rig, kills: usize) {
             assert!(rig.settle(), "the work has stalled after {kill} kills");
             daemon.kill();
             windows.shuffle(&mut rig.load.random);
+        }
+        if kill % windows.len() == 0 {
+            rig.load.desks.iter_mut().for_each(Desk::back_up);
+            // A restore loses all since the backup, and so comes early, which leaves most mails to be audited in full.
+            let random = &mut rig.load.random;
+            let mut when = || (kill + random.random_range(2..7), kill + random.random_range(2..windows.len()));
+            mishaps = vec![when(), when()];
+        }
+        for (desk, &(restore, renumbering)) in rig.load.desks.iter_mut().zip(&mishaps) {
+            if kill == restore {
+                desk.restore();
+            }
+            if kill == renumbering {
+                desk.dovecot.renumber();
+            }
         }
         rig.kill_in(windows[kill % windows.len()]);
     }
@@ -97,12 +123,19 @@ impl Rig {
             Window::Triaging => calendar.set_closed(true),
             Window::Notified => channel.set_closed(true),
             Window::Imap(desk, fault) => load.desks[desk].proxy.inject(fault),
+            Window::MailboxRefuses(desk, verb) => load.desks[desk].proxy.inject(Fault::Refuse(verb)),
+            Window::ChannelRefuses => channel.set_refusing(true),
             Window::Committing(moment) => {
                 line.unwrap().inject(Mishap { words: "COMMIT", after, moment, how: Break::Mute })
             }
             _ => {}
         }
         let (acknowledged, left_behind) = (load.deliveries.acknowledged(), being_sealed(postroom));
+        let attempts = |load: &Load| match window {
+            Window::MailboxRefuses(desk, verb) => load.desks[desk].proxy.count(verb),
+            _ => channel.receiver.requests().len(),
+        };
+        let before = attempts(load);
         load.wave();
         postroom.kill_after(|| match window {
             Window::Starting => sleep(Duration::from_millis(delay / 2)),
@@ -117,6 +150,10 @@ impl Rig {
             Window::Triaging => watch("the calendar is asked", || calendar.is_holding()),
             Window::Notified => watch("a notification arrives", || channel.is_holding()),
             Window::Imap(desk, _) => watch("the IMAP command is sent", || load.desks[desk].proxy.is_sound()),
+            Window::MailboxRefuses(..) | Window::ChannelRefuses => {
+                watch("an action is refused", || attempts(load) > before);
+                sleep(Duration::from_millis(delay));
+            }
             Window::Committing(_) => watch("a commit is sent", || line.unwrap().has_happened()),
             Window::Sealing => watch("a bundle is being sealed", || {
                 // Without new entries there would be no further seal to catch.
@@ -126,6 +163,8 @@ impl Rig {
                 !being_sealed(postroom).is_subset(&left_behind)
             }),
         });
+        load.desks.iter().for_each(|desk| desk.proxy.heal());
+        channel.set_refusing(false);
         for gate in [calendar, channel] {
             gate.set_closed(false);
             watch("the gate is open", || !gate.is_holding());

@@ -86,7 +86,7 @@ impl Rig {
             .set("http", json!({ "listen": format!("127.0.0.1:{}", port.number) }))
             .set("seal_every", "3s")
             // A case that is raised has a second notification by right.
-            .set("cases", json!({ "raise_after": "1000h" }));
+            .set("cases", json!({ "raise_after": "1000h", "answer_within": "1000h" }));
         let load = Load { random: StdRng::seed_from_u64(seed()), desks, deliveries: Deliveries::start(port) };
         Self { postroom, load, calendar, channel, postgres: None, patience: PATIENCE }
     }

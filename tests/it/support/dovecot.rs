@@ -1,7 +1,7 @@
 //! A private Dovecot 2.3. Any user name logs in with [`PASSWORD`], and gets a mailbox of its own.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::certificate::{Certificate, Issuer};
 use super::imap::Mailbox;
@@ -96,6 +96,27 @@ impl Dovecot {
     /// Stops the server with all its sessions, and starts it again on the same port.
     pub fn restart(&mut self) {
         self.server.stop();
+        self.start_again();
+    }
+
+    /// Copies the owner's files, as a backup does. No client may be connected.
+    pub fn copy(&self) -> PathBuf {
+        self.wait_for_sessions();
+        let copy = self.home.path().join(format!("copy-{:x}", rand::random::<u64>()));
+        run(self.home.command("cp").arg("-a").args([&self.maildir_of(OWNER), &copy]));
+        copy
+    }
+
+    /// Puts a copy back. UIDVALIDITY is as it was then, and the UIDs since then are given out again.
+    pub fn restore(&mut self, copy: &Path) {
+        self.server.stop();
+        let mail = self.maildir_of(OWNER);
+        fs::rename(&mail, self.home.path().join(format!("lost-{:x}", rand::random::<u64>()))).unwrap();
+        run(self.home.command("cp").arg("-aT").args([copy, &mail]));
+        self.start_again();
+    }
+
+    fn start_again(&mut self) {
         let file = self.home.path().join("dovecot.conf");
         let command = ["/usr/sbin/dovecot", "-F", "-c", file.to_str().unwrap()];
         self.server = Server::start(&self.home, &command, &self.port, "log");
@@ -140,16 +161,20 @@ impl Dovecot {
     /// Loses the owner's indexes, as a restore from backup does: UIDVALIDITY changes and UIDs start from 1.
     /// No client may be connected.
     pub fn renumber(&self) {
-        wait_until("every session has ended", || {
-            let log = self.server.log();
-            log.matches(" Login: ").count() == log.lines().filter(|line| line.contains(" out=")).count()
-        });
+        self.wait_for_sessions();
         for file in files_in(&self.maildir_of(OWNER)) {
             let name = file.file_name().unwrap().to_str().unwrap();
             if name == "dovecot-uidlist" || name.contains(".index") {
                 fs::remove_file(file).unwrap();
             }
         }
+    }
+
+    fn wait_for_sessions(&self) {
+        wait_until("every session has ended", || {
+            let log = self.server.log();
+            log.matches(" Login: ").count() <= log.lines().filter(|line| line.contains(" out=")).count()
+        });
     }
 
     /// Every line that Postroom sent after logging in, in capitals and without its tag.

@@ -176,7 +176,8 @@ impl State {
         if posted {
             require(request.header("content-type") == "application/x-www-form-urlencoded", "invalid_request")?;
             // Microsoft refuses a secret from a public client.
-            let secret = (self.provider == Provider::Google).then_some(CLIENT_SECRET);
+            let confidential = self.provider == Provider::Google || field(&form, "grant_type") == "client_credentials";
+            let secret = confidential.then_some(CLIENT_SECRET);
             require(form.get("client_secret").map(String::as_str) == secret, "invalid_client")?;
         }
         match (self.provider, posted, request.uri.path()) {
@@ -184,6 +185,12 @@ impl State {
             | (Provider::Microsoft, false, "/common/oauth2/v2.0/authorize") => self.authorize(form),
             (Provider::Google, true, "/token") | (Provider::Microsoft, true, "/common/oauth2/v2.0/token") => {
                 self.token(&form)
+            }
+            (Provider::Microsoft, true, "/example.com/oauth2/v2.0/token") => {
+                require(field(&form, "grant_type") == "client_credentials", "unsupported_grant_type")?;
+                let resources = ["https://outlook.office365.com/.default", "https://graph.microsoft.com/.default"];
+                require(resources.contains(&field(&form, "scope")), "invalid_scope")?;
+                Ok(self.issue(OWNER.into(), false))
             }
             (Provider::Microsoft, true, "/common/oauth2/v2.0/devicecode") => {
                 self.take_scope(&form)?;
@@ -199,6 +206,7 @@ impl State {
     fn take_scope(&mut self, form: &Form) -> Result<(), &'static str> {
         let needed: &[_] = match self.provider {
             Provider::Google => &["https://mail.google.com/"],
+            Provider::Microsoft if field(form, "scope").starts_with("Mail.") => &["offline_access"],
             Provider::Microsoft => &["https://outlook.office.com/IMAP.AccessAsUser.All", "offline_access"],
         };
         let asked: Vec<_> = field(form, "scope").split(' ').collect();

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use url::Url;
 
+use super::certificate::{Certificate, Issuer};
 use super::process::{Home, Port, run};
 
 /// Returns the URL of a new, empty database.
@@ -44,6 +45,17 @@ impl Postgres {
 
     pub fn url(&self) -> String {
         format!("postgres://postroom@127.0.0.1:{}/postgres", self.port.number)
+    }
+
+    /// From now on it offers TLS, with a certificate for 127.0.0.1 from an authority of its own.
+    pub fn offer_tls(&self) -> Certificate {
+        let certificate = Certificate::issue(&self.home, Issuer::PrivateCa);
+        for (name, file) in [("ssl_cert_file", &certificate.pem), ("ssl_key_file", &certificate.key)] {
+            query(&self.url(), &format!("ALTER SYSTEM SET {name} = '{}'", file.display()));
+        }
+        query(&self.url(), "ALTER SYSTEM SET ssl = on");
+        self.restart();
+        certificate
     }
 
     /// As after a crash: no session is told, and the server recovers from its log.

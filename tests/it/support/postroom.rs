@@ -39,7 +39,7 @@ impl Entry {
 pub struct Postroom {
     folder: TempDir,
     config: Value,
-    environment: Vec<(String, String)>,
+    pub(super) environment: Vec<(String, String)>,
     /// How long one command may take.
     pub deadline: Duration,
     /// The most memory that one command may allocate, in bytes.
@@ -88,9 +88,20 @@ impl Postroom {
         self
     }
 
+    /// Of several mailboxes, those that do not say whose they are become shared ones.
     pub fn add(&mut self, table: &str, entry: Entry) -> &mut Self {
         let mut entries = self.config[table].as_array().cloned().unwrap_or_default();
         entries.push(entry.0);
+        let is_mailbox =
+            |entry: &&mut Value| ["imap", "maildir", "unipile", "graph"].iter().any(|kind| entry["kind"] == *kind);
+        if let several @ [_, _, ..] = &mut entries.iter_mut().filter(is_mailbox).collect::<Vec<_>>()[..]
+            && table == "source"
+        {
+            several
+                .iter_mut()
+                .filter(|it| it["owner"].is_null() && it["shared"].is_null())
+                .for_each(|it| it["shared"] = true.into());
+        }
         self.set(table, entries)
     }
 

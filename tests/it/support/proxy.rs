@@ -5,6 +5,8 @@ use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use regex::{Captures, Regex, Replacer};
+
 use super::dovecot::Dovecot;
 use super::imap::{Response, literal_length, read_line};
 use super::postroom::Entry;
@@ -24,6 +26,19 @@ pub enum Fault {
     UnderstateSizes,
     /// Answers NO, and does not perform it.
     Refuse(&'static str),
+    /// Answers with these words, and does not perform it.
+    Answer(&'static str, &'static str),
+    /// Fails every FETCH that would show these words of a mail, by a NO or by hanging up.
+    Damaged {
+        words: &'static str,
+        hangs_up: bool,
+    },
+    /// Names the new UIDs of a move or a copy in the opposite order, as Yahoo has.
+    ReverseCopyUid,
+    /// Leaves this UID out of every search.
+    HideFromSearch(u32),
+    /// Lists a folder whose name has a tab and no quotes, ends COPYUID without text, and knows no arrival time.
+    ExchangeGrammar,
     /// Leaves out this UID's body, and ends the FETCH with this status.
     WithholdBody {
         uid: u32,
@@ -211,12 +226,13 @@ impl State {
             _ => {}
         }
         let refusal = self.faults.iter().find_map(|fault| match fault {
-            Fault::Refuse(refused) if *refused == verb => Some("Not now"),
-            Fault::DemandId if !session.identified && matches!(&*verb, "SELECT" | "EXAMINE") => Some("Unsafe Login"),
+            Fault::Refuse(refused) if *refused == verb => Some("NO Not now"),
+            Fault::Answer(answered, words) if *answered == verb => Some(*words),
+            Fault::DemandId if !session.identified && matches!(&*verb, "SELECT" | "EXAMINE") => Some("NO Unsafe Login"),
             _ => None,
         });
         match refusal {
-            Some(reason) => session.client.write_all(format!("{tag} NO {reason}\r\n").as_bytes())?,
+            Some(reason) => session.client.write_all(format!("{tag} {reason}\r\n").as_bytes())?,
             None => session.command = Some((format!("{tag} "), verb)),
         }
         Ok(refusal.is_none())
@@ -266,6 +282,37 @@ impl State {
                 bytes = [more.as_bytes(), b"* LIST (\\Drafts) \"/\" Last\r\n", &response.bytes].concat();
                 true
             }
+            Fault::Damaged { words, hangs_up }
+                if response.literals.iter().any(|it| String::from_utf8_lossy(it).contains(words)) =>
+            {
+                if hangs_up {
+                    session.close();
+                }
+                session.status = Some("NO");
+                bytes.clear();
+                true
+            }
+            Fault::ReverseCopyUid => {
+                let reverse = |found: &Captures<'_>| {
+                    let [first, last] = [2, 3].map(|group| found[group].parse::<u32>().unwrap());
+                    let uids: Vec<_> = (first..=last).rev().map(|uid| uid.to_string()).collect();
+                    format!("{}{}]", &found[1], uids.join(","))
+                };
+                rewrite(&mut bytes, r"(\[COPYUID \d+ \S+ )(\d+):(\d+)\]", reverse);
+                true
+            }
+            Fault::HideFromSearch(uid) if response.text.starts_with("* SEARCH") => {
+                rewrite(&mut bytes, &format!(r" {uid}\b"), "");
+                true
+            }
+            Fault::ExchangeGrammar => {
+                rewrite(&mut bytes, r#"INTERNALDATE "[^"]*""#, "INTERNALDATE NIL");
+                rewrite(&mut bytes, r"(\[COPYUID [^\]]*\])[^\r]*", "$1");
+                if verb == "LIST" && is_last {
+                    bytes.splice(..0, *b"* LIST (\\HasNoChildren) \"/\" Odd\tfolder\r\n");
+                }
+                true
+            }
             Fault::AnnounceTwice if response.text.ends_with(" EXISTS") => {
                 bytes.extend(&response.bytes);
                 true
@@ -281,4 +328,8 @@ impl State {
         // A client that has gone is noticed by the thread that reads from it.
         let _ = session.client.write_all(&bytes);
     }
+}
+
+fn rewrite(bytes: &mut Vec<u8>, pattern: &str, replacement: impl Replacer) {
+    *bytes = Regex::new(pattern).unwrap().replace(&String::from_utf8_lossy(bytes), replacement).as_bytes().to_vec();
 }

@@ -29,6 +29,7 @@ impl Terminal {
             .env_clear()
             .envs([("PATH", "/usr/bin:/bin"), ("TERM", "xterm"), ("NO_COLOR", "1")])
             .env("HOME", postroom.path("home"))
+            .envs(postroom.environment.iter().cloned())
             .stdin(Stdio::piped())
             .stdout(File::create(folder.path().join("screen")).unwrap())
             .spawn()

@@ -101,6 +101,19 @@ fn a_command_ends_with_its_children_at_its_deadline_or_its_own_end() {
 }
 
 #[test]
+fn a_command_is_held_to_its_memory_and_its_processes() {
+    let mut postroom = allowed();
+    postroom.set("workspace", json!({ "max_memory": "64MB", "max_processes": 8 }));
+    let python = |code: &str| json!({ "code": code });
+    postroom.tool("code_interpreter", python("b'a' * 20_000_000"));
+    postroom.tool_fails("code_interpreter", python("b'a' * 80_000_000"), "MemoryError");
+    let shared_out = "import os, time\nos.fork(), os.fork()\nkept = os.urandom(20_000_000)\ntime.sleep(600)";
+    postroom.tool_fails("code_interpreter", python(shared_out), "`max_memory`");
+    postroom.tool("execute_command", shell("for n in $(seq 6); do sleep 0.3 & done; wait"));
+    postroom.tool_fails("execute_command", shell("for n in $(seq 9); do sleep 600 & done; wait"), "`max_processes`");
+}
+
+#[test]
 fn a_command_does_not_outlive_a_killed_daemon() {
     let (mut postroom, model) = (allowed(), Model::start("kimi"));
     model.queue([Answer::call("execute_command", shell("sleep 600 & echo $$ $! > new; mv new pids; wait"))]);

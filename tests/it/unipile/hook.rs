@@ -153,7 +153,7 @@ fn an_announced_mail_that_is_neither_listed_nor_handed_over_is_given_up_in_time(
     daemon.stop();
     postroom.once_failing();
 
-    Session::open(&database).run("UPDATE marks SET value = '2020-01-01T00:00:00Z' WHERE item LIKE 'announced %'");
+    Session::open(&database).run("UPDATE item_states SET value = '2020-01-01T00:00:00Z' WHERE item LIKE 'announced %'");
     postroom.json(&["run", "--once"]).says("only a webhook told of").ends(0, "completed");
     unipile.heal();
     postroom.once();

@@ -38,7 +38,7 @@ fn does_the_main_job_and_undoes_it(provider: Provider, quirks: Quirks) {
     let bundle = postroom.once();
 
     for (invitation, answer) in [(&morning.clashing, "DECLINED"), (&morning.free, "ACCEPTED")] {
-        assert_eq!(postroom.logged(invitation.subject()).actions(), ["draft done"]);
+        assert_eq!(postroom.logged(invitation.subject()).actions(), ["draft done", "send awaiting_approval"]);
         let draft = unipile.own(|account| account.email(&format!("Re: {}", invitation.subject())).clone());
         assert_eq!(draft.to[0]["identifier"], ORGANIZER);
         assert_eq!(draft.header("In-Reply-To"), Some(invitation.header("Message-ID")));

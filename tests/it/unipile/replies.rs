@@ -140,7 +140,7 @@ fn a_send_that_sent_does_not_show_waits_for_a_person() {
     let desk = Desk::offering(Provider::Gmail, Quirks::default());
     desk.unipile.fail(SEND, 1, Fault::Page(504));
     desk.approve().exits(1);
-    desk.postroom.once();
+    desk.postroom.once_failing();
     assert_eq!((desk.send().1.as_str(), desk.unipile.calls(SEND).len()), ("unknown", 1));
     desk.postroom.run(&["retry", &desk.send().0]).exits(0);
     assert_eq!((desk.send().1.as_str(), desk.sent().len()), ("done", 1));

@@ -3,6 +3,8 @@
 
 #![allow(dead_code, reason = "src/connector/llm/tests.rs includes this too, and each side uses only a part")]
 
+mod ollama;
+mod responses;
 mod rules;
 mod wire;
 
@@ -22,19 +24,22 @@ use tokio::sync::watch;
 
 pub const KEY: &str = "stand-in-model-key";
 
-/// Each provider's name, base path, key variable and a model with that provider's quirks.
-pub const PROVIDERS: [(&str, &str, &str, &str); 11] = [
+/// Each server's name, base path, key variable and a model with its quirks. The last three are reached as `openai`.
+pub const PROVIDERS: [(&str, &str, &str, &str); 14] = [
     ("openai", "/v1", "OPENAI_API_KEY", "gpt-5.6"),
     ("azure", "/openai/v1", "AZURE_OPENAI_API_KEY", "my-deployment"),
-    ("anthropic", "/v1", "ANTHROPIC_API_KEY", "claude-haiku-4-5"),
+    ("anthropic", "/v1", "ANTHROPIC_API_KEY", "claude-haiku-5-5"),
     ("ollama", "/v1", "", "llama3.2"),
     ("groq", "/openai/v1", "GROQ_API_KEY", "openai/gpt-oss-20b"),
     ("deepseek", "", "DEEPSEEK_API_KEY", "deepseek-flash"),
     ("kimi", "/v1", "KIMI_API_KEY", "kimi-k3"),
     ("dashscope", "/compatible-mode/v1", "DASHSCOPE_API_KEY", "qwen3-32b"),
-    ("siliconflow", "/v1", "SILICONFLOW_API_KEY", "Qwen/Qwen3-235B-A22B-Thinking-2507"),
-    ("doubao", "/api/v3", "DOUBAO_API_KEY", "doubao-seed-1-6-thinking-250715"),
+    ("siliconflow", "/v1", "SILICONFLOW_API_KEY", "deepseek-ai/DeepSeek-V4-Flash"),
+    ("doubao", "/api/v3", "DOUBAO_API_KEY", "doubao-seed-2-0-lite-260428"),
     ("openrouter", "/api/v1", "OPENROUTER_API_KEY", "google/gemini-3.5-flash"),
+    ("openai-responses", "/v1", "OPENAI_API_KEY", "gpt-6-astra"),
+    ("gemini", "/v1beta/openai", "OPENAI_API_KEY", "gemini-3.5-flash"),
+    ("mistral", "/v1", "OPENAI_API_KEY", "mistral-small"),
 ];
 
 #[derive(Clone, Debug)]
@@ -68,7 +73,7 @@ impl Answer {
     }
 }
 
-/// A request, read the same way in both wire formats.
+/// A request, read the same way in every wire format.
 #[derive(Clone, Debug)]
 pub struct Asked {
     pub body: Value,
@@ -87,7 +92,8 @@ impl Asked {
     pub fn tool_results(&self) -> Vec<String> {
         let blocks = items(&self.body["messages"]).iter().flat_map(|message| items(&message["content"]));
         let results = blocks.filter(|block| block["type"] == "tool_result").map(|block| text(&block["content"]));
-        results.map(str::to_owned).chain(self.said_by("tool")).collect()
+        let outputs = items(&self.body["input"]).iter().filter_map(|item| item["output"].as_str());
+        results.chain(outputs).map(str::to_owned).chain(self.said_by("tool")).collect()
     }
 
     pub fn tools(&self) -> Vec<&str> {
@@ -100,8 +106,12 @@ impl Asked {
         self.body.to_string().contains(quoted.strip_prefix('"').unwrap().strip_suffix('"').unwrap())
     }
 
+    pub fn history(&self) -> &[Value] {
+        items(self.body.get("input").unwrap_or(&self.body["messages"]))
+    }
+
     fn said_by(&self, role: &str) -> Vec<String> {
-        let messages = items(&self.body["messages"]).iter().filter(|message| message["role"] == role);
+        let messages = self.history().iter().filter(|message| message["role"] == role);
         let texts = messages.flat_map(|message| {
             let blocks = items(&message["content"]).iter().filter_map(|block| block["text"].as_str());
             message["content"].as_str().into_iter().chain(blocks)
@@ -125,6 +135,7 @@ struct Script {
     responder: Responder,
     requests: Vec<Asked>,
     refusals: Vec<String>,
+    context: Option<usize>,
 }
 
 struct Shared {
@@ -146,7 +157,8 @@ impl Model {
     pub fn start(provider: &str) -> Self {
         let (provider, path, _, model) = PROVIDERS.into_iter().find(|(name, ..)| *name == provider).unwrap();
         let responder = Box::new(|_: &Asked| Answer::error(500, "server_error", "the script has run out"));
-        let script = Script { queue: VecDeque::new(), responder, requests: Vec::new(), refusals: Vec::new() };
+        let script =
+            Script { queue: VecDeque::new(), responder, requests: Vec::new(), refusals: Vec::new(), context: None };
         let released = watch::Sender::new(false);
         let shared = Arc::new(Shared { provider, path, model, script: Mutex::new(script), released });
         let router = Router::new().fallback(serve).layer(DefaultBodyLimit::disable()).with_state(shared.clone());
@@ -165,7 +177,13 @@ impl Model {
     /// An `[llm]` table that asks this server.
     pub fn table(&self) -> Value {
         let Shared { provider, model, .. } = *self.shared;
+        let provider = if ["openai-responses", "gemini", "mistral"].contains(&provider) { "openai" } else { provider };
         json!({ "provider": provider, "model": model, "base_url": self.base_url(), "api_key": KEY })
+    }
+
+    /// From now on it counts tokens, and cuts a request down to this many as Ollama does.
+    pub fn set_context(&self, tokens: usize) {
+        self.shared.script.lock().unwrap().context = Some(tokens);
     }
 
     /// These are given in order, before any from [`Self::answer_with`].
@@ -205,17 +223,23 @@ impl Drop for Model {
 }
 
 async fn serve(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let asked = Asked { body: serde_json::from_slice(&body).unwrap_or_default(), headers };
+    let context = shared.script.lock().unwrap().context;
+    if (shared.provider, uri.path()) == ("ollama", "/api/ps") {
+        return ollama::loaded(shared.model, context).to_string().into_response();
+    }
+    let mut asked = Asked { body: serde_json::from_slice(&body).unwrap_or_default(), headers };
+    let mut input_tokens = 100;
     let (mut answer, turn) = {
         let mut script = shared.script.lock().unwrap();
         let answer = match rules::check(shared.provider, uri.path().strip_prefix(shared.path), &asked) {
             Ok(()) => {
+                input_tokens = context.map_or(input_tokens, |context| ollama::cut(&mut asked.body, context));
                 script.requests.push(asked.clone());
                 script.queue.pop_front().unwrap_or_else(|| (script.responder)(&asked))
             }
             Err((status, why)) => {
                 script.refusals.push(why.clone());
-                Answer::error(status, "invalid_request_error", &why)
+                wire::refusal(shared.provider, status, &why)
             }
         };
         (answer, script.requests.len())
@@ -227,6 +251,6 @@ async fn serve(State(shared): State<Arc<Shared>>, uri: Uri, headers: HeaderMap, 
     match answer {
         Answer::Raw(429, body) => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "1")], body).into_response(),
         Answer::Raw(status, body) => (StatusCode::from_u16(status).unwrap(), body).into_response(),
-        answer => wire::completion(shared.provider, &answer, turn).into_response(),
+        answer => wire::completion(shared.provider, &asked, &answer, turn, input_tokens).into_response(),
     }
 }

@@ -1,8 +1,10 @@
-//! An answer, in each provider's own shape. Each costs 100 tokens in and 20 out.
+//! An answer, in each provider's own shape. Each costs 20 tokens out and, unless a context is set, 100 in.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use super::Answer;
+use super::{Answer, Asked, items, responses};
 
 pub const THOUGHT: &str = "Let me think about what was asked.";
 
@@ -16,22 +18,47 @@ pub fn reasoning(provider: &str) -> Value {
     }
 }
 
-pub fn thinking_block() -> Value {
-    json!({ "type": "thinking", "thinking": THOUGHT, "signature": "c2lnbmVk" })
+/// Its signature binds it to the system prompt, the tools and the first `earlier` messages of the request.
+pub fn thinking_block(body: &Value, earlier: usize) -> Value {
+    let mut hasher = DefaultHasher::new();
+    (&body["system"], &body["tools"], &items(&body["messages"])[..earlier]).hash(&mut hasher);
+    json!({ "type": "thinking", "thinking": THOUGHT, "signature": format!("{:x}", hasher.finish()) })
 }
 
-pub fn completion(provider: &str, answer: &Answer, turn: usize) -> String {
+/// What Gemini adds to the first call of a turn.
+pub fn thought_signature() -> Value {
+    json!({ "google": { "thought_signature": "c2lnbmVk" } })
+}
+
+/// OpenRouter passes a provider's refusal on inside its own.
+pub fn refusal(provider: &str, status: u16, why: &str) -> Answer {
+    match Answer::error(status, "invalid_request_error", why) {
+        Answer::Raw(400, raw) if provider == "openrouter" => {
+            let error = json!({ "message": "Provider returned error", "code": 400, "metadata": { "raw": raw } });
+            Answer::Raw(400, json!({ "error": error }).to_string())
+        }
+        own => own,
+    }
+}
+
+pub fn completion(provider: &str, asked: &Asked, answer: &Answer, turn: usize, input_tokens: usize) -> String {
     let (text, calls) = match answer {
         Answer::Text(text) | Answer::CutOff(text) => (Some(text.as_str()), &[][..]),
         Answer::Calls(calls) => (None, calls.as_slice()),
         Answer::Raw(..) | Answer::Held(_) => unreachable!("the server deals with these"),
     };
     let cut_off = matches!(answer, Answer::CutOff(_));
+    let chat = || {
+        let mut chat = chat(provider, text, calls, cut_off, turn);
+        chat["usage"] = json!({ "prompt_tokens": input_tokens, "completion_tokens": 20 });
+        chat
+    };
     match provider {
-        "anthropic" => message(text, calls, cut_off, turn).to_string(),
+        "anthropic" => message(&asked.body, text, calls, cut_off, turn).to_string(),
+        _ if asked.body["input"].is_array() => responses::response(&asked.body, text, calls, cut_off, turn).to_string(),
         // Under load it keeps the connection open with blank lines.
-        "deepseek" => format!("\n\n\n{}", chat(provider, text, calls, cut_off, turn)),
-        _ => chat(provider, text, calls, cut_off, turn).to_string(),
+        "deepseek" => format!("\n\n\n{}", chat()),
+        _ => chat().to_string(),
     }
 }
 
@@ -51,6 +78,9 @@ fn chat(provider: &str, text: Option<&str>, calls: &[(String, String)], cut_off:
             json!({ "id": id, "type": "function", "function": { "name": name, "arguments": arguments } })
         };
         message["tool_calls"] = calls.iter().enumerate().map(call).collect();
+        if provider == "gemini" {
+            message["tool_calls"][0]["extra_content"] = thought_signature();
+        }
     }
     let finish = match calls {
         _ if cut_off => "length",
@@ -60,12 +90,12 @@ fn chat(provider: &str, text: Option<&str>, calls: &[(String, String)], cut_off:
     json!({
         "object": "chat.completion",
         "choices": [{ "index": 0, "message": message, "finish_reason": finish }],
-        "usage": { "prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120 },
+
     })
 }
 
-fn message(text: Option<&str>, calls: &[(String, String)], cut_off: bool, turn: usize) -> Value {
-    let mut content = vec![thinking_block()];
+fn message(body: &Value, text: Option<&str>, calls: &[(String, String)], cut_off: bool, turn: usize) -> Value {
+    let mut content = vec![thinking_block(body, items(&body["messages"]).len())];
     content.extend(text.map(|text| json!({ "type": "text", "text": text })));
     content.extend(calls.iter().enumerate().map(|(n, (name, arguments))| {
         let input = serde_json::from_str(arguments).unwrap_or_else(|_| json!({}));

@@ -164,6 +164,10 @@ impl State {
         let mut data = rows.flat_map(|row| row.as_array().unwrap()).map(|key| key["callback_data"].as_str().unwrap());
         let problems = [
             (text.is_empty(), "message text is empty"),
+            (
+                chat["is_direct_messages"] == true && !arguments["direct_messages_topic_id"].is_i64(),
+                "channel direct messages topic must be specified",
+            ),
             (text.encode_utf16().count() > 4096, "message is too long"),
             (!arguments["parse_mode"].is_null(), "can't parse entities"),
             (data.any(|data| !(1..=64).contains(&data.len())), "BUTTON_DATA_INVALID"),

@@ -35,6 +35,9 @@ pub const STAFF: i64 = -1_001_000_000_002;
 /// The public channel `@shop_news`.
 pub const NEWS: i64 = -1_001_000_000_003;
 
+/// That channel's direct messages.
+pub const NEWS_DIRECT: i64 = -1_001_000_000_004;
+
 pub struct Telegram {
     address: SocketAddr,
     state: Arc<Mutex<State>>,
@@ -54,6 +57,7 @@ impl Telegram {
             json!({ "id": GROUP, "type": "group", "title": "Customers" }),
             json!({ "id": STAFF, "type": "supergroup", "title": "Staff" }),
             json!({ "id": NEWS, "type": "channel", "title": "News", "username": "shop_news" }),
+            json!({ "id": NEWS_DIRECT, "type": "supergroup", "title": "News", "is_direct_messages": true }),
         ];
         state.chats.extend(chats.map(|chat| (chat["id"].as_i64().unwrap(), chat)));
         let state = Arc::new(Mutex::new(state));

@@ -1,0 +1,29 @@
+//! The offer of the encoder.
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+
+use super::Setup;
+use crate::config::edit;
+
+const OFFER: &str =
+    "\nDownload the encoder (480 MB)? It runs on this machine, and labels mail better in every language.";
+const TABLE: &str = "\n# The encoder labels mail better than the built-in model alone. `postroom model fetch` downloads it.\n\
+                     [triage]\nencoder = true\n";
+
+/// The configuration names the encoder only once its files are there, so a failed download leaves one that works.
+pub fn offer(setup: &Setup) -> Result<()> {
+    if !setup.args.encoder && !setup.asker.confirm(OFFER, true)? {
+        return Ok(());
+    }
+    let mut fetch = Command::new(std::env::current_exe()?);
+    fetch.args(["model", "fetch", "--config"]).arg(&setup.file).current_dir(&setup.folder).stdout(Stdio::null());
+    if !fetch.status()?.success() {
+        eprintln!("postroom: going on with the built-in model; to add the encoder later, run `postroom model fetch`");
+        return Ok(());
+    }
+    edit::replace(&setup.file, (fs::read_to_string(&setup.file)? + TABLE).as_bytes(), 0o644)?;
+    setup.out.say("Downloaded the encoder, and turned it on.")
+}

@@ -1,0 +1,218 @@
+//! The work on a mailbox that must not hold up its intake: looking in Sent and Drafts, and reconciling.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use chrono::Utc;
+use tokio::sync::watch;
+
+use super::supervise::pause;
+use crate::connector::mailbox::{Mailbox, OwnDraft, Reconciled};
+use crate::connector::{Configured, Intake, Source};
+use crate::domain::action::{Action, Intent};
+use crate::domain::failure::{Failure, unstored};
+use crate::domain::id::{self, NotificationId};
+use crate::domain::notification::{Notification, NotificationKind, Priority};
+use crate::domain::text::count;
+use crate::evidence::entry::Fact;
+use crate::evidence::receipt::Receipts;
+use crate::installation::Postroom;
+
+/// Looking for answers costs a login and a reading of Sent, which is too much for each mail that arrives.
+const BETWEEN_LOOKS: Duration = Duration::from_secs(60);
+/// How long `run --once` spends on getting to know the mail from before the start. The next run goes on.
+const PATIENCE_OF_ONE_RUN: Duration = Duration::from_secs(10);
+const LONGEST_RECONCILE_PAUSE: Duration = Duration::from_secs(3600);
+
+/// One mailbox's chores.
+pub struct Chores<'a> {
+    postroom: &'a Postroom,
+    source: &'a Configured<dyn Source>,
+    mailbox: Mailbox<'a>,
+    /// After each sync that has reached the mailbox, the poller's interval.
+    synced: watch::Sender<Duration>,
+    /// Why the last reconciliation failed. Mail may be missing until one ends, so it counts as the source's failure.
+    unreconciled: Mutex<Option<Failure>>,
+    /// The calls of the looks that have found something dealt with by hand, for the next sync's entry in the ledger.
+    pub found_by_hand: Receipts,
+}
+
+#[derive(PartialEq)]
+enum Look {
+    /// Nothing waits for an answer and no draft for approval, so no call was made.
+    Needless,
+    FoundNothing,
+    Found,
+}
+
+impl<'a> Chores<'a> {
+    /// `None` for a source that is no mailbox.
+    pub fn of(postroom: &'a Postroom, source: &'a Configured<dyn Source>) -> Option<Self> {
+        Some(Self {
+            postroom,
+            source,
+            mailbox: source.connector.mailbox()?,
+            synced: watch::Sender::default(),
+            unreconciled: Mutex::default(),
+            found_by_hand: Receipts::default(),
+        })
+    }
+
+    /// For `run --once`, after the sync.
+    pub async fn once(&self, receipts: &Receipts) -> Result<(), Failure> {
+        let reconciled = self.reconcile_if_due(PATIENCE_OF_ONE_RUN, receipts).await;
+        if let Err(error) = self.look(receipts).await {
+            tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}");
+        }
+        self.learn_if_due(receipts).await;
+        reconciled
+    }
+
+    /// Wakes the chores, and fails while the mailbox cannot be reconciled.
+    pub fn after_sync(&self, interval: Duration) -> Result<(), Failure> {
+        self.synced.send_replace(interval);
+        let unreconciled = self.unreconciled.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        // New mail still comes in, so the poller keeps its pace.
+        unreconciled.map_or(Ok(()), |failure| Err(failure.retry_after(Some(interval.min(BETWEEN_LOOKS / 12)))))
+    }
+
+    /// Does the chores for as long as `syncing` runs.
+    pub async fn beside(&self, syncing: impl Future<Output = ()>) {
+        tokio::select! {
+        // The chores listen before the first sync can end.
+        biased;
+        () = self.keep_looking() => {}
+        () = self.keep_reconciling() => {}
+        () = syncing => {}
+        }
+    }
+
+    /// Mail still comes in, so a failure here is not the source's.
+    async fn keep_looking(&self) {
+        let (mut synced, mut failures) = (self.synced.subscribe(), 0);
+        while synced.changed().await.is_ok() {
+            let mut next = Instant::now() + synced.borrow().min(BETWEEN_LOOKS);
+            let receipts = Receipts::default();
+            match self.look(&receipts).await {
+                Ok(Look::Needless) => continue,
+                Ok(look) => {
+                    self.found_by_hand.extend(if look == Look::Found { receipts.take() } else { Vec::new() });
+                    failures = 0;
+                }
+                Err(error) => {
+                    tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}");
+                    next = error
+                        .downcast_ref()
+                        .map_or(next, |failure| next.max(Instant::now() + pause(failure, failures)));
+                    failures += 1;
+                }
+            }
+            tokio::time::sleep_until(next.into()).await;
+            synced.mark_unchanged();
+        }
+    }
+
+    async fn keep_reconciling(&self) {
+        let (mut synced, mut wait) = (self.synced.subscribe(), Duration::ZERO);
+        while synced.changed().await.is_ok() {
+            let failure = self.reconcile_if_due(Duration::MAX, &Receipts::default()).await.err();
+            wait = match &failure {
+                Some(failure) => (wait * 2).max(pause(failure, 2)).min(LONGEST_RECONCILE_PAUSE),
+                None => Duration::ZERO,
+            };
+            *self.unreconciled.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+            self.learn_if_due(&Receipts::default()).await;
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// Looks for answers in Sent and for drafts that were dealt with by hand.
+    async fn look(&self, receipts: &Receipts) -> Result<Look> {
+        let (store, account) = (&self.postroom.store, &self.source.connector.account(receipts).await?);
+        let (awaited, drafts) = (store.awaits_answers().await?, store.offered_drafts(account).await?);
+        if !awaited && drafts.is_empty() {
+            return Ok(Look::Needless);
+        }
+        let answers = async {
+            if awaited {
+                super::clocks::look(self.postroom, &*self.source.connector, receipts).await
+            } else {
+                Ok(false)
+            }
+        };
+        let edits = async {
+            let own: Vec<_> = drafts.iter().map(|(_, action, content)| OwnDraft { action, content }).collect();
+            let held = if own.is_empty() { Vec::new() } else { self.mailbox.holds_drafts(&own, receipts).await? };
+            for ((approval, ..), _) in drafts.iter().zip(&held).filter(|(_, held)| !**held) {
+                store.cancel_approval(approval, Utc::now()).await?;
+            }
+            Ok::<_, anyhow::Error>(held.contains(&false))
+        };
+        let (answered, edited) = (answers.await, edits.await);
+        self.mailbox.close().await;
+        Ok(if answered? | edited? { Look::Found } else { Look::FoundNothing })
+    }
+
+    async fn learn_if_due(&self, receipts: &Receipts) {
+        let Ok(account) = self.source.connector.account(receipts).await else { return };
+        if let Err(error) = self.postroom.learn_from_marks(&account, self.mailbox, receipts).await {
+            tracing::warn!(source = self.source.name, "cannot learn from what was read and flagged: {error:#}");
+        }
+    }
+
+    async fn reconcile_if_due(&self, patience: Duration, receipts: &Receipts) -> Result<(), Failure> {
+        let account = self.source.connector.account(receipts).await?;
+        if self.postroom.store.reconciliation(&account, Utc::now()).await.map_err(unstored)?.is_due {
+            self.reconcile(patience, receipts).await.map_err(|failure| Failure {
+                text: format!("cannot compare the inbox with the store: {failure}"),
+                ..failure
+            })?;
+        }
+        Ok(())
+    }
+
+    /// `None` if `patience` ran out. The calls that no entry of the ledger has recorded go into `receipts`.
+    pub async fn reconcile(&self, patience: Duration, receipts: &Receipts) -> Result<Option<Reconciled>, Failure> {
+        let Postroom { config, store, .. } = self.postroom;
+        let account = self.source.connector.account(receipts).await?;
+        let before = store.reconciliation(&account, Utc::now()).await.map_err(unstored)?;
+        let intake = Intake::new(store, &self.source.name, config);
+        let reconciled = self.mailbox.reconcile(&intake, before.has_ended, patience).await;
+        self.mailbox.close().await;
+        let Ok(Some(reconciled)) = reconciled else {
+            receipts.extend(intake.receipts.take());
+            return reconciled;
+        };
+        let Reconciled { listed, accounted, before_start, recovered, ref unsure } = reconciled;
+        if recovered > 0 {
+            tracing::warn!(source = self.source.name, recovered, "the inbox held mail that the store lacked");
+        }
+        let (source, receipts) = (self.source.component.clone(), intake.receipts.take());
+        let counts = Fact::Reconciled { source, listed, accounted, before_start, recovered, receipts };
+        let alerts = if unsure.is_empty() { Vec::new() } else { self.alerts(unsure.len()) };
+        store
+            .end_reconciliation(&account, &before.request, counts, unsure, alerts, Utc::now())
+            .await
+            .map_err(unstored)?;
+        Ok(Some(reconciled))
+    }
+
+    fn alerts(&self, unsure: usize) -> Vec<Intent> {
+        let (name, cause) = (&self.source.name, id::random());
+        let subject = format!("Source {name} has left {} alone", count(unsure, "mail"));
+        let summary = "The server was renumbered or restored, and the inbox now holds mail that Postroom has never \
+            seen. It may be older than the start, so nothing was done with it. Please look through the inbox. To have \
+            a mail handled, move it out of the inbox and back.";
+        let notification = Notification::new(
+            NotificationId::derive(&[&cause]),
+            NotificationKind::Alert,
+            name,
+            subject,
+            summary.into(),
+        );
+        let notification = Notification { priority: Priority::High, ..notification };
+        let alert = |to| Intent::new(&cause, None, to, name, Action::Alert { notification: notification.clone() });
+        self.postroom.config.alert_channels(name).into_iter().map(alert).collect()
+    }
+}

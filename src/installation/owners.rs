@@ -1,0 +1,125 @@
+//! Telling the store whose each account is, as the configuration has it.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use chrono::Utc;
+
+use super::Postroom;
+use crate::connector::{Configured, Source};
+use crate::domain::action::Destination;
+use crate::domain::id::AccountId;
+use crate::domain::policy::{self, SourcePolicy};
+use crate::evidence::receipt::Receipts;
+use crate::store::{Account, Event, Ownership};
+
+/// The accounts of the operator's own events, which no source reads.
+const EVENT_ORIGINS: [&str; 5] = ["api", "timer", "process", "approvals", "agent"];
+
+impl Postroom {
+    /// Brings the store's record up to date at a start, and redirects the notifications that the change has stranded.
+    pub async fn record_owners(&self) -> Result<()> {
+        let Self { config, store, .. } = self;
+        let stored: HashMap<_, _> = store.ownerships(None).await?.into_iter().collect();
+        let mut current: HashMap<AccountId, Ownership> = self.event_accounts().collect();
+        for source in &config.sources {
+            let accounts = match source.config.account() {
+                Some(name) => vec![Account::new(store.keys(), &name).id],
+                // Only the service can tell its account, and until it has, the source's name must do.
+                None => stored.iter().filter(|(_, it)| it.source == source.name).map(|(id, _)| id.clone()).collect(),
+            };
+            let ownership = Ownership::of(&source.name, &config.policy(&source.name));
+            for account in accounts {
+                current.entry(account).or_insert_with(|| ownership.clone());
+            }
+        }
+        for (account, last) in &stored {
+            current.entry(account.clone()).or_insert_with(|| self.without_source(last));
+        }
+        let changed: Vec<_> = current.into_iter().filter(|(account, now)| stored.get(account) != Some(now)).collect();
+        store.record_ownerships(&changed, Utc::now()).await?;
+        store.complete_earlier_cases(Utc::now()).await?;
+        store.redirect_notifications(&config.channel_names(), &config.team_channels(), Utc::now()).await
+    }
+
+    fn event_accounts(&self) -> impl Iterator<Item = (AccountId, Ownership)> {
+        EVENT_ORIGINS.into_iter().map(|origin| {
+            let mut policy = self.config.policy("");
+            // The operator writes a timer's text, and may send it to anybody's channel.
+            if origin == "timer" {
+                policy.audience = self.config.all_channels();
+            }
+            (Event::account(self.store.keys(), origin).id, Ownership::of(origin, &policy))
+        })
+    }
+
+    /// An account that no source reads any more stays whose it was.
+    fn without_source(&self, last: &Ownership) -> Ownership {
+        let config = &self.config;
+        if last.owner.is_none() && !config.policies.values().any(|keys| keys.is_personal()) {
+            return Ownership::of(&last.source, &config.policy(""));
+        }
+        let mut audience = last.audience.clone();
+        audience.retain(|name| config.channel_names().contains(&name.as_str()));
+        Ownership { audience, mode: config.mode, ..last.clone() }
+    }
+
+    /// The policy for an account's new messages. `source` reads it, if any does.
+    pub async fn policy_of(
+        &self,
+        account: &AccountId,
+        source: Option<&Configured<dyn Source>>,
+        receipts: &Receipts,
+    ) -> Result<SourcePolicy> {
+        let stored = self.store.ownerships(Some(account)).await?.pop().map(|(_, ownership)| ownership);
+        let (policy, ownership) = match (source, &stored) {
+            (Some(source), _) => {
+                let policy = self.config.policy_at(&source.name, source.connector.address(receipts).await.as_deref());
+                let ownership = Ownership::of(&source.name, &policy);
+                (policy, ownership)
+            }
+            (None, Some(stored)) => return Ok(self.stored_policy(account, stored)),
+            (None, None) => {
+                let event = self.event_accounts().find(|(id, _)| id == account).map(|(_, ownership)| ownership);
+                let ownership = event.unwrap_or_else(|| self.without_source(&Ownership::default()));
+                (self.stored_policy(account, &ownership), ownership)
+            }
+        };
+        if stored.as_ref() != Some(&ownership) {
+            self.store.record_ownerships(&[(account.clone(), ownership)], Utc::now()).await?;
+        }
+        Ok(policy)
+    }
+
+    /// The policy for an account as the store has recorded it, which needs no call to its service.
+    pub fn stored_policy(&self, account: &AccountId, stored: &Ownership) -> SourcePolicy {
+        let config = &self.config;
+        if self.event_accounts().any(|(id, _)| id == *account) {
+            return config.policy("");
+        }
+        let named = config.policy(&stored.source);
+        if Ownership::of(&stored.source, &named) == *stored {
+            return named;
+        }
+        let mut audience = config.all_channels();
+        audience.retain(|to| matches!(to, Destination::Channel(name) if stored.audience.contains(name)));
+        if audience.is_empty() {
+            audience.push(Destination::Log);
+        }
+        SourcePolicy {
+            person: config.person(&stored.answers_for).unwrap_or(&config.owner).clone(),
+            personal: !stored.is_shared(),
+            approvers: policy::within(&audience, &config.approvers),
+            audience,
+            mode: stored.mode,
+            ..config.policy("")
+        }
+    }
+
+    /// As `stored_policy`, for an account that the store may not know.
+    pub async fn policy_for(&self, account: Option<&AccountId>) -> Result<SourcePolicy> {
+        let Some(account) = account else { return Ok(self.config.policy("")) };
+        let stored = self.store.ownerships(Some(account)).await?.pop();
+        Ok(stored.map_or_else(|| self.config.policy(""), |(_, stored)| self.stored_policy(account, &stored)))
+    }
+}

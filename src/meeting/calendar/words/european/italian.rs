@@ -1,0 +1,87 @@
+//! Italian.
+
+use super::{Grammar, NONE};
+use crate::meeting::calendar::words::piece::Part::{Evening, Midday, Morning};
+use crate::meeting::calendar::words::piece::Piece::{
+    At, Bound, Break, Cue, Meal, Move, Not, Part, Trailing, Unclear, Week, Word,
+};
+use crate::meeting::calendar::words::piece::{IN_TWO_DAYS, NOON, PAST, Side, TODAY, TOMORROW};
+
+pub const GRAMMAR: Grammar = Grammar {
+    weekdays: ["lunedi", "martedi", "mercoledi", "giovedi", "venerdi", "sabato", "domenica"],
+    short_weekdays: ["lun", "mar", "mer", "gio", "ven", "sab", "dom"],
+    months: [
+        "gennaio|gen",
+        "febbraio|feb",
+        "marzo",
+        "aprile|apr",
+        "maggio|mag",
+        "giugno|giu",
+        "luglio|lug",
+        "agosto|ago",
+        "settembre|set",
+        "ottobre|ott",
+        "novembre|nov",
+        "dicembre|dic",
+    ],
+    numbers: [
+        "una|uno", "due", "tre", "quattro", "cinque", "sei", "sette", "otto", "nove", "dieci", "undici", "dodici",
+    ],
+    which_week: ["prossimo", "questo", "scorso"],
+    parts: [
+        "del mattino|di mattina|in mattinata|mattina|mattino",
+        "in pausa pranzo",
+        "del pomeriggio|nel pomeriggio|di pomeriggio|pomeriggio",
+        "di sera|in serata|sera",
+    ],
+    tomorrow: NONE,
+    on: "il giorno|il|dal|al|l",
+    of: "di",
+    ordinal: "º|°",
+    at: "intorno alle|verso le|per le|alle ore|alle|ore",
+    from: "dalle ore|dalle",
+    to: "fino alle|alle ore|alle|al|a",
+    or: "oppure|o|e",
+    o_clock: "in punto",
+    before_hour: &[],
+    after_hour: &[("e mezza|e mezzo|e trenta|e 30", 30), ("e un quarto|e quindici|e 15", 15), ("meno un quarto", -15)],
+    joins_minutes: "meno|e",
+    minutes: "minuti|min",
+    hours: "ore|ora",
+    lengths: &[("mezzora|mezza ora", 30), ("unora e mezza", 90), ("unoretta|unora", 60), ("un quarto dora", 15)],
+    phrases: &[
+        ("dopodomani", &[IN_TWO_DAYS]),
+        ("domattina", &[TOMORROW, Part(Morning)]),
+        ("domani", &[TOMORROW]),
+        ("oggi", &[TODAY]),
+        ("stamattina", &[TODAY, Part(Morning)]),
+        ("stasera", &[TODAY, Part(Evening)]),
+        ("ieri", &[PAST]),
+        ("a mezzogiorno|mezzogiorno", &[NOON]),
+        ("buon pomeriggio|buona sera|settimana scorsa|scorsa settimana", &[Word]),
+        ("prossima settimana|settimana prossima", &[Week(Some(1))]),
+        ("questa settimana", &[Week(Some(0))]),
+        ("prossimo mese|mese prossimo|settimana successiva|settimane", &[Week(None)]),
+        ("ogni|tutti i|qualsiasi|primo|secondo", &[Unclear]),
+        ("tra le|fra le", &[Unclear, At]),
+        ("prima delle|prima di|entro le|entro", &[Bound(Side::Before)]),
+        ("a partire dalle|dopo le|dalle|dopo", &[Bound(Side::After)]),
+        ("in poi", &[Trailing(Side::After)]),
+        ("se non|perche non|o no|nessun problema", &[Cue]),
+        ("che ne dici|che ne dice|possiamo|potremmo|ti va|le va|ti andrebbe|le andrebbe", &[Break, Cue]),
+        ("invece che|invece di|anziche|tranne|grazie per", &[Break, Not, Word]),
+        ("non|impossibile|impegnato|impegnata|occupato|occupata|annullare|annullato|annullata", &[Not]),
+        ("spostare|rimandare|posticipare|anticipare|spostato|spostata", &[Cue, Move]),
+        ("colazione", &[Meal(Morning)]),
+        ("pranzo", &[Meal(Midday)]),
+        ("cena", &[Meal(Evening)]),
+        (
+            "riunione|incontro|incontrarci|vederci|vediamo|sentirci|sentiamo|chiamata|videochiamata|call|\
+             appuntamento|parlare|caffe",
+            &[Cue],
+        ),
+        ("disponibile|libero|libera|propongo|va bene", &[Cue]),
+        ("ma|pero|tuttavia|quindi|perche", &[Break]),
+        ("il|la|le|di|della|del|magari|circa|data:|ora:", &[]),
+    ],
+};

@@ -1,0 +1,211 @@
+//! Answers, wherever they were given: in a mailbox's Sent folder, through Postroom, or in a chat.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
+
+use super::clocks::RUNNING;
+use super::owners::same_person;
+use super::sql::{Value, params};
+use super::{Store, Transaction};
+use crate::domain::action::{ActionKind, ActionState};
+use crate::domain::case::{Actor, CaseState};
+use crate::domain::enquiry::{Answering, ClockChange};
+use crate::domain::id::{AccountId, CaseId, KeyedHash};
+use crate::domain::message::{Message, Sent};
+use crate::evidence::entry::Fact;
+
+/// Nothing waits for an answer for this long.
+const KEPT_FOR: TimeDelta = TimeDelta::days(400);
+/// How far a sender's clock may be ahead of the mail server's.
+const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(10);
+
+/// The enquiries from `$1` on that a sent mail answers. `$2` and `$3` are the hashes of no address and of no parent.
+///
+/// - A reply to the very mail counts whenever it was sent, unless it was known before as the reply to another mail with
+///   that Message-ID.
+/// - Any other mail to its author counts if it was sent later. For a reply to an earlier mail of theirs that must be
+///   beyond doubt, since it usually is what they are following up.
+/// - A complaint is not answered by a reply in some other conversation of the same mailbox. From another mailbox, the
+///   parent may be a forwarded copy.
+fn matches() -> String {
+    format!(
+        "SELECT e.seq, e.person, e.since, e.content, max(a.written_at) AS written_at,
+            min(CASE WHEN a.at < a.seen_at THEN a.at ELSE a.seen_at END) AS at
+        FROM enquiries e JOIN answers a ON a.person IN (e.person, e.alias, $2)
+        WHERE e.seq IN (SELECT e.seq FROM enquiries e WHERE {RUNNING} AND e.seq >= $1
+                UNION SELECT k.seq FROM cases c JOIN case_messages k ON k.case_id = c.id
+                    WHERE c.state = 'open' AND k.seq >= $1)
+            AND e.state <> 'answered'
+            AND ((a.parent = e.reference AND (a.seen_at > e.received_at OR NOT EXISTS (SELECT 1 FROM enquiries p
+                    WHERE p.reference = e.reference AND p.seq < e.seq AND p.content <> e.content)))
+                OR (a.person = e.person AND a.seen_at > e.received_at
+                AND (a.written_at > e.received_at OR (a.written_at >= e.since
+                    AND NOT EXISTS (SELECT 1 FROM enquiries p WHERE p.reference = a.parent)))
+                AND (a.parent = $3 OR a.account <> e.account
+                    OR NOT EXISTS (SELECT 1 FROM case_messages k WHERE k.seq = e.seq)
+                    OR EXISTS (SELECT 1 FROM enquiries p WHERE p.reference = a.parent))))
+        GROUP BY e.seq, e.person, e.since, e.content ORDER BY e.seq"
+    )
+}
+
+impl Store {
+    /// The hash of a Message-ID, which is the same in every mailbox, or of a chat's thread.
+    pub(super) fn reference(&self, name: &str) -> KeyedHash {
+        self.keys.hash("reference", name)
+    }
+
+    /// The parameters of `matches`.
+    fn matching_from(&self, seq: u64) -> Vec<Value> {
+        params![seq, &self.keys.hash("person", ""), &self.reference("")]
+    }
+
+    /// Whether a person has answered this mail, from any mailbox. A forward to somebody else is no answer, and nor is
+    /// an answer to an earlier mail with the same Message-ID.
+    ///
+    /// Each guest answers an invitation for themselves. So if `invited` is a personal mailbox, a colleague's answer
+    /// does not count.
+    pub async fn is_answered(&self, message: &Message, invited: Option<&AccountId>) -> Result<bool> {
+        let Some(id) = message.mail.as_ref().and_then(|mail| mail.message_id.as_ref()) else { return Ok(false) };
+        let since = message.date.map_or(DateTime::UNIX_EPOCH, |date| date.to_utc() - CLOCK_SLACK);
+        let mut sql = "SELECT person FROM answers WHERE parent = $1 AND at >= $2".to_owned();
+        let mut params = params![&self.reference(id), since];
+        if let Some(account) = invited {
+            let is_shared = "EXISTS (SELECT 1 FROM accounts c WHERE c.account = $3 AND c.owner = '')";
+            sql += &format!(" AND ({is_shared} OR {})", same_person("answers.account", "$3"));
+            params.extend(params![account]);
+        }
+        let rows = self.read(&sql, params).await?;
+        let authors = message.from.iter().chain(message.correspondent()).map(|person| person.address.to_lowercase());
+        let authors: Vec<_> = authors.chain([String::new()]).map(|address| self.keys.hash("person", address)).collect();
+        Ok(rows.iter().any(|row| row.parse("person").is_ok_and(|person| authors.contains(&person))))
+    }
+
+    /// Whether an answer in any mailbox would change something.
+    pub async fn awaits_answers(&self) -> Result<bool> {
+        let sql = format!(
+            "SELECT 1 AS found WHERE EXISTS (SELECT 1 FROM enquiries e WHERE {RUNNING})
+                OR EXISTS (SELECT 1 FROM cases WHERE state = 'open')"
+        );
+        Ok(!self.read(&sql, params![]).await?.is_empty())
+    }
+
+    /// Remembers mails that people have sent. Noting one twice changes nothing.
+    pub async fn note_answers(&self, account: &AccountId, mails: &[&Sent], now: DateTime<Utc>) -> Result<()> {
+        if mails.is_empty() {
+            return Ok(());
+        }
+        let mut tx = self.begin(now).await?;
+        let last = tx.run("SELECT at FROM sent_readings WHERE account = $1", params![account]).await?.pop();
+        let last = last.map(|row| row.time("at")).transpose()?.unwrap_or_default();
+        // Sorted, so that two writers cannot each wait for a row of the other's.
+        let mut rows = BTreeMap::new();
+        for mail in mails.iter().filter(|mail| mail.at >= now - KEPT_FOR) {
+            let written_at = match mail.at {
+                // Postroom's own words answer only the mail that they were written for.
+                _ if mail.is_postrooms => DateTime::UNIX_EPOCH,
+                // The server's clock runs ahead, so all that is known is that the last reading did not find it.
+                at if at > now => last,
+                at => at,
+            };
+            let parent = self.reference(mail.in_reply_to.last().map_or("", String::as_str));
+            // One that names no recipient is filed under the empty address.
+            for recipient in mail.recipients.iter().map(String::as_str).chain(mail.recipients.is_empty().then_some(""))
+            {
+                rows.insert((self.keys.hash("person", recipient), parent.clone(), mail.at), written_at);
+            }
+        }
+        let rows =
+            rows.iter().map(|((person, parent, at), written)| params![parent, person, *at, account, *written, now]);
+        tx.run_rows("INSERT INTO answers VALUES {rows} ON CONFLICT DO NOTHING", rows.collect()).await?;
+        tx.run("DELETE FROM answers WHERE account = $1 AND at < $2", params![account, now - KEPT_FOR]).await?;
+        tx.commit().await
+    }
+
+    /// Stops the clocks and acknowledges the cases that sent mail has answered, after a reading of this mailbox's
+    /// Sent that `began` then. Returns whether it found any.
+    pub async fn match_answers(&self, account: &AccountId, began: DateTime<Utc>, now: DateTime<Utc>) -> Result<bool> {
+        // Mostly there is none, and then the search holds up no writer.
+        let first =
+            self.read(&matches(), self.matching_from(0)).await?.first().map(|row| row.count("seq")).transpose()?;
+        let mut tx = self.begin(now).await?;
+        let found = match first {
+            Some(first) => tx.match_answers(first).await?,
+            None => false,
+        };
+        let sql = "INSERT INTO sent_readings VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET at = $2";
+        tx.run(sql, params![account, began]).await?;
+        tx.commit().await?;
+        Ok(found)
+    }
+}
+
+impl Transaction<'_> {
+    pub(super) async fn match_answers(&mut self, from: u64) -> Result<bool> {
+        let found = self.run(&matches(), self.store.matching_from(from)).await?;
+        for row in &found {
+            // Whoever answers a person's latest mail has read the ones before.
+            let which = "(seq = $3 OR (state = 'waiting' AND person = $4
+                AND (content = $5 OR since < $6 OR (since = $6 AND seq < $7))))";
+            let (seq, written_at) = (row.count("seq")?, row.time("written_at")?);
+            let since = if written_at > DateTime::UNIX_EPOCH { row.time("since")? } else { written_at };
+            let (person, content) = (row.get::<Option<String>>("person")?, row.get::<String>("content")?);
+            self.answer(which, params![seq, person, content, since, seq], (row.time("at")?, written_at)).await?;
+        }
+        Ok(!found.is_empty())
+    }
+
+    /// Takes the replies that this transaction has found to be delivered as answers.
+    pub(super) async fn note_delivered_replies(&mut self) -> Result<()> {
+        let delivered = self.facts.iter().filter_map(|fact| match fact {
+            Fact::Settled { message: Some(message), kind, state: ActionState::Done, .. } => {
+                kind.reaches_correspondent().then(|| (message.clone(), *kind))
+            }
+            _ => None,
+        });
+        for (message, kind) in delivered.collect::<Vec<_>>() {
+            let sql = "SELECT m.seq, m.sender, e.person, e.content FROM messages m
+                LEFT JOIN enquiries e ON e.seq = m.seq WHERE m.id = $1";
+            let Some(row) = self.run(sql, params![&message]).await?.pop() else { continue };
+            let sender =
+                row.get::<Option<String>>("sender")?.map(|it| self.store.keys.hash("person", it.to_lowercase()));
+            let (person, content) = (row.maybe_parse("person")?.or(sender), row.get::<Option<String>>("content")?);
+            // The reply to an invitation answers nothing else that its sender has written.
+            let which = "(seq = $3 OR (state = 'waiting' AND person = $4 AND (content = $5 OR $6 = 1)))";
+            let params = params![row.count("seq")?, person.as_ref(), content, kind == ActionKind::Reply];
+            self.answer(which, params, (self.now, self.now)).await?;
+        }
+        Ok(())
+    }
+
+    /// A colleague's chat message with this `seq` answers what came before it.
+    pub(super) async fn note_chat_answer(&mut self, account: &AccountId, seq: u64, whom: &Answering) -> Result<()> {
+        let (column, key) = match whom {
+            Answering::Thread(thread) => ("reference", self.store.reference(thread)),
+            Answering::Person(person) => ("person", self.store.keys.hash("person", person)),
+        };
+        // A word in a group is no answer to what somebody has asked in private.
+        let which = format!("state = 'waiting' AND due IS NULL AND {column} = $3 AND account = $4 AND seq < $5");
+        self.answer(&which, params![&key, account, seq], (self.now, DateTime::UNIX_EPOCH)).await
+    }
+
+    /// `at` is the best guess of when the answer was sent, and `written_at` a time before which it was not.
+    async fn answer(
+        &mut self,
+        which: &str,
+        params: Vec<Value>,
+        (at, written_at): (DateTime<Utc>, DateTime<Utc>),
+    ) -> Result<()> {
+        let answered = self.stop_enquiries(which, params, (ClockChange::Answered, at), &Actor::Colleague).await?;
+        // The answer to an earlier message counts only if it is newer than what opened the case again.
+        let sql = "SELECT c.id FROM (VALUES {rows}) AS v JOIN case_messages k ON k.seq = v.column1
+            JOIN cases c ON c.id = k.case_id
+            WHERE c.state = 'open' AND (k.seq >= c.latest OR c.reopened_at < v.column2)";
+        let rows = self.run_rows(sql, answered.into_iter().map(|seq| params![seq, written_at]).collect()).await?;
+        for case in rows.iter().map(|row| row.parse("id")).collect::<Result<BTreeSet<CaseId>>>()? {
+            self.settle_case(&case, CaseState::Acknowledged, &Actor::Colleague).await?;
+        }
+        Ok(())
+    }
+}
