@@ -1,4 +1,9 @@
 //! Limits of docs/limits.md, each tried at its value and just past it, with little memory to spare.
+//!
+//! `tests/run limits` runs most of them, each command under a deadline and with 256 MiB of memory. The slow ones are in
+//! `full::limits`, and a limit that belongs to one feature is tried among that feature's tests. These have no test: the
+//! 100 mails a day that a personal model looks at, a file tool's 30 seconds, and, because they take minutes to reach, the
+//! deadlines of one IMAP command and of one attempt at an action.
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
