@@ -83,7 +83,8 @@ pub async fn unanswered(args: UnansweredArgs, config: Config, out: Output) -> Re
         after = last.seq;
     }
     if after == 0 {
-        out.say(if args.overdue { "No answer is overdue." } else { "Nobody waits for an answer." })?;
+        let none = if args.overdue { "No answer is overdue." } else { "Nobody waits for an answer." };
+        out.say(config.lacks_answer_clock().unwrap_or(none))?;
     }
     Ok(Exit::Done)
 }
@@ -114,5 +115,6 @@ pub async fn report(args: ReportArgs, config: Config, out: Output) -> Result<Exi
     let (until, now) = (moment("--until", args.until.as_deref(), config.owner.timezone)?, Utc::now());
     let postroom = inspect::open(&config).await?.context("there is nothing to report yet; `postroom run` begins")?;
     out.print(&Report::of_week(&config, &postroom.store, until.unwrap_or(now), now).await?, ToString::to_string)?;
+    config.lacks_answer_clock().map(|advice| out.say(format!("\n{advice}"))).transpose()?;
     Ok(Exit::Done)
 }

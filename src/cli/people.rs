@@ -39,7 +39,7 @@ pub async fn pending(config: Config, out: Output) -> Result<Exit> {
         after = last.seq;
     }
     if !any {
-        out.say("Nothing waits for an answer.")?;
+        out.say("No request for approval is waiting.")?;
     }
     Ok(Exit::Done)
 }

@@ -117,6 +117,15 @@ impl Config {
         id.and_then(|id| self.person(id)).unwrap_or(&self.owner)
     }
 
+    /// What to say in place of "nobody waits", which Postroom cannot know when no source has the job.
+    pub fn lacks_answer_clock(&self) -> Option<&'static str> {
+        let advice = "No source has an answer clock, so Postroom cannot tell who waits. Give the team's mailbox \
+                      `shared = true`, or add `unanswered` to a source's `jobs`.";
+        let mut jobs =
+            self.policies.values().map(|keys| keys.jobs.clone().unwrap_or_else(|| Job::defaults(keys.shared)));
+        (!jobs.any(|jobs| jobs.contains(&Job::Unanswered))).then_some(advice)
+    }
+
     pub fn mode_of(&self, source: &str) -> Mode {
         self.policies.get(source).and_then(|keys| keys.mode).unwrap_or(self.mode)
     }

@@ -41,6 +41,14 @@ pub fn waiting(postroom: &Postroom) -> Vec<String> {
 }
 
 #[test]
+fn with_no_answer_clock_postroom_does_not_claim_that_nobody_waits() {
+    let source = Entry::new("maildir").with("path", "Maildir");
+    let unwatched = Postroom::watching(source.clone()).run(&["unanswered"]).exits(0).says("`shared = true`");
+    assert!(!unwatched.text().contains("Nobody waits"));
+    Postroom::watching(source.with("jobs", ["unanswered"])).run(&["unanswered"]).exits(0).says("Nobody waits");
+}
+
+#[test]
 fn a_complaint_that_triage_misses_is_announced_once_and_an_answer_from_a_mail_client_stops_its_clock() {
     let (dovecot, channel) = (Dovecot::start(), Receiver::start());
     let (mailbox, mut postroom) = (dovecot.mailbox(), team(dovecot.source().with("poll", "300ms"), "1s"));

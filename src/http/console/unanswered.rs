@@ -33,12 +33,13 @@ struct Later {
 async fn list(State(app): State<Arc<App>>, Query(Later { after }): Query<Later>) -> Result {
     let messages = app.store.unanswered(None, after.unwrap_or(0), PER_PAGE).await?;
     let (waiting, overdue) = app.store.count_unanswered(Utc::now()).await?;
+    let none = app.config.lacks_answer_clock().unwrap_or("Nobody waits for an answer.");
     let content = html! {
         p.note {
             (count(waiting, "message")) " waiting, " (overdue) " overdue. A message leaves this list when somebody "
             "answers its sender or moves it out of the inbox."
         }
-        (page::rows("message", &messages, "Nobody waits for an answer.", |message, anchor| row(&app, message, anchor)))
+        (page::rows("message", &messages, none, |message, anchor| row(&app, message, anchor)))
         @if let Some(last) = messages.get(PER_PAGE - 1) { p { a href={ "?after=" (last.seq) } { "Later messages" } } }
     };
     Ok(page::frame(&app, "Unanswered", "Unanswered", content))
