@@ -30,6 +30,7 @@ mod escalation;
 mod evidence;
 mod faults;
 mod files;
+mod first_hour;
 mod forgetting;
 #[cfg(feature = "full-tests")]
 mod full;

@@ -36,6 +36,9 @@ const CANNOT_SUCCEED: [(&str, i32, &str); 2] = [
 /// The pages whose reader has Unipile's two variables, and no file.
 const ON_UNIPILE: [&str; 2] = ["docs/acceptance.md", "docs/unipile.md"];
 
+/// `first_hour.rs` runs this page's commands, and checks their output too.
+pub const FIRST_HOUR: &str = "docs/first-hour.md";
+
 fn pages() -> Vec<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut pages =
@@ -58,7 +61,7 @@ fn examples(page: &Path) -> Vec<Vec<String>> {
 }
 
 /// An empty folder whose program is a shell that finds `postroom`.
-fn shell() -> Postroom {
+pub fn shell() -> Postroom {
     let mut shell = Postroom::unconfigured();
     let (program, bin) = (std::mem::replace(&mut shell.program, "/bin/bash".into()), shell.path("bin"));
     fs::create_dir(&bin).unwrap();
@@ -150,7 +153,8 @@ fn each_command_in_the_manual_succeeds_or_is_known_not_to() {
     ];
 
     let mut performed = BTreeSet::new();
-    for example in pages().iter().filter(|page| !is_on_unipile(page)).flat_map(|page| examples(page)) {
+    let is_for_this_installation = |page: &&PathBuf| !is_on_unipile(page) && !page.ends_with(FIRST_HOUR);
+    for example in pages().iter().filter(is_for_this_installation).flat_map(|page| examples(page)) {
         let mut place = installed();
         for written in example {
             let line = stand_ins.iter().fold(written.clone(), |line, (theirs, ours)| line.replace(*theirs, ours));

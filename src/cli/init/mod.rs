@@ -54,6 +54,9 @@ pub struct Args {
     /// Such as Europe/Berlin [default: the system's]
     #[arg(long, value_name = "ZONE")]
     timezone: Option<String>,
+    /// A team answers this mailbox, and wants to hear of mail that nobody has answered
+    #[arg(long, conflicts_with = "owner")]
+    shared: bool,
     /// Which mail to begin with: now, all, or a date [default: now]
     #[arg(long, value_name = "WHEN")]
     start: Option<String>,
@@ -76,9 +79,6 @@ pub struct Args {
     /// The id of the person whose mailbox it is; with --name, a new person
     #[arg(long, value_name = "ID", requires = "add", help_heading = "Adding")]
     owner: Option<String>,
-    /// The mailbox is the team's
-    #[arg(long, requires = "add", conflicts_with = "owner", help_heading = "Adding")]
-    shared: bool,
     /// Of meetings, complaints, archive and unanswered [default: the first three, or all with --shared]
     #[arg(long, value_name = "LIST", requires = "add", help_heading = "Adding")]
     jobs: Option<String>,
@@ -254,7 +254,8 @@ impl Setup<'_> {
         let mut mailbox = mailbox::identify(args, asker)?;
         mailbox::owner(args, &mailbox.address, asker, draft)?;
         let comment = "The mailbox to watch. `postroom init --add` adds another.";
-        mailbox::connect(args, &mut mailbox, (comment, Vec::new()), asker, draft)?;
+        let keys = Vec::from_iter(args.shared.then(|| ("shared", "true".into())));
+        mailbox::connect(args, &mut mailbox, (comment, keys), asker, draft)?;
         extras::calendar(args, &mailbox, None, asker, draft)?;
         extras::channel(args, &mailbox, asker, draft)?;
         let editor = edit::Editor::new(format!("{}{}", draft::HEAD, draft.text).as_bytes());
