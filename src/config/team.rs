@@ -68,7 +68,8 @@ impl Config {
         let mailboxes: Vec<_> = self.keys_of().filter(|(_, config, _)| config.is_mailbox()).collect();
         let unowned = mailboxes.iter().find(|(_, _, keys)| keys.owner.is_none() && !keys.shared);
         let Some((name, config, _)) = unowned.filter(|_| mailboxes.len() > 1) else { return Ok(()) };
-        let likely = config.address().and_then(|login| self.everybody().find(|person| person.has_address(login)));
+        let by_login = config.address().and_then(|login| self.everybody().find(|person| person.has_address(login)));
+        let likely = by_login.or_else(|| self.person(name));
         Err(format!(
             "there are several mailboxes, so source `{name}` must say whose it is. Add one of these lines to it:\n  \
              owner = \"{}\"  # a personal mailbox: the id of a [[person]], or \"{OWNER}\" for [owner]\n  \

@@ -440,6 +440,9 @@ fn a_file_that_leaves_it_open_whose_something_is_is_refused_with_the_line_to_add
     }
     let (mut postroom, _maildirs) = two_maildirs([shared.clone(), json!({ "owner": "kim", "notify": [] })]);
     postroom.add("notify", hook).run(&["status"]).exits(0);
+    // A Maildir has no login that would tell whose it is, but its name does.
+    let named = json!({ "name": "kim", "shared": false });
+    two_maildirs([shared, named]).0.run(&["status"]).exits(2).says(r#"owner = "kim""#);
 
     for (key, value) in [
         ("addresses", json!("Lee@example.com")),
