@@ -125,7 +125,8 @@ pub async fn runs(command: Option<RunsCommand>, config: Config, out: Output) -> 
             None => Vec::new(),
         };
         runs.iter().rev().try_for_each(|run| out.print(run, run_line))?;
-        return if runs.is_empty() { out.say("No runs.") } else { Ok(()) }.map(|()| Exit::Done);
+        return if runs.is_empty() { inspect::say_empty("No runs.", &config, out) } else { Ok(()) }
+            .map(|()| Exit::Done);
     };
     let unknown = || format!("there is no run {id}; `postroom runs` lists them");
     let store = postroom.with_context(unknown)?.store;

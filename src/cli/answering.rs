@@ -84,7 +84,7 @@ pub async fn unanswered(args: UnansweredArgs, config: Config, out: Output) -> Re
     }
     if after == 0 {
         let none = if args.overdue { "No answer is overdue." } else { "Nobody waits for an answer." };
-        out.say(config.lacks_answer_clock().unwrap_or(none))?;
+        inspect::say_empty(config.lacks_answer_clock().unwrap_or(none), &config, out)?;
     }
     Ok(Exit::Done)
 }

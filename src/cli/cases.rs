@@ -81,7 +81,8 @@ pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> 
                 page.iter().try_for_each(|case| out.print(case, |case| line(case, zone)))?;
                 after = last.seq;
             }
-            return if after == 0 { out.say("No cases.") } else { Ok(()) }.map(|()| Exit::Done);
+            return if after == 0 { inspect::say_empty("No cases.", &config, out) } else { Ok(()) }
+                .map(|()| Exit::Done);
         }
     };
     let unknown = || format!("there is no case {}; `postroom case list` shows them", one_line(id, 60));

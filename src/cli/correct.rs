@@ -121,7 +121,7 @@ pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> 
         after = last.seq;
     }
     if after == 0 {
-        out.say("No corrections.")?;
+        inspect::say_empty("No corrections.", &config, out)?;
     }
     Ok(Exit::Done)
 }

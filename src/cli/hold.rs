@@ -51,7 +51,7 @@ pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> 
         }
     }
     if after == 0 {
-        out.say("No time is held.")?;
+        inspect::say_empty("No time is held.", &config, out)?;
     }
     Ok(Exit::Done)
 }

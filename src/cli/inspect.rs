@@ -81,9 +81,14 @@ pub async fn log(args: LogArgs, config: Config, out: Output) -> Result<Exit> {
         }
     }
     if after == args.after {
-        out.say(if is_unconfigured(&config) { format!("No messages: {NO_FILE}.") } else { "No messages.".into() })?;
+        say_empty("No messages.", &config, out)?;
     }
     Ok(Exit::Done)
+}
+
+/// Says that a list is empty.
+pub fn say_empty(sentence: &str, config: &Config, out: Output) -> Result<()> {
+    if is_unconfigured(config) { out.say(format!("Nothing to list: {NO_FILE}.")) } else { out.say(sentence) }
 }
 
 /// Most often the command was run in the wrong folder, which must not pass for a quiet day.

@@ -39,7 +39,7 @@ pub async fn pending(config: Config, out: Output) -> Result<Exit> {
         after = last.seq;
     }
     if !any {
-        out.say("No request for approval is waiting.")?;
+        inspect::say_empty("No request for approval is waiting.", &config, out)?;
     }
     Ok(Exit::Done)
 }

@@ -93,7 +93,7 @@ async fn list(config: &Config, out: Output) -> Result<()> {
     if !timers.is_empty() {
         out.say(format!("{:<28}  {:<14}  {:<24}  {:<38}  TEXT", "ID", "NAME", "NEXT", "SCHEDULE"))?;
     } else if config.timers.is_empty() {
-        out.say("No timers.")?;
+        inspect::say_empty("No timers.", config, out)?;
     }
     for timer in &timers {
         out.print(timer, |timer| {

@@ -70,9 +70,11 @@ fn an_id_with_nothing_to_do_exits_1_and_bad_usage_exits_2() {
 }
 
 #[test]
-fn in_the_wrong_folder_status_and_log_say_that_they_found_no_configuration() {
-    for command in ["status", "log"] {
-        Postroom::unconfigured().run(&[command]).exits(0).says("no postroom.toml was found");
+fn in_the_wrong_folder_status_and_each_list_say_that_they_found_no_configuration() {
+    let lists = ["log", "case list", "unanswered", "pending", "hold list", "timer list", "correction list", "runs"];
+    for command in lists.into_iter().chain(["status"]) {
+        let arguments: Vec<_> = command.split(' ').collect();
+        Postroom::unconfigured().run(&arguments).exits(0).says("no postroom.toml was found");
     }
 }
 
