@@ -56,7 +56,7 @@ impl Dispatcher<'_> {
         // Nothing has been sent yet, so trying again is safe whatever the calendar's failure was.
         let busy = busy.map_err(|failure| Failure::transient(format!("cannot check the time again: {failure}")))?;
         let to = if let Action::Send { reply, .. } = &claimed.action { Some(reply.to.address.as_str()) } else { None };
-        let others = busy.iter().filter(|busy| !self.store.is_own_copy(&own, busy, to));
+        let others = busy.iter().filter(|busy| !self.store.is_own_copy(message, &own, busy, to));
         Ok(hold::clash(&own.times, &others.map(|busy| busy.span).collect::<Vec<_>>(), gap))
     }
 }

@@ -13,7 +13,7 @@ use crate::domain::case::{Actor, Operation};
 use crate::domain::id::{AccountId, ActionId, KeyedHash, MessageId, NotificationId};
 use crate::domain::notification::{Notification, NotificationKind};
 use crate::domain::text;
-use crate::meeting::calendar::{Busy, Span};
+use crate::meeting::calendar::{Busy, Span, plain_uid};
 use crate::meeting::hold::{self, Commitment};
 
 /// The times that a reply has promised.
@@ -137,10 +137,14 @@ impl Store {
     }
 
     /// Whether `busy` is the meeting itself, which a server puts in the calendar when its invitation arrives.
-    pub fn is_own_copy(&self, own: &Acceptance, busy: &Busy, organizer: Option<&str>) -> bool {
-        let Some(uid) = &busy.uid else { return busy.unanswered && own.times.contains(&busy.span) };
-        let name = hold::meeting_name(uid, &organizer.unwrap_or(&own.sender).to_lowercase());
-        self.keys.hash("meeting", name) == own.meeting
+    pub fn is_own_copy(&self, message: &MessageId, own: &Acceptance, busy: &Busy, organizer: Option<&str>) -> bool {
+        let organizer = organizer.unwrap_or(&own.sender).to_lowercase();
+        let is_named = |uid: &str| self.keys.hash("meeting", hold::meeting_name(uid, &organizer)) == own.meeting;
+        match &busy.uid {
+            // An invitation that has no UID is named after its message.
+            Some(uid) if !is_named(message.as_str()) => is_named(uid) || is_named(&plain_uid(uid)),
+            _ => busy.unanswered && own.times.contains(&busy.span),
+        }
     }
 
     /// Up to `limit` holds of the requests after `seq`, in order.

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Datelike, DurationRound, NaiveDateTime, TimeDelta, Utc};
 
-use super::{Busy, Invitation, Span, Wish};
+use super::{Busy, Invitation, Span, Wish, plain_uid};
 use crate::domain::local_time::{MAX_OFFSET, to_utc};
 use crate::domain::person::Person;
 use crate::domain::verdict::Answer;
@@ -31,8 +31,8 @@ pub fn decide(invitation: &Invitation, busy: Option<&[Busy]>, owner: &Person, no
     };
     // Servers put an invitation in the calendar as it arrives, where it would clash with itself.
     let is_own_copy = |busy: &Busy| match &busy.uid {
-        Some(uid) => unwrapped(uid) == unwrapped(&invitation.uid),
-        None => busy.unanswered && asked.contains(&busy.span),
+        Some(uid) if !invitation.uid.is_empty() => plain_uid(uid) == plain_uid(&invitation.uid),
+        _ => busy.unanswered && asked.contains(&busy.span),
     };
     let taken = Taken::new(busy.iter().filter(|busy| !is_own_copy(busy)), owner.meetings.gap);
     accept_or_decline(&asked, invitation.all_day, &taken, owner, now)
@@ -170,14 +170,4 @@ fn is_working_time(span: Span, owner: &Person) -> bool {
 
 fn local(time: DateTime<Utc>, owner: &Person) -> NaiveDateTime {
     time.with_timezone(&owner.timezone).naive_local()
-}
-
-/// Exchange keeps an outside invitation's UID inside an id of its own, in hex (MS-OXCICAL 2.1.3.1.1.20.26).
-fn unwrapped(uid: &str) -> String {
-    const BEFORE: &[u8] = b"vCal-Uid\x01\0\0\0";
-    let inner = hex::decode(uid).ok().and_then(|bytes| {
-        let inner = bytes.get(memchr::memmem::find(&bytes, BEFORE)? + BEFORE.len()..)?;
-        Some(str::from_utf8(inner).ok()?.trim_end_matches('\0').to_owned())
-    });
-    inner.unwrap_or_else(|| uid.into())
 }

@@ -11,6 +11,7 @@ mod rule;
 mod series;
 #[cfg(test)]
 mod tests;
+mod uid;
 mod value;
 mod words;
 mod zone;
@@ -22,6 +23,7 @@ pub use busy::{Busy, busy};
 pub use decision::{Decision, decide, decide_wish};
 pub use invitation::{Invitation, invitation, is_notice};
 pub use revision::{Revision, cancellation};
+pub use uid::plain_uid;
 pub use words::{Origin, Wall, Wish, asks, wish};
 pub use zone::zone;
 
