@@ -10,6 +10,8 @@ use crate::domain::person::Person;
 use crate::evidence::gates::MAILS;
 use crate::evidence::keys::Keys;
 
+/// The role that the invitation has in its tag.
+pub const INVITATION: u8 = 1;
 const MEETING_LENGTH: TimeDelta = TimeDelta::minutes(30);
 
 const PROMOTION: [&str; 4] = [
@@ -57,7 +59,10 @@ impl Script<'_> {
         );
         let page = html! { @for paragraph in PROMOTION { p { (paragraph) } } };
         [
-            Letter { calendar: Some(self.invitation(start)), ..letter(1, "Invitation: Quarterly planning", meeting) },
+            Letter {
+                calendar: Some(self.invitation(start)),
+                ..letter(INVITATION, "Invitation: Quarterly planning", meeting)
+            },
             letter(2, &format!("My order {order} arrived damaged"), complaint),
             Letter {
                 html: Some(page.into_string()),

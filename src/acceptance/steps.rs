@@ -8,13 +8,14 @@ use anyhow::{Context, anyhow};
 use chrono::Utc;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::letters::Script;
+use super::letters::{INVITATION, Script};
 use super::{Options, records};
-use crate::connector::{Configured, Intake, Poller, Source, tag};
-use crate::daemon::{assess, preflight};
+use crate::connector::{self, Configured, Intake, Poller, Source, tag};
+use crate::daemon::{assess, link_invitations, preflight};
 use crate::domain::action::{Action, Destination, Intent};
 use crate::domain::failure::{Failure, FailureKind};
 use crate::domain::id::AccountId;
+use crate::domain::message::guarded;
 use crate::domain::text::count;
 use crate::domain::verdict::Signal;
 use crate::evidence::entry::{CheckOutcome, Ending};
@@ -111,19 +112,13 @@ impl<'a> Run<'a> {
     /// Admits the first copy of each of this run's mails.
     fn own_mails(&self) -> impl Fn(&Arrival) -> bool + Send + Sync + use<> {
         let (keys, run, firsts) = (self.postroom.store.keys().clone(), self.id.clone(), Mutex::new(HashMap::new()));
-        move |arrival| match tag::of(&keys, arrival).filter(|tag| tag.run == run) {
-            Some(tag) if tag.genuine => {
-                let mut firsts = firsts.lock().unwrap_or_else(PoisonError::into_inner);
-                *firsts.entry(tag.role).or_insert_with(|| arrival.id.clone()) == arrival.id
+        move |arrival| {
+            let Some(tag) = tag::of(&keys, arrival).filter(|tag| tag.run == run) else { return false };
+            if let Some(note) = what_changed(&tag, arrival) {
+                tracing::warn!("{note}");
             }
-            Some(_) => {
-                tracing::warn!(
-                    "a mail has this run's tag on other words, and is left alone; if the mail system adds a banner \
-                     or footer, exempt this sender from it"
-                );
-                false
-            }
-            None => false,
+            let mut firsts = firsts.lock().unwrap_or_else(PoisonError::into_inner);
+            tag.genuine && *firsts.entry(tag.role).or_insert_with(|| arrival.id.clone()) == arrival.id
         }
     }
 
@@ -279,5 +274,21 @@ impl<'a> Run<'a> {
             () = sleep_until(deadline + GRACE) => Err(Halt::Ended(Ending::TimedOut)),
             () = interrupted => Err(Halt::Ended(Ending::Interrupted)),
         }
+    }
+}
+
+/// What the provider has done to one of the run's mails, and what to do about that.
+fn what_changed(tag: &tag::Tag, copy: &Arrival) -> Option<String> {
+    let message = guarded(|| connector::normalise(copy.format, &copy.raw)).ok()?;
+    let has_calendar = message.mail.as_ref().is_some_and(|mail| !mail.calendars.is_empty());
+    if link_invitations::is_one(&message) {
+        Some(format!("the invitation came back without its calendar part. {}", link_invitations::REMEDY))
+    } else if !tag.genuine {
+        let advice = "if the mail system adds a banner or footer, exempt this sender from it";
+        Some(format!("a mail has this run's tag on other words, and is left alone; {advice}"))
+    } else {
+        let note = "the invitation came back without its calendar part. Postroom can answer such a mail only in words, \
+            and may take the calendar's own copy of it for a clash. For a Microsoft mailbox, use a `graph` source";
+        (tag.role == INVITATION && !has_calendar).then(|| note.into())
     }
 }

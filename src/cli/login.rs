@@ -10,7 +10,7 @@ use super::Exit;
 use super::output::{Output, good};
 use crate::config::oauth::{Issuer, Login};
 use crate::config::{Config, ConfigError};
-use crate::connector::oauth::{Grant, browser, device};
+use crate::connector::oauth::{Grant, browser, device, is_signed_in};
 use crate::connector::try_token;
 use crate::domain::failure::FailureKind;
 
@@ -42,10 +42,13 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
         (Some((_, one)), Some((_, other)), _) => {
             bail!(ConfigError(format!("name the source, such as `{}` or `{}`", one.source, other.source)))
         }
-        (None, _, name) => bail!(ConfigError(format!(
-            "there is no IMAP source{} with `oauth`; `postroom init` writes one for Gmail or Microsoft 365",
-            name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default()
-        ))),
+        (None, _, name) => {
+            let name = name.as_ref().map(|name| format!(" `{name}`")).unwrap_or_default();
+            bail!(ConfigError(format!(
+                "there is no IMAP source{name} with `oauth`, and no Graph source{name}; `postroom init` writes one for \
+                 Gmail or Microsoft 365"
+            )))
+        }
     };
     if login.client.application {
         bail!(ConfigError(format!("`{}` signs in as an application, and needs no login", login.source)));
@@ -58,6 +61,9 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
     // A browser that was signed in as somebody else must not replace a grant that works.
     match try_token(source, grant.access_token()).await {
         Err(failure) if failure.kind == FailureKind::Blocked => bail!(failure),
+        Err(failure) if is_signed_in(login).await? => {
+            bail!("the new sign-in could not be tried, so the earlier one is kept; try again later: {failure}")
+        }
         Err(failure) => eprintln!("postroom: the sign-in is kept, but could not be tried: {failure}"),
         Ok(()) => {}
     }

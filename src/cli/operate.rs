@@ -138,7 +138,7 @@ async fn fetch_whole(Postroom { config, store, connectors, .. }: &Postroom, id: 
     let intake = Intake::new(store, &view.source, config);
     let source = connectors.source_of(&view.account, &intake.receipts).await?;
     let mailbox = source.connector.mailbox().context("its source is no mailbox")?;
-    let fetched = mailbox.fetch_whole(&intake, &start.raw, size).await;
+    let fetched = mailbox.fetch_whole(&intake, start.place.as_ref(), &start.raw, size).await;
     mailbox.close().await;
     if !fetched? {
         bail!("the mail is no longer in the inbox; move it back, or dismiss it with `postroom undo`");

@@ -175,7 +175,7 @@ pub(super) fn link(mut config: Config) -> Result<Config, ConfigError> {
         if let ChannelConfig::Email(email) = &mut channel.config
             && let Some(login) = email.smtp.login.as_ref().map(find).transpose()?
         {
-            email.smtp.username.get_or_insert_with(|| login.username.clone());
+            email.smtp.username.get_or_insert_with(|| login.signs_in.clone());
             email.smtp.oauth_login = Some(login);
         }
     }

@@ -143,6 +143,8 @@ pub struct ImapConfig {
     pub username: String,
     pub password: Option<Secret>,
     pub(super) oauth: Option<OAuthConfig>,
+    /// With `oauth`, the account that signs in and sends, where the mailbox is shared with it.
+    delegate: Option<String>,
     #[serde(skip)]
     pub oauth_login: Option<Arc<Login>>,
     account: Option<String>,
@@ -181,16 +183,17 @@ impl ImapConfig {
         format!("imap {login} {folder}")
     }
 
-    /// The account that sends for this mailbox, if that is another's, under the same sign-in.
+    /// The account that signs in and sends for this mailbox, if that is another's.
     pub fn delegate(&self) -> Option<String> {
-        let smtp = self.smtp.as_ref().filter(|smtp| smtp.password.is_none())?;
-        smtp.username.clone().filter(|name| !name.eq_ignore_ascii_case(&self.username))
+        let sender = self.smtp.as_ref().filter(|smtp| smtp.password.is_none()).and_then(|smtp| smtp.username.as_ref());
+        self.delegate.as_ref().or(sender).filter(|name| !name.eq_ignore_ascii_case(&self.username)).cloned()
     }
 
     /// The mailbox's SMTP server, with the IMAP login and trust unless it has its own.
     pub fn smtp(&self) -> Option<SmtpConfig> {
         let mut smtp = self.smtp.clone()?;
-        smtp.username.get_or_insert_with(|| self.username.clone());
+        let delegate = self.delegate.as_ref().filter(|_| smtp.password.is_none());
+        smtp.username.get_or_insert_with(|| delegate.unwrap_or(&self.username).clone());
         if smtp.password.is_none() {
             (smtp.password, smtp.oauth_login) = (self.password.clone(), self.oauth_login.clone());
         }
@@ -207,6 +210,9 @@ impl ImapConfig {
             (None, Some(oauth)) => drop(oauth.endpoints()?),
             (None, None) => return Err("missing key `password`; or, for Google and Microsoft, `oauth`".into()),
             (Some(_), Some(_)) => return Err("give `password` or `oauth`, not both".into()),
+        }
+        if self.delegate.is_some() && self.oauth.as_ref().is_none_or(|oauth| oauth.application) {
+            return Err("`delegate` is for a person who signs in by `oauth`; remove it".into());
         }
         self.host.check(self.port, self.tls)?;
         self.endpoint().check(true, self.allow_plaintext)?;

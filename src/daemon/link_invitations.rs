@@ -15,9 +15,10 @@ use crate::domain::policy::Job;
 use crate::domain::verdict::{Reason, Signal, Verdict};
 use crate::triage::plan::{Plan, Stored};
 
-const REMEDY: &str = "Microsoft 365 delivers this mailbox's invitations as web links, so Postroom cannot answer them. In \
+pub const REMEDY: &str = "Microsoft 365 delivers this mailbox's invitations as web links, so Postroom cannot answer them. In \
     Outlook on the web, under POP and IMAP, tick \"Send meeting invitations in iCalendar format\". Or have an \
-    administrator run: Set-CASMailbox USER -ImapUseProtocolDefaults $false -ImapForceICalForCalendarRetrievalOption $true";
+    administrator run: Set-CASMailbox USER -ImapUseProtocolDefaults $false -ImapForceICalForCalendarRetrievalOption $true \
+    (a `graph` source needs neither)";
 
 /// Such a mail links to the calendar item, and to the setting.
 pub fn is_one(message: &Message) -> bool {

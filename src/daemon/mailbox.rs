@@ -19,7 +19,7 @@ use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
 
-/// Looking for answers costs a login and a reading of Sent, which is too much for each mail that arrives.
+/// Looking for answers costs a reading of Sent, which is too much for each mail that arrives.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(60);
 /// How long `run --once` spends on getting to know the mail from before the start. The next run goes on.
 const PATIENCE_OF_ONE_RUN: Duration = Duration::from_secs(10);
@@ -65,6 +65,7 @@ impl<'a> Chores<'a> {
         if let Err(error) = self.look(receipts).await {
             tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}");
         }
+        self.mailbox.close().await;
         self.learn_if_due(receipts).await;
         reconciled
     }
@@ -86,16 +87,32 @@ impl<'a> Chores<'a> {
         () = self.keep_reconciling() => {}
         () = syncing => {}
         }
+        self.hang_up().await;
+    }
+
+    async fn hang_up(&self) {
+        self.mailbox.0.stay_connected(false);
+        self.mailbox.close().await;
     }
 
     /// Mail still comes in, so a failure here is not the source's.
     async fn keep_looking(&self) {
-        let (mut synced, mut failures) = (self.synced.subscribe(), 0);
+        let (mut synced, mut failures, mut is_connected) = (self.synced.subscribe(), 0, false);
         while synced.changed().await.is_ok() {
             let mut next = Instant::now() + synced.borrow().min(BETWEEN_LOOKS);
             let receipts = Receipts::default();
-            match self.look(&receipts).await {
-                Ok(Look::Needless) => continue,
+            let look = self.look(&receipts).await;
+            if matches!(look, Ok(Look::Needless)) {
+                if std::mem::take(&mut is_connected) {
+                    self.hang_up().await;
+                }
+                continue;
+            }
+            // The next look is at most minutes away, and Exchange locks out an account that logs in that often.
+            self.mailbox.0.stay_connected(true);
+            is_connected = true;
+            self.mailbox.close().await;
+            match look {
                 Ok(look) => {
                     self.found_by_hand.extend(if look == Look::Found { receipts.take() } else { Vec::new() });
                     failures = 0;
@@ -150,7 +167,6 @@ impl<'a> Chores<'a> {
             Ok::<_, anyhow::Error>(held.contains(&false))
         };
         let (answered, edited) = (answers.await, edits.await);
-        self.mailbox.close().await;
         Ok(if answered? | edited? { Look::Found } else { Look::FoundNothing })
     }
 

@@ -7,7 +7,7 @@ mod duties;
 mod follow_up;
 mod heartbeat;
 mod lanes;
-mod link_invitations;
+pub mod link_invitations;
 pub mod mailbox;
 mod membership;
 mod memory;

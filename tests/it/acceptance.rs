@@ -10,7 +10,7 @@ use crate::support::calendar::calendar;
 use crate::support::dovecot::{Dovecot, Options};
 use crate::support::exim::Exim;
 use crate::support::imap::INBOX;
-use crate::support::mail::Mail;
+use crate::support::mail::{Mail, Stored};
 use crate::support::postroom::{Output, Postroom};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::receiver::Receiver;
@@ -161,6 +161,28 @@ fn copies_that_never_come_fail_gate_1_at_the_timeout() {
     let entries = bundle.entries();
     assert_eq!(entries.iter().filter(|entry| entry["kind"] == "send" && entry["state"] == "done").count(), 3);
     assert_eq!(entries.last().unwrap()["ending"], "timed_out");
+}
+
+#[test]
+fn an_invitation_that_comes_back_without_its_calendar_part_is_explained() {
+    let links =
+        "https://outlook.example.com/?path=/calendar/item https://outlook.example.com/?path=/options/popandimap";
+    for (added, remedy) in [("", "use a `graph` source"), (links, "iCalendar format")] {
+        let site = Site::delivering(ELSEWHERE, "");
+        let sent = || files_in(&site.dovecot.maildir_of(ELSEWHERE).join("new"));
+        let output =
+            site.postroom.run_and(&[&RUN[..], &["--recipient", ELSEWHERE, "--poll-timeout", "3"]].concat(), |_| {
+                wait_until("three mails are sent", || sent().len() == 3);
+                for mail in sent().iter().map(|file| Stored { flags: Vec::new(), bytes: fs::read(file).unwrap() }) {
+                    let added = if mail.subject().starts_with("Invitation") { added } else { "" };
+                    let plain = Mail::new(OWNER, &mail.subject(), &(mail.text().replace('\r', "") + added));
+                    site.dovecot.mailbox().deliver([&plain]);
+                }
+            });
+        let output = output.says(remedy);
+        assert_eq!(output.text().matches("came back without its calendar part").count(), 1);
+        assert!(!output.text().contains("banner"));
+    }
 }
 
 #[test]

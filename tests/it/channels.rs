@@ -123,6 +123,13 @@ fn discord_shows_any_text_as_text_within_its_limit() {
 }
 
 #[test]
+fn a_discord_forums_refusal_names_the_remedy() {
+    let (server, entry) = discord();
+    server.answer(400, r#"{"message":"Webhooks posted to forum channels must have a thread_name or thread_id"}"#);
+    with_channel(entry).run(&["notify", "discord", "Hello"]).exits(1).says("add `?thread_id=`");
+}
+
+#[test]
 fn discords_rate_limit_outlasts_a_restart() {
     let ((server, entry), maildir) = (discord(), Maildir::create());
     server.answer(429, r#"{"message": "You are being rate limited.", "retry_after": 600.5}"#);

@@ -130,7 +130,14 @@ fn each_provider_is_known_by_its_address_and_gets_a_valid_file() {
     for (domain, flags, imap, smtp, calendar) in [
         ("GMail.com", "--channel slack --calendar feed", "imap.gmail.com", "smtp.gmail.com", "ics"),
         ("gmail.com", "--client-id 1 --to a@example.com", "imap.gmail.com", "smtp.gmail.com", "caldav"),
-        ("hotmail.co.uk", "--client-id 1", "outlook.office365.com", "smtp-mail.outlook.com", ""),
+        (
+            "example.com",
+            "--provider microsoft --client-id 1 --host outlook.office365.com",
+            "outlook.office365.com",
+            "",
+            "",
+        ),
+        ("hotmail.co.uk", "--client-id 1 --to a@example.com", "outlook.office365.com", "smtp-mail.outlook.com", ""),
         (
             "example.com",
             "--provider microsoft --client-id 1 --to a@example.com",
@@ -176,6 +183,34 @@ fn the_questions_lead_through_an_oauth_client_and_the_sign_in() {
     terminal.answer("Download the encoder", "").expect("going on with the built-in model");
     assert!(mirror.requests().len() == 1 && written(&postroom)["triage"].is_null());
     assert!(terminal.answer("last 90 days", "no").exits(0).contains("logged in as sam@example.com"));
+}
+
+#[test]
+fn for_microsofts_imap_it_asks_about_smtp_and_a_delegate_and_tells_of_invitations_as_links() {
+    let postroom = Postroom::unconfigured();
+    let mut terminal = Terminal::start(&postroom, "init --offline --provider microsoft --host outlook.office365.com");
+    terminal.answer("address", OWNER).answer("signs", "").answer("Time zone", "").expect("smtp.office365.com:587");
+    terminal.answer("that you approve", "").expect("iCalendar format");
+    terminal
+        .answer("only for a shared mailbox", "kim@example.com")
+        .answer("Client id", "1")
+        .answer("(tenant) id [", "");
+    terminal.answer("[none]", "").answer("[none]", "").exits(0);
+
+    let source = &written(&postroom)["source"][0];
+    assert_eq!([&source["username"], &source["delegate"]], [OWNER, "kim@example.com"]);
+    assert!(source["smtp"].is_null());
+    postroom.run(&["config", "check"]).exits(0);
+}
+
+#[test]
+fn for_icloud_it_asks_for_the_login() {
+    let postroom = Postroom::unconfigured();
+    let mut terminal = Terminal::start(&postroom, "init --offline --calendar account --channel none");
+    terminal.answer("address", "alias@icloud.com").answer("signs", "").answer("Time zone", "");
+    terminal.answer("Login [alias@icloud.com]", "sam@icloud.com").answer_unseen("Password (", PASSWORD).exits(0);
+    let file = written(&postroom);
+    assert_eq!([&file["source"][0]["username"], &file["calendar"][0]["username"]], ["sam@icloud.com"; 2]);
 }
 
 #[test]

@@ -4,16 +4,18 @@ use chrono::{TimeDelta, Utc, Weekday};
 use serde_json::json;
 
 use crate::rules::letter_to;
-use crate::support::calendar::{Event, calendar, next};
+use crate::support::calendar::{Event, ORGANIZER, calendar, next};
 use crate::support::dovecot::Dovecot;
+use crate::support::exim::Exim;
 use crate::support::imap::INBOX;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::receiver::Receiver;
+use crate::support::session::Session;
 use crate::support::unipile::{self, Provider, Quirks, Unipile};
-use crate::support::wait_until;
+use crate::support::{OWNER, wait_until};
 
 fn answer_to(mail: &Mail) -> Mail {
     letter_to(mail.header("From")).with("In-Reply-To", mail.header("Message-ID"))
@@ -125,16 +127,38 @@ fn many_pending_approvals_take_one_pass_over_drafts() {
 #[test]
 fn a_server_that_throttles_is_left_alone_for_as_long_as_it_asks() {
     let dovecot = Dovecot::start();
-    let proxy = Proxy::start(&dovecot);
-    proxy.inject(Fault::Answer("FETCH", "BAD Request is throttled. Suggested Backoff Time: 299961 milliseconds"));
     dovecot.mailbox().deliver(&["1", "2", "3"].map(Mail::personal));
+    for (throttled, fetches) in [("FETCH", 1), ("LOGIN", 0)] {
+        let proxy = Proxy::start(&dovecot);
+        proxy.inject(Fault::Answer(throttled, "BAD Request is throttled. Suggested Backoff Time: 299961 milliseconds"));
+        let postroom = Postroom::watching(proxy.source().with("poll", "100ms"));
+
+        let daemon = postroom.start();
+        wait_until("the status tells why", || postroom.status().to_string().contains("throttling this mailbox"));
+        daemon.stop();
+
+        assert_eq!(["LOGIN", "FETCH"].map(|verb| proxy.count(verb)), [1, fetches]);
+    }
+}
+
+#[test]
+fn the_looks_for_an_answer_share_one_login_and_outlast_its_end() {
+    let (dovecot, complaint) = (Dovecot::start(), Mail::complaint("Broken"));
+    let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
+    mailbox.deliver([&complaint]);
     let postroom = Postroom::watching(proxy.source().with("poll", "100ms"));
+    postroom.once();
+    let (logins, lists, daemon) = (proxy.count("LOGIN"), proxy.count("LIST"), postroom.start());
 
-    let daemon = postroom.start();
-    wait_until("the status tells why", || postroom.status().to_string().contains("throttling this mailbox"));
+    wait_until("it has looked five times", || proxy.count("LIST") >= lists + 5);
+    assert_eq!(proxy.count("LOGIN") - logins, 2, "one for the poller, and one for the looks");
+
+    proxy.hang_up("* BYE Session invalidated - AccessTokenExpired\r\n");
+    mailbox.append("Sent", "", Utc::now(), [answer_to(&complaint).bytes()]);
+    wait_until("the answer is found", || case_state(&postroom) == "acknowledged");
+    postroom.run(&["case", "resolve", "1"]).exits(0);
+    wait_until("only the poller is connected", || proxy.open_connections() == 1);
     daemon.stop();
-
-    assert_eq!(["LOGIN", "FETCH"].map(|verb| proxy.count(verb)), [1, 1]);
 }
 
 #[test]
@@ -153,6 +177,25 @@ fn a_sign_in_that_opens_no_mailbox_is_blocked_with_its_causes() {
     proxy.heal();
     dovecot.mailbox().deliver([&Mail::promotion("Sale")]);
     postroom.wait_for("Sale", &["archive done"]);
+}
+
+#[test]
+fn a_draft_that_keeps_only_its_message_id_as_at_proton_is_not_written_again() {
+    let dovecot = Dovecot::start();
+    let (mailbox, postroom) = (dovecot.mailbox(), Postroom::watching(dovecot.source()));
+    mailbox.deliver([&Mail::invitation(&Event::at("Review", next(Weekday::Tue, 10)))]);
+    postroom.once();
+    let draft = mailbox.list(mailbox.drafts).remove(0);
+    let bare = Mail::new(OWNER, &draft.subject(), &draft.text()).with("Message-ID", &draft.header("Message-ID"));
+    mailbox.delete(mailbox.drafts, &draft.subject());
+    mailbox.append(mailbox.drafts, "\\Draft", Utc::now(), [bare.bytes()]);
+
+    // This is how a crash before the outcome was recorded leaves the action.
+    Session::sqlite(&postroom).run("UPDATE actions SET state = 'ready', due_at = 0");
+    postroom.once();
+
+    assert_eq!(postroom.logged("Invitation: Review").actions(), ["draft done"]);
+    assert_eq!(mailbox.list(mailbox.drafts).len(), 1);
 }
 
 #[test]
@@ -196,9 +239,7 @@ fn an_outlook_feed_is_asked_as_a_browser_and_its_wrapped_copy_of_an_invitation_i
     let event = Event::at("Review", next(Weekday::Tue, 10));
     let request = event.request().replace("\r\n ", "");
     let uid = request.lines().find_map(|line| line.strip_prefix("UID:")).unwrap();
-    let wrapped =
-        format!("040000008200E00074C5B7101A82E008{}", hex::encode_upper(format!("vCal-Uid\x01\0\0\0{uid}\0")));
-    let feed = request.replace("METHOD:REQUEST", "METHOD:PUBLISH").replace(uid, &wrapped);
+    let feed = request.replace("METHOD:REQUEST", "METHOD:PUBLISH").replace(uid, &wrapped(uid));
     for refusal in [(500, "OwaBasicUnsupportedException"), (200, "<html>Something went wrong</html>")] {
         let (maildir, server, feed) = (Maildir::create(), Receiver::start(), feed.clone());
         server.answer_with(move |request| {
@@ -214,4 +255,27 @@ fn an_outlook_feed_is_asked_as_a_browser_and_its_wrapped_copy_of_an_invitation_i
         let own = server.requests().into_iter().filter(|it| it.header("user-agent").starts_with("postroom/"));
         assert_eq!(own.count(), 1);
     }
+}
+
+#[test]
+fn an_approved_acceptance_is_sent_though_a_feed_holds_its_wrapped_copy() {
+    let (dovecot, channel, event) = (Dovecot::start(), Receiver::start(), Event::at("Review", next(Weekday::Tue, 10)));
+    let (exim, mut copy) = (Exim::start(&dovecot, ORGANIZER), event.clone());
+    copy.uid = wrapped(&event.uid);
+    dovecot.mailbox().deliver([&Mail::invitation(&event)]);
+    // The SMTP server of a Microsoft mailbox files the copy in Sent itself.
+    let mut postroom = Postroom::watching(dovecot.source().with("smtp", exim.smtp()).with("sent_copy", false));
+    postroom.calendar(&calendar(&[copy])).add("notify", channel.channel()).once();
+
+    postroom.run(&["approve", postroom.json(&["pending"]).object()["id"].as_str().unwrap()]).exits(0);
+
+    let organiser = dovecot.mailbox_of(ORGANIZER);
+    wait_until("the answer arrives", || !organiser.list(INBOX).is_empty());
+    assert_eq!(organiser.list(INBOX)[0].answer().as_deref(), Some("ACCEPTED"));
+    assert!(dovecot.mailbox().list("Sent").is_empty());
+}
+
+/// An outside invitation's UID, as Exchange stores it.
+fn wrapped(uid: &str) -> String {
+    format!("040000008200E00074C5B7101A82E008{}", hex::encode_upper(format!("vCal-Uid\x01\0\0\0{uid}\0")))
 }

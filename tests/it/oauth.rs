@@ -238,3 +238,31 @@ fn a_sign_in_that_exchange_accepts_without_opening_the_mailbox_replaces_no_grant
     proxy.heal();
     postroom.run(&["run", "--once"]).exits(3).says("is not signed in");
 }
+
+#[test]
+fn a_sign_in_that_cannot_be_tried_is_kept_only_where_it_replaces_none() {
+    let (service, dovecot, mut postroom) = site(Provider::Microsoft);
+    let proxy = Proxy::start(&dovecot);
+    postroom.replace("source", service.source(&dovecot).with("port", proxy.port));
+    proxy.inject(Fault::Down);
+    assert!(log_in(&postroom, &service, 0).contains("could not be tried"));
+
+    service.state().account = "lee@example.com".into();
+    assert!(log_in(&postroom, &service, 1).contains("the earlier one is kept"));
+    proxy.heal();
+    postroom.once();
+}
+
+#[test]
+fn a_delegate_signs_in_and_sends_for_a_shared_mailbox_and_a_refused_smtp_login_names_the_setting() {
+    let (service, dovecot, mut postroom) = site(Provider::Microsoft);
+    // It takes tokens only under the name of the owner.
+    let exim = Exim::with_tokens(&dovecot, "oncall@example.com", "access_token_");
+    let mut smtp = exim.smtp();
+    smtp.as_object_mut().unwrap().remove("password");
+    let source = service.source(&dovecot).with("smtp", smtp);
+    postroom.replace("source", source.clone().with("delegate", "kim@example.com"));
+    assert!(log_in(&postroom, &service, 0).contains("sign in as kim@example.com"));
+    postroom.run(&["--preflight-only"]).exits(3).says("SmtpClientAuthenticationDisabled").says("Microsoft Graph");
+    postroom.replace("source", source).run(&["--preflight-only"]).exits(0);
+}

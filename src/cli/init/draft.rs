@@ -22,15 +22,22 @@ pub struct Draft {
     pub used: Vec<String>,
     /// What the names of the variables begin with from here on.
     pub prefix: String,
+    /// What to say once the file is written.
+    pub notes: Vec<String>,
 }
 
 impl Draft {
     pub fn new(secrets: BTreeMap<String, String>) -> Self {
-        Self { text: String::new(), secrets, used: Vec::new(), prefix: String::new() }
+        Self { text: String::new(), secrets, used: Vec::new(), prefix: String::new(), notes: Vec::new() }
     }
 
     pub fn table(&mut self, comment: &str, header: &str) {
         self.text += &format!("\n# {comment}\n{header}\n");
+    }
+
+    /// Explains what the operator must know even if no question is asked.
+    pub fn tell(&mut self, asker: &Asker, text: &str) {
+        if asker.asks { asker.explain(text) } else { self.notes.push(text.into()) }
     }
 
     /// `value` is TOML.

@@ -9,13 +9,14 @@ use clap::ValueEnum;
 use super::Args;
 use super::ask::{Asker, Question};
 use super::draft::{Draft, quoted};
-use super::extras::Channel;
-use super::provider::{GRAPH_GUIDE, Provider, client_guide};
+use super::guide;
+use super::provider::Provider;
 use crate::config::oauth::{Issuer, is_tenant};
 use crate::config::server::Server;
 use crate::config::value::{Host, Tls};
 use crate::config::{ConfigError, unipile};
 use crate::connector::net::tls;
+use crate::daemon::link_invitations;
 
 pub const PASSWORD: &str = "IMAP_PASSWORD";
 
@@ -23,8 +24,10 @@ pub const PASSWORD: &str = "IMAP_PASSWORD";
 pub enum SignIn {
     /// An app password: the quickest
     Password,
-    /// OAuth with a client of your own, where app passwords are not allowed
+    /// A person signs in by OAuth, with a client of your own
     Oauth,
+    /// As an application with a secret of its own, for which nobody signs in (Microsoft Graph only)
+    Application,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -45,6 +48,8 @@ pub struct Mailbox {
     pub username: String,
     pub provider: Provider,
     pub oauth: Option<Issuer>,
+    /// A person has to run `postroom login`.
+    pub needs_login: bool,
     pub through_graph: bool,
     /// The keys that reach its SMTP server.
     pub smtp: Option<Vec<(&'static str, String)>>,
@@ -74,10 +79,9 @@ pub fn identify(args: &Args, asker: &mut Asker) -> Result<Mailbox> {
     let plain: String = local.chars().filter(|c| c.is_ascii_alphanumeric() || "-_.".contains(*c)).take(32).collect();
     let source = Some(plain).filter(|it| it.starts_with(char::is_alphanumeric)).unwrap_or_else(|| "mail".into());
     // The email channel needs SMTP.
-    let wants_imap =
-        args.host.is_some() || args.smtp.is_some() || args.to.is_some() || args.channel == Some(Channel::Email);
-    let through_graph = provider == Provider::Microsoft && !Provider::is_microsofts_own(&domain) && !wants_imap;
-    Ok(Mailbox { source, username: address.clone(), address, provider, oauth: None, through_graph, smtp: None })
+    let wants_imap = args.host.is_some() || args.smtp.is_some() || args.names_the_email_channel();
+    let (username, through_graph) = (address.clone(), provider == Provider::Microsoft && !wants_imap);
+    Ok(Mailbox { source, username, address, provider, oauth: None, needs_login: false, through_graph, smtp: None })
 }
 
 /// Asks how to reach the mailbox, and writes its `[[source]]` with this comment and these further keys.
@@ -106,10 +110,13 @@ pub fn connect(
         through_unipile(args, asker, draft)?;
     } else if mailbox.through_graph {
         draft.set_text("mailbox", &mailbox.address);
-        credential(args, mailbox, asker, draft)?;
+        credential(args, &domain, mailbox, asker, draft)?;
     } else {
         servers(args, &domain, mailbox, asker, draft)?;
-        credential(args, mailbox, asker, draft)?;
+        if provider == Provider::Microsoft {
+            draft.tell(asker, &format!("Unless a setting is changed, {}", link_invitations::REMEDY));
+        }
+        credential(args, &domain, mailbox, asker, draft)?;
     }
     Ok(())
 }
@@ -190,15 +197,28 @@ fn servers(args: &Args, domain: &str, mailbox: &mut Mailbox, asker: &mut Asker, 
     keys.extend(trust.clone());
     keys.iter().for_each(|(key, value)| draft.set(key, value));
 
-    let given = args.username.as_deref().or((!other).then_some(&mailbox.address));
+    let is_icloud = mailbox.provider == Provider::Icloud;
+    if is_icloud && args.username.is_none() {
+        asker.explain("iCloud takes no alias as the login. If this address is one, give the account's own address.");
+    }
+    let given = args.username.as_deref().or((!other && !is_icloud).then_some(&mailbox.address));
     let question = Question { text: "Login", flag: ("username", given), default: Some(&mailbox.address) };
     mailbox.username = asker.ask(question, anything)?;
     draft.set_text("username", &mailbox.username);
 
     let text = "SMTP server, to send replies that you approve (optional)";
-    let flag = ("smtp", args.smtp.as_deref().or(settled.map(|it| it.1)));
+    let mut offered = known.map(|it| it.1);
+    if let Some(server) =
+        offered.take_if(|_| mailbox.provider == Provider::Microsoft && !args.names_the_email_channel())
+        && args.smtp.is_none()
+    {
+        let note =
+            "Most Microsoft accounts have Authenticated SMTP turned off, and Postroom reads and drafts without it.";
+        draft.tell(asker, &format!("{note}\nIf yours has it on, the SMTP server is {server}."));
+    }
+    let flag = ("smtp", args.smtp.as_deref().or(offered.filter(|_| !bridge)));
     let read = |text: &str| if matches!(text, "" | "none") { Ok(None) } else { text.parse::<Server>().map(Some) };
-    if let Some(smtp) = asker.ask(Question { text, flag, default: Some(known.map_or("", |it| it.1)) }, read)? {
+    if let Some(smtp) = asker.ask(Question { text, flag, default: offered.or(Some("")) }, read)? {
         let mut keys = place(&smtp.host, smtp.port);
         let unencrypted = tls.filter(|_| encryption == Encryption::None && smtp.host.is_loopback());
         keys.extend(smtp.tls.map(|_| ("tls", quoted("implicit"))).or(unencrypted));
@@ -248,41 +268,75 @@ pub fn file(text: &str) -> Result<String, String> {
     path.and_then(|path| path.to_str().map(str::to_owned)).ok_or_else(|| "there is no such file".into())
 }
 
-fn credential(args: &Args, mailbox: &mut Mailbox, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
-    let wanted = args.sign_in.or(args.client_id.as_ref().map(|_| SignIn::Oauth));
-    mailbox.oauth = match (mailbox.provider.issuer(), wanted) {
-        (None, Some(SignIn::Oauth)) => bail!(ConfigError("OAuth is for --provider gmail or microsoft".into())),
-        (Some(Issuer::Microsoft), Some(SignIn::Password)) => bail!(ConfigError("Microsoft takes only OAuth".into())),
-        (None, _) | (_, Some(SignIn::Password)) => None,
-        (issuer @ Some(Issuer::Google), None) => {
-            let chosen = asker.choose("Sign-in: how?", SignIn::value_variants(), Some(SignIn::Password))?;
-            issuer.filter(|_| chosen == SignIn::Oauth)
-        }
-        (issuer, _) => issuer,
-    };
+fn credential(args: &Args, domain: &str, mailbox: &mut Mailbox, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+    // An account such as one at outlook.com belongs to no organisation, so it has no delegates and no applications.
+    let in_organisation = mailbox.provider == Provider::Microsoft && !Provider::is_microsofts_own(domain);
+    let way = way_to_sign_in(args, mailbox, in_organisation, asker)?;
+    mailbox.oauth = mailbox.provider.issuer().filter(|_| way != SignIn::Password);
+    mailbox.needs_login = way == SignIn::Oauth;
+
+    let mut delegate = None;
+    if in_organisation && mailbox.needs_login {
+        asker.explain("A shared mailbox has no sign-in of its own, so a person with Full Access to it signs in.");
+        let (text, flag) =
+            ("That person's address (only for a shared mailbox)", ("delegate", args.delegate.as_deref()));
+        let read = |text: &str| if text.is_empty() { Ok(None) } else { address(text).map(Some) };
+        delegate = asker.ask(Question { text, flag, default: Some("") }, read)?;
+        delegate.iter().for_each(|delegate| draft.set_text("delegate", delegate));
+    } else if args.delegate.is_some() {
+        bail!(ConfigError("--delegate is for a person who signs in to an organisation's Microsoft mailbox".into()));
+    }
+
     let Some(issuer) = mailbox.oauth else {
         asker.explain(mailbox.provider.password_advice());
         return draft.set_secret(asker, ("password", PASSWORD, "Password"), |_| Ok(()));
     };
-    asker.explain(client_guide(issuer));
-    if mailbox.through_graph {
-        asker.explain(GRAPH_GUIDE);
+    match issuer {
+        Issuer::Google => asker.explain(guide::GOOGLE),
+        Issuer::Microsoft if way == SignIn::Application => draft.tell(asker, guide::APPLICATION),
+        Issuer::Microsoft if mailbox.through_graph => asker.explain(&guide::graph(delegate.is_some())),
+        Issuer::Microsoft => asker.explain(guide::MICROSOFT),
     }
-    draft.table(&format!("Your OAuth client. `postroom login {}` signs in.", mailbox.source), "[source.oauth]");
+    client(args, mailbox, issuer, asker, draft)
+}
+
+fn way_to_sign_in(args: &Args, mailbox: &Mailbox, in_organisation: bool, asker: &mut Asker) -> Result<SignIn> {
+    let wanted = args.sign_in.or(args.client_id.as_ref().map(|_| SignIn::Oauth));
+    let has_applications = mailbox.through_graph && in_organisation;
+    let mut choose = |usual, other| asker.choose("Sign-in: how?", &[usual, other], Some(usual));
+    match (mailbox.provider.issuer(), wanted) {
+        (_, Some(SignIn::Application)) if !has_applications => {
+            bail!(ConfigError("--sign-in application is for an organisation's mailbox in Microsoft Graph".into()))
+        }
+        (None, Some(SignIn::Oauth)) => bail!(ConfigError("OAuth is for --provider gmail or microsoft".into())),
+        (Some(Issuer::Microsoft), Some(SignIn::Password)) => bail!(ConfigError("Microsoft takes only OAuth".into())),
+        (_, Some(wanted)) => Ok(wanted),
+        (None, None) => Ok(SignIn::Password),
+        (Some(Issuer::Google), None) => choose(SignIn::Password, SignIn::Oauth),
+        (Some(Issuer::Microsoft), None) if has_applications => choose(SignIn::Oauth, SignIn::Application),
+        (Some(Issuer::Microsoft), None) => Ok(SignIn::Oauth),
+    }
+}
+
+/// Asks for the OAuth client, and writes its table.
+fn client(args: &Args, mailbox: &Mailbox, issuer: Issuer, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
+    let is_application = !mailbox.needs_login;
+    let who = if is_application { "Postroom".into() } else { format!("`postroom login {}`", mailbox.source) };
+    draft.table(&format!("Your OAuth client. {who} signs in."), "[source.oauth]");
     draft.set_text("provider", &issuer.to_string().to_lowercase());
     let question = Question { text: "Client id", flag: ("client-id", args.client_id.as_deref()), default: None };
     let one_word = |text: &str| if text.contains(' ') { Err("an id has no spaces".into()) } else { anything(text) };
     draft.set_text("client_id", &asker.ask(question, one_word)?);
-    match issuer {
-        Issuer::Google => {
-            draft.set_secret(asker, ("client_secret", "OAUTH_CLIENT_SECRET", "Client secret"), |_| Ok(()))?
-        }
-        Issuer::Microsoft => {
-            let (flag, default) = (("tenant", args.tenant.as_deref()), Some("common"));
-            let read =
-                |text: &str| if is_tenant(text) { anything(text) } else { Err("that is no id or domain".into()) };
-            draft.set_text("tenant", &asker.ask(Question { text: "Directory (tenant) id", flag, default }, read)?);
-        }
+    if issuer == Issuer::Microsoft {
+        let (flag, default) = (("tenant", args.tenant.as_deref()), (!is_application).then_some("common"));
+        let read = |text: &str| if is_tenant(text) { anything(text) } else { Err("that is no id or domain".into()) };
+        draft.set_text("tenant", &asker.ask(Question { text: "Directory (tenant) id", flag, default }, read)?);
+    }
+    if is_application {
+        draft.set("application", true);
+    }
+    if issuer == Issuer::Google || is_application {
+        draft.set_secret(asker, ("client_secret", "OAUTH_CLIENT_SECRET", "Client secret"), |_| Ok(()))?;
     }
     if let Some(url) = &args.oauth_url {
         draft.set_text("base_url", url);

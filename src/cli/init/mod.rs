@@ -8,6 +8,7 @@ mod ask;
 mod draft;
 mod encoder;
 mod extras;
+mod guide;
 mod mailbox;
 mod provider;
 
@@ -95,7 +96,7 @@ pub struct Args {
     #[arg(long, requires = "add", help_heading = "Adding")]
     viewer: bool,
 
-    /// The IMAP server, as host or host:port [default: the provider's]
+    /// The IMAP server, as host or host:port [default: the provider's, but Graph for Microsoft]
     #[arg(long, help_heading = "IMAP")]
     host: Option<String>,
     /// Its port
@@ -107,7 +108,7 @@ pub struct Args {
     /// The login [default: the address]
     #[arg(long, help_heading = "IMAP")]
     username: Option<String>,
-    /// The SMTP server as host:port, or `none` [default: the provider's]
+    /// The SMTP server as host:port, or `none` [default: the provider's, but none for Microsoft]
     #[arg(long, value_name = "HOST", help_heading = "IMAP")]
     smtp: Option<String>,
     /// Trust this private certificate authority
@@ -123,6 +124,9 @@ pub struct Args {
     /// Your OAuth client's id
     #[arg(long, value_name = "ID", help_heading = "OAuth")]
     client_id: Option<String>,
+    /// For a shared Microsoft mailbox, the person who signs in for it
+    #[arg(long, value_name = "ADDRESS", help_heading = "OAuth")]
+    delegate: Option<String>,
     /// Microsoft's directory id [default: common]
     #[arg(long, value_name = "ID", help_heading = "OAuth")]
     tenant: Option<String>,
@@ -166,6 +170,10 @@ impl Args {
         self.calendar.is_some() || self.calendar_file.is_some() || self.caldav_url.is_some()
     }
 
+    fn names_the_email_channel(&self) -> bool {
+        self.to.is_some() || self.channel == Some(Channel::Email)
+    }
+
     fn names_a_channel(&self) -> bool {
         self.channel.is_some() || self.to.is_some() || self.chat_id.is_some()
     }
@@ -203,11 +211,11 @@ pub fn run(args: &Args, named: Option<&Path>, out: Output) -> Result<Exit> {
         };
         let source = source.insert(mailbox.source);
         // Signing in needs a person, so flags alone stop short of it.
-        let to_sign_in = mailbox.oauth.map(|_| source.clone()).filter(|_| args.offline || !setup.asker.asks);
+        let to_sign_in = mailbox.needs_login.then(|| source.clone()).filter(|_| args.offline || !setup.asker.asks);
         if args.offline || to_sign_in.is_some() {
             break (Exit::Done, json!({ "status": "written" }), to_sign_in);
         }
-        let (exit, result) = match mailbox.oauth.map(|_| setup.step(&["login", source])).transpose()? {
+        let (exit, result) = match mailbox.needs_login.then(|| setup.step(&["login", source])).transpose()? {
             Some((exit, _)) if exit != Exit::Done => (exit, json!({ "status": "blocked" })),
             _ => {
                 out.say("\nTrying each credential…")?;
@@ -296,7 +304,7 @@ impl Setup<'_> {
         }
         editor.save(&self.file)?;
         self.out.say(format!("Wrote {}", self.file.display()))?;
-        notes.iter().try_for_each(|note| self.out.say(note))?;
+        notes.iter().chain(&draft.notes).try_for_each(|note| self.out.say(note))?;
         let known = |name: &str| saved.contains_key(name) || new.iter().any(|(it, _)| it == name);
         for name in draft.used.into_iter().filter(|name| !known(name)) {
             eprintln!("postroom: {name} is not set; set it, or put it in {}", secrets.display());

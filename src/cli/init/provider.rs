@@ -127,28 +127,3 @@ impl Provider {
         }
     }
 }
-
-/// It follows Microsoft's `client_guide`.
-pub const GRAPH_GUIDE: &str =
-    "  5. Under API permissions, add Microsoft Graph's delegated Mail.ReadWrite, Mail.Send and
-     Calendars.ReadWrite, and have an administrator consent to them.
-For a shared mailbox, or to run as an application that is limited to chosen mailboxes, see docs/microsoft.md.";
-
-pub fn client_guide(issuer: Issuer) -> &'static str {
-    match issuer {
-        Issuer::Google => {
-            "Postroom needs an OAuth client of your own:
-  1. Make a project at https://console.cloud.google.com. For the calendar, enable its CalDAV API.
-  2. Under Google Auth Platform, choose the audience: Internal on Workspace, else External, and then Publish app.
-     An app that is left in Testing loses its sign-in every seven days.
-  3. Under Clients, create one of the type Desktop app, and copy its id and secret."
-        }
-        Issuer::Microsoft => {
-            "Microsoft takes no passwords, so Postroom needs an OAuth client of your own:
-  1. At https://entra.microsoft.com, under App registrations, register one for the kind of account you have.
-  2. Give it the redirect URI http://localhost, of the type Public client (mobile and desktop).
-  3. Under Authentication, allow public client flows. It needs no secret.
-  4. Copy its application id and, if it is for one organisation only, its directory (tenant) id."
-        }
-    }
-}

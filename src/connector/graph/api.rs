@@ -30,12 +30,14 @@ const MAX_PAGES: usize = 10_000;
 /// The wait after a 429 that names none, and the longest that is believed.
 const USUAL_WAIT: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-const OWN_HOST: &str = "graph.microsoft.com";
+/// The worldwide service, and the national clouds.
+const OWN_HOSTS: [&str; 4] =
+    ["graph.microsoft.com", "graph.microsoft.us", "dod-graph.microsoft.us", "microsoftgraph.chinacloudapi.cn"];
 /// Without the first, a mail's id would change with each move.
 const PREFER: &str = "IdType=\"ImmutableId\"";
 const PREFER_FOR_DELTA: &str = "IdType=\"ImmutableId\", odata.maxpagesize=200";
 pub const DELTA: &str = "GET /mailFolders/inbox/messages/delta";
-/// The error codes that may enter a receipt or a message. The rest of an error can hold addresses, and never does.
+/// The error codes that may enter a receipt. The rest of an error can hold addresses, and is never repeated.
 const CODES: &str = "ErrorItemNotFound ErrorFolderNotFound ErrorAccessDenied ErrorSendAsDenied ErrorInvalidUser \
     ErrorInvalidIdMalformed ErrorInvalidRecipients ErrorMessageSizeExceeded ErrorQuotaExceeded ResourceNotFound \
     ErrorMimeContentInvalidBase64String MailboxNotEnabledForRESTAPI InvalidAuthenticationToken InefficientFilter \
@@ -105,7 +107,7 @@ pub fn if_found<T>(result: Result<T, Refusal>) -> Result<Option<T>, Refusal> {
     }
 }
 
-/// Sorts one mail's failure from an outage.
+/// Sorts one mail's failure from an outage, where an action can be tried again as a whole.
 pub fn own_failure<T>(result: Result<T, Refusal>) -> Result<Result<T, Failure>, Failure> {
     match result {
         Err(refusal) if refusal.is_outage() => Err(refusal.failure),
@@ -120,6 +122,10 @@ pub fn lacks(route: &str, field: &str) -> Refusal {
 }
 
 impl Request {
+    fn writes(&self) -> bool {
+        !self.route.starts_with("GET")
+    }
+
     pub fn query(mut self, pairs: &[(&str, &str)]) -> Self {
         self.url.query_pairs_mut().extend_pairs(pairs);
         // OData reads a plus sign as itself. One that was in a value is escaped by now.
@@ -250,7 +256,7 @@ impl Api {
         }
         let http = Http { service: "graph", timeout: self.timeout, max_response_bytes: request.max_bytes };
         let mut response = http.send(request.route, builder, receipts).await?;
-        if self.base.domain() != Some(OWN_HOST) {
+        if !self.base.domain().is_some_and(|host| OWN_HOSTS.contains(&host)) {
             response.call.receipt.provenance = Provenance::Local;
         }
         if let Some(wait) = asked_wait(&response) {
@@ -264,7 +270,20 @@ impl Api {
     }
 
     fn judge(&self, request: &Request, mut response: Response) -> Result<Vec<u8>, Refusal> {
-        if response.status.is_success() { Ok(response.body) } else { Err(self.refusal(request, &mut response)) }
+        if !response.status.is_success() {
+            return Err(self.refusal(request, &mut response));
+        }
+        // Graph answers no write with a page, so this is a proxy's, and does not show that the write arrived.
+        if request.writes() && response.body.trim_ascii_start().starts_with(b"<") {
+            response.call.answered(false);
+            let text = format!("the answer to {} is a web page, and not Microsoft Graph's", request.route);
+            return Err(Refusal {
+                failure: Failure::unknown(text),
+                status: Some(response.status.as_u16()),
+                code: None,
+            });
+        }
+        Ok(response.body)
     }
 
     /// What to do when the token is good and does not open the mailbox.
@@ -288,7 +307,9 @@ impl Api {
             response.call.receipt.code = Some(code.into());
         }
         let status = response.status.as_u16();
-        let named = code.map(|code| format!(" ({code})")).unwrap_or_default();
+        // A code that is not known is what a report needs most, and one word of letters holds no address or id.
+        let is_word = (1..=60).contains(&said.len()) && said.bytes().all(|byte| byte.is_ascii_alphabetic());
+        let named = if is_word { format!(" ({})", code.unwrap_or(said)) } else { String::new() };
         let answer = format!("Microsoft Graph answered {status}{named} to {}", request.route);
         let failure = match (status, code.unwrap_or_default()) {
             (_, "ErrorSendAsDenied") => Failure::blocked(format!(
@@ -304,8 +325,12 @@ impl Api {
             }
             (401 | 403, _) => Failure::blocked(format!("{answer}; {}", self.access_advice())),
             (300..=399, _) => Failure::transient(format!("{answer}, and no redirect is followed; check `api_url`")),
+            (_, "ErrorMessageSizeExceeded") => Failure::permanent(format!("{answer}; the mail is too large to send")),
+            (_, "ErrorInvalidRecipients") => Failure::permanent(format!(
+                "{answer}; Exchange does not take the recipient's address, so answer by hand"
+            )),
             (404, "") => Failure::transient(format!("{answer}; check `api_url`")),
-            (408 | 500.., _) if !request.route.starts_with("GET") => Failure::unknown(answer),
+            (408 | 500.., _) if request.writes() => Failure::unknown(answer),
             (404 | 408 | 409 | 412 | 423 | 425 | 429 | 500.., _) => Failure::transient(answer),
             _ => Failure::permanent(answer),
         };

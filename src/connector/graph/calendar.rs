@@ -13,14 +13,12 @@ use crate::domain::failure::Failure;
 use crate::domain::local_time::to_utc;
 use crate::domain::person::Person;
 use crate::evidence::receipt::Receipts;
-use crate::meeting::calendar::{Busy, Span, zone};
+use crate::meeting::calendar::{Busy, Span, plain_uid, zone};
 
 const VIEW: &str = "GET /calendar/calendarView";
 /// The view may match only the events that lie wholly inside it, and a long leave must be among those.
 const PADDING: TimeDelta = TimeDelta::days(120);
 const MAX_EVENTS: usize = 50_000;
-/// How each of Exchange's own ids for a meeting begins (MS-OXOCAL 2.2.1.27).
-const EXCHANGE_ID: &str = "040000008200E00074C5B7101A82E008";
 
 #[async_trait]
 impl Calendar for Graph {
@@ -44,7 +42,7 @@ impl Calendar for Graph {
             };
             let span = Span { start: at("/start")?, end: at("/end")? };
             if span.start < span.end && span.overlaps(window) {
-                let uid = text(&event, "/iCalUId").map(uid);
+                let uid = text(&event, "/iCalUId").map(plain_uid);
                 busy.push(Busy { span, uid, unanswered: response == Some("notResponded") });
             }
         }
@@ -92,16 +90,4 @@ pub fn instant(value: &Value, key: &str) -> Option<DateTime<Utc>> {
 pub fn day(value: &Value, key: &str) -> Option<NaiveDate> {
     let time = written(value, key)?;
     if time.hour() >= 11 { time.date().succ_opt() } else { Some(time.date()) }
-}
-
-/// The UID that an invitation gives to the meeting with this `iCalUId`. Any other text stays as it is.
-pub fn uid(id: &str) -> String {
-    let is_exchanges = id.get(..EXCHANGE_ID.len()).is_some_and(|start| start.eq_ignore_ascii_case(EXCHANGE_ID));
-    let Some(mut bytes) = hex::decode(id).ok().filter(|_| is_exchanges) else { return id.into() };
-    if let Some(outside) = bytes.get(40..).and_then(|data| data.strip_prefix(b"vCal-Uid\x01\0\0\0")) {
-        return String::from_utf8_lossy(outside).trim_end_matches('\0').into();
-    }
-    // These hold the date of an occurrence.
-    bytes.iter_mut().skip(16).take(4).for_each(|byte| *byte = 0);
-    hex::encode_upper(bytes)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::api::{Refusal, if_found};
 use super::json::{addresses, is_true, list, text};
-use super::reading::{HEADER_BYTES, parsed};
+use super::reading::{HEADER_BYTES, is_about_a_meeting, parsed};
 use super::{Graph, LIST, MESSAGE};
 use crate::connector::mailbox::{Draft, OwnDraft, SavedDraft};
 use crate::domain::action::MailReply;
@@ -27,13 +27,14 @@ pub fn is_to(listed: &Value, person: &Contact) -> bool {
 }
 
 /// Whether `action` wrote `message`: by its header or, where Exchange has dropped that, by its parent and its words.
-pub fn is_ours(message: &Message, action: &ActionId, reply: &MailReply) -> bool {
+/// `is_like` compares the message's words with the reply's.
+pub fn is_ours(message: &Message, action: &ActionId, reply: &MailReply, is_like: fn(&str, &str) -> bool) -> bool {
     let Some(mail) = &message.mail else { return false };
     match &mail.claimed_action {
         Some(claimed) => claimed == action,
         None => {
             let has_the_parent = reply.in_reply_to.as_ref().is_none_or(|parent| mail.in_reply_to.contains(parent));
-            has_the_parent && words(&message.text).starts_with(&words(&reply.text))
+            has_the_parent && is_like(&words(&message.text), &words(&reply.text))
         }
     }
 }
@@ -95,11 +96,14 @@ impl Graph {
             let found = self.saved(listed);
             let read = if_found(self.api.mime(&found.id, HEADER_BYTES, receipts).await)?;
             let message = read.and_then(|(raw, _)| parsed(&raw));
-            let Some(message) = message.filter(|message| is_ours(message, draft.action, reply)) else { continue };
+            // A person may have added to it.
+            let is_it = |message: &Message| is_ours(message, draft.action, reply, |found, own| found.starts_with(own));
+            let Some(message) = message.filter(is_it) else { continue };
             let people: usize =
                 ["/toRecipients", "/ccRecipients", "/bccRecipients"].iter().map(|key| list(listed, key).len()).sum();
             let is_unedited = words(&message.text) == words(&reply.text)
-                && message.subject.eq_ignore_ascii_case(&reply.subject)
+                // Exchange may turn the draft into a meeting response, whose subject it chooses itself.
+                && (message.subject.eq_ignore_ascii_case(&reply.subject) || is_about_a_meeting(listed))
                 && people == 1
                 && list(listed, "/attachments").iter().all(|file| text(file, "/contentType").is_some_and(is_calendar));
             let unedited = (!is_unedited).then(|| self.keys.hash("draft", draft.action.as_str()));

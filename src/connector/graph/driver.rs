@@ -1,4 +1,4 @@
-//! The driver.
+//! What the rules in `connector::mailbox` ask of a mailbox, as calls to Graph.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::api::{AT_ONCE, Refusal, if_found, own_failure};
 use super::json::{is_true, text, time};
-use super::reading::{GraphPlace, is_flagged};
+use super::reading::{Fetched, GraphPlace, Sorter, is_flagged};
 use super::{Graph, LIST};
 use crate::config::value::Start;
 use crate::connector::Intake;
@@ -42,6 +42,10 @@ impl MailService for Graph {
     }
 
     async fn disconnect(&self) {}
+
+    fn lasting_key(&self, place: &Place) -> Option<String> {
+        GraphPlace::of(place).ok().map(|place| place.id)
+    }
 
     fn sender(&self) -> Option<&dyn Sender> {
         if self.config.sends() { Some(self) } else { None }
@@ -166,9 +170,10 @@ impl Driver for GraphDriver<'_> {
     }
 
     async fn read(&mut self, keys: &[&str], intake: &Intake) -> Each<Option<Arrival>> {
-        let mut results = Vec::new();
+        let (mut results, mut sorter) = (Vec::new(), Sorter::new(self.graph, &intake.receipts));
         for key in keys {
-            results.push(own_failure(self.graph.fetch(key, None, intake).await)?);
+            let read = sorter.sort(self.graph.fetch(key, None, intake).await).await?;
+            results.push(read.map(|read| if let Fetched::Mail(mail) = read { Some(*mail) } else { None }));
         }
         Ok(results)
     }

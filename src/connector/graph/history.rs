@@ -7,9 +7,9 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::api::{AT_ONCE, Refusal, Request, if_found, own_failure};
+use super::api::{AT_ONCE, Refusal, Request, if_found};
 use super::json::{addresses, text, time, timestamp};
-use super::reading::{HEADER_BYTES, is_flagged};
+use super::reading::{HEADER_BYTES, Sorter, is_flagged};
 use super::{Graph, LIST};
 use crate::connector::mailbox::history::{self, Found, MAX_PAST_BYTES, MAX_SENT, Past, See, SentMail, SentPage};
 use crate::domain::failure::Failure;
@@ -43,7 +43,8 @@ impl Graph {
         let mut next = Position { after: now - OVERLAP, known: BTreeSet::new() };
         let (mut mails, mut to_read) = (Vec::new(), Vec::new());
         let take = |listed: Value| {
-            let (Some(id), Some(at)) = (text(&listed, "/id"), time(&listed, "/sentDateTime")) else { return true };
+            let Some(id) = text(&listed, "/id") else { return true };
+            let at = time(&listed, "/sentDateTime").unwrap_or(now);
             if at >= next.after - TimeDelta::seconds(1) {
                 next.known.insert(id.to_owned());
             }
@@ -60,6 +61,7 @@ impl Graph {
         let select = "sentDateTime,toRecipients,ccRecipients,bccRecipients";
         self.api.each(self.since("sentitems", "sentDateTime", after, select), receipts, take).await?;
 
+        let mut sorter = Sorter::new(self, receipts);
         for batch in to_read.chunks_mut(AT_ONCE) {
             let mut reads = Vec::new();
             for (id, _) in batch.iter() {
@@ -67,7 +69,7 @@ impl Graph {
             }
             let reads = join_all(reads).await;
             for ((id, mail), read) in batch.iter_mut().zip(reads) {
-                match own_failure(read)? {
+                match sorter.sort(read).await? {
                     Ok((raw, _)) => {
                         let end = memchr::memmem::find(&raw, b"\r\n\r\n").map_or(raw.len(), |end| end + 4);
                         mail.header = raw.get(..end).unwrap_or_default().to_vec();
@@ -106,16 +108,18 @@ impl Graph {
             listed.push(mail);
             true
         };
-        self.api.each(self.since(folder, "receivedDateTime", since, "receivedDateTime,flag"), receipts, take).await?;
+        let request = self.since(folder, "receivedDateTime", since, "receivedDateTime,flag,isRead");
+        self.api.each(request, receipts, take).await?;
         listed.reverse();
         see(Found::listed(&mut listed, limit));
+        let mut sorter = Sorter::new(self, receipts);
         for batch in listed.chunks(AT_ONCE) {
             let (mut reads, mut mails) = (Vec::new(), Vec::new());
             for mail in batch {
                 reads.push(self.one_past(mail, receipts));
             }
             for read in join_all(reads).await {
-                mails.push(own_failure(read)?.ok().flatten());
+                mails.push(sorter.sort(read).await?.ok().flatten());
             }
             see(Found::Mails(mails));
         }
@@ -126,7 +130,7 @@ impl Graph {
         let (Some(id), Some(arrived)) = (text(listed, "/id"), time(listed, "/receivedDateTime")) else {
             return Ok(None);
         };
-        let Some((raw, _)) = if_found(self.api.mime(id, MAX_PAST_BYTES as usize, receipts).await)? else {
+        let Some((raw, _)) = if_found(self.peek(id, listed, MAX_PAST_BYTES as usize, receipts).await)? else {
             return Ok(None);
         };
         let mime = self.with_calendar(id, listed, raw, receipts).await?;

@@ -5,20 +5,26 @@ use base64::prelude::BASE64_STANDARD;
 use chrono::{DateTime, NaiveDate, Utc};
 use serde_json::Value;
 
-use super::calendar::{day, instant, uid};
+use super::calendar::{day, instant};
 use super::json::{addresses, is_true, list, text, time};
 use crate::domain::local_time::to_utc;
-use crate::meeting::calendar::zone;
+use crate::meeting::calendar::{plain_uid, zone};
+
+/// The iTIP method that a mail about a meeting stands for.
+pub fn method(message: &Value) -> Option<&'static str> {
+    match text(message, "/meetingMessageType") {
+        Some("meetingRequest") => Some("REQUEST"),
+        Some("meetingCancelled") => Some("CANCEL"),
+        // The misspelling is Graph's.
+        Some("meetingAccepted" | "meetingTenativelyAccepted" | "meetingDeclined") => Some("REPLY"),
+        // An invitation that was read as plain words would clash with its own event.
+        _ => text(message, "/@odata.type")?.ends_with("eventMessageRequest").then_some("REQUEST"),
+    }
+}
 
 /// `message` has its `event`, if there is one. Times that cannot be told are left out, so the answer is `unknown`.
 pub fn itip(message: &Value, mailbox: &str) -> Option<String> {
-    let method = match text(message, "/meetingMessageType")? {
-        "meetingRequest" => "REQUEST",
-        "meetingCancelled" => "CANCEL",
-        // The misspelling is Graph's.
-        "meetingAccepted" | "meetingTenativelyAccepted" | "meetingDeclined" => "REPLY",
-        _ => return None,
-    };
+    let method = method(message)?;
     let mut lines = vec![
         "BEGIN:VCALENDAR".to_owned(),
         "VERSION:2.0".into(),
@@ -26,15 +32,16 @@ pub fn itip(message: &Value, mailbox: &str) -> Option<String> {
         format!("METHOD:{method}"),
         "BEGIN:VEVENT".into(),
     ];
-    lines.extend(text(message, "/event/iCalUId").map(|id| format!("UID:{}", escape(&uid(id)))));
     lines.extend(time(message, "/sentDateTime").map(|sent| format!("DTSTAMP:{}", in_utc(sent))));
     let summary = text(message, "/event/subject").or(text(message, "/subject"));
     lines.extend(summary.map(|summary| format!("SUMMARY:{}", escape(summary))));
-    lines.extend(times(message).unwrap_or_default());
-    if matches!(text(message, "/event/type"), Some("occurrence" | "exception")) {
-        // Without it, an answer or a cancellation would be for the whole series.
-        let original = time(message, "/event/originalStart").or_else(|| instant(message, "/event/start"))?;
-        lines.push(format!("RECURRENCE-ID:{}", in_utc(original)));
+    let original = time(message, "/event/originalStart").or_else(|| instant(message, "/event/start"));
+    let original = original.filter(|_| is_instance(message));
+    // Without its date, an answer or a cancellation for one occurrence would be for the whole series.
+    if original.is_some() || !is_instance(message) {
+        lines.extend(text(message, "/event/iCalUId").map(|id| format!("UID:{}", escape(&plain_uid(id)))));
+        lines.extend(original.map(|original| format!("RECURRENCE-ID:{}", in_utc(original))));
+        lines.extend(times(message).unwrap_or_default());
     }
     let organizer =
         text(message, "/event/organizer/emailAddress/address").or(text(message, "/from/emailAddress/address"));
@@ -52,13 +59,17 @@ pub fn itip(message: &Value, mailbox: &str) -> Option<String> {
     Some(lines.iter().map(|line| line.replace(char::is_control, " ") + "\r\n").collect())
 }
 
+/// It is about one date of a series.
+fn is_instance(message: &Value) -> bool {
+    matches!(text(message, "/event/type"), Some("occurrence" | "exception"))
+}
+
 /// The mail's own times come first, since the event has those of the latest update.
 fn times(message: &Value) -> Option<Vec<String>> {
     let has_own = text(message, "/startDateTime/dateTime").is_some();
     let (start, end) = if has_own { ("/startDateTime", "/endDateTime") } else { ("/event/start", "/event/end") };
-    let is_instance = matches!(text(message, "/event/type"), Some("occurrence" | "exception"));
     let mut recurrences = ["/recurrence", "/event/recurrence"].into_iter().filter_map(|key| message.pointer(key));
-    let recurrence = recurrences.find(|it| it.is_object()).filter(|_| !is_instance);
+    let recurrence = recurrences.find(|it| it.is_object()).filter(|_| !is_instance(message));
     if is_true(message, "/isAllDay") || is_true(message, "/event/isAllDay") {
         let date = |date: NaiveDate| date.format("%Y%m%d").to_string();
         let mut lines = vec![

@@ -7,14 +7,15 @@ mod driver;
 mod history;
 mod invitation;
 mod json;
+mod preflight;
 mod reading;
 mod send;
 mod sync;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use chrono::{TimeDelta, Utc};
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
@@ -23,12 +24,11 @@ use super::mailbox::Mailbox;
 use super::{Calendar, Checks, Poller, Source};
 use crate::config::ConfigError;
 use crate::config::graph::GraphConfig;
+use crate::config::value::Period;
 use crate::domain::failure::Failure;
 use crate::domain::id::AccountId;
-use crate::domain::policy::Job;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
-use crate::meeting::calendar::Span;
 use crate::store::Account;
 
 const FOLDER: &str = "GET /mailFolders/{id}";
@@ -43,6 +43,8 @@ pub struct Graph {
     /// A folder's id never changes.
     inbox: OnceCell<String>,
     archive: OnceCell<String>,
+    /// Whether fetching a mail marks it as read, as the first unread mail has shown.
+    reading_marks: OnceLock<bool>,
 }
 
 /// Whether a new sign-in's access token opens the mailbox.
@@ -68,7 +70,12 @@ impl Graph {
             keys: keys.clone(),
             inbox: OnceCell::new(),
             archive: OnceCell::new(),
+            reading_marks: OnceLock::new(),
         })
+    }
+
+    fn poll(&self) -> Duration {
+        Period::or_seconds(self.config.poll, 30)
     }
 
     /// The id of a folder that has this well-known name, in whatever language.
@@ -119,40 +126,6 @@ impl Source for Graph {
     }
 
     async fn preflight(&self, checks: &mut Checks) -> Result<(), Failure> {
-        let receipts = checks.receipts();
-        checks.begin("login");
-        self.folder("inbox", &receipts).await.map_err(|refusal| no_inbox(&self.api, refusal))?;
-        checks.pass(format!("{} is open; its jobs need {}", self.config.mailbox, self.config.permissions().join(", ")));
-
-        checks.begin("inbox");
-        let newest = self.api.request(LIST, &["inbox"]).query(&[("$top", "1"), ("$select", "receivedDateTime")]);
-        let newest = self.api.get(&newest, &receipts).await?;
-        // A token with Mail.ReadBasic lists mail, and cannot read it.
-        if let Some(id) = json::text(&newest, "/value/0/id") {
-            if_found(self.api.mime(id, reading::HEADER_BYTES, &receipts).await)?;
-        }
-        checks.pass("its mail can be read");
-
-        if self.config.has_job(Job::Archive) {
-            checks.begin("archive");
-            match self.archive(&receipts).await? {
-                Some(_) => checks.pass("marketing mail goes to the Archive folder"),
-                None => checks.warn("archiving is off, for want of a folder; archive one mail in Outlook to make it"),
-            }
-        }
-        if self.config.has_job(Job::Meetings) {
-            checks.begin("drafts");
-            self.folder("drafts", &receipts).await?;
-            checks.pass("replies are drafted in the Drafts folder");
-
-            // Only a warning, since a [[calendar]] may stand in for it.
-            checks.begin("calendar");
-            let now = Utc::now();
-            match self.events(Span { start: now, end: now + TimeDelta::days(1) }, &receipts).await {
-                Ok(_) => checks.pass("the calendar can be read; an approved answer also sets the response in it"),
-                Err(failure) => checks.warn(format!("invitations need the mailbox's calendar: {failure}")),
-            }
-        }
-        Ok(())
+        self.check(checks).await
     }
 }

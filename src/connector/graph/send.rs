@@ -5,10 +5,9 @@ use chrono::Utc;
 use serde_json::{Value, json};
 
 use super::api::{Refusal, if_found};
-use super::calendar::uid;
 use super::drafts::{MAX_RECENT, is_ours, is_to};
 use super::json::{list, text};
-use super::reading::{HEADER_BYTES, parsed};
+use super::reading::{HEADER_BYTES, is_about_a_meeting, parsed};
 use super::{Graph, LIST};
 use crate::connector::Outcome;
 use crate::connector::mailbox::{Outgoing, Sender};
@@ -17,6 +16,7 @@ use crate::domain::failure::{Failure, FailureKind};
 use crate::domain::id::ActionId;
 use crate::evidence::receipt::Receipts;
 use crate::mail::{letter, reply};
+use crate::meeting::calendar::plain_uid;
 
 /// How many of the newest mails in Sent Items are looked through for one that is to go.
 const MAX_SEARCHED: usize = 500;
@@ -31,15 +31,17 @@ impl Sender for Graph {
             Outgoing::Reply(own) => (reply::to_mime(own, action, Utc::now())?, Effect::Sent { draft_remains: true }),
         };
         // The response comes first because it tells nobody and can be repeated, while nothing may fail after the mail.
-        if let Outgoing::Reply(own) = mail
-            && let Err(Refusal { failure, .. }) = self.set_response(own, receipts).await
-        {
-            if matches!(failure.kind, FailureKind::Transient | FailureKind::Unknown) {
+        let response = if let Outgoing::Reply(own) = mail { self.set_response(own, receipts).await } else { Ok(()) };
+        let refused = match response.map_err(Failure::from) {
+            Err(failure) if matches!(failure.kind, FailureKind::Transient | FailureKind::Unknown) => {
                 return Err(Failure { kind: FailureKind::Transient, ..failure });
             }
+            response => response.err(),
+        };
+        self.api.send(&self.api.request("POST /sendMail", &[]).mime(&raw), receipts).await?;
+        if let Some(failure) = refused {
             tracing::warn!("the answer is sent, but its response cannot be set in the calendar: {failure}");
         }
-        self.api.send(&self.api.request("POST /sendMail", &[]).mime(&raw), receipts).await?;
         Ok(effect)
     }
 
@@ -65,7 +67,9 @@ impl Sender for Graph {
         let Outgoing::Reply(reply) = mail else { return Ok(Some(!ids.is_empty())) };
         for id in &ids {
             let read = if_found(self.api.mime(id, HEADER_BYTES, receipts).await)?;
-            if read.and_then(|(raw, _)| parsed(&raw)).is_some_and(|message| is_ours(&message, action, reply)) {
+            // A mail that only begins with the same words is another answer, and must not keep this one from going.
+            let message = read.and_then(|(raw, _)| parsed(&raw));
+            if message.is_some_and(|message| is_ours(&message, action, reply, |found, own| found == own)) {
                 return Ok(Some(true));
             }
         }
@@ -82,14 +86,16 @@ impl Graph {
         let request = self.api.request("GET /messages", &[]).query(&[("$filter", &filter), ("$select", "subject")]);
         let namesakes = self.api.get(&request, receipts).await?;
         for listed in list(&namesakes, "/value") {
-            let is_invitation = text(listed, "/@odata.type").is_some_and(|kind| kind.contains("eventMessage"));
-            let Some(id) = text(listed, "/id").filter(|_| is_invitation) else { continue };
+            let Some(id) = text(listed, "/id").filter(|_| is_about_a_meeting(listed)) else { continue };
             let message = self.with_event(id, receipts).await?.unwrap_or_default();
             // Senders choose Message-IDs and UIDs, so the event must also be of the person who is answered.
             let organizer = text(&message, "/event/organizer/emailAddress/address");
-            let is_it = text(&message, "/event/iCalUId").is_some_and(|id| uid(id).replace('\\', "") == answered)
+            let is_it = text(&message, "/event/iCalUId").is_some_and(|id| plain_uid(id).replace('\\', "") == answered)
                 && organizer.is_some_and(|address| address.eq_ignore_ascii_case(&reply.to.address));
-            if let Some(event) = text(&message, "/event/id").filter(|_| is_it) {
+            // Declining one date must not remove its whole series.
+            let is_wider =
+                text(&message, "/event/type") == Some("seriesMaster") && calendar.contains("\nRECURRENCE-ID");
+            if let Some(event) = text(&message, "/event/id").filter(|_| is_it && !is_wider) {
                 let request = self.api.request(route, &[event]).json(&json!({ "sendResponse": false }));
                 return if_found(self.api.send(&request, receipts).await).map(drop);
             }
@@ -108,5 +114,5 @@ fn response(calendar: &str) -> Option<(&'static str, String)> {
         "DECLINED" => "POST /events/{id}/decline",
         _ => return None,
     };
-    Some((route, uid(&unfolded.lines().find_map(|line| line.strip_prefix("UID:"))?.replace('\\', ""))))
+    Some((route, plain_uid(&unfolded.lines().find_map(|line| line.strip_prefix("UID:"))?.replace('\\', ""))))
 }

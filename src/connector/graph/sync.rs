@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Graph;
-use super::api::{AT_ONCE, DELTA, Refusal, Request, lacks, own_failure};
+use super::api::{AT_ONCE, DELTA, Refusal, Request, lacks};
 use super::json::{text, time};
-use crate::config::value::{Period, Start};
+use super::reading::{Fetched, Sorter};
+use crate::config::value::Start;
 use crate::connector::mailbox::{Changes, Mailbox};
 use crate::connector::{Intake, Poller};
 use crate::domain::failure::Failure;
@@ -35,6 +36,10 @@ pub struct Cursor {
 /// The item state of a mail in the inbox. Its value is the message's id, or null for a mail from before the start.
 fn item(id: &str) -> String {
     format!("seen {id}")
+}
+
+fn before_start(id: &str) -> (String, Option<String>) {
+    (item(id), Some("null".into()))
 }
 
 /// What one round of the delta query tells.
@@ -80,9 +85,12 @@ impl Graph {
                 round => return Ok(round?),
             }
         }
-        // A filter by date would end the list at 5,000 mails.
-        let request = self.api.request(DELTA, &[]).query(&[("$select", "receivedDateTime")]);
-        Ok(self.round(request, since, receipts).await?)
+        Ok(self.round(self.first_delta(), since, receipts).await?)
+    }
+
+    /// It lists the whole inbox, since a filter by date would end the list at 5,000 mails.
+    pub(super) fn first_delta(&self) -> Request {
+        self.api.request(DELTA, &[]).query(&[("$select", "receivedDateTime")])
     }
 
     async fn round(
@@ -134,27 +142,24 @@ impl Graph {
         since: Option<DateTime<Utc>>,
         intake: &Intake,
     ) -> Result<Vec<(String, Failure)>, Failure> {
-        let mut unread = Vec::new();
+        let (mut unread, mut sorter) = (Vec::new(), Sorter::new(self, &intake.receipts));
         for ids in ids.chunks(AT_ONCE) {
             let mut reads = Vec::new();
             for id in ids {
                 reads.push(self.fetch(id, since, intake));
             }
             let reads = join_all(reads).await;
-            let (mut changes, mut outage, mut silent) = (Changes::default(), None, false);
+            let (mut changes, mut outage) = (Changes::default(), None);
             for (id, read) in ids.iter().zip(reads) {
-                silent |= matches!(&read, Err(Refusal { status: None, .. }));
-                match own_failure(read) {
-                    Ok(Ok(Some(arrival))) => {
+                match sorter.sort(read).await {
+                    Ok(Ok(Fetched::Mail(arrival))) => {
                         changes.item_states.push((item(id), serde_json::to_string(&arrival.id).ok()));
-                        changes.mails.push((id.clone(), arrival));
+                        changes.mails.push((id.clone(), *arrival));
                     }
-                    Ok(Ok(None)) => {}
+                    // Marking a large inbox as read makes more entries than Graph lets one sync look at.
+                    Ok(Ok(Fetched::BeforeStart)) => changes.item_states.push(before_start(id)),
+                    Ok(Ok(Fetched::Gone)) => {}
                     Ok(Err(failure)) => unread.push((id.clone(), failure)),
-                    // While Graph answers other calls, silence is this mail's own failure.
-                    Err(failure) if std::mem::take(&mut silent) && self.answers(&intake.receipts).await => {
-                        unread.push((id.clone(), failure));
-                    }
                     // The mails behind it wait too, which keeps their order.
                     Err(failure) => {
                         outage = Some(failure);
@@ -162,16 +167,12 @@ impl Graph {
                     }
                 }
             }
-            if !changes.mails.is_empty() {
+            if !changes.item_states.is_empty() {
                 Mailbox(self).take_in(intake, &self.account, changes).await?;
             }
             outage.map_or(Ok(()), Err)?;
         }
         Ok(unread)
-    }
-
-    async fn answers(&self, receipts: &Receipts) -> bool {
-        self.folder("inbox", receipts).await.is_ok()
     }
 }
 
@@ -199,16 +200,18 @@ impl Poller for GraphPoller {
         if cursor.link.is_none() && graph.config.start == Start::Now {
             // Mail of the start's own second that is there already counts as earlier.
             let earlier = changed.extract_if(|_, (_, arrived)| arrived.is_some() && *arrived == cursor.since);
-            item_states.extend(earlier.map(|(id, _)| (item(&id), Some("null".into()))));
+            item_states.extend(earlier.map(|(id, _)| before_start(&id)));
         }
         if !item_states.is_empty() {
             intake.deliver(&graph.account.id, Vec::new(), item_states).await?;
         }
         for id in &cursor.unread {
-            changed.entry(id.clone()).or_insert((0, None));
+            let place = changed.len();
+            changed.entry(id.clone()).or_insert((place, None));
         }
+        // An entry without a time is an old mail's change or a mail that has failed before, so new mail goes first.
         let mut changed: Vec<_> = changed.into_iter().collect();
-        changed.sort_by_key(|&(_, (place, arrived))| (arrived, place));
+        changed.sort_by_key(|&(_, (place, arrived))| (arrived.is_none(), arrived, place));
         let mut wanted = Vec::new();
         for (id, _) in changed {
             if graph.is_wanted(&id, intake).await? {
@@ -228,6 +231,6 @@ impl Poller for GraphPoller {
     }
 
     fn interval(&self) -> Duration {
-        Period::or_seconds(self.graph.config.poll, 30)
+        self.graph.poll()
     }
 }

@@ -14,6 +14,8 @@ const MAX_RECONNECTS: u32 = 20;
 pub struct Open {
     pub session: Session,
     pub folders: Folders,
+    /// It was kept after its batch of work, so the server may have ended it or changed the folders since.
+    pub has_rested: bool,
 }
 
 pub struct Connection<'a> {

@@ -1,6 +1,7 @@
 //! The driver, which borrows the mailbox's idle connection and hands it back.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
@@ -8,7 +9,7 @@ use chrono::{DateTime, Utc};
 use super::Imap;
 use super::connection::{Connection, Open};
 use super::folders::Folders;
-use super::session::Selected;
+use super::session::{Selected, Session};
 use crate::connector::Intake;
 use crate::connector::mailbox::history::{See, SentPage};
 use crate::connector::mailbox::{
@@ -40,10 +41,18 @@ impl MailService for Imap {
     }
 
     async fn disconnect(&self) {
+        if self.stays_connected.load(Relaxed) {
+            self.idle().iter_mut().for_each(|open| open.has_rested = true);
+            return;
+        }
         let idle = self.idle().take();
         if let Some(open) = idle {
             open.session.logout().await;
         }
+    }
+
+    fn stay_connected(&self, stays: bool) {
+        self.stays_connected.store(stays, Relaxed);
     }
 
     fn sender(&self) -> Option<&dyn Sender> {
@@ -53,26 +62,33 @@ impl MailService for Imap {
 
 impl<'a> ImapDriver<'a> {
     pub async fn open(imap: &'a Imap, receipts: &Receipts) -> Result<Self, Failure> {
-        let idle = imap.idle().take();
-        let mut open = match idle {
+        let mut idle = imap.idle().take();
+        idle.iter_mut().for_each(|open| open.session.receipts = receipts.clone());
+        // Listing the folders again also shows whether the connection has lasted, before any work depends on it.
+        if let Some(rested) = idle.take_if(|open| open.has_rested) {
+            idle = discover(imap, rested.session).await.ok();
+        }
+        let open = match idle {
             Some(open) => open,
-            None => {
-                let mut session = imap.log_in(receipts).await?;
-                Open { folders: Folders::discover(&mut session, &imap.config).await?, session }
-            }
+            None => discover(imap, imap.log_in(receipts).await?).await?,
         };
-        open.session.receipts = receipts.clone();
         let abilities = abilities(&open);
         Ok(Self { imap, open: Some(open), abilities, listed: Selected::default(), appended: HashMap::new() })
     }
 
     pub fn connection(&mut self) -> Result<Connection<'_>, Failure> {
-        let Open { session, folders } = self.open.as_mut().ok_or_else(|| Failure::transient("it is disconnected"))?;
+        let Open { session, folders, .. } =
+            self.open.as_mut().ok_or_else(|| Failure::transient("it is disconnected"))?;
         Ok(Connection { imap: self.imap, session, folders })
     }
 }
 
-fn abilities(Open { session, folders }: &Open) -> Abilities {
+async fn discover(imap: &Imap, mut session: Session) -> Result<Open, Failure> {
+    let folders = Folders::discover(&mut session, &imap.config).await?;
+    Ok(Open { session, folders, has_rested: false })
+}
+
+fn abilities(Open { session, folders, .. }: &Open) -> Abilities {
     // A plain EXPUNGE would also erase what the owner has marked as deleted.
     let by_copy = if session.can("UIDPLUS") { Moves::ByCopy } else { Moves::Never };
     let moves = if session.can("MOVE") { Moves::AtOnce } else { by_copy };

@@ -17,6 +17,7 @@ mod transfer;
 mod transport;
 mod wire;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -50,6 +51,8 @@ pub struct Imap {
     address: Option<String>,
     /// The connection that the last driver has handed back.
     idle: Mutex<Option<Open>>,
+    /// The idle connection is kept after its batch of work.
+    stays_connected: AtomicBool,
     throttle: Throttle,
     draft_contents: Mutex<drafts::Contents>,
 }
@@ -63,6 +66,7 @@ impl Imap {
             account: Account::new(keys, &config.account()),
             address,
             idle: Mutex::default(),
+            stays_connected: AtomicBool::new(false),
             throttle: Throttle::default(),
             draft_contents: Mutex::default(),
         }
@@ -75,7 +79,7 @@ impl Imap {
     async fn log_in(&self, receipts: &Receipts) -> Result<Session, Failure> {
         self.throttle.check()?;
         let deadline = Period::or_seconds(self.config.timeout, 30);
-        let connection = transport::log_in(&self.config, deadline, receipts).await?;
+        let connection = transport::log_in(&self.config, deadline, &self.throttle, receipts).await?;
         Session::open(connection, deadline, self.throttle.clone(), receipts).await
     }
 
@@ -104,7 +108,8 @@ impl Source for Imap {
 
     fn private_values(&self) -> Vec<String> {
         let smtp = self.config.smtp().into_iter().flat_map(|smtp| [Some(smtp.endpoint().host.0), smtp.username]);
-        [self.config.endpoint().host.0, self.config.username.clone()].into_iter().chain(smtp.flatten()).collect()
+        let own = [self.config.endpoint().host.0, self.config.username.clone()];
+        own.into_iter().chain(self.config.delegate()).chain(smtp.flatten()).collect()
     }
 
     async fn preflight(&self, checks: &mut Checks) -> Result<(), Failure> {

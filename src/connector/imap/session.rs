@@ -212,6 +212,11 @@ impl Session {
             let refusal = Failure::transient(format!("the server refused {route}: {said}"));
             return self.throttle.hear(&said).map_or(Ok(Some(Event::Done(Err(refusal)))), Err);
         }
+        if let Some((b"*", false, text)) = framing::status(&bytes)
+            && let Some(failure) = self.throttle.hear(&String::from_utf8_lossy(text))
+        {
+            return Err(failure);
+        }
         let is_about_mail = |word: &[u8]| word.eq_ignore_ascii_case(b"FETCH") || word.eq_ignore_ascii_case(b"SEARCH");
         Ok(Some(match parsed {
             Some(Response::Continue(_)) => Event::Continue,

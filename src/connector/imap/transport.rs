@@ -36,14 +36,15 @@ pub type Connection = async_imap::Session<Box<dyn Stream>>;
 pub async fn log_in(
     config: &ImapConfig,
     deadline: Duration,
+    throttle: &Throttle,
     receipts: &Receipts,
 ) -> Result<(Connection, Provenance), Failure> {
     match (&config.oauth_login, &config.password) {
         (Some(login), _) => {
-            oauth::with_token(login, receipts, |token| present(config, token, deadline, receipts)).await
+            oauth::with_token(login, receipts, |token| present(config, token, deadline, throttle, receipts)).await
         }
         (None, Some(password)) => {
-            present(config, net::credential(password, SERVICE, receipts).await?, deadline, receipts).await
+            present(config, net::credential(password, SERVICE, receipts).await?, deadline, throttle, receipts).await
         }
         (None, None) => Err(Failure::blocked("the source has neither `password` nor `oauth`")),
     }
@@ -52,8 +53,9 @@ pub async fn log_in(
 /// Whether this access token opens the inbox. Exchange accepts the login with any account's token.
 pub async fn try_token(config: &ImapConfig, token: SecretString) -> Result<(), Failure> {
     let (deadline, receipts) = (Period::or_seconds(config.timeout, 30), Receipts::default());
-    let connection = present(config, token, deadline, &receipts).await?;
-    let mut session = Session::open(connection, deadline, Throttle::default(), &receipts).await?;
+    let throttle = Throttle::default();
+    let connection = present(config, token, deadline, &throttle, &receipts).await?;
+    let mut session = Session::open(connection, deadline, throttle, &receipts).await?;
     session.select(&inbox_name(config), Access::Read).await?;
     session.logout().await;
     Ok(())
@@ -64,6 +66,7 @@ async fn present(
     config: &ImapConfig,
     secret: SecretString,
     deadline: Duration,
+    throttle: &Throttle,
     receipts: &Receipts,
 ) -> Result<(Connection, Provenance), Failure> {
     let endpoint = config.endpoint();
@@ -101,7 +104,7 @@ async fn present(
         Ok(Err(Error::No(text) | Error::Bad(text))) => {
             call.answered(false);
             call.receipt.code = text.contains("AUTHENTICATIONFAILED").then(|| "AUTHENTICATIONFAILED".into());
-            Err(refusal(&text, config))
+            Err(throttle.hear(&text).unwrap_or_else(|| refusal(&text, config)))
         }
         Ok(Err(Error::Validate(_))) => Err(Failure::blocked("the username or password has more than one line")),
         _ => Err(Failure::transient("the connection was lost while logging in")),
@@ -169,4 +172,18 @@ async fn encrypt(stream: impl Stream + 'static, endpoint: &Endpoint) -> Result<B
     let name = ServerName::try_from(endpoint.host.0.clone()).map_err(|e| failed(&e))?;
     let encrypted = TlsConnector::from(tls::client_config(endpoint)?).connect(name, stream).await;
     Ok(Box::new(encrypted.map_err(|e| failed(&e))?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_iclouds_refusal_names_an_alias_as_a_cause() {
+        let names_an_alias = |host: &str| {
+            let config = toml::from_str(&format!("host = '{host}'\nusername = 'sam'")).unwrap();
+            refusal("[AUTHENTICATIONFAILED] Authentication failed.", &config).text.contains("alias")
+        };
+        assert_eq!(["imap.mail.me.com", "imap.example.com"].map(names_an_alias), [true, false]);
+    }
 }

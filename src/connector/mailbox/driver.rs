@@ -1,6 +1,6 @@
 //! What differs between mailbox services. A driver does as it is told and reports what it sees. It decides nothing.
 //!
-//! No method has a default, so a new driver cannot lose a feature by leaving one out.
+//! No method of `Driver` has a default, so a new driver cannot lose a feature by leaving one out.
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
@@ -26,6 +26,14 @@ pub trait MailService: Send + Sync {
 
     /// Ends a connection that was kept for the next `connect`.
     async fn disconnect(&self);
+
+    /// While this is on, `disconnect` leaves the connection open. It is for a service at which each one costs a login.
+    fn stay_connected(&self, _: bool) {}
+
+    /// The key in a `Listing` of the mail at this place, for a service that never gives that key to another mail.
+    fn lasting_key(&self, _: &Place) -> Option<String> {
+        None
+    }
 
     /// `None` when this mailbox cannot send, so that no draft of its is offered for approval.
     fn sender(&self) -> Option<&dyn Sender>;

@@ -13,6 +13,7 @@ use super::changes::{before_start, sighted};
 use super::{Age, BATCH_BYTES, Driver, Listed, Listing, Mailbox};
 use crate::connector::Intake;
 use crate::domain::failure::{Failure, unstored};
+use crate::domain::place::Place;
 use crate::mail;
 use crate::store::{Account, Arrival, Budget, Sighting};
 
@@ -105,24 +106,48 @@ impl Mailbox<'_> {
     /// Takes in the whole of a mail of which the store has only the `start`. Returns false if it has left the inbox.
     ///
     /// It becomes a message of its own, since a mail's identity is made from all of it.
-    pub async fn fetch_whole(self, intake: &Intake, start: &[u8], size: u64) -> Result<bool, Failure> {
+    pub async fn fetch_whole(
+        self,
+        intake: &Intake,
+        place: Option<&Place>,
+        start: &[u8],
+        size: u64,
+    ) -> Result<bool, Failure> {
         let mut driver = self.0.connect(&intake.receipts).await?;
+        let found = match place.and_then(|place| self.0.lasting_key(place)) {
+            Some(key) => driver.read(&[&key], intake).await?.pop().transpose()?.flatten().map(|mail| (key, mail)),
+            None => search(&mut *driver, intake, start, size).await?,
+        };
+        let Some((key, mail)) = found else { return Ok(false) };
+        if mail.oversize.is_some() {
+            return Err(Failure::permanent("the mail is still over `max_message_size`; raise that further"));
+        }
         let account = driver.account().clone();
-        for page in driver.list(intake).await?.mails.rchunks(HEADINGS_AT_ONCE) {
-            let keys: Vec<_> = page.iter().map(|mail| mail.key.as_str()).collect();
-            for (key, heading) in keys.iter().zip(driver.headings(&keys).await?) {
-                if matches!(heading, Ok(Some(heading)) if heading.size == size)
-                    && let Some(mail) = driver.read(&[*key], intake).await?.pop().transpose()?.flatten()
-                    && mail.oversize.is_none()
-                    && mail.raw.starts_with(start)
-                {
-                    intake.deliver(&account.id, vec![sighted(&account, key, mail)], Vec::new()).await?;
-                    return Ok(true);
-                }
+        intake.deliver(&account.id, vec![sighted(&account, &key, mail)], Vec::new()).await?;
+        Ok(true)
+    }
+}
+
+/// The inbox's mail of this size that begins so, with its key.
+async fn search(
+    driver: &mut dyn Driver,
+    intake: &Intake,
+    start: &[u8],
+    size: u64,
+) -> Result<Option<(String, Arrival)>, Failure> {
+    for page in driver.list(intake).await?.mails.rchunks(HEADINGS_AT_ONCE) {
+        let keys: Vec<_> = page.iter().map(|mail| mail.key.as_str()).collect();
+        for (key, heading) in keys.iter().zip(driver.headings(&keys).await?) {
+            if matches!(heading, Ok(Some(heading)) if heading.size == size)
+                && let Some(mail) = driver.read(&[*key], intake).await?.pop().transpose()?.flatten()
+                && mail.oversize.is_none()
+                && mail.raw.starts_with(start)
+            {
+                return Ok(Some(((*key).to_owned(), mail)));
             }
         }
-        Ok(false)
     }
+    Ok(None)
 }
 
 impl Comparison<'_> {

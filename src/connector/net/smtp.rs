@@ -11,12 +11,16 @@ use secrecy::{ExposeSecret, SecretString};
 
 use super::tls;
 use crate::config::notify::SmtpConfig;
+use crate::config::oauth::Issuer;
 use crate::config::value::{Endpoint, Period, Tls};
 use crate::connector::oauth;
 use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::receipt::{Call, Provenance, Receipts};
 
 const SERVICE: &str = "smtp";
+const MICROSOFT_ADVICE: &str = "most Microsoft accounts have Authenticated SMTP turned off. Have an administrator turn it \
+    on (Set-CASMailbox USER -SmtpClientAuthenticationDisabled $false), or use Microsoft Graph, with `kind = \"graph\"`, \
+    which needs no SMTP";
 
 pub struct Smtp {
     config: SmtpConfig,
@@ -94,6 +98,9 @@ impl Smtp {
         if let (Some(username), Some(secret)) = (&self.config.username, secret) {
             let credentials = Credentials::new(username.clone(), secret.expose_secret().to_owned());
             let (mechanisms, advice) = match &self.config.oauth_login {
+                Some(login) if login.client.provider == Issuer::Microsoft => {
+                    (&[Mechanism::Xoauth2][..], MICROSOFT_ADVICE.to_owned())
+                }
                 Some(login) => {
                     (&[Mechanism::Xoauth2][..], format!("allow SMTP for this account, or run {}", oauth::fix(login)))
                 }

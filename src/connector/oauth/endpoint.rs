@@ -20,6 +20,15 @@ use crate::evidence::receipt::Receipts;
 const MAX_RESPONSE_BYTES: usize = 256 << 10;
 /// Only these may enter a receipt.
 const KNOWN_CODES: [&str; 4] = ["invalid_grant", "invalid_client", "invalid_scope", "unauthorized_client"];
+/// What to do about the mistakes that are usual in an app registration, by Microsoft's numbers for them.
+const MICROSOFT_ADVICE: [(&[u32], &str); 6] = [
+    (&[65001, 90094], "an administrator must consent to the app's permissions, under API permissions in Entra"),
+    (&[7_000_218], "in the app registration, under Authentication, allow public client flows"),
+    (&[700_025], "the app is a public client, so remove `client_secret`"),
+    (&[7_000_215, 7_000_222], "make a new client secret in Entra, and give its value, not its id, as `client_secret`"),
+    (&[50194], "the app is for one organisation, so give its directory id as `tenant`"),
+    (&[53003], "a Conditional Access policy forbids it; sign in without --device, or ask an administrator"),
+];
 
 pub enum Refusal {
     /// The provider's own error.
@@ -50,6 +59,10 @@ impl Refusal {
             Self::Failed(failure) => return failure,
         };
         let refused = format!("{} refused the sign-in ({reason})", login.client.provider);
+        let is_named = |number: &u32| reason.contains(&format!("AADSTS{number}:"));
+        if let Some((_, advice)) = MICROSOFT_ADVICE.iter().find(|(numbers, _)| numbers.iter().any(is_named)) {
+            return Failure::blocked(format!("{refused}; {advice}"));
+        }
         match code.as_str() {
             "temporarily_unavailable" | "server_error" => Failure::transient(refused),
             "access_denied" | "authorization_declined" | "expired_token" | "invalid_grant"
@@ -123,7 +136,8 @@ fn grant(body: &Value, old_refresh_token: Option<&str>) -> Result<Grant, Failure
         Failure::blocked("the sign-in gave no refresh token, so it would not last; allow offline access in `scopes`")
     })?;
     scrub::register_passing(refresh_token);
-    Ok(Grant { access_token, renew_at, refresh_token: refresh_token.into(), refused: None })
+    let scopes = string(body, "scope").unwrap_or_default().split_whitespace().map(str::to_owned).collect();
+    Ok(Grant { access_token, renew_at, refresh_token: refresh_token.into(), scopes, refused: None })
 }
 
 fn access(body: &Value) -> Result<(String, DateTime<Utc>), Failure> {

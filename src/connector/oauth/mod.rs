@@ -9,6 +9,8 @@ mod vault;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use chrono::{DateTime, TimeDelta, Utc};
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
@@ -33,6 +35,9 @@ pub struct Grant {
     access_token: String,
     renew_at: DateTime<Utc>,
     refresh_token: String,
+    /// The scopes that the provider says it has granted.
+    #[serde(default)]
+    scopes: Vec<String>,
     /// When the provider last answered `invalid_grant`, and its reason.
     refused: Option<(DateTime<Utc>, String)>,
 }
@@ -78,6 +83,30 @@ pub async fn check_alive(login: &Arc<Login>, receipts: &Receipts) -> Result<(), 
         Err(failure) if failure.kind == FailureKind::Blocked => Err(failure),
         _ => Ok(()),
     }
+}
+
+/// Whether there is a grant that its provider has not ended.
+pub async fn is_signed_in(login: &Login) -> Result<bool, Failure> {
+    Ok(stored(login).await?.is_some_and(|grant| grant.refused.is_none()))
+}
+
+/// The scopes of a person's sign-in, or the roles of an application. It is empty where the provider does not tell.
+pub async fn granted(login: &Arc<Login>, receipts: &Receipts) -> Result<Vec<String>, Failure> {
+    if !login.client.application {
+        return Ok(stored(login).await?.map(|grant| grant.scopes).unwrap_or_default());
+    }
+    // Only the token names them. Microsoft's is a JWT today, but promises no form.
+    let token = access_token(login, None, receipts).await?;
+    let claims = token.expose_secret().split('.').nth(1).and_then(|part| BASE64_URL_SAFE_NO_PAD.decode(part).ok());
+    let claims = claims.and_then(|claims| serde_json::from_slice::<serde_json::Value>(&claims).ok());
+    Ok(claims.and_then(|claims| Vec::deserialize(claims.get("roles")?).ok()).unwrap_or_default())
+}
+
+async fn stored(login: &Login) -> Result<Option<Grant>, Failure> {
+    let Some(vault) = Vault::open_existing(login).await.map_err(store_failure)? else { return Ok(None) };
+    let sealed = vault.store.grant(&vault.id).await;
+    vault.store.close().await;
+    Ok(sealed.map_err(store_failure)?.and_then(|sealed| vault.unseal(&sealed)))
 }
 
 async fn access_token(

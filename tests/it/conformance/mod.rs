@@ -1,7 +1,7 @@
 //! The safety rules, as stories that every driver must pass. A new driver needs a `Service` and one line here.
 
 mod graph;
-mod services;
+pub mod services;
 mod stories;
 
 use crate::support::mail::Mail;

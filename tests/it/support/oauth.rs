@@ -41,6 +41,10 @@ pub struct State {
     pub unticked: &'static str,
     pub expires_in: u32,
     pub down: bool,
+    /// Every request is refused with this description, which begins with one of Microsoft's numbers.
+    pub complaint: Option<&'static str>,
+    /// The permissions that Entra has granted to the application, which its tokens then name.
+    pub roles: Vec<&'static str>,
     /// The person has typed the device's code.
     pub device_allowed: bool,
     pub device_polls: usize,
@@ -71,7 +75,8 @@ impl SignInService {
                 Ok(body) => (200, body.to_string()),
                 Err("down") => (503, "<html>Back soon</html>".into()),
                 Err(code) => {
-                    (400, json!({ "error": code, "error_description": "Refused.\r\nTrace ID: 1" }).to_string())
+                    let description = format!("{}\r\nTrace ID: 1", state.complaint.unwrap_or("Refused."));
+                    (400, json!({ "error": code, "error_description": description }).to_string())
                 }
             }
         });
@@ -172,7 +177,7 @@ impl State {
             return Ok(json!({ "active": account.is_some(), "email": account.map_or(OWNER, String::as_str) }));
         }
         require(!self.down, "down")?;
-        require(field(&form, "client_id") == CLIENT_ID, "invalid_client")?;
+        require(field(&form, "client_id") == CLIENT_ID && self.complaint.is_none(), "invalid_client")?;
         if posted {
             require(request.header("content-type") == "application/x-www-form-urlencoded", "invalid_request")?;
             // Microsoft refuses a secret from a public client.
@@ -265,7 +270,10 @@ impl State {
         let mut body = json!({ "token_type": "Bearer", "expires_in": self.expires_in, "scope": self.scope });
         let kinds = [("access_token", &mut self.access), ("refresh_token", &mut self.refresh)];
         for (kind, live) in kinds.into_iter().take(1 + usize::from(with_refresh_token)) {
-            let token = format!("{kind}_{}_{:x}", self.issued.len(), rand::random::<u128>());
+            let mut token = format!("{kind}_{}_{:x}", self.issued.len(), rand::random::<u128>());
+            if !self.roles.is_empty() {
+                token += &format!(".{}.", BASE64_URL_SAFE_NO_PAD.encode(json!({ "roles": self.roles }).to_string()));
+            }
             live.insert(token.clone(), account.clone());
             body[kind] = json!(token);
             self.issued.push(token);

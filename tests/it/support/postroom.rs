@@ -30,6 +30,11 @@ impl Entry {
         self
     }
 
+    #[cfg_attr(not(feature = "full-tests"), expect(dead_code))]
+    pub fn text(&self, key: &str) -> Option<&str> {
+        self.0[key].as_str()
+    }
+
     pub fn without(mut self, key: &str) -> Self {
         self.0.as_object_mut().unwrap().remove(key);
         self

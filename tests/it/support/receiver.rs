@@ -2,6 +2,7 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Bytes;
@@ -36,6 +37,10 @@ struct State {
     responder: Responder,
     headers: HeaderMap,
     requests: Vec<Request>,
+    delay: Duration,
+    /// Each request holds a clone of this until it is answered.
+    under_way: Arc<()>,
+    most_at_once: usize,
 }
 
 pub struct Receiver {
@@ -48,10 +53,19 @@ impl Receiver {
     /// Answers 200 until it is told otherwise.
     pub fn start() -> Self {
         let responder: Responder = Box::new(|_| (200, String::new()));
-        let state = Arc::new(Mutex::new(State { responder, headers: HeaderMap::new(), requests: Vec::new() }));
+        let (headers, requests, delay, under_way) = Default::default();
+        let state = Arc::new(Mutex::new(State { responder, headers, requests, delay, under_way, most_at_once: 0 }));
         let shared = state.clone();
         let router = Router::new().fallback(async move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| {
             let request = Request { method, uri, headers, body };
+            let (delay, _under_way) = {
+                let mut state = shared.lock().unwrap();
+                state.most_at_once = state.most_at_once.max(Arc::strong_count(&state.under_way));
+                (state.delay, state.under_way.clone())
+            };
+            if !delay.is_zero() {
+                tokio::time::sleep(delay).await;
+            }
             let mut state = shared.lock().unwrap();
             let (status, body) = (state.responder)(&request);
             state.requests.push(request);
@@ -85,6 +99,15 @@ impl Receiver {
     /// Every answer carries it from now on. The name is in lower case.
     pub fn add_header(&self, name: &'static str, value: &str) {
         self.state.lock().unwrap().headers.insert(name, value.parse().unwrap());
+    }
+
+    /// Every answer takes this long from now on, so that requests can overlap.
+    pub fn delay(&self, delay: Duration) {
+        self.state.lock().unwrap().delay = delay;
+    }
+
+    pub fn most_at_once(&self) -> usize {
+        self.state.lock().unwrap().most_at_once
     }
 
     pub fn requests(&self) -> Vec<Request> {

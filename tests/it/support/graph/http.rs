@@ -6,18 +6,20 @@ use std::time::Instant;
 use serde_json::{Value, json};
 
 use super::super::receiver::Request;
-use super::{Fault, OWNER, SignInService, State};
+use super::{Exchange, Fault, OWNER, SignInService, State};
 
 /// A status, and an error code.
 pub(super) type Refused = (u16, &'static str);
 pub(super) type Answer = Result<(u16, String), Refused>;
 pub(super) const INVALID: Refused = (400, "BadRequest");
+pub(super) const DENIED: Refused = (403, "ErrorAccessDenied");
 pub(super) const NOT_FOUND: Refused = (404, "ErrorItemNotFound");
 
 pub(super) struct Call {
     /// Such as `GET /messages/{id}`.
     route: String,
     mailbox: String,
+    pub origin: String,
     pub path: String,
     /// What stood for each `{id}`, decoded.
     pub ids: Vec<String>,
@@ -53,7 +55,8 @@ impl Call {
         let pairs = request.uri.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
         let query = pairs.map(|(name, value)| (decoded(name), decoded(value))).collect();
         let media_type = header(request, "content-type").to_owned();
-        Self { route, mailbox, path, ids, query, media_type, body: request.body.to_vec() }
+        let origin = format!("http://{}", header(request, "host"));
+        Self { route, mailbox, origin, path, ids, query, media_type, body: request.body.to_vec() }
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {
@@ -111,6 +114,10 @@ impl State {
             Some(Fault::Unanswered) => self.answer(&call).and_then(|_| page(504)),
             None => authorise(request, &call, sign_in).and_then(|()| self.answer(&call)),
         };
+        if let Ok((200..300, text)) = &answer {
+            let (body, answer) = (call.json().unwrap_or_default(), serde_json::from_str(text).unwrap_or_default());
+            self.exchanges.push(Exchange { route: call.route, query: call.query, body, answer });
+        }
         answer.unwrap_or_else(|(status, code)| {
             (
                 status,
@@ -134,6 +141,7 @@ impl State {
             "GET /messages/{id}/$value" => self.read_mime(call),
             "POST /messages/{id}/move" => self.move_message(call),
             "POST /messages/{id}/createReply" => self.create_reply(call),
+            "PATCH /messages/{id}" => self.update(call),
             "DELETE /messages/{id}" => self.delete(call),
             "POST /sendMail" => self.send_mail(call),
             "GET /calendar/calendarView" => self.calendar_view(call),
@@ -156,7 +164,7 @@ fn authorise(request: &Request, call: &Call, sign_in: &SignInService) -> Result<
         tokens.scope.split(' ').any(|scope| scope == format!("{name}.Shared") || scope == *name && account == OWNER)
     };
     if !tokens.scope.is_empty() && !call.permissions().iter().any(is_granted) {
-        return Err((403, "ErrorAccessDenied"));
+        return Err(DENIED);
     }
     // The stand-in has only immutable ids.
     if header(request, "prefer").contains("IdType=\"ImmutableId\"") { Ok(()) } else { Err(INVALID) }

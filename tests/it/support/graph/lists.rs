@@ -3,12 +3,12 @@
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use super::http::{Answer, Call, INVALID, Refused};
+use super::http::{Answer, Call, DENIED, INVALID, Refused};
 use super::{Message, State};
 
 impl State {
     fn link(&self, call: &Call, query: &str) -> String {
-        format!("{}{}?{query}", self.link_base, call.path)
+        format!("{}{}?{query}", self.link_base.as_ref().unwrap_or(&call.origin), call.path)
     }
 
     /// Answers with the first page, and keeps the others. `last` is the last page without its items.
@@ -98,7 +98,9 @@ impl State {
         match call.parameter("$expand") {
             None => {}
             Some(it) if it.starts_with("attachments") => {
-                items.iter_mut().for_each(|item| item["attachments"] = json!([]))
+                for item in &mut items {
+                    item["attachments"] = self.message(item["id"].as_str().unwrap())?.attachments();
+                }
             }
             Some(_) => return Err(INVALID),
         }
@@ -107,6 +109,9 @@ impl State {
 
     pub(super) fn calendar_view(&mut self, call: &Call) -> Answer {
         call.allow("startDateTime endDateTime $select $top")?;
+        if self.hides_calendar {
+            return Err(DENIED);
+        }
         let (from, until) = (instant(call.parameter("startDateTime"))?, instant(call.parameter("endDateTime"))?);
         let mut items: Vec<Value> = Vec::new();
         for event in &self.events {

@@ -6,8 +6,8 @@ use chrono::{DateTime, NaiveDateTime, SecondsFormat, Utc};
 use mail_parser::{Address, MessageParser, MimeHeaders};
 use serde_json::{Value, json};
 
-use super::http::{Answer, Call, INVALID, NOT_FOUND, Refused};
-use super::{Event, Message, OWNER, Quirks, State, Stored, now, random_id};
+use super::http::{Answer, Call, DENIED, INVALID, NOT_FOUND, Refused};
+use super::{Event, Message, OWNER, Quirks, ReplyInDraft, State, Stored, now, random_id};
 
 fn person(address: &str) -> Value {
     json!({ "emailAddress": { "address": address } })
@@ -77,7 +77,15 @@ impl Message {
         if self.event.is_some() {
             json["@odata.type"] = json!("#microsoft.graph.eventMessageRequest");
         }
+        if self.reply == ReplyInDraft::MeetingResponse {
+            json["@odata.type"] = json!("#microsoft.graph.eventMessageResponse");
+        }
         json
+    }
+
+    pub(super) fn attachments(&self) -> Value {
+        let calendar = json!({ "name": "reply.ics", "size": 512, "contentType": "text/calendar" });
+        json!(Vec::from_iter((self.reply == ReplyInDraft::Attached).then_some(calendar)))
     }
 }
 
@@ -94,6 +102,7 @@ impl State {
             is_read: false,
             flagged: false,
             event: None,
+            reply: ReplyInDraft::Kept,
             hidden: 0,
         });
         self.messages.last_mut().unwrap()
@@ -135,14 +144,20 @@ impl State {
         call.allow("$select $expand")?;
         let mail = self.message(&call.ids[0])?.clone();
         let mut json = call.select(mail.json())?;
+        let event = self.events.iter().find(|event| Some(&event.id) == mail.event.as_ref());
+        let event = event.map(|event| event.json(self.quirks));
         if mail.event.is_some() && call.parameter("$select").is_none() {
             json["meetingMessageType"] = json!("meetingRequest");
+            for (own, of_event) in [("startDateTime", "start"), ("endDateTime", "end"), ("recurrence", "recurrence")] {
+                json[own] = json!(event.as_ref().map(|event| &event[of_event]));
+            }
         }
         match call.parameter("$expand") {
             None => {}
+            Some("microsoft.graph.eventMessage/event") if self.hides_calendar => return Err(DENIED),
             Some("microsoft.graph.eventMessage/event") => {
-                let event = self.events.iter().find(|event| Some(&event.id) == mail.event.as_ref());
-                json["event"] = json!(event.map(|event| event.json(self.quirks)));
+                json["event"] = json!(event.filter(|_| self.unbooked == 0));
+                self.unbooked = self.unbooked.saturating_sub(1);
             }
             Some(_) => return Err(INVALID),
         }
@@ -151,7 +166,10 @@ impl State {
 
     pub(super) fn read_mime(&mut self, call: &Call) -> Answer {
         call.allow("")?;
-        let text = String::from_utf8_lossy(&self.message(&call.ids[0])?.mime.bytes).into_owned();
+        let marks = self.quirks.reading_marks_read;
+        let mail = self.message(&call.ids[0])?;
+        mail.is_read |= marks;
+        let text = String::from_utf8_lossy(&mail.mime.bytes).into_owned();
         let stamp = format!("X-MS-Has-Attach: {:x}\r\n", rand::random::<u64>());
         Ok((200, if self.quirks.rewrites_mime { stamp + &text } else { text }))
     }
@@ -165,6 +183,18 @@ impl State {
         Ok((201, json.to_string()))
     }
 
+    /// Postroom may change nothing of a mail but this.
+    pub(super) fn update(&mut self, call: &Call) -> Answer {
+        if call.json()? != json!({ "isRead": false }) {
+            return Err(INVALID);
+        }
+        let mail = self.message(&call.ids[0])?;
+        mail.is_read = false;
+        let json = mail.json();
+        self.changes.push(call.ids[0].clone());
+        Ok((200, json.to_string()))
+    }
+
     pub(super) fn delete(&mut self, call: &Call) -> Answer {
         self.message(&call.ids[0])?.folder = "deleteditems";
         Ok((204, String::new()))
@@ -172,17 +202,23 @@ impl State {
 
     /// Files a mail that came as MIME.
     fn keep(&mut self, folder: &'static str, raw: &[u8]) -> Value {
-        let (header, body) = without(raw, if self.quirks.drops_headers { &["X-", "Message-ID"] } else { &[] });
-        let lag = self.quirks.lag;
+        let Quirks { drops_headers, reply_in_draft, lag, .. } = self.quirks;
+        let is_reply = calendar_of(raw).is_some_and(|calendar| calendar.contains("METHOD:REPLY"));
+        let reply = if is_reply { reply_in_draft } else { ReplyInDraft::Kept };
+        let is_response = reply == ReplyInDraft::MeetingResponse;
+        let (mut header, body) = without(raw, if drops_headers || is_response { &["X-", "Message-ID"] } else { &[] });
+        if is_response {
+            header = header.replace("Subject: Re: ", "Subject: Accepted: ");
+        }
         let mail = self.file(folder, format!("{header}\r\n{body}").into_bytes());
-        mail.hidden = lag;
+        (mail.hidden, mail.reply) = (lag, reply);
         mail.json()
     }
 
     pub(super) fn create_reply(&mut self, call: &Call) -> Answer {
         let raw = mime(call)?;
         self.message(&call.ids[0])?;
-        if self.quirks.refuses_calendar_in_draft && calendar_of(&raw).is_some() {
+        if self.quirks.reply_in_draft == ReplyInDraft::Refused && calendar_of(&raw).is_some() {
             return Err(INVALID);
         }
         Ok((201, self.keep("drafts", &raw).to_string()))

@@ -4,6 +4,7 @@ mod http;
 mod lists;
 mod mailbox;
 
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
@@ -25,7 +26,9 @@ pub struct Quirks {
     pub rewrites_mime: bool,
     /// A draft or a sent copy loses its Message-ID and its `X-` headers.
     pub drops_headers: bool,
-    pub refuses_calendar_in_draft: bool,
+    pub reply_in_draft: ReplyInDraft,
+    /// Fetching a mail's MIME sets `isRead`.
+    pub reading_marks_read: bool,
     /// How many listings leave out a new draft or sent copy.
     pub lag: u32,
     /// Pages are short or empty, and delta entries repeat, come in reverse, or hold only what changed.
@@ -40,6 +43,27 @@ pub struct Quirks {
     pub answering_removes_request: bool,
 }
 
+/// What becomes of a draft that holds an iTIP REPLY.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum ReplyInDraft {
+    #[default]
+    Kept,
+    Refused,
+    /// The calendar part is listed as an attachment.
+    Attached,
+    /// The draft, and a sent copy too, becomes a meeting response with a subject and a header of Exchange's own.
+    MeetingResponse,
+}
+
+/// A call that succeeded. What is not JSON is null.
+#[cfg_attr(not(feature = "full-tests"), expect(dead_code))]
+pub struct Exchange {
+    pub route: String,
+    pub query: HashMap<String, String>,
+    pub body: Value,
+    pub answer: Value,
+}
+
 impl Quirks {
     /// The other answer to each.
     pub fn awkward() -> Self {
@@ -47,7 +71,8 @@ impl Quirks {
             no_calendar_part: true,
             rewrites_mime: true,
             drops_headers: true,
-            refuses_calendar_in_draft: true,
+            reply_in_draft: ReplyInDraft::Refused,
+            reading_marks_read: true,
             lag: 2,
             noisy_pages: true,
             expires_with_400: true,
@@ -78,6 +103,8 @@ pub struct Message {
     pub flagged: bool,
     /// The id of the event that Exchange has booked for it.
     event: Option<String>,
+    /// What has become of its iTIP REPLY.
+    reply: ReplyInDraft,
     /// How many more listings leave it out.
     hidden: u32,
 }
@@ -95,14 +122,19 @@ pub struct Event {
 pub struct State {
     pub quirks: Quirks,
     pub has_no_archive: bool,
+    /// How many more looks at an invitation show no event, because Exchange is slow to book it.
+    pub unbooked: usize,
+    /// The calendar is closed to this account, whatever its scopes.
+    pub hides_calendar: bool,
+    pub exchanges: Vec<Exchange>,
     pub messages: Vec<Message>,
     pub events: Vec<Event>,
     /// Every mail that has left the mailbox, as its recipient gets it.
     pub outgoing: Vec<Stored>,
     /// Each call's route, such as `GET /messages/{id}`.
     pub calls: Vec<(String, Instant)>,
-    /// How links begin.
-    pub link_base: String,
+    /// How links begin, if not with the host that was asked.
+    pub link_base: Option<String>,
     /// Each with its route, or the id of its mail, and how often it is still to come.
     faults: Vec<(String, usize, Fault)>,
     /// The id of each mail that has come to the inbox, changed there or left it. A delta token counts these.
@@ -122,7 +154,7 @@ pub struct Graph {
 impl Graph {
     pub fn start(quirks: Quirks) -> Self {
         let (server, sign_in) = (Receiver::start(), Arc::new(SignInService::start(Provider::Microsoft)));
-        let state = Arc::new(Mutex::new(State { quirks, link_base: server.url(""), ..State::default() }));
+        let state = Arc::new(Mutex::new(State { quirks, ..State::default() }));
         let (shared, tokens) = (state.clone(), sign_in.clone());
         server.answer_with(move |request| shared.lock().unwrap().respond(request, &tokens));
         Self { server, state, sign_in }
