@@ -74,6 +74,8 @@ fn twenty_reconnects_leave_one_connection_and_cause_one_action() {
     dovecot.mailbox().deliver([&Mail::complaint("Broken")]);
 
     postroom.wait_for("Broken", &["escalate done"]);
+    // While the case is open, a second connection is kept to look for its answer.
+    postroom.run(&["case", "resolve", "1"]).exits(0);
     wait_until("one connection is left", || proxy.open_connections() == 1);
     daemon.stop();
     assert_eq!(channel.notifications("complaint").len(), 1);
