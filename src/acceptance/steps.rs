@@ -136,6 +136,7 @@ impl<'a> Run<'a> {
                 source: source.name.clone(),
                 component: source.component.clone(),
                 failure: failure.clone(),
+                reached: failure.is_none(),
                 receipts: intake.receipts.take(),
                 notable: intake.was_active() || wanted == 0 || Instant::now() >= deadline,
                 fresh_until: Utc::now(),

@@ -7,6 +7,7 @@ use super::tool::{Caller, Who};
 use crate::domain::action::Destination;
 use crate::domain::case::Actor;
 use crate::domain::id::{AccountId, RunId};
+use crate::domain::rights::View;
 use crate::installation::Postroom;
 use crate::store::{Ownership, Reader, Store};
 
@@ -24,9 +25,10 @@ impl Quotes {
         self.0.iter().find(|(_, it)| !it.audience.contains(name)).map(|(_, it)| it.source.as_str())
     }
 
-    /// The name of a source that not all of the team can see.
-    pub fn personal(&self) -> Option<&str> {
-        self.0.iter().find(|(_, it)| !it.is_shared()).map(|(_, it)| it.source.as_str())
+    /// The name of a source that not all of the team can see, or that one of these channels may not hear of.
+    pub fn hidden_from_team(&self, channels: &[Destination]) -> Option<&str> {
+        let personal = self.0.iter().find(|(_, it)| !it.is_shared()).map(|(_, it)| it.source.as_str());
+        personal.or_else(|| channels.iter().find_map(|to| self.hidden_from(to)))
     }
 }
 
@@ -36,7 +38,11 @@ impl Caller {
     }
 
     pub(super) fn actor(&self) -> Actor {
-        Actor::Agent(self.run())
+        match (&self.who, self.rights().view) {
+            // Whoever holds a person's token acts as that person, by whichever program.
+            (Who::Client { .. }, View::Person(id)) => Actor::Person(id),
+            _ => Actor::Agent(self.run()),
+        }
     }
 
     /// The store as this caller sees it.

@@ -7,10 +7,11 @@ use chrono::{DateTime, NaiveTime, Utc};
 
 use super::prompt::quote;
 use crate::config::Config;
-use crate::domain::action::{Action, Destination, Intent};
-use crate::domain::id::{NotificationId, RunId};
+use crate::domain::action::Destination;
+use crate::domain::alert::Alert;
+use crate::domain::id::RunId;
 use crate::domain::local_time::to_utc;
-use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::notification::Priority;
 use crate::domain::policy::SourcePolicy;
 use crate::domain::rights::{Rights, View};
 use crate::domain::route::Route;
@@ -106,14 +107,10 @@ impl<'a> Router<'a> {
         if !std::mem::replace(&mut self.has_alerted, true) {
             // The day is in the alert's id, so each day has one.
             let cause = store.keys().hash("alert", format!("routed runs {}", midnight(config, Utc::now())));
-            let (id, subject) =
-                (NotificationId::derive(&[cause.as_str()]), "The agent is over its daily budget".into());
+            let subject = "The agent is over its daily budget".into();
             let summary = format!("Until midnight, routes pass their messages on without it. The cause: {why}.");
-            let notification = Notification::new(id, NotificationKind::Alert, "agent", subject, summary);
-            let alert = |to| {
-                Intent::new(cause.as_str(), None, to, "agent", Action::Alert { notification: notification.clone() })
-            };
-            store.plan(config.team_channels().into_iter().map(alert).collect(), Utc::now()).await?;
+            let alert = Alert { cause: cause.as_str(), about: "agent", priority: Priority::Normal, subject, summary };
+            store.plan(alert.to(config.team_channels()), Utc::now()).await?;
         }
         Ok(false)
     }

@@ -67,6 +67,8 @@ pub struct Spec {
     pub effect: bool,
     /// Its result, and its error, is outside text, and marks the caller.
     pub outside: bool,
+    /// What it writes stays where every other caller can read it.
+    pub writes_for_all: bool,
     /// It may be called again under the same `Call::id` after a crash.
     pub repeatable: bool,
     /// What holds unless the configuration says otherwise.
@@ -88,6 +90,7 @@ impl Spec {
             parameters: super::schema::portable(std::mem::take(schema.ensure_object())),
             effect: false,
             outside: false,
+            writes_for_all: false,
             repeatable: true,
             permission: Permission::Allow,
         }
@@ -104,6 +107,10 @@ impl Spec {
 
     pub fn outside(self) -> Self {
         Self { outside: true, ..self }
+    }
+
+    pub fn writes_for_all(self) -> Self {
+        Self { writes_for_all: true, ..self }
     }
 
     pub fn permission(self, permission: Permission) -> Self {

@@ -119,6 +119,15 @@ impl Toolbox {
         if spec.effect && self.postroom.config.mode == Mode::Shadow {
             return Ok(Gate::Shut("Postroom is in shadow mode, so this was recorded and not performed".into()));
         }
+        if spec.writes_for_all {
+            let quotes = call.caller.quotes(&self.postroom).await?;
+            if let Some(source) = quotes.hidden_from_team(&self.postroom.config.team_channels()) {
+                return Ok(Gate::Shut(format!(
+                    "you have read messages of the source `{source}`, which not everybody may see, and the workspace is \
+                    open to everybody; put what you have to say into your answer"
+                )));
+            }
+        }
         let why = match self.permission(spec) {
             _ if may_have_run && spec.effect => "The same call ended with no answer before, and may have taken effect.",
             Permission::Allow if spec.effect && call.caller.is_marked() => "",

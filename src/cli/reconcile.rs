@@ -57,7 +57,7 @@ pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
 }
 
 fn describe(Line { source, counts }: &Line<'_>) -> String {
-    let Reconciled { listed, accounted, before_start, recovered, unsure } = counts;
+    let Reconciled { listed, accounted, before_start, recovered, unsure, .. } = counts;
     let mut text = format!(
         "{source}: the inbox holds {}: {accounted} accounted for, {before_start} from before the start, {recovered} recovered.",
         count(*listed, "mail")

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use anyhow::Result;
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 use tokio::task::block_in_place;
 
 use super::replies::{Deferred, Replier};
@@ -12,14 +12,14 @@ use super::sent;
 use crate::agent::routed::Router;
 use crate::agent::wake;
 use crate::connector;
-use crate::domain::action::Mode;
-
+use crate::domain::action::{Intent, Mode};
+use crate::domain::alert::Alert;
 use crate::domain::id::{AccountId, ActionId};
 use crate::domain::message::{Defect, Message, Unreadable, guarded};
+use crate::domain::notification::Priority;
 use crate::domain::rule::SenderHistory;
 use crate::domain::verdict::Verdict;
 use crate::installation::Postroom;
-
 use crate::meeting::consult::{self, Need};
 use crate::store::{BatchSettings, Budget, Conclusion, Queued, Triaged};
 use crate::triage::adviser;
@@ -105,13 +105,11 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
     });
     let has_complaint = verdicts.iter().flatten().any(|verdict| verdict.escalate);
     let calendars = match (replies, lease.items.last()) {
-        (Replies::MayWait, Some(last)) if !needs.is_empty() => {
-            replier.read_briefly(consult::common_window(needs.into_iter()), has_complaint, last.seq).await?
-        }
+        (Replies::MayWait, Some(last)) if !needs.is_empty() => replier.read_briefly(needs, has_complaint, last).await?,
         _ => Ok(replier.read_calendars(consult::common_window(needs.into_iter())).await),
     };
 
-    let mut answers = sent::Answers::new(postroom, *source);
+    let mut answers = sent::Answers::new(postroom, account, *source);
     let mut router = Router::new(postroom, policy);
     let (adviser, began, mut conclusions) = (postroom.adviser.as_ref(), Instant::now(), Vec::new());
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
@@ -132,7 +130,8 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
                 }
                 policy.limit(&mut verdict);
                 policy.chat.limit(message, &mut verdict);
-                let answered = answers.make_needless(queued, message, &verdict, receipts).await?;
+                // New mail never waits for Sent.
+                let answered = queued.late && answers.make_needless(message, &verdict, receipts).await?;
                 let plan = match &calendars {
                     _ if answered => {
                         sent::leave_to_person(replier.plan_with(&stored, &verdict, Default::default()), &mut verdict)
@@ -177,11 +176,27 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
     }
     store.shorten_claim(&mut lease, conclusions.len(), now).await?;
     let labels = tally(&conclusions);
+    if let Some((queued, _)) = lease.items.iter().zip(&conclusions).find(|(_, it)| it.outcome.is_err()) {
+        store.plan(quarantine_alerts(postroom, queued, now), now).await?;
+    }
     store.finish_messages(lease, conclusions, setting, now).await?;
     if !labels.is_empty() {
         tracing::info!(mode = %policy.mode, "triaged {labels}");
     }
     Ok(true)
+}
+
+/// A quarantined message may be a complaint, and nothing else tells of it. The hour is in the cause, so a flood of them
+/// raises one alert an hour.
+fn quarantine_alerts(postroom: &Postroom, Queued { source, seq, .. }: &Queued, now: DateTime<Utc>) -> Vec<Intent> {
+    let cause = postroom.store.keys().hash("alert", format!("quarantine {source} {}", now.format("%F %H")));
+    let subject = format!("Source {source} has a message that Postroom cannot read");
+    let summary = format!(
+        "It is quarantined, and nothing was done with it, so please read it yourself. `postroom why {seq}` gives the \
+        reason. The console and `postroom status` list any others."
+    );
+    Alert { cause: cause.as_str(), about: source, priority: Priority::Normal, subject, summary }
+        .to(postroom.config.alert_channels(source))
 }
 
 /// "2 marketing, 1 other".

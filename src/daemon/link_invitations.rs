@@ -7,10 +7,9 @@ use anyhow::Result;
 use chrono::Utc;
 
 use super::replies::Replier;
-use crate::domain::action::{Action, Intent};
-use crate::domain::id::NotificationId;
+use crate::domain::alert::Alert;
 use crate::domain::message::Message;
-use crate::domain::notification::{Notification, NotificationKind};
+use crate::domain::notification::Priority;
 use crate::domain::policy::Job;
 use crate::domain::verdict::{Reason, Signal, Verdict};
 use crate::triage::plan::{Plan, Stored};
@@ -34,10 +33,9 @@ pub async fn plan(replier: &Replier<'_>, stored: &Stored<'_>, verdict: &mut Verd
     verdict.reasons.push(Reason::new(Signal::InvitationAsLink, REMEDY));
     if replier.policy.does(Job::Meetings) {
         let (name, cause) = (stored.source, format!("invitations as links {}", stored.account));
-        let (id, subject) = (NotificationId::derive(&[&cause]), format!("Source {name} gets invitations as links"));
-        let notification = Notification::new(id, NotificationKind::Alert, name, subject, REMEDY.into());
-        let alert = |to| Intent::new(&cause, None, to, name, Action::Alert { notification: notification.clone() });
-        let alerts = replier.postroom.config.alert_channels(name).into_iter().map(alert).collect();
+        let subject = format!("Source {name} gets invitations as links");
+        let alert = Alert { cause: &cause, about: name, priority: Priority::Normal, subject, summary: REMEDY.into() };
+        let alerts = alert.to(replier.postroom.config.alert_channels(name));
         replier.postroom.store.plan(alerts, Utc::now()).await?;
     }
     Ok(replier.plan_with(stored, verdict, Default::default()))

@@ -1,6 +1,6 @@
 //! The work on a mailbox that must not hold up its intake: looking in Sent and Drafts, and reconciling.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -10,14 +10,15 @@ use tokio::sync::watch;
 use super::supervise::pause;
 use crate::connector::mailbox::{Mailbox, OwnDraft, Reconciled};
 use crate::connector::{Configured, Intake, Source};
-use crate::domain::action::{Action, Intent};
+use crate::domain::alert::Alert;
 use crate::domain::failure::{Failure, unstored};
-use crate::domain::id::{self, NotificationId};
-use crate::domain::notification::{Notification, NotificationKind, Priority};
+use crate::domain::id::AccountId;
+use crate::domain::notification::Priority;
 use crate::domain::text::count;
 use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
+use crate::store::{RECONCILE_REQUEST, Sighting};
 
 /// Looking for answers costs a reading of Sent, which is too much for each mail that arrives.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(60);
@@ -34,6 +35,8 @@ pub struct Chores<'a> {
     synced: watch::Sender<Duration>,
     /// Why the last reconciliation failed. Mail may be missing until one ends, so it counts as the source's failure.
     unreconciled: Mutex<Option<Failure>>,
+    /// Why the last look failed. Answers go unnoticed meanwhile, so that counts as the source's failure too.
+    unlooked: Mutex<Option<Failure>>,
     /// The calls of the looks that have found something dealt with by hand, for the next sync's entry in the ledger.
     pub found_by_hand: Receipts,
 }
@@ -55,6 +58,7 @@ impl<'a> Chores<'a> {
             mailbox: source.connector.mailbox()?,
             synced: watch::Sender::default(),
             unreconciled: Mutex::default(),
+            unlooked: Mutex::default(),
             found_by_hand: Receipts::default(),
         })
     }
@@ -70,12 +74,12 @@ impl<'a> Chores<'a> {
         reconciled
     }
 
-    /// Wakes the chores, and fails while the mailbox cannot be reconciled.
+    /// Wakes the chores, and fails while one of them does.
     pub fn after_sync(&self, interval: Duration) -> Result<(), Failure> {
         self.synced.send_replace(interval);
-        let unreconciled = self.unreconciled.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let failure = lock(&self.unreconciled).clone().or_else(|| lock(&self.unlooked).clone());
         // New mail still comes in, so the poller keeps its pace.
-        unreconciled.map_or(Ok(()), |failure| Err(failure.retry_after(Some(interval.min(BETWEEN_LOOKS / 12)))))
+        failure.map_or(Ok(()), |failure| Err(failure.retry_after(Some(interval.min(BETWEEN_LOOKS / 12)))))
     }
 
     /// Does the chores for as long as `syncing` runs.
@@ -95,13 +99,15 @@ impl<'a> Chores<'a> {
         self.mailbox.close().await;
     }
 
-    /// Mail still comes in, so a failure here is not the source's.
     async fn keep_looking(&self) {
         let (mut synced, mut failures, mut is_connected) = (self.synced.subscribe(), 0, false);
         while synced.changed().await.is_ok() {
             let mut next = Instant::now() + synced.borrow().min(BETWEEN_LOOKS);
             let receipts = Receipts::default();
             let look = self.look(&receipts).await;
+            // One failure may be a connection that the server has just closed.
+            *lock(&self.unlooked) = (look.as_ref().err().filter(|_| failures > 0))
+                .map(|error| Failure::transient(format!("cannot look for answers in the mailbox: {error:#}")));
             if matches!(look, Ok(Look::Needless)) {
                 if std::mem::take(&mut is_connected) {
                     self.hang_up().await;
@@ -131,17 +137,27 @@ impl<'a> Chores<'a> {
     }
 
     async fn keep_reconciling(&self) {
-        let (mut synced, mut wait) = (self.synced.subscribe(), Duration::ZERO);
+        let (mut synced, mut wait, mut paused) = (self.synced.subscribe(), Duration::ZERO, None);
         while synced.changed().await.is_ok() {
+            // A new reset may have passed over new mail, so it ends the pause after a failure.
+            let request = self.latest_request().await;
+            if paused.as_ref().is_some_and(|(failed, until)| *failed == request && Instant::now() < *until) {
+                continue;
+            }
             let failure = self.reconcile_if_due(Duration::MAX, &Receipts::default()).await.err();
             wait = match &failure {
                 Some(failure) => (wait * 2).max(pause(failure, 2)).min(LONGEST_RECONCILE_PAUSE),
                 None => Duration::ZERO,
             };
-            *self.unreconciled.lock().unwrap_or_else(PoisonError::into_inner) = failure;
+            paused = Some((request, Instant::now() + wait));
+            *lock(&self.unreconciled) = failure;
             self.learn_if_due(&Receipts::default()).await;
-            tokio::time::sleep(wait).await;
         }
+    }
+
+    async fn latest_request(&self) -> Option<String> {
+        let account = self.source.connector.account(&Receipts::default()).await.ok()?;
+        self.postroom.store.item_state(&account, RECONCILE_REQUEST).await.ok()?
     }
 
     /// Looks for answers in Sent and for drafts that were dealt with by hand.
@@ -200,35 +216,36 @@ impl<'a> Chores<'a> {
             receipts.extend(intake.receipts.take());
             return reconciled;
         };
-        let Reconciled { listed, accounted, before_start, recovered, ref unsure } = reconciled;
+        let Reconciled { listed, accounted, before_start, recovered, .. } = reconciled;
         if recovered > 0 {
             tracing::warn!(source = self.source.name, recovered, "the inbox held mail that the store lacked");
         }
+        if !reconciled.unsure.is_empty() {
+            self.leave_alone(&account, &reconciled.unsure).await.map_err(unstored)?;
+        }
+        if let Some(failure) = reconciled.unreadable {
+            receipts.extend(intake.receipts.take());
+            return Err(Failure::transient(format!("a mail in the inbox cannot be read ({failure}); move it away")));
+        }
         let (source, receipts) = (self.source.component.clone(), intake.receipts.take());
         let counts = Fact::Reconciled { source, listed, accounted, before_start, recovered, receipts };
-        let alerts = if unsure.is_empty() { Vec::new() } else { self.alerts(unsure.len()) };
-        store
-            .end_reconciliation(&account, &before.request, counts, unsure, alerts, Utc::now())
-            .await
-            .map_err(unstored)?;
+        store.end_reconciliation(&account, &before.request, counts, Utc::now()).await.map_err(unstored)?;
         Ok(Some(reconciled))
     }
 
-    fn alerts(&self, unsure: usize) -> Vec<Intent> {
-        let (name, cause) = (&self.source.name, id::random());
-        let subject = format!("Source {name} has left {} alone", count(unsure, "mail"));
+    async fn leave_alone(&self, account: &AccountId, mails: &[Sighting]) -> Result<()> {
+        let (Postroom { config, store, .. }, name, now) = (self.postroom, &self.source.name, Utc::now());
+        // A migration that is still copying brings more with each sync, and one alert an hour is enough.
+        let cause = format!("left alone {account} {}", now.format("%F %H"));
+        let subject = format!("Source {name} has left {} alone", count(mails.len(), "mail"));
         let summary = "The server was renumbered or restored, and the inbox now holds mail that Postroom has never \
-            seen. It may be older than the start, so nothing was done with it. Please look through the inbox. To have \
-            a mail handled, move it out of the inbox and back.";
-        let notification = Notification::new(
-            NotificationId::derive(&[&cause]),
-            NotificationKind::Alert,
-            name,
-            subject,
-            summary.into(),
-        );
-        let notification = Notification { priority: Priority::High, ..notification };
-        let alert = |to| Intent::new(&cause, None, to, name, Action::Alert { notification: notification.clone() });
-        self.postroom.config.alert_channels(name).into_iter().map(alert).collect()
+            seen. It may be older than the start, so nothing was done with it, and there may be more to come. Please \
+            look through the inbox. To have a mail handled, wait a day, then move it out of the inbox and back.";
+        let alert = Alert { cause: &cause, about: name, priority: Priority::High, subject, summary: summary.into() };
+        store.leave_alone(account, mails, alert.to(config.alert_channels(name)), now).await
     }
+}
+
+fn lock(failure: &Mutex<Option<Failure>>) -> MutexGuard<'_, Option<Failure>> {
+    failure.lock().unwrap_or_else(PoisonError::into_inner)
 }

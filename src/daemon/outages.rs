@@ -4,15 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{DateTime, TimeDelta, Utc};
+use chrono::{TimeDelta, Utc};
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
-use crate::domain::action::{Action, ActionKind, Destination, Intent};
+use crate::domain::action::{ActionKind, Destination, Intent};
+use crate::domain::alert::Alert;
 use crate::domain::failure::FailureKind;
-use crate::domain::id::NotificationId;
 use crate::domain::local_time;
-use crate::domain::notification::{Notification, NotificationKind, Priority};
+use crate::domain::notification::Priority;
+use crate::domain::policy::Job;
 use crate::evidence::entry::{Component, Fact, Role};
 use crate::evidence::receipt::Receipts;
 use crate::installation::{Postroom, calendars};
@@ -75,7 +76,11 @@ pub async fn check_calendars(Postroom { config, store, connectors, .. }: &Postro
         let person = it.owner.as_deref().and_then(|id| config.person(id)).unwrap_or(&config.owner);
         ((it.name.clone(), it.connector.clone(), true), person)
     });
-    let own = connectors.sources.iter().filter(|it| is_due(&it.name) == Some(true)).filter_map(|it| {
+    let relies_on_its_own = |source: &str| {
+        config.policy(source).does(Job::Meetings) && connectors.calendars_of(config.person_of(source)).next().is_none()
+    };
+    let is_wanted = |source: &String| is_due(source).unwrap_or_else(|| all && relies_on_its_own(source));
+    let own = connectors.sources.iter().filter(|it| is_wanted(&it.name)).filter_map(|it| {
         Some(((it.name.clone(), it.connector.clone().calendar()?, false), config.person_of(&it.name)))
     });
     let (due, receipts): (Vec<_>, _) = (listed.chain(own).collect(), Receipts::default());
@@ -95,10 +100,11 @@ pub async fn follow(postroom: &Postroom) -> Result<()> {
     for outage in store.outages(now).await?.iter().filter(|outage| !outage.recovered) {
         // A channel stays unhealthy until it takes something, but a mailbox has only its actions to be judged by.
         if !store.probe(outage, now).await? && !matches!(outage.part, Part::Destination(Destination::Channel(_))) {
-            let ended = subject(postroom, outage)
-                .await?
-                .map(|it| Fact::HealthChanged { component: it.component, failure: None });
-            store.forget_outage(outage, Vec::from_iter(ended), now).await?;
+            let subject = subject(postroom, outage).await?;
+            let alerts =
+                subject.iter().filter(|_| outage.alerted).flat_map(|it| unproven(postroom, outage, it)).collect();
+            let ended = subject.map(|it| Fact::HealthChanged { component: it.component, failure: None });
+            store.forget_outage(outage, Vec::from_iter(ended), alerts, now).await?;
         }
     }
     Ok(())
@@ -113,7 +119,7 @@ pub async fn announce(postroom: &Postroom) -> Result<()> {
             continue;
         }
         let Some(subject) = subject(postroom, &outage).await? else {
-            store.forget_outage(&outage, Vec::new(), now).await?;
+            store.forget_outage(&outage, Vec::new(), Vec::new(), now).await?;
             continue;
         };
         let wants_alert = wants_alert && (outage.recovered || !subject.is_covered);
@@ -187,22 +193,27 @@ fn alerts(postroom: &Postroom, outage: &Outage, subject: &Subject) -> Vec<Intent
         true => (recovered, Priority::Normal, "what was waiting for it now goes ahead"),
         false => (stopped, Priority::High, outage.failure.text.as_str()),
     };
-    alert(postroom, (&subject.name, headline, priority), (outage.since, advice), subject.channels.clone())
+    alert(postroom, outage, subject, (headline.clone(), priority), advice)
 }
 
-/// The alert that something named has stopped or recovered. Its id follows from the headline and from `since`.
-pub fn alert(
+/// Closes an announced outage that has no action left to be tried with.
+fn unproven(postroom: &Postroom, outage: &Outage, subject: &Subject) -> Vec<Intent> {
+    let what = outage.kind.unwrap_or(ActionKind::Send);
+    let headline = format!("Source {} has nothing left to {what}", subject.name);
+    let advice =
+        "nothing waits for it now, so Postroom cannot tell whether it works. `postroom --preflight-only` checks it.";
+    alert(postroom, outage, subject, (headline, Priority::Normal), advice)
+}
+
+fn alert(
     postroom: &Postroom,
-    (name, headline, priority): (&str, &str, Priority),
-    (since, advice): (DateTime<Utc>, &str),
-    channels: Vec<Destination>,
+    outage: &Outage,
+    part: &Subject,
+    (subject, priority): (String, Priority),
+    advice: &str,
 ) -> Vec<Intent> {
-    let cause = postroom.store.keys().hash("alert", format!("{headline} {since}"));
-    let summary =
-        format!("It began to fail at {}; {advice}", local_time::in_words(since, postroom.config.owner.timezone));
-    let id = NotificationId::derive(&[cause.as_str()]);
-    let notification =
-        Notification { priority, ..Notification::new(id, NotificationKind::Alert, name, headline.into(), summary) };
-    let alert = |to| Intent::new(cause.as_str(), None, to, name, Action::Alert { notification: notification.clone() });
-    channels.into_iter().map(alert).collect()
+    let cause = postroom.store.keys().hash("alert", format!("{subject} {}", outage.since));
+    let since = local_time::in_words(outage.since, postroom.config.owner.timezone);
+    let summary = format!("It began to fail at {since}; {advice}");
+    Alert { cause: cause.as_str(), about: &part.name, priority, subject, summary }.to(part.channels.clone())
 }

@@ -9,10 +9,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use chrono::{TimeDelta, Utc};
-use futures_util::future::join_all;
+use futures_util::FutureExt;
+use futures_util::future::{OptionFuture, join, join_all, ready};
 use tokio::task::block_in_place;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
+use super::sent;
 use crate::connector::{self, Configured, Source};
 use crate::domain::case::Offer;
 use crate::domain::id::AccountId;
@@ -24,12 +26,12 @@ use crate::installation::Postroom;
 use crate::installation::calendars::Availability;
 use crate::meeting::answer::{Outcome, Response};
 use crate::meeting::calendar::Span;
-use crate::meeting::consult;
-use crate::store::Triaged;
+use crate::meeting::consult::{self, Need};
+use crate::store::{Queued, Searched, Triaged};
 use crate::triage::adviser::Input;
 use crate::triage::plan::{self, Plan, Policy, Stored};
 
-/// How long a complaint, or any later mail, waits for a calendar.
+/// How long a complaint, or any later mail, waits for a calendar or for Sent.
 const PATIENCE: Duration = Duration::from_millis(1200);
 /// After this the reply is drafted without the calendar, and promises nothing.
 const LONGEST_DELAY: TimeDelta = TimeDelta::minutes(5);
@@ -58,36 +60,60 @@ impl<'a> Replier<'a> {
         Some(self.postroom.read_calendars(self.source, &self.policy.person, window?)?.await)
     }
 
-    /// As `read_calendars`, for a batch that ends with the message `last`. Returns `Err(Deferred)` if its replies have
-    /// to wait.
+    /// Reads what the replies of a batch need: the calendars, and Sent for the drafts that have gone out by hand. `last`
+    /// is the batch's last message. Returns `Err(Deferred)` if the replies have to wait.
     pub async fn read_briefly(
         &self,
-        window: Option<Span>,
+        needs: Vec<Need>,
         has_complaint: bool,
-        last: u64,
+        last: &Queued,
     ) -> Result<Result<Option<Availability>, Deferred>> {
         let Self { postroom, account, source, policy, .. } = self;
         // An update or a cancellation must not overtake the request that it changes.
         if postroom.store.accounts_with_deferred_replies().await?.contains(account) {
             return Ok(Err(Deferred));
         }
-        let Some(mut reading) = window.and_then(|window| postroom.read_calendars(*source, &policy.person, window))
-        else {
-            return Ok(Ok(None));
-        };
-        loop {
-            match timeout(PATIENCE, &mut reading).await {
-                Ok(read) if read.may_pass() => {
-                    self.receipts.extend(read.receipts.take());
-                    return Ok(Err(Deferred));
-                }
-                Ok(read) => return Ok(Ok(Some(read))),
-                Err(_) if has_complaint || postroom.store.has_queued_after(account, last).await? => {
-                    postroom.slow_readings.lock().await.insert((*account).clone(), reading);
-                    return Ok(Err(Deferred));
-                }
-                Err(_) => {}
+        let (are_several, window) = (needs.len() > 1, consult::common_window(needs.into_iter()));
+        let mut reading = window.and_then(|window| postroom.read_calendars(*source, &policy.person, window));
+        let (dispatcher, mut known) = (postroom.dispatcher(), None);
+        let both = join(dispatcher.find_sent_acceptances(Searched::Before(&last.id, account)), async {
+            known = OptionFuture::from(reading.as_mut()).await;
+        });
+        let in_time = self.unless_mail_waits(both, has_complaint, last.seq).await?;
+        if in_time.map(|(searched, ())| searched).transpose()?.is_none() {
+            if let Some(begun) = known.map(|known| ready(known).boxed()).or(reading) {
+                postroom.slow_readings.lock().await.insert((*account).clone(), begun);
             }
+            return Ok(Err(Deferred));
+        }
+        Ok(match known {
+            // After a refusal each request reads the calendars for itself.
+            Some(read) if read.may_pass() || (read.is_refused() && are_several) => {
+                self.receipts.extend(read.receipts.take());
+                Err(Deferred)
+            }
+            known => Ok(known),
+        })
+    }
+
+    /// `None` if the work is slow and holds up a complaint in its own batch, or any mail outside it.
+    async fn unless_mail_waits<T>(
+        &self,
+        work: impl Future<Output = T>,
+        has_complaint: bool,
+        last: u64,
+    ) -> Result<Option<T>> {
+        let giving_way = async {
+            loop {
+                sleep(PATIENCE).await;
+                if has_complaint || self.postroom.store.has_queued_besides(self.account, last).await? {
+                    return Ok(None);
+                }
+            }
+        };
+        tokio::select! {
+            done = work => Ok(Some(done)),
+            gave_way = giving_way => gave_way,
         }
     }
 
@@ -180,11 +206,15 @@ async fn complete(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     if known.as_ref().is_some_and(Availability::may_pass) && (now - oldest).abs() < LONGEST_DELAY {
         return Ok(false);
     }
+    let mut answers = sent::Answers::new(postroom, account, replier.source);
     for (id, read) in waiting {
         let mut answered = None;
         if let Some((seq, source, place, message, mut verdict)) = read {
             let stored = Stored { id, account, source: &source, place: place.as_ref(), message: &message };
-            let plan = replier.plan(&stored, seq, &mut verdict, known.as_ref()).await?;
+            let plan = match answers.make_needless(&message, &verdict, &replier.receipts).await? {
+                true => sent::leave_to_person(replier.plan_with(&stored, &verdict, Default::default()), &mut verdict),
+                false => replier.plan(&stored, seq, &mut verdict, known.as_ref()).await?,
+            };
             answered = Some(Triaged { verdict, plan, receipts: replier.receipts.take() });
         }
         store.finish_deferred_reply(id, answered, replier.policy.mode, Utc::now()).await?;

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::Result;
 
 use crate::connector::{Configured, Source};
+use crate::domain::id::AccountId;
 use crate::domain::message::Message;
 use crate::domain::verdict::{Label, Reason, Signal, Verdict};
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
-use crate::store::Queued;
 use crate::triage::plan::Plan;
 
 /// Long enough to keep out of the way of a start.
@@ -20,27 +20,22 @@ const PAUSE: Duration = Duration::from_secs(3600);
 /// How long a complaint that came while Postroom was not watching waits for Sent. After that it is escalated anyway.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Finds the mails of one batch that a person answered while Postroom was not watching.
+/// Finds the mails of one batch that a person answered while they waited.
 pub struct Answers<'a> {
     postroom: &'a Postroom,
+    account: &'a AccountId,
     /// Until its Sent has been read.
     source: Option<&'a Configured<dyn Source>>,
 }
 
 impl<'a> Answers<'a> {
-    pub fn new(postroom: &'a Postroom, source: Option<&'a Configured<dyn Source>>) -> Self {
-        Self { postroom, source }
+    pub fn new(postroom: &'a Postroom, account: &'a AccountId, source: Option<&'a Configured<dyn Source>>) -> Self {
+        Self { postroom, account, source }
     }
 
-    /// Whether this mail would be escalated or get a draft, though it has its answer. New mail never waits for Sent.
-    pub async fn make_needless(
-        &mut self,
-        queued: &Queued,
-        message: &Message,
-        verdict: &Verdict,
-        receipts: &Receipts,
-    ) -> Result<bool> {
-        if !queued.late || message.mail.is_none() || !(verdict.escalate || verdict.label == Label::Meeting) {
+    /// Whether this mail would be escalated or get a draft, though it has its answer.
+    pub async fn make_needless(&mut self, message: &Message, verdict: &Verdict, receipts: &Receipts) -> Result<bool> {
+        if message.mail.is_none() || !(verdict.escalate || verdict.label == Label::Meeting) {
             return Ok(false);
         }
         if let Some((source, mailbox)) = self.source.take().and_then(|it| Some((it, it.connector.mailbox()?))) {
@@ -51,7 +46,7 @@ impl<'a> Answers<'a> {
             }
             mailbox.close().await;
         }
-        self.postroom.store.is_answered(message, (!verdict.escalate).then_some(&queued.account)).await
+        self.postroom.store.is_answered(message, (!verdict.escalate).then_some(self.account)).await
     }
 }
 

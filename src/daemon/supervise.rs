@@ -11,13 +11,13 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::mailbox::Chores;
 use crate::connector::{Configured, Intake, Poller, Source};
-use crate::domain::action::{Action, Destination, Intent};
+use crate::domain::action::{Destination, Intent};
+use crate::domain::alert::Alert;
 use crate::domain::failure::{Failure, FailureKind};
-use crate::domain::id::NotificationId;
 use crate::domain::local_time;
-use crate::domain::notification::{Notification, NotificationKind, Priority};
+use crate::domain::notification::Priority;
 use crate::installation::Postroom;
-use crate::store::{HealthChange, SyncReport};
+use crate::store::{HealthChange, Severity, SyncReport};
 
 /// A source that only listens has nothing to sync, and is healthy while the daemon is there to say so.
 const LISTENING_INTERVAL: Duration = Duration::from_secs(60);
@@ -32,6 +32,8 @@ struct Supervisor<'a> {
     poller: Option<Box<dyn Poller>>,
     intake: Intake,
     first: bool,
+    /// The last sync got through the inbox, even if it could not read every mail.
+    reached: bool,
     chores: Option<&'a Chores<'a>>,
 }
 
@@ -41,7 +43,7 @@ pub async fn once(postroom: Arc<Postroom>, position: usize) -> Result<()> {
     let mut supervisor = Supervisor::new(&postroom, source, chores.as_ref());
     let work = async {
         let synced = supervisor.sync().await;
-        match supervisor.chores.filter(|_| supervisor.has_reached(&synced)) {
+        match supervisor.chores.filter(|_| supervisor.reached) {
             Some(chores) => synced.and(chores.once(&supervisor.intake.receipts).await),
             None => synced,
         }
@@ -99,7 +101,15 @@ pub(super) fn pause(failure: &Failure, earlier_failures: u32) -> Duration {
 impl<'a> Supervisor<'a> {
     fn new(postroom: &'a Postroom, source: &'a Configured<dyn Source>, chores: Option<&'a Chores<'a>>) -> Self {
         let intake = Intake::new(&postroom.store, &source.name, &postroom.config);
-        Self { postroom, source, poller: source.connector.clone().poller(), intake, first: true, chores }
+        Self {
+            postroom,
+            source,
+            poller: source.connector.clone().poller(),
+            intake,
+            first: true,
+            reached: false,
+            chores,
+        }
     }
 
     /// The listener's calls are recorded with the syncs.
@@ -111,8 +121,12 @@ impl<'a> Supervisor<'a> {
 
     async fn sync(&mut self) -> Result<(), Failure> {
         let Some(poller) = &mut self.poller else { return Ok(()) };
+        self.reached = false;
         match AssertUnwindSafe(poller.sync(&self.intake)).catch_unwind().await {
-            Ok(synced) => synced,
+            Ok(synced) => {
+                self.reached = self.intake.passed_over_a_mail() || synced.is_ok();
+                synced
+            }
             Err(_) => {
                 self.poller = self.source.connector.clone().poller();
                 Err(Failure::transient("the sync crashed; please report the fault"))
@@ -120,13 +134,8 @@ impl<'a> Supervisor<'a> {
         }
     }
 
-    /// Whether the sync got through the inbox, even if it could not read every mail.
-    fn has_reached(&self, synced: &Result<(), Failure>) -> bool {
-        self.intake.passed_over_a_mail() || synced.is_ok()
-    }
-
     fn wake_chores(&mut self, synced: Result<(), Failure>, earlier_failures: u32) -> Result<(), Failure> {
-        let reached = self.has_reached(&synced);
+        let reached = self.reached || synced.is_ok();
         self.intake.is_watching = reached || (self.intake.is_watching && earlier_failures < BRIEF_OUTAGE);
         match self.chores.zip(self.poller.as_ref()).filter(|_| reached) {
             Some((chores, poller)) => synced.and(chores.after_sync(poller.interval())),
@@ -149,6 +158,7 @@ impl<'a> Supervisor<'a> {
             source: name.clone(),
             component: self.source.component.clone(),
             failure: synced.err(),
+            reached: self.reached,
             receipts: self.intake.receipts.take(),
             notable: self.intake.was_active() | std::mem::take(&mut self.first) | found_by_hand,
             fresh_until: Utc::now() + interval + OVERDUE,
@@ -164,25 +174,22 @@ impl<'a> Supervisor<'a> {
     fn alerts(&self, change: &HealthChange) -> Vec<Intent> {
         let name = &self.source.name;
         let (since, priority, subject, advice) = match change {
-            HealthChange::Stopped { since, failure } => {
-                (since, Priority::High, format!("Source {name} has stopped"), failure.text.as_str())
+            HealthChange::Failing { since, failure, severity } => {
+                let state = if *severity == Severity::Partial { "works only in part" } else { "has stopped" };
+                (since, Priority::High, format!("Source {name} {state}"), failure.text.as_str())
             }
             HealthChange::Recovered { since } => {
                 (since, Priority::Normal, format!("Source {name} has recovered"), "it has caught up")
             }
         };
-        let refused = matches!(change, HealthChange::Stopped { failure, .. } if failure.kind == FailureKind::Blocked);
+        let refused = matches!(change, HealthChange::Failing { severity: Severity::Refused, .. });
         let cause = self.postroom.store.keys().hash("alert", format!("{subject} {since} {refused}"));
         let summary = format!(
             "It began to fail at {}; {advice}",
             local_time::in_words(*since, self.postroom.config.owner.timezone)
         );
-        let id = NotificationId::derive(&[cause.as_str()]);
-        let notification =
-            Notification { priority, ..Notification::new(id, NotificationKind::Alert, name, subject, summary) };
-        let alert =
-            |to| Intent::new(cause.as_str(), None, to, name, Action::Alert { notification: notification.clone() });
-        self.postroom.config.alert_channels(name).into_iter().map(alert).collect()
+        Alert { cause: cause.as_str(), about: name, priority, subject, summary }
+            .to(self.postroom.config.alert_channels(name))
     }
 
     async fn close(&mut self) {

@@ -43,6 +43,9 @@ impl Dispatcher<'_> {
             }
             (Destination::Mailbox(account), Action::Draft { reply, parent, .. }, _) => {
                 let message = first.message.as_ref().ok_or_else(misdirected)?;
+                if first.again && self.is_answered(account, reply, receipts).await? {
+                    return Ok(vec![Ok(Effect::Skipped(Skip::Answered))]);
+                }
                 let draft = Draft { action: &first.id, reply, message, parent, again: first.again };
                 self.mailbox(account, receipts).await?.draft(&draft, receipts).await?
             }

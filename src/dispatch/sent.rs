@@ -2,13 +2,13 @@
 //!
 //! Everything that needs to know calls `read_sent` first, and then asks the store.
 
-use chrono::Utc;
+use chrono::{DateTime, Utc};
 
 use super::Dispatcher;
 use crate::connector::mailbox::history::Written;
 use crate::connector::mailbox::{Direction, Move};
 use crate::connector::{Outcome, Source};
-use crate::domain::action::Skip;
+use crate::domain::action::{MailReply, Skip};
 use crate::domain::failure::{Failure, unstored};
 use crate::domain::id::AccountId;
 use crate::evidence::receipt::Receipts;
@@ -44,6 +44,23 @@ impl Dispatcher<'_> {
             }
             position = page.position;
         }
+    }
+
+    /// Whether Sent shows an answer to the meeting request that this reply is for. A person may have written one while
+    /// the draft waited, or have sent the draft of an earlier attempt.
+    pub(super) async fn is_answered(
+        &self,
+        account: &AccountId,
+        reply: &MailReply,
+        receipts: &Receipts,
+    ) -> Result<bool, Failure> {
+        let Some(request) = reply.in_reply_to.as_ref().filter(|_| reply.expires.is_some()) else { return Ok(false) };
+        let source = self.connectors.source_of(account, receipts).await?;
+        // A draft too many does less harm than none.
+        if let Err(failure) = self.read_sent(&*source.connector, receipts).await {
+            tracing::warn!(source = source.name, "{failure}");
+        }
+        self.store.has_answer(request, &[&reply.to], DateTime::UNIX_EPOCH, Some(account)).await.map_err(unstored)
     }
 
     /// Archives what is still unprotected. While Sent cannot be read, nothing is archived.

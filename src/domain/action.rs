@@ -236,6 +236,8 @@ pub enum Skip {
     Redirected,
     #[strum(to_string = "somebody took the case before it could go out")]
     CaseTaken,
+    #[strum(to_string = "somebody has answered the mail meanwhile")]
+    Answered,
 }
 
 impl Skip {

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module speaks: messages, verdicts, actions, cases and people. It does no I/O.
 
 pub mod action;
+pub mod alert;
 pub mod button;
 pub mod case;
 pub mod enquiry;

@@ -27,12 +27,15 @@ impl Availability {
         self.busy.as_ref().is_err_and(|failure| matches!(failure.kind, FailureKind::Transient | FailureKind::Unknown))
     }
 
+    pub fn is_refused(&self) -> bool {
+        self.busy.as_ref().is_err_and(|failure| failure.kind == FailureKind::Permanent)
+    }
+
     /// None if a reading for that window alone could say more. One faulty event spoils only the windows it lies in.
     pub fn within(&self, window: Span) -> Option<Result<Vec<Busy>, Failure>> {
         let covers = self.window.start <= window.start && window.end <= self.window.end;
-        let is_refused = self.busy.as_ref().is_err_and(|failure| failure.kind == FailureKind::Permanent);
         let overlapping = |busy: Vec<Busy>| busy.into_iter().filter(|busy| busy.span.overlaps(window)).collect();
-        (covers && !is_refused).then(|| self.busy.clone().map(overlapping))
+        (covers && !self.is_refused()).then(|| self.busy.clone().map(overlapping))
     }
 }
 

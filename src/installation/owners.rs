@@ -8,7 +8,9 @@ use chrono::Utc;
 use super::Postroom;
 use crate::connector::{Configured, Source};
 use crate::domain::action::Destination;
+use crate::domain::alert::Alert;
 use crate::domain::id::AccountId;
+use crate::domain::notification::Priority;
 use crate::domain::policy::{self, SourcePolicy};
 use crate::evidence::receipt::Receipts;
 use crate::store::{Account, Event, Ownership};
@@ -16,12 +18,19 @@ use crate::store::{Account, Event, Ownership};
 /// The accounts of the operator's own events, which no source reads.
 const EVENT_ORIGINS: [&str; 5] = ["api", "timer", "process", "approvals", "agent"];
 
+const CHANGED_MAILBOX: &str = "Its server, login or folder has changed, so Postroom takes it for a new mailbox and \
+    begins at its `start`. If it is the same mailbox, the mail that came while Postroom was stopped has not been \
+    handled. To carry on where it left off, set the source's `account` to the old \"HOST/USERNAME\", or to a Maildir's \
+    old path, and restart.";
+
+type Owners = HashMap<AccountId, Ownership>;
+
 impl Postroom {
     /// Brings the store's record up to date at a start, and redirects the notifications that the change has stranded.
     pub async fn record_owners(&self) -> Result<()> {
         let Self { config, store, .. } = self;
-        let stored: HashMap<_, _> = store.ownerships(None).await?.into_iter().collect();
-        let mut current: HashMap<AccountId, Ownership> = self.event_accounts().collect();
+        let stored: Owners = store.ownerships(None).await?.into_iter().collect();
+        let mut current: Owners = self.event_accounts().collect();
         for source in &config.sources {
             let accounts = match source.config.account() {
                 Some(name) => vec![Account::new(store.keys(), &name).id],
@@ -33,6 +42,7 @@ impl Postroom {
                 current.entry(account).or_insert_with(|| ownership.clone());
             }
         }
+        self.announce_changed_mailboxes(&stored, &current).await?;
         for (account, last) in &stored {
             current.entry(account.clone()).or_insert_with(|| self.without_source(last));
         }
@@ -40,6 +50,29 @@ impl Postroom {
         store.record_ownerships(&changed, Utc::now()).await?;
         store.complete_earlier_cases(Utc::now()).await?;
         store.redirect_notifications(&config.channel_names(), &config.team_channels(), Utc::now()).await
+    }
+
+    /// A mailbox is known by its server and login, so after a change to either it starts anew and passes over the mail
+    /// that came meanwhile. Only the operator knows whether that was meant.
+    async fn announce_changed_mailboxes(&self, stored: &Owners, current: &Owners) -> Result<()> {
+        let Self { config, store, connectors, .. } = self;
+        let is_mailbox =
+            |name: &str| connectors.sources.iter().any(|it| it.name == name && it.connector.mailbox().is_some());
+        for (account, Ownership { source, .. }) in current.iter().filter(|(account, _)| !stored.contains_key(account)) {
+            let is_left = |(id, last): &(&AccountId, &Ownership)| last.source == *source && !current.contains_key(id);
+            for (earlier, _) in stored.iter().filter(is_left) {
+                if !is_mailbox(source) || store.cursor::<serde_json::Value>(earlier).await?.is_none() {
+                    continue;
+                }
+                let (cause, subject) =
+                    (format!("changed {account}"), format!("Source {source} now reads another mailbox"));
+                tracing::warn!("{subject}. {CHANGED_MAILBOX}");
+                let summary = CHANGED_MAILBOX.into();
+                let alert = Alert { cause: &cause, about: source, priority: Priority::High, subject, summary };
+                store.plan(alert.to(config.alert_channels(source)), Utc::now()).await?;
+            }
+        }
+        Ok(())
     }
 
     fn event_accounts(&self) -> impl Iterator<Item = (AccountId, Ownership)> {

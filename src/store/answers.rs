@@ -13,7 +13,7 @@ use crate::domain::action::{ActionKind, ActionState};
 use crate::domain::case::{Actor, CaseState};
 use crate::domain::enquiry::{Answering, ClockChange};
 use crate::domain::id::{AccountId, CaseId, KeyedHash};
-use crate::domain::message::{Message, Sent};
+use crate::domain::message::{Contact, Message, Sent};
 use crate::evidence::entry::Fact;
 
 /// Nothing waits for an answer for this long.
@@ -69,6 +69,18 @@ impl Store {
     pub async fn is_answered(&self, message: &Message, invited: Option<&AccountId>) -> Result<bool> {
         let Some(id) = message.mail.as_ref().and_then(|mail| mail.message_id.as_ref()) else { return Ok(false) };
         let since = message.date.map_or(DateTime::UNIX_EPOCH, |date| date.to_utc() - CLOCK_SLACK);
+        let authors: Vec<_> = message.from.iter().chain(message.correspondent()).collect();
+        self.has_answer(id, &authors, since, invited).await
+    }
+
+    /// As `is_answered`, for the mail with this Message-ID and these authors.
+    pub async fn has_answer(
+        &self,
+        id: &str,
+        authors: &[&Contact],
+        since: DateTime<Utc>,
+        invited: Option<&AccountId>,
+    ) -> Result<bool> {
         let mut sql = "SELECT person FROM answers WHERE parent = $1 AND at >= $2".to_owned();
         let mut params = params![&self.reference(id), since];
         if let Some(account) = invited {
@@ -77,7 +89,7 @@ impl Store {
             params.extend(params![account]);
         }
         let rows = self.read(&sql, params).await?;
-        let authors = message.from.iter().chain(message.correspondent()).map(|person| person.address.to_lowercase());
+        let authors = authors.iter().map(|person| person.address.to_lowercase());
         let authors: Vec<_> = authors.chain([String::new()]).map(|address| self.keys.hash("person", address)).collect();
         Ok(rows.iter().any(|row| row.parse("person").is_ok_and(|person| authors.contains(&person))))
     }

@@ -93,10 +93,15 @@ impl Transaction<'_> {
 /// The same notification for each of these channels or, with none, for the log.
 fn readdress(intent: &Intent, channels: Vec<String>) -> Vec<Intent> {
     let Some(notification) = intent.action.notification() else { return Vec::new() };
-    let log = channels.is_empty().then_some(Destination::Log);
     let to =
         |to| Intent::new(notification.id.as_str(), intent.message.as_ref(), to, &intent.thread, intent.action.clone());
-    channels.into_iter().map(Destination::Channel).chain(log).map(to).collect()
+    destinations(channels).into_iter().map(to).collect()
+}
+
+/// These channels or, with none, the log.
+pub(super) fn destinations(channels: Vec<String>) -> Vec<Destination> {
+    let log = channels.is_empty().then_some(Destination::Log);
+    channels.into_iter().map(Destination::Channel).chain(log).collect()
 }
 
 impl Store {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 
-use super::outages::{Outage, Part, kind_column};
+use super::outages::{MOST_OUTLASTED, Outage, Part, kind_column};
 use super::sql::{Value, json, kinds, params};
 use super::{Store, Transaction};
 use crate::domain::action::{Action, ActionKind, Intent};
@@ -35,8 +35,11 @@ fn is_reminder(notification: &Notification) -> bool {
 impl Transaction<'_> {
     /// Queues again all that a destination refused during an outage which has just ended.
     pub(super) async fn revive(&mut self, outage: &Outage) -> Result<()> {
-        let sql =
-            format!("UPDATE actions SET due_at = not_before WHERE {ITS_ACTIONS} AND state = 'ready' AND lease IS NULL");
+        let announced = u8::from(outage.alerted);
+        let sql = format!(
+            "UPDATE actions SET due_at = not_before, outlasted = outlasted + CASE WHEN failures > 0 THEN {announced} ELSE 0 END
+            WHERE {ITS_ACTIONS} AND state = 'ready' AND lease IS NULL AND outlasted < {MOST_OUTLASTED}"
+        );
         self.run(&sql, of(outage, DateTime::UNIX_EPOCH)?).await?;
         self.requeue_refused(&refused(), of(outage, outage.since)?, true).await.map(drop)
     }

@@ -20,8 +20,9 @@ impl Store {
         tx.commit().await
     }
 
-    pub async fn has_queued_after(&self, account: &AccountId, seq: u64) -> Result<bool> {
-        let sql = "SELECT 1 FROM messages WHERE state = 'queued' AND account = $1 AND seq > $2 LIMIT 1";
+    /// Whether any message is queued besides those of this account up to `seq`.
+    pub async fn has_queued_besides(&self, account: &AccountId, seq: u64) -> Result<bool> {
+        let sql = "SELECT 1 FROM messages WHERE state = 'queued' AND (account <> $1 OR seq > $2) LIMIT 1";
         Ok(!self.read(sql, params![account, seq]).await?.is_empty())
     }
 

@@ -12,8 +12,15 @@ use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::entry::{Component, Fact};
 use crate::evidence::receipt::Receipt;
 
-/// In `alerted`, above the 1 of any other alert: a refused credential needs a person, whatever was told before.
-const TOLD_OF_REFUSAL: u64 = 2;
+/// How grave a source's failure is. Each step up raises an alert, whatever was told before. `alerted` holds the number.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Severity {
+    /// New mail still comes in.
+    Partial = 1,
+    Stopped = 2,
+    /// A refused credential needs a person.
+    Refused = 3,
+}
 
 /// How one sync ended.
 #[derive(Debug)]
@@ -21,6 +28,8 @@ pub struct SyncReport {
     pub source: String,
     pub component: Component,
     pub failure: Option<Failure>,
+    /// It got through the inbox, whatever else has failed.
+    pub reached: bool,
     pub receipts: Vec<Receipt>,
     /// It was this process's first, or it brought messages. Other good syncs are only counted.
     pub notable: bool,
@@ -30,15 +39,15 @@ pub struct SyncReport {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum HealthChange {
-    Stopped { since: DateTime<Utc>, failure: Failure },
+    Failing { since: DateTime<Utc>, failure: Failure, severity: Severity },
     Recovered { since: DateTime<Utc> },
 }
 
 impl Store {
-    /// Whether the source's last sync failed.
+    /// Whether the source's last sync failed altogether.
     pub async fn has_stopped(&self, source: &str) -> Result<bool> {
         Ok(!self
-            .read("SELECT 1 FROM health WHERE source = $1 AND error IS NOT NULL", params![source])
+            .read("SELECT 1 FROM health WHERE source = $1 AND error IS NOT NULL AND partial = 0", params![source])
             .await?
             .is_empty())
     }
@@ -58,7 +67,7 @@ impl Store {
         alerts: impl FnOnce(&HealthChange) -> Vec<Intent>,
         now: DateTime<Utc>,
     ) -> Result<Option<HealthChange>> {
-        let SyncReport { source, component, failure, receipts, notable, fresh_until } = report;
+        let SyncReport { source, component, failure, reached, receipts, notable, fresh_until } = report;
         let mut tx = self.begin(now).await?;
         let sql = "INSERT INTO health (source) VALUES ($1) ON CONFLICT (source) DO UPDATE SET source = $1
             RETURNING quiet, failing_since, alerted";
@@ -77,16 +86,18 @@ impl Store {
         }
 
         let change = if let Some(failure) = failure {
-            // An outage may pass by itself; a refused credential will not.
-            let level = match failure.kind {
-                FailureKind::Blocked => TOLD_OF_REFUSAL,
-                _ => u64::from(since + alert_after <= now),
+            let severity = match failure.kind {
+                FailureKind::Blocked => Severity::Refused,
+                _ if reached => Severity::Partial,
+                _ => Severity::Stopped,
             };
-            let told = before.count("alerted")?;
-            let alert = level > told;
-            let sql = "UPDATE health SET quiet = 0, error = $2, failing_since = $3, alerted = $4 WHERE source = $1";
-            tx.run(sql, params![source, failure.text.as_str(), since, told.max(level)]).await?;
-            alert.then_some(HealthChange::Stopped { since, failure })
+            // An outage may pass by itself; a refused credential will not.
+            let is_due = severity == Severity::Refused || since + alert_after <= now;
+            let (level, told) = (if is_due { severity as u64 } else { 0 }, before.count("alerted")?);
+            let sql = "UPDATE health SET quiet = 0, error = $2, failing_since = $3, alerted = $4, partial = $5
+                WHERE source = $1";
+            tx.run(sql, params![source, failure.text.as_str(), since, told.max(level), reached]).await?;
+            (level > told).then_some(HealthChange::Failing { since, failure, severity })
         } else {
             let sql =
                 "UPDATE health SET last_sync = $2, fresh_until = $3, quiet = $4, error = NULL, failing_since = NULL,

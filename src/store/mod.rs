@@ -59,6 +59,7 @@ mod term;
 mod tests;
 mod timers;
 mod tree;
+mod unsent;
 mod view;
 mod writable;
 
@@ -80,7 +81,7 @@ pub use self::corrections::{Archived, CorrectionView};
 pub use self::damage::Damaged;
 pub use self::event::Event;
 pub use self::examples::StoredModel;
-pub use self::health::{HealthChange, SyncReport};
+pub use self::health::{HealthChange, Severity, SyncReport};
 pub use self::holds::{HoldView, Searched};
 pub use self::inbox::{BatchSettings, Conclusion, Queued, Triaged};
 pub use self::intake::{Arrival, Batch, ItemStates};

@@ -7,7 +7,7 @@ use super::sql::{Row, json, params};
 use super::{Store, Transaction};
 use crate::domain::action::{Action, ActionKind, ActionState, Intent, Skip};
 use crate::domain::case::{Actor, Operation};
-use crate::domain::id::{ActionId, MessageId, RunId};
+use crate::domain::id::{ActionId, MessageId};
 use crate::domain::rule::Cause;
 use crate::domain::verdict::Label;
 use crate::evidence::entry::Fact;
@@ -24,8 +24,8 @@ pub struct Id {
 pub enum Undoer {
     /// With `teach`, an undone archive is taken for a correction.
     Person { actor: Actor, teach: bool },
-    /// It teaches nothing, and hides no trouble from the operator.
-    Agent(Option<RunId>),
+    /// By a tool. It teaches nothing, and hides no trouble from the operator.
+    Tool(Actor),
     /// A command that clears up after itself, which does neither of those either.
     Program,
 }
@@ -60,8 +60,7 @@ impl Store {
             }
         }
         let actor = match by {
-            Undoer::Person { actor, .. } => Some(actor),
-            Undoer::Agent(run) => Some(Actor::Agent(run)),
+            Undoer::Person { actor, .. } | Undoer::Tool(actor) => Some(actor),
             Undoer::Program => None,
         };
         if let Some(actor) = actor.filter(|_| !tx.facts.is_empty()) {
@@ -132,14 +131,15 @@ impl Transaction<'_> {
                 ActionState::Undone => undone.actions.push(action),
                 ActionState::Ready if id.action.is_some() || reversible => {
                     // A mailbox action that was tried may have taken effect, and only its next attempt can tell.
-                    if reversible && row.count("attempts")? > 0 {
+                    // For any other that is under way, this attempt will.
+                    if (reversible && row.count("attempts")? > 0) || row.get::<Option<String>>("lease")?.is_some() {
                         self.requeue(&action).await?;
-                        self.run("UPDATE actions SET called_off = 1 WHERE id = $1", params![&action]).await?;
-                        undone.actions.push(action);
-                    } else if row.get::<Option<String>>("lease")?.is_none() {
+                        let sql = "UPDATE actions SET called_off = 1, note = NULL WHERE id = $1";
+                        self.run(sql, params![&action]).await?;
+                    } else {
                         self.skip(action.clone(), kind, row.maybe_parse("message")?, Skip::Cancelled).await?;
-                        undone.actions.push(action);
                     }
+                    undone.actions.push(action);
                 }
                 _ => {}
             }
@@ -192,7 +192,7 @@ impl Transaction<'_> {
     async fn requeue(&mut self, action: &ActionId) -> Result<()> {
         let sql =
             "UPDATE actions SET state = 'ready', failures = 0, due_at = 0, not_before = 0, note = NULL, skip = NULL, revived = 0,
-            updated_at = $2
+            outlasted = 0, updated_at = $2, called_off = CASE WHEN state = 'unknown' THEN 0 ELSE called_off END
             WHERE id = $1 AND lease IS NULL RETURNING message, destination";
         if let Some(row) = self.run(sql, params![action, self.now]).await?.pop() {
             // Whoever asks has reason to think that the destination works again.

@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 
 use super::sql::{Row, json, params};
-use super::{Store, Transaction};
+use super::{Claimed, Store, Transaction};
 use crate::domain::action::{ActionKind, ActionState, Destination, Effect, Intent};
 use crate::domain::failure::{Failure, FailureKind};
 use crate::evidence::entry::Fact;
@@ -22,6 +22,9 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10 * 60);
 const LONGEST_FOR_NEW: Duration = Duration::from_secs(30);
 /// A service that asks for a longer wait is asked again after this one.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
+/// An action that still fails after its destination has recovered this often is at fault itself. It goes on being
+/// tried, but its failures no longer count against the destination, which would stop and recover without end.
+pub(super) const MOST_OUTLASTED: u64 = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -79,11 +82,13 @@ fn without_addresses(failure: &Failure) -> Failure {
 pub(super) struct Findings(BTreeMap<Option<ActionKind>, Option<Failure>>);
 
 impl Findings {
-    pub fn add(&mut self, to: &Destination, kind: ActionKind, revived: bool, outcome: &Result<Effect, Failure>) {
+    pub fn add(&mut self, claimed: &Claimed, outcome: &Result<Effect, Failure>) {
+        let (to, kind) = (&claimed.destination, claimed.action.kind());
         let failure = match (outcome, to) {
             (Ok(Effect::Skipped(_)), _) => return,
             (Ok(_), _) => None,
-            (Err(Failure { kind: FailureKind::Permanent, .. }), _) if revived => return,
+            (Err(Failure { kind: FailureKind::Permanent, .. }), _) if claimed.revived => return,
+            (Err(failure), _) if claimed.outlasted >= MOST_OUTLASTED && failure.kind != FailureKind::Blocked => return,
             // One recipient was refused, or one answer was lost, and that action waits for a person.
             (
                 Err(Failure { kind: FailureKind::Permanent | FailureKind::Unknown, .. }),
@@ -181,11 +186,19 @@ impl Store {
     }
 
     /// For a part that is no longer configured, or has nothing left to fail at.
-    pub async fn forget_outage(&self, outage: &Outage, facts: Vec<Fact>, now: DateTime<Utc>) -> Result<()> {
+    pub async fn forget_outage(
+        &self,
+        outage: &Outage,
+        facts: Vec<Fact>,
+        alerts: Vec<Intent>,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
         let mut tx = self.begin(now).await?;
+        tx.reserve("actions", 0).await?;
         let sql = "DELETE FROM outages WHERE part = $1 AND kind = $2";
         tx.run(sql, params![json(&outage.part)?, kind_column(outage.kind)]).await?;
         tx.facts = facts;
+        tx.plan(alerts, ActionState::Ready).await?;
         tx.commit().await
     }
 

@@ -42,9 +42,12 @@ pub struct Claimed {
     pub again: bool,
     /// Somebody has asked to undo it. If it takes effect even so, or has already, it is reversed.
     pub called_off: bool,
-    destination: Destination,
+    pub(super) destination: Destination,
     failures: u64,
-    revived: bool,
+    /// It was refused in an outage, and queued again at the recovery.
+    pub(super) revived: bool,
+    /// Through how many announced outages it has kept failing.
+    pub(super) outlasted: u64,
 }
 
 /// Outcomes that came of the same calls.
@@ -107,7 +110,12 @@ impl Transaction<'_> {
         );
         let note = "Postroom stopped while sending it; if it arrived, dismiss it with `undo`, and if not, `retry` it";
         let suspended = self.run(sql, params![until, note, self.now]).await?;
-        self.note_unknown(suspended, Some(FailureKind::Unknown))
+        let actions = suspended.iter().map(|row| row.parse("id")).collect::<Result<Vec<_>>>()?;
+        self.note_unknown(suspended, Some(FailureKind::Unknown))?;
+        for action in &actions {
+            self.report_unsent(action).await?;
+        }
+        Ok(())
     }
 
     /// Each row has the `id`, `message` and `kind` of an action that has become unknown.
@@ -271,7 +279,7 @@ impl Store {
                 AND NOT EXISTS (SELECT 1 FROM actions b
                     WHERE b.state = 'ready' AND b.destination = a.destination AND b.thread = a.thread AND b.seq < a.seq)
                 ORDER BY {order} LIMIT $7)
-            RETURNING seq, id, message, destination, action, attempts, failures, called_off, revived, note");
+            RETURNING seq, id, message, destination, action, attempts, failures, called_off, revived, outlasted, note");
         let params = params![token.as_str(), now + LEASE, now, json(destination)?, only, now + CLOCK_SLACK, limit];
         let mut rows = tx.run(sql, params).await?;
         rows.sort_by_cached_key(|row| row.count("seq").ok());
@@ -326,8 +334,8 @@ impl Store {
                 {
                     followed.push((claimed.clone(), effect.clone()));
                 }
-                let Claimed { id, message, action, destination, failures, revived, .. } = claimed;
-                findings.add(&destination, action.kind(), revived, &outcome);
+                findings.add(&claimed, &outcome);
+                let Claimed { id, message, action, destination, failures, .. } = claimed;
                 untried.remove(&id);
                 let (effect, failure) = (outcome.as_ref().ok(), outcome.as_ref().err());
                 let state = next_state(&outcome, &destination);
@@ -368,7 +376,7 @@ impl Store {
                 not_before = v.column6, read_back = v.column7, note = v.column8, updated_at = v.column9,
                 skip = v.column10
             FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2
-            RETURNING id, state, called_off";
+            RETURNING id, message, kind, state, called_off";
         let settled = tx.run_rows(sql, rows).await?;
         let sql = "UPDATE actions SET lease = NULL, due_at = 0, attempts = attempts - 1
             FROM (VALUES {rows}) AS v WHERE actions.id = v.column1 AND actions.lease = v.column2 RETURNING id";
@@ -397,10 +405,20 @@ impl Store {
         tx.run_rows(sql, undone).await?;
         tx.note_delivered_replies().await?;
         for row in settled {
-            if row.flag("called_off")? && row.parse::<ActionState>("state")? == ActionState::Done {
-                let action: ActionId = row.parse("id")?;
-                followed.retain(|(claimed, _)| claimed.id != action);
-                tx.undo(&Id { message: None, action: Some(action) }).await?;
+            let (action, kind): (ActionId, ActionKind) = (row.parse("id")?, row.parse("kind")?);
+            let called_off = row.flag("called_off")?;
+            match row.parse("state")? {
+                ActionState::Done if called_off && kind.is_reversible() => {
+                    followed.retain(|(claimed, _)| claimed.id != action);
+                    tx.undo(&Id { message: None, action: Some(action) }).await?;
+                }
+                ActionState::Ready | ActionState::Failed if called_off && !kind.is_reversible() => {
+                    tx.skip(action, kind, row.maybe_parse("message")?, Skip::Cancelled).await?
+                }
+                ActionState::Failed | ActionState::Unknown if kind.reaches_correspondent() => {
+                    tx.report_unsent(&action).await?
+                }
+                _ => {}
             }
         }
         if let Some(first) = lease.items.first() {
@@ -432,6 +450,7 @@ fn claimed(row: &Row) -> Result<Claimed> {
         called_off: row.flag("called_off")?,
         failures: row.count("failures")?,
         revived: row.flag("revived")?,
+        outlasted: row.count("outlasted")?,
     })
 }
 

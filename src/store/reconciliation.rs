@@ -57,15 +57,25 @@ impl Store {
         account: &AccountId,
         request: &str,
         counts: Fact,
-        left_alone: &[Sighting],
-        alerts: Vec<Intent>,
         now: DateTime<Utc>,
     ) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let sql = "UPDATE reconciliations SET at = $2, ended = 1, request = $3 WHERE account = $1";
         tx.run(sql, params![account, now, request]).await?;
-        tx.note_sightings(account, &left_alone.iter().map(|&mail| (mail, true)).collect::<Vec<_>>()).await?;
         tx.facts.push(counts);
+        tx.commit().await
+    }
+
+    /// Remembers mails of uncertain age as old, together with the alerts that tell of them.
+    pub async fn leave_alone(
+        &self,
+        account: &AccountId,
+        mails: &[Sighting],
+        alerts: Vec<Intent>,
+        now: DateTime<Utc>,
+    ) -> Result<()> {
+        let mut tx = self.begin(now).await?;
+        tx.note_sightings(account, &mails.iter().map(|&mail| (mail, true)).collect::<Vec<_>>()).await?;
         tx.plan(alerts, ActionState::Ready).await?;
         tx.commit().await
     }

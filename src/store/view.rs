@@ -247,11 +247,11 @@ impl Store {
                 continue;
             };
             let name = self.ownerships(Some(account)).await?.pop().map(|(_, ownership)| ownership.source);
-            if let Some(source) =
-                sources.iter_mut().find(|source| Some(&source.name) == name.as_ref() && source.error.is_none())
-            {
+            if let Some(source) = sources.iter_mut().find(|source| Some(&source.name) == name.as_ref()) {
                 let what = outage.kind.map_or("send".into(), |kind| kind.to_string());
-                (source.healthy, source.error) = (false, Some(format!("it cannot {what}: {}", outage.failure.text)));
+                let before = source.error.take().map_or(String::new(), |error| format!("{error}; and "));
+                source.error = Some(format!("{before}it cannot {what}: {}", outage.failure.text));
+                source.healthy = false;
             }
         }
         Ok(sources)

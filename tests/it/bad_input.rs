@@ -99,13 +99,15 @@ fn under_a_higher_limit_retry_fetches_the_whole_of_a_mail_that_was_too_large() {
 }
 
 #[test]
-fn a_quarantined_mail_can_be_dismissed_and_stays_untouched() {
+fn a_quarantined_mail_is_announced_can_be_dismissed_and_stays_untouched() {
     let maildir = Maildir::create();
     let huge = |subject| Mail::promotion(subject).body("text/plain", "40% off!\r\n".repeat(30_000));
     maildir.deliver(&["One", "Two", "Three"].map(huge));
-    let mut postroom = Postroom::watching(maildir.source());
-    postroom.set("max_message_size", "100KB").once();
+    let (mut postroom, channel) = (Postroom::watching(maildir.source()), Receiver::start());
+    postroom.add("notify", channel.channel()).set("max_message_size", "100KB").once();
     postroom.run(&["status"]).exits(0).says("`undo` dismisses it");
+    let [alert] = &channel.notifications("alert")[..] else { panic!("not one alert") };
+    assert!(alert["summary"].as_str().unwrap().contains("`postroom why 1`") && !alert.to_string().contains("One"));
 
     postroom.run(&["undo", "1"]).exits(0).says("dismissed");
     postroom.run(&["undo", "1"]).exits(1).says("nothing to undo");

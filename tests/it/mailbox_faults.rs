@@ -81,6 +81,55 @@ fn one_unreadable_mail_in_the_inbox_hides_neither_an_answer_nor_a_refused_passwo
     assert!(matches!(&alerts[..], [_, last] if last["summary"].as_str().unwrap().contains("password")), "{alerts:?}");
 }
 
+fn alerts(channel: &Receiver) -> Vec<String> {
+    channel.notifications("alert").iter().map(|alert| alert["subject"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn one_unreadable_mail_in_the_inbox_hides_neither_a_refused_move_nor_a_server_that_is_down() {
+    let (dovecot, channel) = (Dovecot::start(), Receiver::start());
+    let proxy = Proxy::start(&dovecot);
+    proxy.inject(Fault::WithholdBody { uid: 1, status: "NO" });
+    proxy.inject(Fault::Refuse("MOVE"));
+    dovecot.mailbox().deliver([&Mail::personal("Damaged"), &Mail::promotion("Sale")]);
+    let mut postroom = Postroom::watching(proxy.source());
+    postroom.add("notify", channel.channel()).set("alert_after", "1ms").once_failing();
+    postroom.once_failing();
+    assert!(postroom.status()["sources"][0]["error"].as_str().unwrap().contains("cannot archive"));
+
+    proxy.inject(Fault::Down);
+    postroom.once_failing();
+
+    let mut told = alerts(&channel);
+    told.sort();
+    assert_eq!(told, ["cannot archive", "has stopped", "works only in part"].map(|it| format!("Source support {it}")));
+}
+
+#[test]
+fn a_sent_folder_that_cannot_be_read_is_announced_while_a_case_waits_for_its_answer() {
+    let (dovecot, channel) = (Dovecot::start(), Receiver::start());
+    let mailbox = dovecot.mailbox();
+    mailbox.append("Sent", "", Utc::now(), [Mail::personal("Earlier").bytes()]);
+    mailbox.deliver([&Mail::complaint("Broken")]);
+    let sent = dovecot.maildir_of(crate::support::OWNER).join(".Sent/cur");
+    let chmod = |mode| std::fs::set_permissions(&sent, std::os::unix::fs::PermissionsExt::from_mode(mode)).unwrap();
+    chmod(0o000);
+    let mut postroom = Postroom::watching(dovecot.source().with("poll", "200ms"));
+    let _daemon = postroom.add("notify", channel.channel()).set("alert_after", "100ms").start();
+    wait_until("it is announced", || alerts(&channel) == ["Source support works only in part"]);
+    chmod(0o700);
+    wait_until("it has recovered", || alerts(&channel)[1..] == ["Source support has recovered"]);
+}
+
+#[test]
+fn an_accounts_own_calendar_is_checked_before_an_invitation_needs_it() {
+    let (unipile, channel) = (Unipile::start(Provider::Outlook, Quirks::default()), Receiver::start());
+    unipile.fail("GET /calendars", usize::MAX, unipile::Fault::Error(500, "provider_error"));
+    let mut postroom = Postroom::watching(unipile.source());
+    let _daemon = postroom.add("notify", channel.channel()).set("alert_after", "100ms").start();
+    wait_until("it is announced", || alerts(&channel) == ["The calendar of source desk has stopped"]);
+}
+
 #[test]
 fn two_sources_that_are_provably_one_mailbox_are_refused() {
     let (dovecot, other, maildir) = (Dovecot::start(), Dovecot::start(), Maildir::create());

@@ -3,12 +3,13 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use chrono::Weekday;
+use chrono::{Utc, Weekday};
 use serde_json::{Value, json};
 
+use crate::rules::letter_to;
 use crate::support::api::Api;
 use crate::support::calendar::{Event, ORGANIZER, calendar, next, weeks_after_next};
 use crate::support::dovecot::Dovecot;
@@ -17,6 +18,7 @@ use crate::support::imap::INBOX;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Daemon, Entry, Postroom};
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::receiver::Receiver;
 use crate::support::{OWNER, wait_until};
 
@@ -170,8 +172,8 @@ fn a_changed_smtp_password_is_announced_and_the_reply_goes_once_it_is_mended() {
     wait_until("the reply arrives", || dovecot.mailbox_of(ORGANIZER).list(INBOX).len() == 1);
 }
 
-#[test]
-fn the_alert_for_a_server_that_defers_a_reply_does_not_name_its_recipient() {
+/// A daemon with one complaint, whose SMTP server gives this answer to every recipient.
+fn replying_into(refusal: &'static str) -> (Dovecot, Receiver, Postroom, Daemon) {
     let (dovecot, channel, listener) = (Dovecot::start(), Receiver::start(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
@@ -181,7 +183,7 @@ fn the_alert_for_a_server_that_defers_a_reply_does_not_name_its_recipient() {
                 let answer = match line.split_once([' ', ':']).map_or("", |(verb, _)| verb) {
                     "EHLO" => "250-hello\r\n250-8BITMIME\r\n250 AUTH PLAIN\r\n",
                     "AUTH" => "235 welcome\r\n",
-                    "RCPT" => "450 4.2.0 <buyer1@example.net>: greylisted\r\n",
+                    "RCPT" => refusal,
                     _ => "250 ok\r\n",
                 };
                 let _ = stream.write_all(answer.as_bytes());
@@ -192,11 +194,56 @@ fn the_alert_for_a_server_that_defers_a_reply_does_not_name_its_recipient() {
     let smtp = json!({ "host": "127.0.0.1", "port": port, "tls": "none", "password": PASSWORD });
     let mut postroom = Postroom::watching(dovecot.source().with("smtp", smtp));
     postroom.add("notify", channel.channel()).set("alert_after", "100ms").once();
-    let _daemon = postroom.start();
+    let daemon = postroom.start();
     postroom.run(&["reply", &postroom.logged("Broken 1").id, "We are sorry."]);
+    (dovecot, channel, postroom, daemon)
+}
+
+#[test]
+fn the_alert_for_a_server_that_defers_a_reply_does_not_name_its_recipient_and_is_closed_with_the_reply() {
+    let (_dovecot, channel, postroom, _daemon) = replying_into("450 4.2.0 <buyer1@example.net>: greylisted\r\n");
     wait_until("it is announced", || alerts(&channel) == ["Source support cannot send"]);
     let told = format!("{} {}", channel.notifications("alert")[0], postroom.status()["sources"]);
     assert!(told.contains("greylisted") && !told.contains("buyer1"), "{told}");
+
+    postroom.run(&["undo", &postroom.logged("Broken 1").actions[1].id]).exits(0);
+    wait_until("it is closed", || alerts(&channel)[1..] == ["Source support has nothing left to send"]);
+}
+
+#[test]
+fn a_reply_that_is_refused_is_announced_with_the_way_to_send_it_again() {
+    let (_dovecot, channel, postroom, _daemon) = replying_into("550 5.7.1 <buyer1@example.net>: relaying denied\r\n");
+    wait_until("it is announced", || alerts(&channel) == ["A reply from source support was not sent"]);
+    let (told, reply) = (channel.notifications("alert")[0].to_string(), &postroom.logged("Broken 1").actions[1].id);
+    assert!(told.contains(&format!("postroom retry {reply}")) && !told.contains("buyer1"), "{told}");
+}
+
+#[test]
+fn a_refused_escalation_goes_out_when_the_channel_works_again_under_a_running_daemon() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    channel.answer(410, "");
+    maildir.deliver([&about_order(1)]);
+    let mut postroom = Postroom::watching(maildir.source());
+    let daemon = postroom.add("notify", channel.channel()).start();
+    wait_until("it is refused", || health(&daemon) == "degraded" && !channel.requests().is_empty());
+    channel.answer(200, "");
+    postroom.wait_for("Broken 1", &["escalate done"]);
+}
+
+#[test]
+fn one_notification_that_a_working_channel_always_chokes_on_raises_no_endless_alerts() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    channel.answer_with(|request| (if request.json()["subject"] == "Broken 1" { 500 } else { 200 }, String::new()));
+    maildir.deliver([&about_order(1)]);
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom.add("notify", channel.channel()).set("alert_after", "1ms");
+    let tries = || channel.notifications("complaint").len();
+    let mut run = |hours: u32| drop(postroom.shift_clock(&format!("+{hours}h")).run(&["run", "--once"]));
+    (0..4).for_each(&mut run);
+    let (told, tried) = (alerts(&channel), tries());
+    (4..6).for_each(&mut run);
+    assert!(alerts(&channel) == told && tries() > tried, "{:?}", alerts(&channel));
+    assert_eq!(postroom.status()["channels"][0]["healthy"], true);
 }
 
 #[test]
@@ -208,6 +255,8 @@ fn a_dead_calendar_is_noticed_before_an_invitation_and_delays_its_reply_but_no_c
         postroom.add("calendar", feed(&server)).add("notify", channel.channel()).set("alert_after", "100ms").start();
     wait_until("it is announced", || alerts(&channel) == ["Calendar ics has stopped"]);
     assert_eq!(json!([postroom.status()["calendars"][0]["healthy"], health(&daemon)]), json!([false, "degraded"]));
+    let metrics = Api::operator(&postroom, &daemon).get("/metrics").text;
+    assert!(metrics.contains(r#"postroom_calendar_healthy{calendar="ics"} 0"#), "{metrics}");
 
     let event = Event::at("Review", next(Weekday::Tue, 10));
     maildir.deliver([&Mail::invitation(&event), &Mail::complaint("Broken")]);
@@ -280,4 +329,73 @@ fn a_complaint_does_not_wait_for_a_slow_calendar() {
     released.store(true, Ordering::SeqCst);
     postroom.wait_for("Moved", &["draft done"]);
     postroom.run(&["why", &postroom.logged("Moved").id]).says("changes or cancels");
+}
+
+#[test]
+fn a_complaint_among_thirty_invitations_waits_for_one_reading_of_a_calendar_that_refuses() {
+    let (maildir, server, channel) = (Maildir::create(), Receiver::start(), Receiver::start());
+    let escalations = Arc::new(AtomicUsize::new(0));
+    let (mut readings, seen) = (0, escalations.clone());
+    server.answer_with(move |_| {
+        // A reading that is refused asks twice, under two names.
+        readings += 1;
+        if readings > 2 {
+            wait_until("the complaint has gone out", || seen.load(Ordering::SeqCst) > 0);
+        }
+        (410, String::new())
+    });
+    channel.answer_with(move |_| {
+        escalations.fetch_add(1, Ordering::SeqCst);
+        (200, String::new())
+    });
+    let invitation =
+        |week| Mail::invitation(&Event::at(&format!("Week {week}"), weeks_after_next(week, Weekday::Tue, 10)));
+    maildir.deliver(&(1..=30).map(invitation).chain([about_order(1)]).collect::<Vec<_>>());
+    let mut postroom = Postroom::watching(maildir.source());
+    postroom
+        .add("calendar", feed(&server).with("timeout", "5m"))
+        .add("notify", channel.channel())
+        .run(&["run", "--once"]);
+    assert_eq!(postroom.logged("Broken 1").actions(), ["escalate done"]);
+    assert_eq!(postroom.log().iter().filter(|it| it.actions() == ["draft done"]).count(), 30);
+}
+
+#[test]
+fn mailboxes_that_wait_for_a_mute_calendar_leave_the_workers_to_another_ones_complaint() {
+    let (maildirs, mute) = ([(); 5].map(|()| Maildir::create()), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut postroom = Postroom::unconfigured();
+    for (n, maildir) in maildirs.iter().enumerate() {
+        postroom
+            .add("source", maildir.source().with("name", format!("box{n}")).with("shared", true).with("poll", "100ms"));
+    }
+    let [invited @ .., last] = &maildirs;
+    invited.iter().for_each(|it| it.deliver([&Mail::invitation(&Event::at("Review", next(Weekday::Tue, 10)))]));
+    let url = format!("http://{}/feed.ics", mute.local_addr().unwrap());
+    let _daemon = postroom.add("calendar", Entry::new("ics").with("url", url).with("timeout", "10m")).start();
+    wait_until("the invitations are in", || postroom.log().len() == invited.len());
+    last.deliver([&about_order(1)]);
+    postroom.wait_for("Broken 1", &["escalate done"]);
+}
+
+#[test]
+fn an_invitation_that_is_answered_by_hand_while_its_reply_waits_gets_no_draft() {
+    for calendar_fails in [true, false] {
+        let (dovecot, server) = (Dovecot::start(), Receiver::start());
+        let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());
+        let invitation = Mail::invitation(&Event::at("Review", next(Weekday::Tue, 10)));
+        mailbox.deliver([&invitation]);
+        server.answer(if calendar_fails { 503 } else { 200 }, &calendar(&[]));
+        proxy.inject(Fault::Answer("APPEND", "NO [UNAVAILABLE] Try later"));
+        let mut postroom = Postroom::watching(proxy.source());
+        postroom.add("calendar", feed(&server)).run(&["run", "--once"]);
+
+        let answer = letter_to(ORGANIZER).with("In-Reply-To", invitation.header("Message-ID"));
+        mailbox.append("Sent", "", Utc::now(), [answer.bytes()]);
+        server.answer(200, &calendar(&[]));
+        proxy.heal();
+        postroom.run(&["run", "--once"]);
+
+        postroom.run(&["why", "1"]).says("has answered");
+        assert!(mailbox.list("Drafts").is_empty());
+    }
 }

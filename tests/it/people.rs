@@ -298,6 +298,40 @@ fn the_agent_takes_nothing_out_of_its_audience() {
 }
 
 #[test]
+fn only_what_everybody_may_see_reaches_the_workspace() {
+    let (mut team, model) = (Team::new(), Model::start("kimi"));
+    let mut llm = model.table();
+    llm["triage"] = false.into();
+    team.plant();
+    let trusted = json!({ "permissions": { "write_file": "trust", "execute_command": "trust" } });
+    team.postroom.set("llm", llm).set("agent", trusted).once();
+    for (source, is_written) in [("kim", false), ("desk", true)] {
+        model.answer_with(move |asked| match asked.tool_results().len() {
+            0 => Answer::call("search_messages", json!({ "source": source })),
+            1 => Answer::call("write_file", json!({ "path": "notes", "content": MARKER })),
+            2 => Answer::call("execute_command", json!({ "command": "touch made" })),
+            _ => Answer::text("Done."),
+        });
+        team.postroom.run(&["ask", "Take notes"]).exits(0);
+        let exists = |name| team.postroom.path(&format!("data/workspace/{name}")).exists();
+        assert_eq!([exists("notes"), exists("made")], [is_written; 2], "{source}");
+    }
+}
+
+#[test]
+fn what_a_persons_token_does_by_a_tool_is_recorded_as_theirs() {
+    let mut team = Team::new();
+    team.plant();
+    team.postroom.set("agent", json!({ "permissions": { "*": "trust" } })).once();
+    let daemon = team.postroom.start();
+    let case = team.postroom.json(&["case", "list"]).lines().into_iter().find(|case| case["source"] == "desk").unwrap();
+    call_tool(&Api::with_token(&daemon, "kim-token"), "settle_case", json!({ "id": case["id"], "state": "resolved" }));
+    team.postroom
+        .run(&["why", &team.postroom.logged("Cracked lamp").id])
+        .says("resolved by a person of the team (kim,");
+}
+
+#[test]
 fn a_sub_agent_that_knows_a_personal_mail_does_not_exist_for_a_colleague() {
     let (mut team, model) = (Team::new(), Model::start("kimi"));
     model.always(Answer::text("Done."));

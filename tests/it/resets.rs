@@ -182,6 +182,25 @@ fn many_mails_of_uncertain_age_are_left_alone_with_one_alert() {
 }
 
 #[test]
+fn old_mail_that_a_migration_copies_after_the_reset_is_left_alone_too_even_beside_an_unreadable_mail() {
+    let (dovecot, channel) = (Dovecot::start(), Receiver::start());
+    let proxy = Proxy::start(&dovecot);
+    let mut postroom = Postroom::watching(proxy.source().with("start", "now"));
+    postroom.add("notify", channel.channel()).once();
+    dovecot.mailbox().deliver([&Mail::personal("Photos")]);
+    dovecot.renumber();
+    postroom.once();
+
+    proxy.inject(Fault::Damaged { words: "Damaged", hangs_up: false });
+    let old = [dated(Mail::promotion("Old sale"), ago(900)), dated(Mail::complaint("Old grievance"), ago(800))];
+    dovecot.mailbox().deliver(old.iter().chain(&[Mail::complaint("Broken"), Mail::personal("Damaged")]));
+    postroom.once_failing();
+
+    assert_eq!(postroom.subjects(), ["Photos", "Broken"]);
+    assert_eq!(channel.notifications("alert")[0]["subject"], "Source support has left 2 mails alone");
+}
+
+#[test]
 fn each_day_a_reconciliation_finds_what_the_server_hid_and_reads_no_other_mail() {
     let dovecot = Dovecot::start();
     let (proxy, mailbox) = (Proxy::start(&dovecot), dovecot.mailbox());

@@ -4,12 +4,13 @@ use std::fs;
 
 use serde_json::json;
 
+use crate::support::dovecot::Dovecot;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postgres::{Postgres, create_database};
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
-use crate::support::{read_text, wait_until};
+use crate::support::{OWNER, read_text, wait_until};
 
 const DATABASE: &str = "data/postroom.db";
 const COMMANDS: [&[&str]; 4] = [&["run"], &["run", "--once"], &["status"], &["send", "Hello"]];
@@ -168,4 +169,23 @@ fn the_limit_on_open_files_is_raised_and_one_that_stays_too_low_is_named() {
     assert!(!daemon.stop().text().contains("open files"));
 
     postroom.run(&["--nofile=256:256", program, "config", "check"]).exits(0).says("allows 256 open files");
+}
+
+#[test]
+fn a_mailbox_under_another_host_name_is_announced_and_its_old_account_finds_the_mail_between() {
+    let (dovecot, channel) = (Dovecot::start(), Receiver::start());
+    let source = dovecot.source().with("start", "now");
+    let mut postroom = Postroom::watching(source.clone());
+    postroom.add("notify", channel.channel()).once();
+    dovecot.mailbox().deliver([&Mail::complaint("Broken")]);
+
+    let renamed = source.with("host", "localhost");
+    postroom.replace("source", renamed.clone()).once();
+    postroom.once();
+    let [alert] = &channel.notifications("alert")[..] else { panic!("not one alert") };
+    assert!(alert["subject"] == "Source support now reads another mailbox" && postroom.log().is_empty(), "{alert}");
+
+    postroom.replace("source", renamed.with("account", format!("127.0.0.1/{OWNER}"))).once();
+    assert_eq!(postroom.logged("Broken").actions(), ["escalate done"]);
+    assert_eq!(channel.notifications("alert").len(), 1);
 }

@@ -51,7 +51,7 @@ pub(super) fn tools(workspace: &Arc<Workspace>, config: &WorkspaceConfig) -> [Ar
     let terms = format!("It may write only there and in $TMPDIR{network}. It ends after {:?}.", config.timeout());
     let command = Spec::new::<Shell>("execute_command", &format!("Run a shell command in the workspace. {terms}"));
     let code = Spec::new::<Python>("code_interpreter", &format!("Run a new Python program in the workspace. {terms}"));
-    let off = |spec: Spec| spec.effect().outside().permission(Permission::Deny);
+    let off = |spec: Spec| spec.effect().outside().writes_for_all().permission(Permission::Deny);
     [
         tool::from_fn(off(command), move |asked: Shell, _| {
             shell.clone().run("/bin/sh".into(), asked.command, asked.timeout_seconds)

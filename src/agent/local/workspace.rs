@@ -57,8 +57,9 @@ pub(super) fn tools(workspace: &Arc<Workspace>) -> [Arc<dyn Tool>; 2] {
     let (reader, writer) = (workspace.clone(), workspace.clone());
     // Anybody may have written a file, so reading one always marks. That is how a mark passes through files.
     let read = Spec::new::<Reading>("read_file", "Read a text file of the workspace, or list a folder.").outside();
-    let write =
-        Spec::new::<Writing>("write_file", "Write a text file in the workspace, and make its folders.").effect();
+    let write = Spec::new::<Writing>("write_file", "Write a text file in the workspace, and make its folders.")
+        .effect()
+        .writes_for_all();
     [
         tool::from_fn(read, move |file: Reading, _| {
             reader.clone().blocking(move |workspace| workspace.read(&file.path, file.offset.unwrap_or(0)))

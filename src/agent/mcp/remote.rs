@@ -53,6 +53,7 @@ pub fn tools(server: &Arc<Server>, workspace: &Arc<Workspace>, mut listed: Vec<m
             parameters: schema::portable((*tool.input_schema).clone()),
             effect,
             outside: true,
+            writes_for_all: false,
             repeatable: !effect,
             permission: config.writes.filter(|_| effect).unwrap_or(Permission::Allow),
         };

@@ -240,7 +240,7 @@ struct Undoing {
 async fn undo(postroom: Arc<Postroom>, Undoing { id }: Undoing, call: Call) -> Answer {
     match postroom
         .store
-        .undo(&resolve(&postroom, id, &call).await?, Undoer::Agent(call.caller.run()), Utc::now())
+        .undo(&resolve(&postroom, id, &call).await?, Undoer::Tool(call.caller.actor()), Utc::now())
         .await?
         .as_slice()
     {

@@ -82,7 +82,7 @@ async fn set(
     let named: Vec<_> = timer.notify.iter().cloned().map(Destination::Channel).collect();
     let channels = if named.is_empty() { postroom.config.team_channels() } else { named };
     // The whole team sees a timer's text in the console.
-    if let Some(source) = quotes.personal().or_else(|| channels.iter().find_map(|to| quotes.hidden_from(to))) {
+    if let Some(source) = quotes.hidden_from_team(&channels) {
         return Err(ToolError::Failed(format!(
             "you have read messages of the source `{source}`, and a timer would show its text to people who may not see them"
         )));

@@ -19,6 +19,8 @@ use crate::store::{Arrival, Digest};
 const CLOCK_SLACK: TimeDelta = TimeDelta::days(1);
 /// How many of the last UIDs are checked in each sync. A restored server gives these out again.
 const RECENT: usize = 8;
+/// For how long after a reset a migration may still be copying old mail.
+const MIGRATION_TIME: TimeDelta = TimeDelta::days(1);
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Cursor {
@@ -35,6 +37,8 @@ pub struct Cursor {
     /// How often the server has been renumbered or restored.
     #[serde(default)]
     pub resets: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reset_at: Option<DateTime<Utc>>,
     /// The headings at the last UIDs. A cursor of release 0.1.0 has none.
     #[serde(default)]
     recent: Option<BTreeMap<u32, Digest>>,
@@ -123,7 +127,8 @@ impl Imap {
             (Some(of_an_earlier_release), _) if holds => of_an_earlier_release,
             (Some(void), _) => {
                 tracing::warn!("the server has renumbered or restored the inbox, so it is compared with the store");
-                Cursor { last_uid: backlog_end, horizon: void.horizon, resets: void.resets + 1, ..fresh }
+                let (resets, reset_at) = (void.resets + 1, Some(Utc::now()));
+                Cursor { last_uid: backlog_end, horizon: void.horizon, resets, reset_at, ..fresh }
             }
             (None, Start::Now) => Cursor { last_uid: backlog_end, horizon: from(Some(Utc::now())), ..fresh },
             (None, start) => Cursor { horizon: from(intake.since(start)), ..fresh },
@@ -172,8 +177,10 @@ impl Imap {
         cursor: &Cursor,
         needs_reconciling: bool,
     ) -> Result<(), Failure> {
+        let may_be_migrating = cursor.reset_at.is_some_and(|at| Utc::now() < at + MIGRATION_TIME);
+        let migrating_since = cursor.horizon.since.filter(|_| may_be_migrating);
         let cursor = Some(serde_json::to_value(cursor).map_err(|error| unstored(error.into()))?);
-        let changes = Changes { mails, cursor, needs_reconciling, ..Changes::default() };
+        let changes = Changes { mails, cursor, needs_reconciling, migrating_since, ..Changes::default() };
         Mailbox(self).take_in(intake, &self.account, changes).await
     }
 }

@@ -33,8 +33,8 @@ impl Connection<'_> {
                 let summary = summaries.get(uid);
                 let age = match cursor.horizon.since {
                     None => Age::AfterStart,
-                    _ if is_open(uid) && summary.is_none_or(|mail| cursor.wants(*uid, mail)) => Age::AfterStart,
                     _ if cursor.resets > 0 => Age::Unknown,
+                    _ if is_open(uid) && summary.is_none_or(|mail| cursor.wants(*uid, mail)) => Age::AfterStart,
                     _ => Age::BeforeStart,
                 };
                 Listed { key: cursor.key(*uid, summary), age }

@@ -2,6 +2,9 @@
 
 use std::collections::HashSet;
 
+use chrono::{DateTime, Utc};
+
+use super::reconcile::DELIVERY_TIME;
 use super::{Folder, Mailbox, Sought};
 use crate::connector::Intake;
 use crate::domain::failure::{Failure, unstored};
@@ -28,15 +31,23 @@ pub struct Changes {
     pub item_states: ItemStates,
     /// The cursor has passed mail unread, because this is the start or because the server was reset.
     pub needs_reconciling: bool,
+    /// The start, while a migration may still be copying old mail into the inbox. A mail that is dated earlier is left
+    /// to a reconciliation, which can see how many such mails there are.
+    pub migrating_since: Option<DateTime<Utc>>,
 }
 
 impl Mailbox<'_> {
     /// Acknowledge nothing before this returns.
     pub async fn take_in(self, intake: &Intake, account: &Account, changes: Changes) -> Result<(), Failure> {
-        let Changes { mails, cursor, mut item_states, needs_reconciling } = changes;
+        let Changes { mails, cursor, mut item_states, mut needs_reconciling, migrating_since } = changes;
         let mut arrivals: Vec<_> = mails.into_iter().map(|(key, mail)| sighted(account, &key, mail)).collect();
         let old = before_start(intake, account, &arrivals).await?;
         arrivals.retain(|arrival| !old.contains(&arrival.id));
+        if let Some(start) = migrating_since {
+            let written = |arrival: &Arrival| mail::Heading::read(&arrival.raw, 0)?.date;
+            let is_earlier = |arrival: &mut Arrival| written(arrival).is_some_and(|date| date < start - DELIVERY_TIME);
+            needs_reconciling |= arrivals.extract_if(.., is_earlier).count() > 0;
+        }
         arrivals.iter_mut().for_each(|arrival| arrival.late = !intake.is_watching);
         self.note_returns(intake, &mut arrivals).await?;
         item_states.extend(needs_reconciling.then(|| (RECONCILE_REQUEST.into(), Some(id::random()))));

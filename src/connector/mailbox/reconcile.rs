@@ -20,7 +20,7 @@ use crate::store::{Account, Arrival, Budget, Sighting};
 const HEADINGS_AT_ONCE: usize = 1000;
 const READ_AT_ONCE: usize = 50;
 /// A mail may be written this long before it arrives, by the sender's clock.
-const DELIVERY_TIME: TimeDelta = TimeDelta::days(1);
+pub(super) const DELIVERY_TIME: TimeDelta = TimeDelta::days(1);
 /// No delay and no ordinary wrong clock explains a date this long before the start.
 const LONG_BEFORE: TimeDelta = TimeDelta::days(30);
 /// More mails of uncertain age than this are an import, and not stragglers.
@@ -37,6 +37,9 @@ pub struct Reconciled {
     /// that tells of them.
     #[serde(skip)]
     pub unsure: Vec<Sighting>,
+    /// Why a mail could not be read. The counts then lack it, and the reconciliation has not ended.
+    #[serde(skip)]
+    pub unreadable: Option<Failure>,
 }
 
 /// A listed mail that neither its key nor its heading finds in the store.
@@ -61,7 +64,6 @@ struct Comparison<'a> {
     account: Account,
     intake: &'a Intake,
     counts: Reconciled,
-    unreadable: Option<Failure>,
 }
 
 impl Mailbox<'_> {
@@ -76,7 +78,7 @@ impl Mailbox<'_> {
     ) -> Result<Option<Reconciled>, Failure> {
         let driver = self.0.connect(&intake.receipts).await?;
         let account = driver.account().clone();
-        let mut comparison = Comparison { driver, account, intake, counts: Reconciled::default(), unreadable: None };
+        let mut comparison = Comparison { driver, account, intake, counts: Reconciled::default() };
         let Listing { mails, start } = comparison.with_new_keys().await?;
         let (old, others): (Vec<_>, Vec<_>) = mails.iter().partition(|mail| mail.age == Age::BeforeStart);
 
@@ -94,10 +96,7 @@ impl Mailbox<'_> {
             }
             comparison.compare_headings(page, start, knows_the_start).await?;
         }
-        let Comparison { counts, unreadable, .. } = comparison;
-        if let Some(failure) = unreadable {
-            return Err(Failure::transient(format!("a mail in the inbox cannot be read ({failure}); move it away")));
-        }
+        let counts = comparison.counts;
         Ok(Some(Reconciled { listed: counts.accounted + counts.before_start + counts.recovered, ..counts }))
     }
 }
@@ -179,7 +178,7 @@ impl Comparison<'_> {
                 Ok(None) => continue,
                 Err(_) if mail.age == Age::BeforeStart => super::Heading::default(),
                 Err(failure) => {
-                    self.unreadable = Some(failure);
+                    self.counts.unreadable = Some(failure);
                     continue;
                 }
             };
@@ -238,7 +237,7 @@ impl Comparison<'_> {
                 Ok(mail) => {
                     arrivals.extend(mail.map(|mail| Arrival { late: true, ..sighted(&self.account, key, mail) }))
                 }
-                Err(failure) => self.unreadable = Some(failure),
+                Err(failure) => self.counts.unreadable = Some(failure),
             }
         }
         let old = before_start(self.intake, &self.account, &arrivals).await?;

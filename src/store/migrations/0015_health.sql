@@ -19,6 +19,13 @@ CREATE TABLE outages (
 
 -- It was queued again because its destination had recovered, so another refusal is about the action itself.
 ALTER TABLE actions ADD COLUMN revived BIGINT NOT NULL DEFAULT 0;
+-- Through how many announced outages of its destination it has kept failing.
+ALTER TABLE actions ADD COLUMN outlasted BIGINT NOT NULL DEFAULT 0;
+
+-- The last sync failed, and yet it got through the inbox.
+ALTER TABLE health ADD COLUMN partial BIGINT NOT NULL DEFAULT 0;
+-- `alerted` now says how grave the last alert was. 2 is a stop.
+UPDATE health SET alerted = 2 WHERE alerted = 1;
 
 -- Triaged requests to meet, and cancellations behind them, that wait for a calendar.
 CREATE TABLE deferred_replies (

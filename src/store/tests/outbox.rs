@@ -9,7 +9,7 @@ use crate::domain::failure::Failure;
 use crate::domain::id::{ActionId, NotificationId};
 use crate::domain::message::Contact;
 use crate::domain::notification::{Notification, NotificationKind};
-use crate::store::{Claimed, Dispatched, Id, LEASE, Lease, LeaseLost, Scope};
+use crate::store::{Claimed, Dispatched, Id, LEASE, Lease, LeaseLost, Scope, Undoer};
 
 on_both_databases!(
     an_intent_that_is_planned_twice_is_stored_once,
@@ -18,6 +18,7 @@ on_both_databases!(
     a_wait_that_the_service_asked_for_outlasts_a_restart,
     a_clock_that_is_set_back_by_over_a_minute_ends_a_backoff_but_no_lease,
     a_failed_action_holds_up_nothing_and_can_be_retried,
+    a_notification_that_is_called_off_during_an_attempt_is_not_tried_again,
     a_lease_that_was_taken_over_records_nothing,
     an_action_that_was_not_tried_is_released_as_new,
     what_may_have_reached_a_correspondent_waits_for_a_person,
@@ -121,6 +122,18 @@ async fn a_failed_action_holds_up_nothing_and_can_be_retried(fixture: &Fixture) 
 
     fixture.store.retry(&Id { message: None, action: Some(first.clone()) }, &Actor::Operator, at(1000)).await.unwrap();
     assert_eq!(ids(&claim(fixture, 1000).await.unwrap()), [&first]);
+}
+
+async fn a_notification_that_is_called_off_during_an_attempt_is_not_tried_again(fixture: &Fixture) {
+    let outcomes = [(Ok(Effect::Delivered), ActionState::Done), (Err(Failure::transient("503")), ActionState::Skipped)];
+    for (outcome, expected) in outcomes {
+        let [action] = plan(fixture, [alert(&expected.to_string(), "t")]).await;
+        let lease = claim(fixture, 0).await.unwrap();
+        let (id, by) = (Id { message: None, action: Some(action.clone()) }, Undoer::Program);
+        assert_eq!(fixture.store.undo(&id, by, at(0)).await.unwrap(), std::slice::from_ref(&action));
+        finish(fixture, lease, outcome, 0).await.unwrap();
+        assert_eq!(state(fixture, &action).await, expected);
+    }
 }
 
 async fn a_lease_that_was_taken_over_records_nothing(fixture: &Fixture) {

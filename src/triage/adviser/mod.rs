@@ -14,11 +14,11 @@ use serde_json::Value;
 use self::outage::Outage;
 use crate::config::Config;
 use crate::connector::llm::{Completion, Llm, Request, Stop, Turn};
-use crate::domain::action::{Action, Intent, MailReply};
+use crate::domain::action::MailReply;
+use crate::domain::alert::Alert;
 use crate::domain::failure::{Failure, FailureKind};
-use crate::domain::id::NotificationId;
 use crate::domain::message::Message;
-use crate::domain::notification::{Notification, NotificationKind, Priority};
+use crate::domain::notification::Priority;
 use crate::domain::person::Person;
 use crate::domain::verdict::{Reason, Signal, Verdict};
 use crate::evidence::receipt::Receipts;
@@ -165,11 +165,8 @@ impl Adviser {
         tracing::warn!("{subject}. {summary}");
         if let Some((store, _)) = input.stored {
             let cause = store.keys().hash("alert", &occasion);
-            let id = NotificationId::derive(&[cause.as_str()]);
-            let notification = Notification::new(id, NotificationKind::Alert, "llm", subject, summary);
-            let action = Action::Alert { notification: Notification { priority: Priority::Normal, ..notification } };
-            let alert = |to| Intent::new(cause.as_str(), None, to, "llm", action.clone());
-            store.plan(input.config.team_channels().into_iter().map(alert).collect(), Utc::now()).await?;
+            let alert = Alert { cause: cause.as_str(), about: "llm", priority: Priority::Normal, subject, summary };
+            store.plan(alert.to(input.config.team_channels()), Utc::now()).await?;
         }
         self.outage().told(occasion);
         Ok(())

@@ -83,6 +83,7 @@ impl Encoder {
             model::needs_encoder(&built_in).then(|| features.for_encoder())
         };
         let texts: Vec<_> = messages.iter().map(text).collect();
+        tracing::debug!(messages = texts.iter().flatten().count(), "encoding");
         let mut vectors = self.embed(&texts.iter().flatten().cloned().collect::<Vec<_>>())?.into_iter();
         Ok(texts.iter().map(|text| text.as_ref().and_then(|_| vectors.next())).collect())
     }

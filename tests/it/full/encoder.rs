@@ -1,9 +1,11 @@
 //! The real encoder. It is fetched from its hub once, into the build folder.
 
+use std::sync::Mutex;
 use std::time::Duration;
 
 use serde_json::json;
 
+use crate::llm::{Desk, opinion};
 use crate::support::mail::{CUSTOMER, Mail};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
@@ -11,6 +13,43 @@ use crate::support::postroom::Postroom;
 const FOLDER: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/encoder");
 /// What a machine may need in order to reach the hub.
 const NETWORK: [&str; 5] = ["HF_ENDPOINT", "HTTPS_PROXY", "https_proxy", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+fn fetch_encoder(postroom: &mut Postroom) {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    // An unoptimised build is slow at this.
+    postroom.set("triage", json!({ "encoder": FOLDER })).deadline = Duration::from_secs(1800);
+    for name in NETWORK {
+        if let Ok(value) = std::env::var(name) {
+            postroom.env(name, &value);
+        }
+    }
+    assert_eq!(postroom.json(&["model", "fetch"]).exits(0).object()["folder"], FOLDER);
+}
+
+#[test]
+fn a_backlog_that_a_slow_language_model_cuts_into_turns_is_encoded_once() {
+    let mut desk = Desk::new(json!({ "timeout": "6s" }));
+    fetch_encoder(&mut desk.postroom);
+    let texts = [
+        "Well, that was quite something.",
+        "Still waiting to hear about it.",
+        "It is a bit odd, I suppose.",
+        "Is that normal?",
+        "I expected a little more.",
+    ];
+    desk.maildir.deliver(&texts.map(|text| Mail::new(CUSTOMER, "The lamp", text)));
+    desk.model.always(opinion("other").held());
+
+    let log = desk.postroom.env("RUST_LOG", "postroom=debug").run(&["run", "--once"]).exits(0).stderr;
+
+    let turns: Vec<usize> =
+        log.lines().filter_map(|line| line.split_once("encoding messages=")?.1.parse().ok()).collect();
+    assert!(
+        matches!(turns[..], [1.., ref later @ ..] if !later.is_empty() && later.iter().all(|&n| n == 0)),
+        "{turns:?}"
+    );
+}
 
 #[test]
 fn the_encoder_understands_languages_that_nothing_was_trained_on() {
@@ -22,14 +61,7 @@ fn the_encoder_understands_languages_that_nothing_was_trained_on() {
     let maildir = Maildir::create();
     maildir.deliver(&mails);
     let mut postroom = Postroom::watching(maildir.source());
-    // An unoptimised build is slow at this.
-    postroom.set("triage", json!({ "encoder": FOLDER })).deadline = Duration::from_secs(1800);
-    for name in NETWORK {
-        if let Ok(value) = std::env::var(name) {
-            postroom.env(name, &value);
-        }
-    }
-    assert_eq!(postroom.json(&["model", "fetch"]).exits(0).object()["folder"], FOLDER);
+    fetch_encoder(&mut postroom);
 
     postroom.once();
     for (at, mail) in mails.iter().enumerate() {
