@@ -25,6 +25,11 @@ impl Quotes {
         self.0.iter().find(|(_, it)| !it.audience.contains(name)).map(|(_, it)| it.source.as_str())
     }
 
+    /// The name of a personal source that does not belong to this mailbox's person.
+    pub fn hidden_in(&self, mailbox: &Ownership) -> Option<&str> {
+        self.0.iter().find(|(_, it)| !it.is_shared() && it.owner != mailbox.owner).map(|(_, it)| it.source.as_str())
+    }
+
     /// The name of a source that not all of the team can see, or that one of these channels may not hear of.
     pub fn hidden_from_team(&self, channels: &[Destination]) -> Option<&str> {
         let personal = self.0.iter().find(|(_, it)| !it.is_shared()).map(|(_, it)| it.source.as_str());

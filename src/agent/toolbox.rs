@@ -134,6 +134,7 @@ impl Toolbox {
             Permission::Allow | Permission::Trust => return Ok(Gate::Open(None)),
             Permission::Approve | Permission::Deny => "",
         };
+        own::note_target(&self.postroom, &spec.name, arguments, call).await?;
         let id = ApprovalId::derive(&[call.id.as_str(), "gate"]);
         let question = request::about_call(&spec.name, arguments, why);
         let approval = request::ask(&self.postroom, id, &question, false, None, &call.caller).await?;

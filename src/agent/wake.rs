@@ -58,10 +58,12 @@ pub fn woken(postroom: &Postroom, queued: &Queued, message: &Message) -> Option<
         Format::Slack | Format::Telegram => {
             let chat = message.chat.as_ref().filter(|chat| chat.private || chat.addressed)?;
             let from = message.from.as_ref().filter(|from| config.agent.owners.contains(&from.address))?;
+            // A channel's administrators read its direct messages too.
+            let is_alone = chat.private && chat.conversation.topic.is_none();
             let view = match config.person_in_chat(&from.address) {
                 Some(person) if person.role == Role::Viewer => return None,
-                Some(person) if chat.private => View::Person(person.id.clone()),
-                None if chat.private => View::Shared,
+                Some(person) if is_alone => View::Person(person.id.clone()),
+                None if is_alone => View::Shared,
                 _ => View::Group(config.audience(&queued.source)),
             };
             let conversation = keys.hash("chat", format!("{} {}", queued.account, message.thread.as_ref()?));

@@ -11,7 +11,7 @@ use super::retention::Age;
 use super::secret::Secret;
 use super::server::Server;
 use super::triage::EncoderChoice;
-use super::value::{Bytes, FilePath, Period, Start};
+use super::value::{Address, Bytes, FilePath, Period, Start};
 use super::{agent, digest, graph, mcp, retention, slack, source, telegram, triage, unipile, workspace};
 use super::{calendar, files, github, heartbeat, http, llm, meetings, notify, person, policy, route, rule};
 use crate::domain::action::Mode;
@@ -137,6 +137,7 @@ macro_rules! described {
 described! {
     Name => { "properties": { "name": { "type": "string", "description": "The default is its kind." } } },
     OneOrMore => { "type": ["string", "integer", "array"], "items": { "type": ["string", "integer"] } },
+    Address => { "type": "string", "description": "A mail address, such as support@example.com." },
     Scalar => { "type": ["string", "number"] },
     FilePath => { "type": "string", "description": "A path from this file's folder, or from home after ~/." },
     Period => { "type": ["string", "number"], "description": "Such as \"30s\" or \"2 hours\", or a number of seconds." },

@@ -17,7 +17,7 @@ use super::server::Server;
 use super::slack::SlackConfig;
 use super::telegram::TelegramConfig;
 use super::unipile::UnipileConfig;
-use super::value::{Endpoint, FilePath, Period, Start, Tls};
+use super::value::{Address, Endpoint, FilePath, Period, Start, Tls};
 use super::{ConfigError, Named};
 use crate::domain::policy::Job;
 
@@ -85,6 +85,8 @@ impl SourceConfig {
     /// The mailbox's address, where the configuration shows it.
     pub fn address(&self) -> Option<&str> {
         match self {
+            Self::Imap(imap) if let Some(address) = &imap.address => Some(&address.0),
+            Self::Maildir(maildir) => maildir.address.as_ref().map(|address| address.0.as_str()),
             Self::Imap(imap) => Some(imap.username.as_str()).filter(|name| name.parse::<lettre::Address>().is_ok()),
             Self::Graph(graph) => Some(graph.mailbox.as_str()),
             _ => None,
@@ -141,6 +143,8 @@ pub struct ImapConfig {
     #[serde(default)]
     allow_plaintext: bool,
     pub username: String,
+    /// The mailbox's own address, if `username` is not that.
+    address: Option<Address>,
     pub password: Option<Secret>,
     pub(super) oauth: Option<OAuthConfig>,
     /// With `oauth`, the account that signs in and sends, where the mailbox is shared with it.
@@ -151,6 +155,7 @@ pub struct ImapConfig {
     pub folder: Option<String>,
     pub archive_folder: Option<String>,
     pub drafts_folder: Option<String>,
+    pub sent_folder: Option<String>,
     #[serde(default)]
     pub start: Start,
     pub poll: Option<Period>,
@@ -227,6 +232,8 @@ impl ImapConfig {
 #[serde(deny_unknown_fields)]
 pub struct MaildirConfig {
     pub path: FilePath,
+    /// The mailbox's own address.
+    address: Option<Address>,
     account: Option<String>,
     #[serde(default)]
     pub start: Start,

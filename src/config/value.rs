@@ -49,7 +49,7 @@ pub fn parsed<'de, D: Deserializer<'de>, T: FromStr<Err = String>>(deserializer:
     scalar(deserializer)?.parse().map_err(D::Error::custom)
 }
 
-deserialize_by_parsing!(FilePath, Period, Bytes, Start, Host);
+deserialize_by_parsing!(FilePath, Period, Bytes, Start, Host, Address);
 
 /// A path from the file's folder, or from home after `~/`.
 #[derive(Debug, Clone)]
@@ -174,6 +174,19 @@ fn written_day(text: &str) -> Result<NaiveDate, String> {
         [day] => Ok(*day),
         [one, other, ..] => Err(format!("`{text}` could be {one} or {other}; write one of those")),
         [] => Err(format!("`{text}` is not now, all, or a date such as 2027-01-31")),
+    }
+}
+
+/// A mail address, with no name.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Address(pub String);
+
+impl FromStr for Address {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let address = text.trim().parse::<lettre::Address>();
+        address.map(|it| Self(it.to_string())).map_err(|_| "give only the address, such as support@example.com".into())
     }
 }
 

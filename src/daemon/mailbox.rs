@@ -1,5 +1,6 @@
 //! The work on a mailbox that must not hold up its intake: looking in Sent and Drafts, and reconciling.
 
+use std::num::NonZeroU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -228,7 +229,8 @@ impl<'a> Chores<'a> {
             return Err(Failure::transient(format!("a mail in the inbox cannot be read ({failure}); move it away")));
         }
         let (source, receipts) = (self.source.component.clone(), intake.receipts.take());
-        let counts = Fact::Reconciled { source, listed, accounted, before_start, recovered, receipts };
+        let unsure = NonZeroU64::new(reconciled.unsure.len() as u64);
+        let counts = Fact::Reconciled { source, listed, accounted, before_start, unsure, recovered, receipts };
         store.end_reconciliation(&account, &before.request, counts, Utc::now()).await.map_err(unstored)?;
         Ok(Some(reconciled))
     }

@@ -71,6 +71,8 @@ impl Postroom {
         self.store.expect_replays_from(&self.config.source_names(), Utc::now()).await?;
         let postroom = Arc::new(self);
         postroom.store.record_start(postroom.config.mode, lock, Utc::now()).await?;
+        let sources: Vec<_> = postroom.connectors.sources.iter().map(|it| (it.name.as_str(), &it.component)).collect();
+        postroom.store.restate_failures(&sources, Utc::now()).await?;
         postroom.record_owners().await?;
         postroom.store.reconsider_outages(Utc::now()).await?;
         postroom.store.configure_timers(&postroom.config.timers, Utc::now()).await?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 
 use crate::domain::message::{Message, Unreadable, Voice};
-use crate::domain::pull::{Pull, Standing};
+use crate::domain::pull::{Pull, PullList};
 use crate::domain::text::one_line;
 use crate::installation::Postroom;
 use crate::store::{Queued, Store};
@@ -52,10 +52,10 @@ pub async fn digest(store: &Store, sources: &[&str], span: (DateTime<Utc>, DateT
     let mut pulls = store.pulls(sources, span.0).await?;
     pulls.retain(|pull| pull.snapshot.closed_at.is_none_or(|at| at < span.1));
     let mut lines = Vec::new();
-    for standing in [Standing::Waiting, Standing::Failing, Standing::Merged] {
-        let found = standing.among(&pulls);
+    for list in [PullList::Waiting, PullList::Failing, PullList::Merged] {
+        let found = list.among(&pulls);
         let line = |pull: &&Pull| {
-            let detail = standing.detail(pull).map(|detail| format!(" ({})", one_line(&detail, 30)));
+            let detail = list.detail(pull).map(|detail| format!(" ({})", one_line(&detail, 30)));
             format!(
                 "  {}: {}{}",
                 one_line(&pull.snapshot.name(), 60),
@@ -63,7 +63,7 @@ pub async fn digest(store: &Store, sources: &[&str], span: (DateTime<Utc>, DateT
                 detail.unwrap_or_default()
             )
         };
-        lines.extend((!found.is_empty()).then(|| format!("{standing}: {}", found.len())));
+        lines.extend((!found.is_empty()).then(|| format!("{list}: {}", found.len())));
         lines.extend(found.iter().take(LISTED).map(line));
     }
     if let Some(first) = lines.first_mut() {

@@ -65,7 +65,7 @@ pub enum Actor {
     Person(String),
     /// Somebody who is only listed in a chat's `approvers`. It holds the service and its id for them.
     Approver(String),
-    /// By what they did in the mailbox.
+    /// By what they did in the mailbox, the chat or the pull request.
     Colleague,
     /// By a tool: in this run or, with none, for `tools call` or an MCP client.
     Agent(Option<RunId>),
@@ -84,7 +84,7 @@ pub enum By {
     Person,
     #[strum(to_string = "an approver's button")]
     Approver,
-    #[strum(to_string = "somebody in the mailbox")]
+    #[strum(to_string = "somebody in its mailbox, chat or pull request")]
     Colleague,
     #[strum(to_string = "an agent")]
     Agent,

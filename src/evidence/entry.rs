@@ -3,6 +3,8 @@
 //! This is the redaction: no field is free text. An entry holds enums, counts, times, terms from the
 //! source code, ids, keyed hashes and pseudonyms, so nothing private can be put into one.
 
+use std::num::NonZeroU64;
+
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -96,6 +98,9 @@ pub enum Fact {
         accounted: u64,
         /// Those that came before the source's start.
         before_start: u64,
+        /// Those of `before_start` that may be new after all, and were left alone with an alert.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        unsure: Option<NonZeroU64>,
         /// Those that the store lacked, and has now taken in.
         recovered: u64,
         receipts: Vec<Receipt>,

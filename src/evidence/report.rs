@@ -9,7 +9,7 @@ use super::entry::CheckOutcome;
 use super::manifest::Status;
 use super::receipt::CallOutcome;
 use super::review::Review;
-use super::standing::{Gravity, Item, Standing};
+use super::standing::{Gravity, Item, OpenItems};
 use super::story::Story;
 use super::summary::{Calls, Summary};
 use super::wording;
@@ -75,7 +75,7 @@ pub(super) fn document(title: &str, style: &'static str, content: Markup) -> Mar
     }
 }
 
-fn standing(standing: &Standing) -> Markup {
+fn standing(standing: &OpenItems) -> Markup {
     html! {
         @if !standing.items.is_empty() || !standing.reconciliations.is_empty() {
             h2 { "What stands at its end" }

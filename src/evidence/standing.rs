@@ -5,6 +5,7 @@
 //! 2: an existing fact must never be read differently here.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
@@ -25,7 +26,7 @@ pub const MAX_LISTED: usize = 1000;
 const MAX_MAILBOXES: usize = 1000;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Standing {
+pub struct OpenItems {
     /// The gravest first, and of those the oldest first.
     pub items: Vec<Item>,
     /// Further items, none of them graver than the last one listed.
@@ -72,6 +73,8 @@ pub struct Reconciliation {
     pub listed: u64,
     pub accounted: u64,
     pub before_start: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsure: Option<NonZeroU64>,
     pub recovered: u64,
 }
 
@@ -170,14 +173,23 @@ impl Trouble {
 
 impl Reconciliation {
     pub fn of(entry: &Entry) -> Option<Self> {
-        let Fact::Reconciled { ref source, listed, accounted, before_start, recovered, .. } = entry.fact else {
+        let Fact::Reconciled { ref source, listed, accounted, before_start, unsure, recovered, .. } = entry.fact else {
             return None;
         };
-        Some(Self { n: entry.n, at: entry.at, source: source.into(), listed, accounted, before_start, recovered })
+        Some(Self {
+            n: entry.n,
+            at: entry.at,
+            source: source.into(),
+            listed,
+            accounted,
+            before_start,
+            unsure,
+            recovered,
+        })
     }
 }
 
-impl Standing {
+impl OpenItems {
     /// The status of a sealed bundle at whose end this stands.
     pub fn status(&self) -> Status {
         match self.items.first().map(|item| item.trouble.gravity()) {
@@ -205,7 +217,7 @@ impl Tracker {
     }
 
     /// One that carries on from what stood after entry `n`.
-    pub fn resume(standing: &Standing, n: u64) -> Self {
+    pub fn resume(standing: &OpenItems, n: u64) -> Self {
         let mut tracker = Self::after(n);
         tracker.assume(standing);
         tracker.confirm(standing);
@@ -213,7 +225,7 @@ impl Tracker {
     }
 
     /// Takes a bundle's word for what it has carried over from the entries that were not seen.
-    pub fn assume(&mut self, claimed: &Standing) {
+    pub fn assume(&mut self, claimed: &OpenItems) {
         let unseen = self.unseen;
         for item in claimed.items.iter().filter(|item| item.n <= unseen) {
             if !self.ranks.contains_key(&item.trouble.subject()) {
@@ -226,7 +238,7 @@ impl Tracker {
     }
 
     /// Whether the entries bear a bundle's claim out. If it lists all that stands, later bundles get no more trust.
-    pub fn confirm(&mut self, claimed: &Standing) -> bool {
+    pub fn confirm(&mut self, claimed: &OpenItems) -> bool {
         let known = self.listed();
         let rest_fits = match self.unseen {
             1.. if known.items.len() >= MAX_LISTED => claimed.unlisted >= known.unlisted,
@@ -280,17 +292,17 @@ impl Tracker {
     }
 
     /// As a bundle gives it.
-    pub fn listed(&self) -> Standing {
+    pub fn listed(&self) -> OpenItems {
         self.first(MAX_LISTED)
     }
 
     /// With nothing left out, for the next seal to resume from.
-    pub fn whole(&self) -> Standing {
+    pub fn whole(&self) -> OpenItems {
         self.first(usize::MAX)
     }
 
-    fn first(&self, limit: usize) -> Standing {
-        Standing {
+    fn first(&self, limit: usize) -> OpenItems {
+        OpenItems {
             items: self.ranked.values().take(limit).cloned().collect(),
             unlisted: self.ranked.len().saturating_sub(limit) as u64,
             reconciliations: self.reconciliations.values().cloned().collect(),

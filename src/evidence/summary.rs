@@ -15,7 +15,7 @@ use super::entry::{CheckOutcome, Component, Entry, Fact, Role};
 use super::gates::{Campaign, Gate, Rules, Trial};
 use super::manifest::{BundleKind, Status};
 use super::receipt::{CallOutcome, Provenance, Receipt};
-use super::standing::Standing;
+use super::standing::OpenItems;
 use crate::domain::action::{ActionKind, ActionState, Mode};
 use crate::domain::case::CaseChange;
 use crate::domain::failure::FailureKind;
@@ -56,7 +56,7 @@ pub struct Summary {
     pub frontier: Option<Vec<Sha>>,
     /// What stands after the last line. Only in a sealed bundle, from format 2.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub standing: Option<Standing>,
+    pub standing: Option<OpenItems>,
     #[serde(deserialize_with = "Option::deserialize")]
     pub first_at: Option<DateTime<Utc>>,
     #[serde(deserialize_with = "Option::deserialize")]
@@ -187,7 +187,7 @@ pub struct Tally {
 
 impl Summary {
     /// Adds what a sealed bundle says from format 2 on, and judges it by that.
-    pub fn carrying(self, frontier: Vec<Sha>, standing: Standing) -> Self {
+    pub fn carrying(self, frontier: Vec<Sha>, standing: OpenItems) -> Self {
         Self { status: standing.status(), frontier: Some(frontier), standing: Some(standing), ..self }
     }
 }

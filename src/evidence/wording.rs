@@ -7,7 +7,7 @@ use chrono::{DateTime, TimeDelta, Utc};
 use super::entry::{CheckOutcome, Ending, Role};
 use super::manifest::{BundleKind, Status};
 use super::receipt::{CallOutcome, Provenance};
-use super::standing::{Reconciliation, Standing, Trouble};
+use super::standing::{OpenItems, Reconciliation, Trouble};
 use super::summary::{Calls, Part, Summary, Table};
 use super::verify::Signer;
 use crate::domain::action::{ActionKind, ActionState, Mode};
@@ -181,7 +181,7 @@ fn why_acceptance(summary: &Summary) -> Vec<String> {
 }
 
 /// What stands at the end of a bundle or a series, in a few sentences.
-pub fn standing(standing: &Standing) -> Vec<String> {
+pub fn standing(standing: &OpenItems) -> Vec<String> {
     let mut why = Vec::new();
     if standing.status() == Status::Completed {
         why.push("No source and no action was left failing.".to_owned());
@@ -254,11 +254,13 @@ pub fn defect(defect: Defect) -> &'static str {
 }
 
 pub fn reconciliation(latest: &Reconciliation) -> String {
-    let Reconciliation { source, listed, accounted, before_start, recovered, .. } = latest;
+    let Reconciliation { source, listed, accounted, before_start, unsure, recovered, .. } = latest;
+    let doubt = unsure.map(|mails| format!(" Of the older ones, {mails} may be new after all, and got no label."));
     format!(
         "The inbox of {source} held {}: {accounted} already stored, {before_start} from before Postroom's start, and \
-         {recovered} not stored until then.",
-        count(*listed, "mail")
+         {recovered} not stored until then.{}",
+        count(*listed, "mail"),
+        doubt.unwrap_or_default()
     )
 }
 

@@ -12,9 +12,11 @@ use crate::domain::message::guarded;
 use crate::domain::person::Person;
 use crate::domain::place::Place;
 use crate::domain::text::{self, one_line};
+use crate::domain::verdict::Signal;
 use crate::evidence::receipt::Receipts;
 use crate::mail::reply;
 use crate::store::MessageView;
+use crate::triage::is_no_reply;
 
 /// The chats' own limits are lower, and their connectors cut to those.
 pub const MAX_BYTES: usize = 16 << 10;
@@ -69,6 +71,13 @@ impl Postroom {
         let Some(reply) = read.await?.ok().and_then(|mail| reply::in_words(&mail, String::new(), &writer)) else {
             return Ok(Err("the mail has no address to answer, or [owner] has none to write from"));
         };
+        // Such a reply would reach nobody, and yet stop the answer clock.
+        let is_relayed = message.verdict.as_ref().is_some_and(|verdict| verdict.has(Signal::Relayed));
+        if is_no_reply(&reply.to) || (is_relayed && writer.is_of_the_team(&reply.to.address)) {
+            return Ok(Err(
+                "the mail gives no address that takes an answer; write to its author from your mail program",
+            ));
+        }
         // In shadow mode nothing is put into a mailbox.
         let parent = Some(place).filter(|_| policy.mode == Mode::Act);
         Ok(Ok(Way::Mail(Box::new(ByMail { reply, can_send: mailbox.can_send(), parent }))))

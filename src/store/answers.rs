@@ -6,7 +6,7 @@ use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
 
 use super::clocks::RUNNING;
-use super::owners::same_person;
+use super::owners::{same_owner, same_person};
 use super::sql::{Value, params};
 use super::{Store, Transaction};
 use crate::domain::action::{ActionKind, ActionState};
@@ -29,7 +29,13 @@ const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(10);
 ///   beyond doubt, since it usually is what they are following up.
 /// - A complaint is not answered by a reply in some other conversation of the same mailbox. From another mailbox, the
 ///   parent may be a forwarded copy.
+/// - A colleague cannot know of a personal mailbox's mail, so only their reply to that very mail counts.
+/// - A mail that has had its answer needs a new one once its case is opened again.
 fn matches() -> String {
+    let knows_of_it = format!(
+        "(NOT EXISTS (SELECT 1 FROM accounts o WHERE o.account = e.account AND o.owner <> '') OR {})",
+        same_owner("a.account", "e.account")
+    );
     format!(
         "SELECT e.seq, e.person, e.since, e.content, max(a.written_at) AS written_at,
             min(CASE WHEN a.at < a.seen_at THEN a.at ELSE a.seen_at END) AS at
@@ -37,10 +43,11 @@ fn matches() -> String {
         WHERE e.seq IN (SELECT e.seq FROM enquiries e WHERE {RUNNING} AND e.seq >= $1
                 UNION SELECT k.seq FROM cases c JOIN case_messages k ON k.case_id = c.id
                     WHERE c.state = 'open' AND k.seq >= $1)
-            AND e.state <> 'answered'
+            AND (e.state <> 'answered' OR EXISTS (SELECT 1 FROM case_messages k JOIN cases c ON c.id = k.case_id
+                WHERE k.seq = e.seq AND c.state = 'open' AND c.reopened_at > e.stopped_at AND c.reopened_at < a.written_at))
             AND ((a.parent = e.reference AND (a.seen_at > e.received_at OR NOT EXISTS (SELECT 1 FROM enquiries p
                     WHERE p.reference = e.reference AND p.seq < e.seq AND p.content <> e.content)))
-                OR (a.person = e.person AND a.seen_at > e.received_at
+                OR (a.person = e.person AND a.seen_at > e.received_at AND {knows_of_it}
                 AND (a.written_at > e.received_at OR (a.written_at >= e.since
                     AND NOT EXISTS (SELECT 1 FROM enquiries p WHERE p.reference = a.parent)))
                 AND (a.parent = $3 OR a.account <> e.account
@@ -163,7 +170,8 @@ impl Transaction<'_> {
             let (seq, written_at) = (row.count("seq")?, row.time("written_at")?);
             let since = if written_at > DateTime::UNIX_EPOCH { row.time("since")? } else { written_at };
             let (person, content) = (row.get::<Option<String>>("person")?, row.get::<String>("content")?);
-            self.answer(which, params![seq, person, content, since, seq], (row.time("at")?, written_at)).await?;
+            self.answer(Some(seq), which, params![seq, person, content, since, seq], (row.time("at")?, written_at))
+                .await?;
         }
         Ok(!found.is_empty())
     }
@@ -177,16 +185,25 @@ impl Transaction<'_> {
             _ => None,
         });
         for (message, kind) in delivered.collect::<Vec<_>>() {
-            let sql = "SELECT m.seq, m.sender, e.person, e.content FROM messages m
+            let sql = "SELECT m.seq, m.sender, m.place, e.person, e.content FROM messages m
                 LEFT JOIN enquiries e ON e.seq = m.seq WHERE m.id = $1";
             let Some(row) = self.run(sql, params![&message]).await?.pop() else { continue };
             let sender =
                 row.get::<Option<String>>("sender")?.map(|it| self.store.keys.hash("person", it.to_lowercase()));
-            let (person, content) = (row.maybe_parse("person")?.or(sender), row.get::<Option<String>>("content")?);
-            // The reply to an invitation answers nothing else that its sender has written.
-            let which = "(seq = $3 OR (state = 'waiting' AND person = $4 AND (content = $5 OR $6 = 1)))";
-            let params = params![row.count("seq")?, person.as_ref(), content, kind == ActionKind::Reply];
-            self.answer(which, params, (self.now, self.now)).await?;
+            let content = row.get::<Option<String>>("content")?;
+            // An enquiry has no person if its sender's address stands for many.
+            let person = if content.is_some() { row.maybe_parse("person")? } else { sender };
+            let which = "(seq = $3 OR (state = 'waiting' AND person = $4 AND (content = $5 OR seq < $6)))";
+            let seq = row.count("seq")?;
+            let answered_before = match (kind, row.get::<Option<String>>("place")?) {
+                // A mail's reply says nothing to a later mail, while a chat is one conversation.
+                (ActionKind::Reply, Some(_)) => seq,
+                (ActionKind::Reply, None) => i64::MAX as u64,
+                // The reply to an invitation answers nothing else that its sender has written.
+                _ => 0,
+            };
+            let params = params![seq, person.as_ref(), content, answered_before];
+            self.answer(Some(seq), which, params, (self.now, self.now)).await?;
         }
         Ok(())
     }
@@ -199,17 +216,20 @@ impl Transaction<'_> {
         };
         // A word in a group is no answer to what somebody has asked in private.
         let which = format!("state = 'waiting' AND due IS NULL AND {column} = $3 AND account = $4 AND seq < $5");
-        self.answer(&which, params![&key, account, seq], (self.now, DateTime::UNIX_EPOCH)).await
+        self.answer(None, &which, params![&key, account, seq], (self.now, DateTime::UNIX_EPOCH)).await
     }
 
+    /// `to` is the message that the answer is for, if that is known.
     /// `at` is the best guess of when the answer was sent, and `written_at` a time before which it was not.
     async fn answer(
         &mut self,
+        to: Option<u64>,
         which: &str,
         params: Vec<Value>,
         (at, written_at): (DateTime<Utc>, DateTime<Utc>),
     ) -> Result<()> {
-        let answered = self.stop_enquiries(which, params, (ClockChange::Answered, at), &Actor::Colleague).await?;
+        let mut answered = self.stop_enquiries(which, params, (ClockChange::Answered, at), &Actor::Colleague).await?;
+        answered.extend(to);
         // The answer to an earlier message counts only if it is newer than what opened the case again.
         let sql = "SELECT c.id FROM (VALUES {rows}) AS v JOIN case_messages k ON k.seq = v.column1
             JOIN cases c ON c.id = k.case_id

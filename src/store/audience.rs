@@ -108,7 +108,7 @@ impl Store {
     /// After a change to the configuration, hands to its source's audience each notification that waits for a channel
     /// which is gone, or may no longer hear of it. A health alert goes to the `team`.
     ///
-    /// What a channel has refused during an outage waits too, since its recovery would queue that again.
+    /// What is `failed` or `unknown` waits too, since a recovery or a `retry` would queue that again.
     pub async fn redirect_notifications(
         &self,
         channels: &[&str],
@@ -118,9 +118,8 @@ impl Store {
         let sql = format!(
             "SELECT id, message, destination, thread, action FROM actions
             WHERE seq IN (SELECT seq FROM actions WHERE state = 'ready'
-                UNION ALL SELECT a.seq FROM actions a JOIN outages o ON o.part = a.destination AND o.recovered = 0
-                WHERE a.state IN ('failed', 'unknown') AND a.revived = 0 AND a.updated_at >= o.since)
-            AND state IN ('ready', 'failed') AND lease IS NULL AND kind IN ({}) ORDER BY seq",
+                UNION ALL SELECT seq FROM actions WHERE state IN ('failed', 'unknown'))
+            AND lease IS NULL AND kind IN ({}) ORDER BY seq",
             quoted([ActionKind::Escalate, ActionKind::Alert, ActionKind::Notify])
         );
         let mut tx = self.begin(now).await?;

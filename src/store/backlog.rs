@@ -3,7 +3,7 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 
-use super::outages::{MOST_OUTLASTED, Outage, Part, kind_column};
+use super::outages::{Outage, Part, kind_column};
 use super::sql::{Value, json, kinds, params};
 use super::{Store, Transaction};
 use crate::domain::action::{Action, ActionKind, Intent};
@@ -37,8 +37,8 @@ impl Transaction<'_> {
     pub(super) async fn revive(&mut self, outage: &Outage) -> Result<()> {
         let announced = u8::from(outage.alerted);
         let sql = format!(
-            "UPDATE actions SET due_at = not_before, outlasted = outlasted + CASE WHEN failures > 0 THEN {announced} ELSE 0 END
-            WHERE {ITS_ACTIONS} AND state = 'ready' AND lease IS NULL AND outlasted < {MOST_OUTLASTED}"
+            "UPDATE actions SET due_at = not_before, outlasted = CASE WHEN failures > 0 THEN {announced} ELSE 0 END
+            WHERE {ITS_ACTIONS} AND state = 'ready' AND lease IS NULL AND outlasted = 0"
         );
         self.run(&sql, of(outage, DateTime::UNIX_EPOCH)?).await?;
         self.requeue_refused(&refused(), of(outage, outage.since)?, true).await.map(drop)

@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::sql::{Row, Value, params};
+use super::sql::{Row, Value, json, params};
 use super::{Store, Transaction};
 use crate::domain::action::{Action, ActionState, Destination, Intent, Mode};
 use crate::domain::button::Choice;
@@ -106,6 +106,18 @@ impl Transaction<'_> {
             self.facts.push(Fact::Clock { message: row.parse("id")?, change, by: Some(by), person });
         }
         stopped.iter().map(|row| row.count("seq")).collect()
+    }
+
+    /// Starts the clock again of a mail that was filed away unanswered and is back in the inbox, as after a snooze.
+    pub(super) async fn note_unfiled(&mut self, message: &MessageId, place: &Place) -> Result<()> {
+        let sql = "UPDATE enquiries SET state = 'waiting', stopped_at = NULL
+            WHERE seq = (SELECT seq FROM messages WHERE id = $1) AND state = 'filed' AND due IS NOT NULL RETURNING seq";
+        if !self.run(sql, params![message]).await?.is_empty() {
+            self.run("UPDATE messages SET place = $2 WHERE id = $1", params![message, json(place)?]).await?;
+            let (message, change) = (message.clone(), ClockChange::Waiting);
+            self.facts.push(Fact::Clock { message, change, by: None, person: None });
+        }
+        Ok(())
     }
 
     /// Says that a message needs no answer, nor do its copies that the actor can see. Returns whether one was waiting.

@@ -52,6 +52,19 @@ impl Store {
             .is_empty())
     }
 
+    /// A start clears every failure from the ledger's view. This tells it again of each of these sources whose last
+    /// sync failed, until one succeeds.
+    pub async fn restate_failures(&self, sources: &[(&str, &Component)], now: DateTime<Utc>) -> Result<()> {
+        let mut facts = Vec::new();
+        for row in self.read("SELECT source, alerted FROM health WHERE error IS NOT NULL", params![]).await? {
+            let (name, is_refused) = (row.get::<String>("source")?, row.count("alerted")? == Severity::Refused as u64);
+            let failure = Some(if is_refused { FailureKind::Blocked } else { FailureKind::Transient });
+            let component = sources.iter().find(|(source, _)| *source == name).map(|&(_, it)| it.clone());
+            facts.extend(component.map(|component| Fact::HealthChanged { component, failure }));
+        }
+        if facts.is_empty() { Ok(()) } else { self.record(facts, now).await }
+    }
+
     pub async fn count_ignored(&self, source: &str, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let sql = "INSERT INTO health (source, ignored) VALUES ($1, 1) ON CONFLICT (source) DO UPDATE SET ignored = health.ignored + 1";

@@ -238,7 +238,12 @@ impl Transaction<'_> {
                 self.facts.push(Fact::Returned { message: message.clone(), action: row.parse("id")? });
                 self.teach(&message, Label::Other, Cause::DragBack).await?;
             }
-            None => self.facts.push(Fact::Repeated { message }),
+            None => {
+                self.facts.push(Fact::Repeated { message: message.clone() });
+                if let Some(place) = place {
+                    self.note_unfiled(&message, &place).await?;
+                }
+            }
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use super::{Store, Transaction};
 use crate::domain::id::MessageId;
 use crate::evidence::chain::{Head, Record, Sha};
 use crate::evidence::entry::{Entry, Fact};
-use crate::evidence::standing::Standing;
+use crate::evidence::standing::OpenItems;
 
 const PAGE: usize = 1000;
 
@@ -79,7 +79,7 @@ impl Store {
     }
 
     /// What stood at the end of the last seal. One that format 1 made has no record of that.
-    pub async fn standing_at(&self, seal: &Seal) -> Result<Option<Standing>> {
+    pub async fn standing_at(&self, seal: &Seal) -> Result<Option<OpenItems>> {
         let rows = self.read("SELECT standing FROM seals WHERE number = $1", params![seal.number]).await?;
         rows.first().map_or(Ok(None), |row| row.maybe_json("standing"))
     }
@@ -91,7 +91,7 @@ impl Store {
     }
 
     /// Fails if that number is taken, so that two seals never follow the same one.
-    pub async fn record_seal(&self, seal: &Seal, standing: &Standing, now: DateTime<Utc>) -> Result<()> {
+    pub async fn record_seal(&self, seal: &Seal, standing: &OpenItems, now: DateTime<Utc>) -> Result<()> {
         let mut tx = self.begin(now).await?;
         let (sha, link) = (seal.manifest_sha.to_string(), seal.end.link.to_string());
         let row = params![seal.number, seal.bundle.as_str(), sha, seal.end.n, link, json(standing)?];

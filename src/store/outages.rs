@@ -22,9 +22,6 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(10 * 60);
 const LONGEST_FOR_NEW: Duration = Duration::from_secs(30);
 /// A service that asks for a longer wait is asked again after this one.
 const LONGEST_ASKED_WAIT: Duration = Duration::from_secs(3600);
-/// An action that still fails after its destination has recovered this often is at fault itself. It goes on being
-/// tried, but its failures no longer count against the destination, which would stop and recover without end.
-pub(super) const MOST_OUTLASTED: u64 = 2;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -88,7 +85,8 @@ impl Findings {
             (Ok(Effect::Skipped(_)), _) => return,
             (Ok(_), _) => None,
             (Err(Failure { kind: FailureKind::Permanent, .. }), _) if claimed.revived => return,
-            (Err(failure), _) if claimed.outlasted >= MOST_OUTLASTED && failure.kind != FailureKind::Blocked => return,
+            // It goes on being tried, but the destination must not stop and recover without end for its sake.
+            (Err(failure), _) if claimed.outlasted && failure.kind != FailureKind::Blocked => return,
             // One recipient was refused, or one answer was lost, and that action waits for a person.
             (
                 Err(Failure { kind: FailureKind::Permanent | FailureKind::Unknown, .. }),

@@ -46,8 +46,8 @@ pub struct Claimed {
     failures: u64,
     /// It was refused in an outage, and queued again at the recovery.
     pub(super) revived: bool,
-    /// Through how many announced outages it has kept failing.
-    pub(super) outlasted: u64,
+    /// It had failed before its destination recovered from an announced outage.
+    pub(super) outlasted: bool,
 }
 
 /// Outcomes that came of the same calls.
@@ -450,7 +450,7 @@ fn claimed(row: &Row) -> Result<Claimed> {
         called_off: row.flag("called_off")?,
         failures: row.count("failures")?,
         revived: row.flag("revived")?,
-        outlasted: row.count("outlasted")?,
+        outlasted: row.flag("outlasted")?,
     })
 }
 

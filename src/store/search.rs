@@ -12,6 +12,7 @@ use super::{MessageState, MessageView, Store};
 use crate::domain::action::{Action, ActionKind};
 use crate::domain::id::{ActionId, MessageId};
 use crate::domain::message::Format;
+use crate::domain::notification::NotificationKind;
 use crate::domain::place::Place;
 use crate::domain::text;
 use crate::domain::verdict::Label;
@@ -142,6 +143,16 @@ impl Store {
         let rows = self
             .read(&format!("SELECT action FROM actions WHERE id = $1 AND {}", self.visible_action()), params![id])
             .await?;
-        rows.first().map(|row| row.json("action")).transpose()
+        let action: Option<Action> = rows.first().map(|row| row.json("action")).transpose()?;
+        Ok(if self.view.is_all() || !self.is_the_agents_answer(id, action.as_ref()).await? { action } else { None })
+    }
+
+    /// Such an answer is stored with the message that asked for it, and may quote mail that others cannot see.
+    async fn is_the_agents_answer(&self, id: &ActionId, action: Option<&Action>) -> Result<bool> {
+        let Some(Action::ChatReply { .. }) = action else {
+            return Ok(action.and_then(Action::notification).is_some_and(|it| it.kind == NotificationKind::Answer));
+        };
+        let sql = "SELECT 1 FROM actions a JOIN runs r ON r.message = a.message WHERE a.id = $1 AND r.by_person = 1";
+        Ok(!self.read(sql, params![id]).await?.is_empty())
     }
 }

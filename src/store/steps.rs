@@ -50,7 +50,18 @@ impl Store {
     }
 
     /// Ends a run and those that it has started, and withdraws their requests. Returns whether any was unfinished.
+    ///
+    /// A route's run has taken the place of its message's notification, so the channels then get the message.
     pub async fn cancel_run(&self, id: &RunId, actor: Actor, now: DateTime<Utc>) -> Result<bool> {
+        self.end_run(id, actor, true, now).await
+    }
+
+    /// As `cancel_run`, for a run whose text nobody may be told any more.
+    pub(super) async fn silence_run(&self, id: &RunId, now: DateTime<Utc>) -> Result<bool> {
+        self.end_run(id, Actor::Operator, false, now).await
+    }
+
+    async fn end_run(&self, id: &RunId, actor: Actor, passes_on: bool, now: DateTime<Utc>) -> Result<bool> {
         let mut tx = self.begin(now).await?;
         tx.reserve("steps", 0).await?;
         let sql = "WITH RECURSIVE family (id, root) AS (SELECT id, root FROM runs WHERE id = $1
@@ -58,8 +69,12 @@ impl Store {
             SELECT * FROM runs WHERE ending IS NULL AND id IN (SELECT id FROM family) ORDER BY seq";
         let unfinished = tx.run(sql, params![id]).await?;
         for row in &unfinished {
-            let id = tx.cut_short(row, "it was cancelled").await?.id;
-            for request in tx.run("SELECT approval FROM requests WHERE run = $1", params![&id]).await? {
+            let run = tx.cut_short(row, "it was cancelled").await?;
+            if passes_on && run.brief.routed {
+                // `deliver` goes by the source's own mode.
+                tx.deliver(&run, Mode::Act).await?;
+            }
+            for request in tx.run("SELECT approval FROM requests WHERE run = $1", params![&run.id]).await? {
                 tx.decide(&request.parse("approval")?, ApprovalState::Cancelled, None, &actor).await?;
             }
         }

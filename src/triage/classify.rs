@@ -137,7 +137,8 @@ fn by_wording(
         Label::Meeting => {}
         Label::Other => {
             let automated = signals.automated.filter(|_| author != Author::Person);
-            reasons = [signals.notice, automated, colleague].into_iter().flatten().chain(reasons).collect();
+            let relayed = signals.relayed.filter(|_| author == Author::Person);
+            reasons = [signals.notice, automated, colleague, relayed].into_iter().flatten().chain(reasons).collect();
         }
     }
     Verdict {

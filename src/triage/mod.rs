@@ -25,4 +25,4 @@ mod tests;
 pub use classify::{Context, classify, classify_by, features};
 pub use new_text::NewText;
 pub use owner_word::corrected;
-pub use signals::Signals;
+pub use signals::{Signals, is_no_reply};

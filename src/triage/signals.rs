@@ -13,6 +13,8 @@ const PROMOTIONAL_SUBJECT: f64 = 2.0;
 /// A text above this length gathers one more weak sign by chance.
 const LONG_BYTES: usize = 1500;
 
+/// How far down a form's fields are looked for.
+const FORM_LINES: usize = 40;
 const NO_REPLY: [&str; 8] = [
     "noreply",
     "donotreply",
@@ -139,14 +141,15 @@ fn has_mailing_headers(mail: &Mail) -> bool {
     mail.bulk_headers.iter().any(|name| *name != "Feedback-ID")
 }
 
-pub(super) fn is_no_reply(person: &Contact) -> bool {
+pub fn is_no_reply(person: &Contact) -> bool {
     let local = person.address.split('@').next().unwrap_or_default();
     let letters = local.replace(['-', '_', '.'], "").to_ascii_lowercase();
     NO_REPLY.iter().any(|word| letters.contains(word))
 }
 
 fn relayed(message: &Message, matches: &Matches) -> Option<String> {
-    let form = matches.score(Topic::Form) >= ESTABLISHED;
+    let named = matches.score(Topic::Form) >= ESTABLISHED;
+    let form = named || has_form_fields(&message.text);
     let customer = message.mail.as_ref().and_then(|mail| mail.reply_to.as_ref()).filter(|reply_to| {
         !is_no_reply(reply_to) && message.from.as_ref().is_none_or(|from| !is_same_sender(from, reply_to, form))
     });
@@ -155,9 +158,22 @@ fn relayed(message: &Message, matches: &Matches) -> Option<String> {
     let via = name.is_some_and(|name| name.contains(" via ") || name.contains("(via "));
     match customer {
         Some(customer) => Some(format!("It was sent on for {}, who is in Reply-To.", customer.address)),
-        None if form => Some(format!("It passes on somebody's message: {}.", matches.quotes(Topic::Form))),
+        None if named => Some(format!("It passes on somebody's message: {}.", matches.quotes(Topic::Form))),
+        None if form => Some("It has the fields of a contact form.".into()),
         None => via.then(|| "Its sender's name says that it was sent on for somebody.".into()),
     }
+}
+
+/// Whether lines such as `Email: …` and `Message: …` both stand in the text. A signature has only the first.
+fn has_form_fields(text: &str) -> bool {
+    const ADDRESS: [&str; 6] = ["mail", "courriel", "correo", "邮箱", "邮件", "メール"];
+    const WORDS: &str = "message|comment|comments|enquiry|inquiry|question|nachricht|mensaje|messaggio|mensagem|bericht|留言|お問い合わせ内容";
+    let fields = || {
+        let labelled = text.lines().take(FORM_LINES).filter_map(|line| line.split_once([':', '：']));
+        labelled.map(|(label, value)| (label.trim().to_lowercase(), value))
+    };
+    fields().any(|(label, value)| value.contains('@') && ADDRESS.iter().any(|word| label.contains(word)))
+        && fields().any(|(label, _)| WORDS.split('|').any(|word| label == word))
 }
 
 /// A shop's notice names its own help desk in Reply-To, which is no customer unless a form says so.

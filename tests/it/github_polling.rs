@@ -3,7 +3,7 @@
 use chrono::{TimeDelta, Utc};
 use serde_json::json;
 
-use crate::support::github::{Delivery, GitHub, REPOSITORY, Repository, TOKEN, deliver, hook_source, refusal};
+use crate::support::github::{Delivery, GitHub, REPOSITORY, Repository, SECRET, TOKEN, deliver, hook_source, refusal};
 use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
 use crate::support::wait_until;
@@ -62,6 +62,22 @@ fn it_catches_up_in_order_and_a_late_webhook_adds_nothing() {
     let daemon = postroom.replace("source", hook_source()).start();
     deliveries.iter().for_each(|delivery| deliver(&daemon, delivery));
     assert_eq!(postroom.subjects(), STORY);
+}
+
+#[test]
+fn a_request_for_review_whose_delivery_comes_after_the_poll_and_a_second_off_is_one_message() {
+    let github = with_pulls(0);
+    let postroom = Postroom::watching(github.source().with("webhook_secret", SECRET));
+    postroom.once();
+    github.state().repository.open("Totals", "");
+    let mut late = github.state().repository.request_review(1, "lee");
+    postroom.once();
+
+    let changed = &mut late.1["pull_request"]["updated_at"];
+    *changed = json!(changed.as_str().unwrap().parse::<chrono::DateTime<Utc>>().unwrap() + TimeDelta::seconds(1));
+    let daemon = postroom.start();
+    deliver(&daemon, &late);
+    assert_eq!(postroom.log().len(), 2);
 }
 
 #[test]

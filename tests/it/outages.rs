@@ -239,9 +239,9 @@ fn one_notification_that_a_working_channel_always_chokes_on_raises_no_endless_al
     postroom.add("notify", channel.channel()).set("alert_after", "1ms");
     let tries = || channel.notifications("complaint").len();
     let mut run = |hours: u32| drop(postroom.shift_clock(&format!("+{hours}h")).run(&["run", "--once"]));
-    (0..4).for_each(&mut run);
+    (0..3).for_each(&mut run);
     let (told, tried) = (alerts(&channel), tries());
-    (4..6).for_each(&mut run);
+    (3..5).for_each(&mut run);
     assert!(alerts(&channel) == told && tries() > tried, "{:?}", alerts(&channel));
     assert_eq!(postroom.status()["channels"][0]["healthy"], true);
 }

@@ -332,6 +332,41 @@ fn what_a_persons_token_does_by_a_tool_is_recorded_as_theirs() {
 }
 
 #[test]
+fn a_tool_call_on_a_personal_mail_is_put_to_its_person_and_carries_nothing_into_a_shared_draft() {
+    let mut team = Team::new();
+    team.plant();
+    team.postroom.set("approvals", json!({ "notify": "team" })).once();
+    let daemon = team.postroom.start();
+    let [kim, sam] = ["kim-token", "sam-token"].map(|token| Api::with_token(&daemon, token));
+    let draft =
+        |subject: &str| json!({ "id": team.postroom.logged(subject).seq, "text": format!("About the {MARKER}") });
+
+    call_tool(&kim, "draft_reply", draft(&format!("{MARKER} vase")));
+    wait_until("Kim is asked", || team.told("kim").contains("Call draft_reply"));
+    team.assert_only_kim_heard();
+    assert!(!sam.get("/api/approvals").text.contains(MARKER));
+
+    let shared = draft("Cracked lamp");
+    daemon.stop();
+    let daemon = team.postroom.set("agent", json!({ "permissions": { "draft_reply": "trust" } })).start();
+    assert!(call_tool(&Api::with_token(&daemon, "kim-token"), "draft_reply", shared).contains("others can read"));
+}
+
+#[test]
+fn a_colleagues_mail_to_the_same_person_does_not_acknowledge_a_personal_case() {
+    let team = Team::new();
+    let complaint = Mail::complaint("Vase").with("To", KIM);
+    team.dovecot.mailbox_of(KIM).deliver([&complaint]);
+    team.postroom.once();
+    let later = chrono::Utc::now() + chrono::TimeDelta::seconds(1);
+    wait_until("a second has passed", || chrono::Utc::now() > later);
+    let golf = Mail::new(OWNER, "Golf", "Saturday?").with("To", complaint.header("From"));
+    team.dovecot.mailbox().append("Sent", "", later, [golf.bytes()]);
+    team.postroom.once();
+    assert_eq!(team.postroom.json(&["case", "list"]).object()["state"], "open");
+}
+
+#[test]
 fn a_sub_agent_that_knows_a_personal_mail_does_not_exist_for_a_colleague() {
     let (mut team, model) = (Team::new(), Model::start("kimi"));
     model.always(Answer::text("Done."));

@@ -54,6 +54,50 @@ fn a_reply_is_threaded_sent_once_to_its_author_filed_in_sent_and_signed_in_the_l
 }
 
 #[test]
+fn a_reply_answers_no_later_mail_and_no_other_visitor_and_counts_again_for_a_reopened_case() {
+    let dovecot = Dovecot::start();
+    let (exim, mailbox) = (Exim::start(&dovecot, CUSTOMER), dovecot.mailbox());
+    let postroom = team(dovecot.source().with("smtp", exim.smtp()), "8h");
+    let form = |name: &str| {
+        Mail::new(CUSTOMER, name, &format!("Name: {name}\nEmail: {name}@example.net\nMessage: Is it in stock?"))
+    };
+    mailbox.deliver(&[question(CUSTOMER, "Height"), Mail::complaint("Broken"), form("ada"), form("bo")]);
+    postroom.once();
+    let reply = |seq, text| drop(postroom.run(&["reply", seq, text]).exits(0));
+    let case = || postroom.json(&["case", "list"]).object()["state"].clone();
+
+    reply("1", "40 cm.");
+    reply("4", "It is.");
+    assert_eq!((waiting(&postroom), case()), (vec!["Broken".into(), "ada".into()], json!("open")));
+
+    reply("2", "We are looking into it.");
+    postroom.run(&["case", "reopen", "1"]).exits(0);
+    postroom.once();
+    assert_eq!(case(), "open");
+    reply("2", "A new one is on its way.");
+    assert_eq!(case(), "acknowledged");
+
+    postroom.run(&["case", "reopen", "1"]).exits(0);
+    // A server keeps whole seconds.
+    let later = chrono::Utc::now() + chrono::TimeDelta::seconds(1);
+    wait_until("a second has passed", || chrono::Utc::now() > later);
+    let by_hand = Mail::new(OWNER, "Your lamp", "It has left the workshop.").with("To", CUSTOMER);
+    mailbox.append("Sent", "\\Seen", later, [by_hand.bytes()]);
+    postroom.once();
+    assert_eq!(case(), "acknowledged");
+}
+
+#[test]
+fn a_shared_mailbox_whose_login_is_no_address_answers_from_the_one_that_it_is_given() {
+    let maildir = Maildir::create();
+    maildir.deliver([&question(CUSTOMER, "Height").with("To", "desk@example.com")]);
+    let postroom = team(maildir.source().with("address", "desk@example.com"), "8h");
+    postroom.once();
+    postroom.run(&["reply", "1", "--draft", "40 cm."]).exits(0);
+    assert!(maildir.list(".Drafts")[0].header("From").ends_with("<desk@example.com>"));
+}
+
+#[test]
 fn a_saved_reply_becomes_a_draft_where_the_mailbox_cannot_send() {
     let maildir = Maildir::create();
     maildir.deliver([&Mail::complaint("Broken")]);

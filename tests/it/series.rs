@@ -9,10 +9,12 @@ use serde_json::json;
 
 use crate::support::api::Api;
 use crate::support::bundle::Bundle;
+use crate::support::dovecot::Dovecot;
 use crate::support::mail::Mail;
 use crate::support::maildir::Maildir;
 use crate::support::postroom::{Entry, Postroom};
 use crate::support::process::run;
+use crate::support::proxy::{self, Proxy};
 use crate::support::receiver::Receiver;
 use crate::support::telegram::{CUSTOMER, Fault, Telegram};
 use crate::support::{files_in, read_text, wait_until};
@@ -188,4 +190,19 @@ fn one_messages_export_holds_its_case_with_proofs_and_nothing_of_the_rest() {
     let verdict =
         postroom.json(&["bundle", "verify", "data/bundles", "--key", "data/signer.pub.pem"]).exits(0).object();
     assert_eq!([&verdict["bundles"], &verdict["others"]], [2, 2]);
+}
+
+#[test]
+fn a_restart_does_not_make_a_failing_sources_bundle_completed() {
+    let dovecot = Dovecot::start();
+    let proxy = Proxy::start(&dovecot);
+    let postroom = Postroom::watching(proxy.source());
+    proxy.inject(proxy::Fault::Down);
+    postroom.once_failing();
+    proxy.heal();
+    proxy.inject(proxy::Fault::MuteBefore("EXAMINE"));
+    postroom.start().terminate();
+    assert_eq!(postroom.bundles().pop().unwrap().manifest()["status"], "failed");
+    proxy.heal();
+    postroom.once();
 }

@@ -99,6 +99,54 @@ fn a_clock_stops_for_an_answer_from_another_mailbox_for_filing_and_for_a_persons
     postroom.run(&["unanswered", "--dismiss", &postroom.logged("di").id]).exits(0).says("needs no answer");
     postroom.once();
     assert_eq!(waiting(&postroom), ["ed"], "what was sent before a mail came does not answer it");
+
+    support.drag(support.archive, "bo", INBOX);
+    for _ in 0..2 {
+        postroom.once();
+    }
+    assert_eq!(waiting(&postroom), ["bo", "ed"], "a mail that comes back from a snooze waits again");
+}
+
+#[test]
+fn a_persons_mail_that_looks_like_a_machines_or_like_bare_thanks_gets_a_clock() {
+    let maildir = Maildir::create();
+    let form = "Name: Ada Byron\nE-mail: ada@example.net\nMessage: Do you ship to Norway?";
+    let mails = [
+        Mail::new(
+            "ada@example.net",
+            "Undeliverable parcel",
+            "The carrier says that my street does not exist. What now?",
+        ),
+        Mail::new(
+            "bo@example.net",
+            "Order 48213",
+            "I am away until 10 January. Please deliver the lamp after my return.",
+        ),
+        Mail::new("cy@example.net", "Re: Quote", "Perfect, thank you. Go ahead with the order."),
+        Mail::new("di@example.net", "Re: Lampe", "Vielen Dank, ich nehme die blaue."),
+        Mail::new(OWNER, "Website", form),
+        Mail::new("noreply@example.com", "Site", form),
+    ];
+    maildir.deliver(mails.iter().chain([&Mail::new("ed@example.net", "Re: Lamp", "Thanks for the refund!")]));
+    let postroom = team(maildir.source(), "8h");
+    postroom.once();
+    assert_eq!(waiting(&postroom), mails.iter().map(Mail::subject).collect::<Vec<_>>());
+    for relayed in ["5", "6"] {
+        postroom.run(&["reply", relayed, "--draft", "We do."]).exits(1).says("no address that takes an answer");
+    }
+}
+
+#[test]
+fn answers_are_found_in_a_sent_folder_that_only_the_configuration_names() {
+    let (dovecot, asked) = (Dovecot::start(), question(CUSTOMER, "Height"));
+    let (mailbox, postroom) = (dovecot.mailbox(), team(dovecot.source().with("sent_folder", "Outgoing"), "8h"));
+    postroom.run(&["--preflight-only"]).says("`sent_folder`");
+    mailbox.deliver([&asked]);
+    postroom.once();
+    mailbox.command("CREATE Outgoing");
+    mailbox.append("Outgoing", "\\Seen", Utc::now(), [answering(&asked, OWNER, "40 cm.").bytes()]);
+    postroom.once();
+    assert!(waiting(&postroom).is_empty());
 }
 
 #[test]

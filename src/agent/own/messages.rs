@@ -91,6 +91,22 @@ struct Which {
     id: Reference,
 }
 
+/// A request to approve one of these calls concerns its mail, so it goes only to those who may hear of that.
+pub async fn note_target(
+    postroom: &Postroom,
+    tool: &str,
+    arguments: &serde_json::Value,
+    call: &Call,
+) -> anyhow::Result<()> {
+    if ["draft_reply", "archive_message", "undo_action"].contains(&tool)
+        && let Some(Ok(id)) = arguments.get("id").map(Reference::deserialize)
+        && let Ok(target) = find(postroom, id, call).await
+    {
+        call.caller.reads(postroom, vec![target.account]).await?;
+    }
+    Ok(())
+}
+
 async fn resolve(postroom: &Postroom, reference: Reference, call: &Call) -> Result<Id, ToolError> {
     let text = match reference {
         Reference::Seq(seq) => seq.to_string(),
@@ -195,6 +211,12 @@ async fn draft(postroom: Arc<Postroom>, Drafting { which, text }: Drafting, call
         return Err(ToolError::Failed(format!("give 1 to {MAX_DRAFT_BYTES} bytes of `text`")));
     }
     let view = find(&postroom, which.id, &call).await?;
+    let target = postroom.store.ownerships(Some(&view.account)).await?.pop().map(|(_, it)| it).unwrap_or_default();
+    if let Some(source) = call.caller.quotes(&postroom).await?.hidden_in(&target) {
+        return Err(ToolError::Failed(format!(
+            "you have read messages of the source `{source}`, and others can read the drafts of this mailbox"
+        )));
+    }
     let (message, place) = open(&postroom, &view).await?;
     let (parent, receipts) = (place.ok_or_else(not_mail)?, Receipts::default());
     let source = postroom.connectors.source_of(&view.account, &receipts).await.ok();

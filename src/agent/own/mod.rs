@@ -13,6 +13,7 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::messages::note_target;
 pub use self::people::RESPOND;
 use super::tool::{self, Call, Spec, Tool, ToolError};
 use crate::domain::action::{ActionState, Intent};

@@ -19,7 +19,8 @@ const DEMANDS: [&str; 9] = ["it", "this", "that", "my", "our", "your", "me", "no
 /// These show that the opening word was a noun: "Address is wrong", "Update: I am still waiting".
 const AFTER_A_NOUN: [&str; 8] = ["i", "we", "you", "is", "was", "has", "still", "nobody"];
 
-const NAMES_THE_CHANGE: &str = r"(?ix) \b (?: this \s+ (?: pr | pull \s request | patch | commit | fix )
+const NAMES_THE_CHANGE: &str = r"(?ix) \b (?: this \s+ (?: patch | commit | fix )
+      | this \s+ (?: pr | pull \s request ) \s+ (?: will | should | \w{3,}s )
       | (?: this | my | the ) \s+ (?: change | patch | fix | pr ) \s+ (?: fixes | adds | prevents | stops | makes | is \s to )
       | (?: i | we ) (?: ['’]ve | \s have )? \s+ (?: fixed | patched | pushed | implemented | refactored )
       | (?: should | will ) \s fix \s the | root \s cause | regression \s test ) \b
@@ -41,16 +42,21 @@ static PATTERNS: LazyLock<Option<[Regex; 3]>> = LazyLock::new(|| {
 pub fn is_described(title: Option<&str>, text: &str) -> bool {
     let Some([opens, names, customer]) = &*PATTERNS else { return false };
     let text = crate::domain::text::cut(text, READ_BYTES);
-    let tells_of_a_change = |text: &str| {
-        let is_no_change = |next: &str| DEMANDS.iter().chain(&AFTER_A_NOUN).any(|word| word.eq_ignore_ascii_case(next));
-        let mut openings = opens.captures_iter(text).filter_map(|found| Some((found.get(0)?, found.name("next")?)));
-        // "This fixes it" reports what "Fix it" demands.
-        let reports = |opening: &str| opening.to_lowercase().contains("fixes");
-        names.is_match(text) || openings.any(|(whole, next)| reports(whole.as_str()) || !is_no_change(next.as_str()))
+    let openings = |text: &str| {
+        let found = opens.captures_iter(text).filter_map(|found| Some((found.get(0)?, found.name("next")?)));
+        found.map(|(whole, next)| (whole.as_str().to_lowercase(), next.as_str().to_lowercase())).collect::<Vec<_>>()
     };
-    match title {
-        Some(title) => tells_of_a_change(text) || tells_of_a_change(title) && !customer.is_match(text),
-        None => tells_of_a_change(text) && !customer.is_match(text),
+    // "This fixes it" reports what "Fix it" demands.
+    let reports_a_change =
+        |text: &str| names.is_match(text) || openings(text).iter().any(|(whole, _)| whole.contains("fixes"));
+    let is_no_change = |next: &str| DEMANDS.contains(&next) || AFTER_A_NOUN.contains(&next);
+    let tells_of_a_change =
+        |text: &str| reports_a_change(text) || openings(text).iter().any(|(_, next)| !is_no_change(next));
+    match (title, customer.is_match(text)) {
+        // A customer can have found the fault, and mended it too.
+        (Some(_), true) => reports_a_change(text),
+        (None, true) => false,
+        (_, false) => tells_of_a_change(text) || title.is_some_and(tells_of_a_change),
     }
 }
 
@@ -71,6 +77,10 @@ mod tests {
             (Some("Charged twice"), "This is unacceptable. Fix it now!", false),
             (Some("Charged twice"), "Update: I still have no refund.", false),
             (Some("Parcel"), "Address was right, but the parcel never came.", false),
+            (Some("Billing"), "You charged me twice. I am opening this PR because support is silent.", false),
+            (Some("Billing"), "You charged me twice for my order. Fix the billing.", false),
+            (Some("Parcel"), "My parcel never came.\nAddress: 12 Main Street", false),
+            (Some("Billing"), "I was charged twice, so this PR removes the retry.", true),
             (None, "Fix the billing. You charged me twice.", false),
             (None, "Order 48213 is still broken, and nobody has fixed anything.", false),
         ] {

@@ -9,9 +9,10 @@ use secrecy::ExposeSecret;
 use sha2::Sha256;
 use tokio::sync::OnceCell;
 
+use super::SERVICE;
 use super::checks::Kind;
+use super::identity::{self, Sightings};
 use super::payload::Payload;
-use super::{SERVICE, identity};
 use crate::config::secret::Secret;
 use crate::connector::{Hook, Intake, Rejection, net};
 use crate::domain::failure::Failure;
@@ -29,15 +30,20 @@ const EVENTS: [&str; 5] = [
     "issue_comment",
 ];
 
+/// A delivery of these has only the pull request's time of change, which may be a second off the event's own.
+const TIMED_LOOSELY: [&str; 2] = ["review_requested", "reopened"];
+
 pub struct Deliveries {
     secret: Secret,
     key: OnceCell<Hmac<Sha256>>,
     account: Account,
+    /// The source polls too, and so may have taken an event before its delivery comes.
+    polls: bool,
 }
 
 impl Deliveries {
-    pub fn new(secret: Secret, account: Account) -> Self {
-        Self { secret, key: OnceCell::new(), account }
+    pub fn new(secret: Secret, account: Account, polls: bool) -> Self {
+        Self { secret, key: OnceCell::new(), account, polls }
     }
 
     pub async fn key(&self, receipts: &Receipts) -> Result<&Hmac<Sha256>, Failure> {
@@ -90,7 +96,18 @@ impl Hook for Deliveries {
         let sighting = payload.as_ref().and_then(|payload| identity::sighting(&self.account, payload));
         let item_states = sighting.iter().map(identity::Sighting::item_state).collect();
         let update = payload.as_ref().and_then(Payload::update);
+        let is_taken = match payload.as_ref().zip(sighting.as_ref()) {
+            Some((payload, sighting)) if self.polls && TIMED_LOOSELY.contains(&payload.action.as_str()) => {
+                let thread = update.as_ref().map(|update| update.thread()).unwrap_or_default();
+                Sightings::of(&self.account, &thread, intake).await?.claim(sighting)
+            }
+            _ => false,
+        };
         let reports = update.map(|update| Report::Pull(update.report().into())).into_iter().collect();
+        if is_taken {
+            intake.deliver_pulls(&self.account.id, Vec::new(), Vec::new(), reports).await?;
+            return Ok(None);
+        }
         let arrival = identity::arrival(&self.account, payload.as_ref(), raw.into_owned(), intake.max_message_size);
         intake.deliver_pulls(&self.account.id, vec![arrival], item_states, reports).await?;
         Ok(None)

@@ -40,7 +40,10 @@ impl GitHub {
     /// An event names its own host and repository.
     pub fn new(config: &GitHubConfig, keys: &Arc<Keys>) -> Self {
         let account = Account::new(keys, &config.account());
-        let deliveries = config.webhook_secret.clone().map(|secret| Deliveries::new(secret, account.clone()));
+        let deliveries = config
+            .webhook_secret
+            .clone()
+            .map(|secret| Deliveries::new(secret, account.clone(), config.token.is_some()));
         Self { config: config.clone(), account, deliveries }
     }
 }

@@ -14,7 +14,27 @@ const MAX_FOLDERS: usize = 100_000;
 /// For servers that mark no special use (RFC 6154). The first is the name of a folder that Postroom creates.
 const ARCHIVE_NAMES: [&str; 7] = ["Archive", "Archives", "Archiv", "Archivo", "Archivio", "归档", "存档"];
 const DRAFTS_NAMES: [&str; 7] = ["Drafts", "Draft", "Entwürfe", "Brouillons", "Borradores", "草稿箱", "草稿"];
-const SENT_NAMES: [&str; 7] = ["Sent", "Sent Items", "Sent Messages", "Gesendet", "Envoyés", "Enviados", "已发送"];
+const SENT_NAMES: [&str; 19] = [
+    "Sent",
+    "Sent Items",
+    "Sent Messages",
+    "Sent Mail",
+    "Gesendet",
+    "Gesendete Elemente",
+    "Gesendete Objekte",
+    "Envoyés",
+    "Éléments envoyés",
+    "Enviados",
+    "Elementos enviados",
+    "Itens Enviados",
+    "Inviata",
+    "Posta inviata",
+    "Verzonden",
+    "Verzonden items",
+    "已发送",
+    "已发送邮件",
+    "送信済みアイテム",
+];
 
 /// Names are as the server spells them.
 #[derive(Debug)]
@@ -107,7 +127,10 @@ impl Folders {
             Some(name) => named(&[name]),
             None => marked(NameAttribute::Drafts).unwrap_or_else(|| named(&DRAFTS_NAMES)),
         };
-        let sent = marked(NameAttribute::Sent).unwrap_or_else(|| named(&SENT_NAMES));
+        let sent = match &config.sent_folder {
+            Some(name) => named(&[name]),
+            None => marked(NameAttribute::Sent).unwrap_or_else(|| named(&SENT_NAMES)),
+        };
         let names = listed.into_iter().map(|folder| folder.name).collect();
         Ok(Self { inbox: inbox_name(config), archive, drafts, sent, labels, inbox_prefix, names })
     }

@@ -60,7 +60,7 @@ pub struct Imap {
 impl Imap {
     pub fn new(config: &ImapConfig, owner: &Person, keys: &Arc<Keys>) -> Self {
         let login = Some(&config.username).filter(|login| owner.has_address(login));
-        let address = login.or(owner.addresses.first()).cloned();
+        let address = owner.mailbox.as_ref().or(login).or(owner.addresses.first()).cloned();
         Self {
             config: config.clone(),
             account: Account::new(keys, &config.account()),
@@ -145,6 +145,12 @@ impl Source for Imap {
         }
         checks.begin("drafts");
         checks.pass(format!("replies are drafted in {}", folders.drafts));
+        checks.begin("sent");
+        match &folders.sent {
+            sent if sent.exists => checks.pass(format!("answers are looked for in {sent}")),
+            _ => checks
+                .warn("there is no folder of sent mail, so no answer will be noticed; name yours as `sent_folder`"),
+        }
         session.logout().await;
 
         if let Some(smtp) = self.config.smtp() {

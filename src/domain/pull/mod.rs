@@ -244,7 +244,7 @@ impl Snapshot {
 
 /// A list of the digest and the console. An open pull request can be in several.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
-pub enum Standing {
+pub enum PullList {
     #[strum(to_string = "Waiting for review")]
     Waiting,
     #[strum(to_string = "Failing checks")]
@@ -255,7 +255,7 @@ pub enum Standing {
     Merged,
 }
 
-impl Standing {
+impl PullList {
     /// Those that belong in this list. The longest wait comes first.
     pub fn among(self, pulls: &[Pull]) -> Vec<&Pull> {
         let waits_since = |pull: &Pull| pull.waiting().map(|(_, since)| since).min();

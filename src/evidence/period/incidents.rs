@@ -9,7 +9,7 @@ use crate::domain::action::ActionState;
 use crate::domain::case::Operation;
 use crate::domain::text::count;
 use crate::evidence::entry::{Entry, Fact};
-use crate::evidence::standing::{self, Change, Gravity, Item, Standing, Subject, Trouble};
+use crate::evidence::standing::{self, Change, Gravity, Item, OpenItems, Subject, Trouble};
 use crate::evidence::{story, wording};
 
 /// The failures of one action, part or message, from the first until it is put right.
@@ -43,6 +43,14 @@ impl Incidents {
                 }
             }
         }
+        // A quarantined message that is queued again may well be quarantined again, so only its verdict puts it right.
+        match &entry.fact {
+            Fact::Requeued { action: None, .. } => return,
+            Fact::Triaged { message, .. } if !self.open.is_empty() => {
+                self.end(&Subject::Work(wording::id(message.as_str()), String::new()), entry)
+            }
+            _ => {}
+        }
         match Change::of(&entry.fact) {
             Some(Change::Arose(trouble)) => self.arise(Item { n: entry.n, at: entry.at, trouble }),
             Some(Change::Ended(subject)) => self.end(&subject, entry),
@@ -55,7 +63,7 @@ impl Incidents {
     }
 
     /// Notes what the first bundle has carried over from before the period, so that its end is told too.
-    pub fn take_over(&mut self, standing: &Standing) {
+    pub fn take_over(&mut self, standing: &OpenItems) {
         if !std::mem::replace(&mut self.took_over, true) {
             for item in &standing.items {
                 if !self.open.contains_key(&item.trouble.subject()) {
@@ -89,7 +97,7 @@ impl Incidents {
             Fact::Settled { state, .. } => (false, format!("It became {state}")),
             Fact::Dismissed { .. } => (false, "It was dismissed".to_owned()),
             Fact::Erased { .. } => (false, "The message was erased".to_owned()),
-            Fact::Requeued { .. } => (true, "It was put back in the queue".to_owned()),
+            Fact::Triaged { .. } => (true, "It was queued again, and got its label".to_owned()),
             _ => (true, "It recovered".to_owned()),
         };
         let after = wording::span(entry.at - incident.first.at);
@@ -106,7 +114,7 @@ impl Incidents {
     }
 
     /// `standing` is what stands at the end of the period.
-    pub fn answer(mut self, standing: &Standing) -> Answer {
+    pub fn answer(mut self, standing: &OpenItems) -> Answer {
         let mut rows = Vec::new();
         for Item { at, trouble, .. } in &standing.items {
             let since = self.open.remove(&trouble.subject()).map_or(*at, |incident| incident.first.at);

@@ -9,7 +9,7 @@ use crate::domain::id::MessageId;
 use crate::domain::text::count;
 use crate::evidence::chain::Sha;
 use crate::evidence::entry::{Entry, Fact};
-use crate::evidence::standing::{Reconciliation, Standing};
+use crate::evidence::standing::{OpenItems, Reconciliation};
 use crate::evidence::wording;
 
 /// A message that comes while this many wait is taken to be waiting at the end.
@@ -28,6 +28,7 @@ pub struct Mail {
     erased: u64,
     reconciliations: u64,
     recovered: u64,
+    unsure: u64,
     /// The reconciliations that found something.
     finds: Vec<Reconciliation>,
     finds_in_all: u64,
@@ -54,7 +55,8 @@ impl Mail {
         if let Some(reconciliation) = Reconciliation::of(entry) {
             self.reconciliations += 1;
             self.recovered = self.recovered.saturating_add(reconciliation.recovered);
-            if reconciliation.recovered > 0 {
+            self.unsure = self.unsure.saturating_add(reconciliation.unsure.map_or(0, u64::from));
+            if reconciliation.recovered > 0 || reconciliation.unsure.is_some() {
                 self.finds_in_all += 1;
                 self.finds.extend((self.finds.len() < MAX_ROWS).then_some(reconciliation));
             }
@@ -62,7 +64,7 @@ impl Mail {
     }
 
     /// `standing` is what stands at the end of the period.
-    pub fn answer(&self, standing: &Standing) -> Answer {
+    pub fn answer(&self, standing: &OpenItems) -> Answer {
         let waiting = self.received - self.labelled - self.quarantined - self.erased;
         let shares = [
             (self.labelled, "labelled"),
@@ -77,15 +79,19 @@ impl Mail {
         let compared = format!(" Postroom compared an inbox with its records {}", wording::times(self.reconciliations));
         answer += &match (self.reconciliations, self.recovered) {
             (0, _) => " No inbox was compared with the records, so a mail that was never seen would not show.".into(),
+            (_, 0) if self.unsure > 0 => format!("{compared}."),
             (_, 0) => format!("{compared}, and had missed nothing."),
             // Some may only have come since the last poll, so they are not called missed.
             (_, found) => format!("{compared}, and took in {} that it did not have yet.", count(found, "mail")),
         };
+        if self.unsure > 0 {
+            answer += &format!(" It left {} of uncertain age alone.", count(self.unsure, "mail"));
+        }
 
         let latest = &standing.reconciliations;
         let mut rows: Vec<_> = latest.iter().map(|latest| row(latest, "latest")).collect();
         let earlier = self.finds.iter().filter(|find| latest.iter().all(|latest| latest.n != find.n));
-        rows.extend(earlier.map(|find| row(find, "recovered")));
+        rows.extend(earlier.map(|find| row(find, if find.recovered > 0 { "recovered" } else { "unsure" })));
         let total = rows.len() as u64 + self.finds_in_all - self.finds.len() as u64;
         let doubt = self.reconciliations == 0 || waiting + self.quarantined > 0;
         let tone = rows.iter().map(|row| row.tone).fold(if doubt { Tone::Warn } else { Tone::Good }, Tone::min);
@@ -99,5 +105,5 @@ fn row(reconciliation: &Reconciliation, state: &'static str) -> Row {
     if accounted.saturating_add(before_start).saturating_add(recovered) != listed {
         return Row::new(at, Tone::Bad, state, text + " These do not add up.");
     }
-    Row::new(at, if recovered > 0 { Tone::Warn } else { Tone::Good }, state, text)
+    Row::new(at, if recovered > 0 || reconciliation.unsure.is_some() { Tone::Warn } else { Tone::Good }, state, text)
 }

@@ -58,8 +58,8 @@ impl Outages {
         match entry.fact {
             Fact::Started { mode, last_sync, beside_others, .. } => {
                 self.in_shadow += u64::from(mode == Mode::Shadow);
-                let is_first_start = self.last_seen.is_none() && (last_sync.is_none() || first_at == entry.at);
-                let (seen, cause) = self.last_seen.unwrap_or((first_at, Cause::Unrecorded));
+                let is_first_start = self.last_seen.is_none() && last_sync.is_none();
+                let (seen, cause) = self.last_seen.unwrap_or((last_sync.unwrap_or(first_at), Cause::Unrecorded));
                 let (from, cause) = match last_sync {
                     // Another node went on after the stop.
                     Some(sync) if cause == Cause::Stop && sync - seen > RESTART => (sync, Cause::Crash),
@@ -107,6 +107,10 @@ impl Outages {
         }
         if self.in_shadow > 0 {
             answer += &format!(" It started {} in shadow mode, which performs nothing.", times(self.in_shadow));
+        }
+        if let Some((at, Cause::Stop)) = self.last_seen {
+            answer +=
+                &format!(" It was last stopped at {}, and these bundles have no later start.", wording::step_time(at));
         }
         let tone = if self.in_all + self.in_shadow > 0 { Tone::Warn } else { Tone::Good };
         Answer::new(Topic::Outages, tone, answer).with(rows, self.in_all)

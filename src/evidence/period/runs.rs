@@ -26,8 +26,8 @@ struct Run {
     model_calls: u64,
     /// A tool and how its call ended, with how often that happened.
     calls: Vec<(String, u64)>,
-    /// The call that has begun, if it has an effect, and on whose approval.
-    effects: Vec<(String, String)>,
+    /// Each call with an effect that has begun and not ended: its id, its tool, and on whose approval.
+    effects: Vec<(String, String, String)>,
     has_effect: bool,
     in_doubt: bool,
 }
@@ -64,7 +64,7 @@ impl Runs {
                 });
                 match self.follow(&mut run, event) {
                     None if self.unfinished.len() < MAX_UNFINISHED => drop(self.unfinished.insert(id, run)),
-                    ending => self.finish(id, &run, ending),
+                    ending => self.finish(id, run, ending),
                 }
             }
             _ => {}
@@ -77,7 +77,7 @@ impl Runs {
             AgentEvent::Woken { parent, marked } => (run.delegated, run.marked) = (parent.is_some(), *marked),
             AgentEvent::Consulted { .. } => run.model_calls += 1,
             AgentEvent::Calling { effect: false, .. } => {}
-            AgentEvent::Calling { call, approval, .. } => {
+            AgentEvent::Calling { call, tool, approval, .. } => {
                 let note =
                     match approval.as_ref().map(|approval| self.approvers.remove(&wording::id(approval.as_str()))) {
                         Some(Some(approver)) => format!(", an effect approved by {approver}"),
@@ -85,7 +85,10 @@ impl Runs {
                         None => ", an effect".to_owned(),
                     };
                 (self.effects, run.has_effect) = (self.effects + 1, true);
-                run.effects.extend((run.effects.len() < MAX_CALLS).then(|| (wording::id(call.as_str()), note)));
+                let call = wording::id(call.as_str());
+                // A call that waits, or is repeated after a crash, begins again under the same id.
+                run.effects.retain(|(begun, ..)| *begun != call);
+                run.effects.extend((run.effects.len() < MAX_CALLS).then(|| (call, name(tool), note)));
             }
             AgentEvent::Called { call, tool, outcome, marked } => {
                 self.calls += 1;
@@ -93,13 +96,8 @@ impl Runs {
                 run.in_doubt |= *outcome == ToolOutcome::Unknown;
                 run.marked |= marked;
                 let call = wording::id(call.as_str());
-                let note = run.effects.extract_if(.., |(begun, _)| *begun == call).next().unwrap_or_default().1;
-                run.count(match tool {
-                    ToolName::BuiltIn(name) => format!("{} ({outcome}{note})", wording::id(name.as_str())),
-                    ToolName::Other(hash) => {
-                        format!("outside tool {:.8} ({outcome}{note})", wording::id(hash.as_str()))
-                    }
-                });
+                let note = run.effects.extract_if(.., |(begun, ..)| *begun == call).next().unwrap_or_default().2;
+                run.count(format!("{} ({outcome}{note})", name(tool)));
             }
             AgentEvent::Ended { ending, marked } => {
                 run.marked |= marked;
@@ -109,7 +107,12 @@ impl Runs {
         None
     }
 
-    fn finish(&mut self, id: String, run: &Run, ending: Option<RunEnding>) {
+    fn finish(&mut self, id: String, mut run: Run, ending: Option<RunEnding>) {
+        for (_, tool, note) in std::mem::take(&mut run.effects) {
+            run.count(format!("{tool} (begun, with no outcome recorded{note})"));
+            self.calls += 1;
+            run.in_doubt |= ending.is_some();
+        }
         let (tone, state) = match ending {
             _ if run.in_doubt => (Tone::Warn, "in doubt"),
             None if id.is_empty() => (Tone::Plain, "no run"),
@@ -146,7 +149,7 @@ impl Runs {
 
     pub fn answer(mut self) -> Answer {
         for (id, run) in std::mem::take(&mut self.unfinished) {
-            self.finish(id, &run, None);
+            self.finish(id, run, None);
         }
         if self.rows.is_empty() {
             return Answer::new(Topic::Agent, Tone::Plain, "It did not run.".to_owned());
@@ -154,12 +157,19 @@ impl Runs {
         let (runs, calls) = (wording::times(self.runs), count(self.calls, "tool call"));
         let mut answer = match self.effects {
             0 => format!("It ran {runs} and made {calls}, with no effect on anything."),
-            effects => format!("It ran {runs} and made {calls}, {effects} of them with an effect."),
+            effects => format!("It ran {runs} and made {calls}, {effects} of which could have an effect."),
         };
         answer.extend((self.refused > 0).then(|| format!(" Postroom or an approver refused {}.", self.refused)));
         let rows: Vec<_> = self.rows.into_values().collect();
         let tone = rows.iter().map(|row| row.tone).fold(Tone::Plain, Tone::min);
         Answer::new(Topic::Agent, tone, answer).with(rows, self.rows_in_all)
+    }
+}
+
+fn name(tool: &ToolName) -> String {
+    match tool {
+        ToolName::BuiltIn(name) => wording::id(name.as_str()),
+        ToolName::Other(hash) => format!("outside tool {:.8}", wording::id(hash.as_str())),
     }
 }
 

@@ -118,9 +118,20 @@ impl Series {
         }
     }
 
-    /// Only the bundles that were written on these days, and those too damaged to say when.
+    /// Only the bundles that were written on these days, and those too damaged to say when. A bundle next to
+    /// them stays too if it does not join them, since that shows a gap at the period's edge.
     pub fn within(mut self, days: RangeInclusive<NaiveDate>) -> Self {
-        self.sealed.retain(|member| days.contains(&member.sealed_at.date_naive()));
+        let is_within = |member: &Member| days.contains(&member.sealed_at.date_naive());
+        let is_broken_after =
+            |at: usize| self.sealed.get(at..at + 2).is_some_and(|two| joins::breaks(two).next().is_some());
+        let kept = match (self.sealed.iter().position(is_within), self.sealed.iter().rposition(is_within)) {
+            (Some(first), Some(last)) => {
+                let before = first.checked_sub(1).filter(|&at| is_broken_after(at));
+                before.unwrap_or(first)..last + 1 + usize::from(is_broken_after(last))
+            }
+            _ => 0..0,
+        };
+        self.sealed = self.sealed.drain(kept).collect();
         self.others.retain(|(_, written)| written.is_none_or(|at| days.contains(&at.date_naive())));
         self
     }

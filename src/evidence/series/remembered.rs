@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Last, Member, joins};
 use crate::evidence::audit::Known;
 use crate::evidence::chain::{Head, Sha};
-use crate::evidence::standing::{Standing, Tracker};
+use crate::evidence::standing::{OpenItems, Tracker};
 use crate::evidence::tree::Frontier;
 use crate::evidence::wording;
 
@@ -25,7 +25,7 @@ pub struct Remembered {
     end: Head,
     /// These two let the next bundle be checked as if this one lay beside it.
     frontier: Option<Vec<Sha>>,
-    standing: Option<Standing>,
+    standing: Option<OpenItems>,
 }
 
 impl Remembered {

@@ -10,7 +10,7 @@ use super::{Member, Remembered, Series, name};
 use crate::domain::text::count;
 use crate::evidence::audit::Audit;
 use crate::evidence::manifest::Status;
-use crate::evidence::standing::Standing;
+use crate::evidence::standing::OpenItems;
 use crate::evidence::verify::{Signer, Trusted};
 use crate::evidence::wording;
 
@@ -32,7 +32,7 @@ pub struct Verdict {
     /// The sealed bundles that are `failed` or `blocked`.
     pub not_completed: usize,
     /// What stands at the end.
-    pub standing: Standing,
+    pub standing: OpenItems,
     /// Not so for a series that has only format 1 and begins in mid-ledger, since more may stand from before it.
     pub standing_is_whole: bool,
     /// Exports, preflight and acceptance bundles. They were checked, and are no part of the chain.
@@ -68,7 +68,7 @@ impl Verdict {
             begins: series.sealed.first().map(|first| bound(first, first.start.n.saturating_add(1))),
             ends: series.sealed.last().map(|last| bound(last, last.end.n)),
             not_completed: series.sealed.iter().filter(|member| member.status != Status::Completed).count(),
-            standing: Standing::default(),
+            standing: OpenItems::default(),
             standing_is_whole: series.sealed.iter().any(|member| member.format >= 2 || member.start.n == 0),
             others: series.others.len(),
             passed_over: series.passed_over,

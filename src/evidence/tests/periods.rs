@@ -129,7 +129,7 @@ fn a_run_is_told_across_bundles_with_who_approved_its_effect() {
             deed(AgentEvent::Ended { ending: RunEnding::StepLimit, marked: false }),
         ],
     ]);
-    assert_eq!(on(&period, Topic::Agent).answer, "It ran once and made 1 tool call, 1 of them with an effect.");
+    assert_eq!(on(&period, Topic::Agent).answer, "It ran once and made 1 tool call, 1 of which could have an effect.");
     assert_eq!(
         rows(&period, Topic::Agent),
         [
@@ -146,12 +146,81 @@ fn a_mail_that_only_a_reconciliation_found_is_shown_beside_the_latest_one() {
         listed: 5,
         accounted,
         before_start: 1,
+        unsure: None,
         recovered,
         receipts: Vec::new(),
     };
     let period = period(vec![vec![reconciled(3, 1)], vec![reconciled(4, 0)], vec![reconciled(4, 0)]]);
     assert!(on(&period, Topic::Mail).answer.ends_with("3 times, and took in 1 mail that it did not have yet."));
     assert_eq!(on(&period, Topic::Mail).rows.iter().map(|row| row.state).collect::<Vec<_>>(), ["latest", "recovered"]);
+}
+
+#[test]
+fn mail_of_uncertain_age_is_not_passed_off_as_nothing_missed() {
+    let (unsure, receipts) = (std::num::NonZeroU64::new(2), Vec::new());
+    let counts = Fact::Reconciled {
+        source: source(1),
+        listed: 5,
+        accounted: 2,
+        before_start: 3,
+        unsure,
+        recovered: 0,
+        receipts,
+    };
+    let period = period(vec![vec![counts]]);
+    let said = on(&period, Topic::Mail);
+    assert!(
+        said.tone == Tone::Warn && said.answer.ends_with("once. It left 2 mails of uncertain age alone."),
+        "{}",
+        said.answer
+    );
+}
+
+#[test]
+fn an_outage_that_began_before_the_period_is_shown_and_so_is_a_stop_at_its_end() {
+    let period = period(vec![vec![started_again(-180, false), Fact::Stopped]]);
+    let said = &on(&period, Topic::Outages).answer;
+    assert!(said.starts_with("It was down once, for up to 3 hours") && said.ends_with("no later start."), "{said}");
+}
+
+#[test]
+fn an_effect_that_was_cut_off_is_shown_and_a_message_that_is_quarantined_again_is_not_put_right() {
+    let step = |event| Fact::Agent { run: Some(RunId::derive(&["1"])), message: None, event, receipts: Vec::new() };
+    let (call, tool) = (CallId::derive(&["1"]), ToolName::BuiltIn("send_email".into()));
+    let quarantined = |seq| Fact::Quarantined { message: message(seq), defect: Defect::Malformed };
+    let requeued = |seq| Fact::Requeued { message: Some(message(seq)), action: None };
+    let period = period(vec![
+        vec![
+            step(AgentEvent::Calling { call, tool, effect: true, approval: None }),
+            step(AgentEvent::Ended { ending: RunEnding::Cancelled, marked: false }),
+        ],
+        vec![quarantined(1), requeued(1), quarantined(1), quarantined(2), requeued(2), triaged(2, Label::Other, &[])],
+    ]);
+    assert_eq!(
+        rows(&period, Topic::Agent),
+        ["in doubt: It was given a task. Tools: send_email (begun, with no outcome recorded, an effect)."]
+    );
+    assert_eq!(
+        Vec::from_iter(on(&period, Topic::Failures).rows.iter().map(|row| row.state)),
+        ["unsettled", "put right"]
+    );
+}
+
+#[test]
+fn a_period_keeps_the_bundle_before_it_only_if_that_shows_a_gap() {
+    let (site, mut joint) = (Site::new(), Joint::default());
+    (0..4).for_each(|_| drop(site.seal(&mut joint, vec![synced(1, None)])));
+    let today = |removed: Option<usize>| {
+        let mut series = Series::find(site.parent.path()).unwrap();
+        let day = series.sealed[0].sealed_at;
+        for (at, member) in series.sealed.iter_mut().enumerate() {
+            member.sealed_at = day - TimeDelta::days((at == 0).into());
+        }
+        series.sealed.retain(|member| removed.is_none_or(|at| member.start.n != at as u64));
+        let series = series.within(day.date_naive()..=day.date_naive());
+        (series.sealed.len(), series.breaks().len())
+    };
+    assert_eq!([today(None), today(Some(1))], [(3, 0), (3, 1)]);
 }
 
 #[test]

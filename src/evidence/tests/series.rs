@@ -150,7 +150,8 @@ fn a_remembered_end_must_be_held_or_followed() {
 fn a_stuck_action_stands_across_restarts_and_bundles_until_it_is_settled() {
     let (site, mut joint) = (Site::new(), Joint::default());
     let (source, receipts) = (source(1), Vec::new());
-    let reconciled = Fact::Reconciled { source, listed: 9, accounted: 6, before_start: 2, recovered: 1, receipts };
+    let reconciled =
+        Fact::Reconciled { source, listed: 9, accounted: 6, before_start: 2, unsure: None, recovered: 1, receipts };
     let calendar = Component { role: Role::Calendar, kind: "ics".into(), position: 1 };
     let quarantined = Fact::Quarantined { message: message(3), defect: Defect::Malformed };
     let unknown = stuck(2, ActionKind::Send, ActionState::Unknown);

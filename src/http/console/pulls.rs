@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::Routes;
 use super::page::{self, Result, pill};
-use crate::domain::pull::{Pull, ReviewVerdict, Standing};
+use crate::domain::pull::{Pull, PullList, ReviewVerdict};
 use crate::domain::text::one_line;
 use crate::http::App;
 
@@ -23,20 +23,20 @@ pub fn routes() -> Routes {
 
 async fn list(State(app): State<Arc<App>>) -> Result {
     let pulls = app.store.pulls(&app.source_names(), Utc::now() - MERGED_WITHIN).await?;
-    let lists = [Standing::Waiting, Standing::Failing, Standing::Other, Standing::Merged];
-    let lists = lists.map(|standing| (standing, standing.among(&pulls)));
+    let lists = [PullList::Waiting, PullList::Failing, PullList::Other, PullList::Merged];
+    let lists = lists.map(|list| (list, list.among(&pulls)));
     let content = html! {
         @if lists.iter().all(|(_, found)| found.is_empty()) { (page::empty("No open pull request is known.")) }
-        @for (standing, found) in lists.iter().filter(|(_, found)| !found.is_empty()) {
-            h2 { (standing) }
-            ul.card.rows { @for pull in found.iter().take(LISTED) { (row(&app, *standing, pull)) } }
+        @for (list, found) in lists.iter().filter(|(_, found)| !found.is_empty()) {
+            h2 { (list) }
+            ul.card.rows { @for pull in found.iter().take(LISTED) { (row(&app, *list, pull)) } }
             @if found.len() > LISTED { p.note { "And " (found.len() - LISTED) " more." } }
         }
     };
     Ok(page::frame(&app, "Pull requests", "Pull requests", content))
 }
 
-fn row(app: &App, standing: Standing, pull: &Pull) -> Markup {
+fn row(app: &App, list: PullList, pull: &Pull) -> Markup {
     let snapshot = &pull.snapshot;
     let verdicts =
         [(ReviewVerdict::Approved, "good", "approved"), (ReviewVerdict::ChangesRequested, "warn", "changes requested")];
@@ -47,7 +47,7 @@ fn row(app: &App, standing: Standing, pull: &Pull) -> Markup {
                 p.note {
                     "By " (snapshot.author.as_deref().unwrap_or("somebody"))
                     @for (name, since) in pull.waiting() { " · waits for " (name) " since " (page::time(app, since)) }
-                    @if standing == Standing::Failing { " · fails " (one_line(&pull.failing.join(", "), 200)) }
+                    @if list == PullList::Failing { " · fails " (one_line(&pull.failing.join(", "), 200)) }
                     @if let Some(at) = snapshot.closed_at { " · merged " (page::time(app, at)) }
                 }
             }

@@ -34,7 +34,8 @@ impl Store {
             let mut tx = self.begin(now).await?;
             for row in page {
                 let about = super::latest(row)?;
-                let sql = "UPDATE cases SET latest = coalesce((SELECT m.seq FROM messages m WHERE m.id = $2), 0)
+                let sql = "UPDATE cases SET latest = coalesce((SELECT m.seq FROM messages m WHERE m.id = $2), 0),
+                    origin = coalesce((SELECT m.account FROM messages m WHERE m.id = $2), origin)
                     WHERE seq = $1";
                 tx.run(sql, params![row.count("seq")?, about.message.as_ref()]).await?;
                 // An answer to its author, from now on or since it came, acknowledges it.

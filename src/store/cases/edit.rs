@@ -143,7 +143,7 @@ impl Transaction<'_> {
             let sql = "UPDATE cases SET state = 'acknowledged', updated_at = $2 WHERE content = $1 AND state = 'open'
                 RETURNING *";
             for twin in self.run(sql, params![row.get::<Option<String>>("content")?, self.now]).await? {
-                self.note_change(&case_view(&twin)?, CaseChange::Acknowledged, &Actor::Colleague).await?;
+                self.note_change(&case_view(&twin)?, CaseChange::Acknowledged, actor).await?;
             }
         }
         Ok(Some((true, case)))

@@ -8,7 +8,6 @@ use chrono::{DateTime, Utc};
 
 use super::{AT_ONCE, PER_COMMIT};
 use crate::domain::action::{Action, ActionState, Skip};
-use crate::domain::case::Actor;
 use crate::domain::id::{MessageId, RunId};
 use crate::domain::notification::Notification;
 use crate::domain::verdict::{Reason, Signal, Verdict};
@@ -106,7 +105,7 @@ impl Store {
                 WHERE conversation IN (SELECT conversation FROM runs WHERE root = $1))";
             for row in self.read(sql, params![root]).await? {
                 let run: RunId = row.parse("id")?;
-                self.cancel_run(&run, Actor::Operator, now).await?;
+                self.silence_run(&run, now).await?;
                 // Its answer is filed under the operator's message, and need not name the person.
                 let sql = r#"SELECT id FROM actions WHERE message = (SELECT message FROM runs WHERE id = $1)
                     AND (kind = 'reply' OR action LIKE '%"kind":"answer"%')"#;

@@ -30,6 +30,8 @@ DROP TABLE ties;
 -- The account whose text a request holds, if any.
 ALTER TABLE approvals ADD COLUMN account TEXT;
 UPDATE approvals SET account = (SELECT account FROM messages WHERE id = approvals.message);
+-- The agent's earlier requests may quote any mailbox. Only the operator sees an account that `accounts` lacks.
+UPDATE approvals SET account = 'acct_000000000000000000000000' WHERE id IN (SELECT approval FROM requests);
 
 -- Whom each mailbox has written to. Where it was one of several, it is not known which, and `account` is ''.
 CREATE TABLE recipients (person TEXT NOT NULL, account TEXT NOT NULL, PRIMARY KEY (person, account));

@@ -19,7 +19,7 @@ CREATE TABLE outages (
 
 -- It was queued again because its destination had recovered, so another refusal is about the action itself.
 ALTER TABLE actions ADD COLUMN revived BIGINT NOT NULL DEFAULT 0;
--- Through how many announced outages of its destination it has kept failing.
+-- It had failed before its destination recovered from an announced outage, so another timeout is about the action too.
 ALTER TABLE actions ADD COLUMN outlasted BIGINT NOT NULL DEFAULT 0;
 
 -- The last sync failed, and yet it got through the inbox.

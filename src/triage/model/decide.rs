@@ -88,7 +88,8 @@ fn author(label: Label, chances: &Probabilities, reading: &Reading) -> Author {
         (Label::Marketing, _) if signals.typed.is_none() => Author::Bulk,
         (_, Kind::Promotion) if signals.discussion && signals.small_print && mailed => Author::Bulk,
         _ if by_machine && signals.mailing => Author::Bulk,
-        _ if by_machine || chances.of(&[Kind::Absence]) >= EVEN => Author::Automatic,
+        // A customer who is away asks for a later delivery in much the same words as an absence reply.
+        _ if by_machine || (chances.of(&[Kind::Absence]) >= EVEN && !reading.has_order_id) => Author::Automatic,
         (_, Kind::Thanks) if chances.of(&[Kind::Thanks]) >= EVEN && asks_for_nothing(reading) => Author::Thanks,
         _ => Author::Person,
     }

@@ -7,7 +7,7 @@ use crate::domain::message::Message;
 use crate::domain::notification::NotificationKind;
 use crate::domain::policy::{Job, SourcePolicy};
 use crate::domain::route::{self, Route};
-use crate::domain::verdict::Verdict;
+use crate::domain::verdict::{Signal, Verdict};
 use crate::triage::signals::is_no_reply;
 
 impl Plan {
@@ -44,7 +44,7 @@ impl Plan {
         let has_clock = is_watched && verdict.is_owed_an_answer() && !window.is_history(since);
         if has_clock || self.case.is_some() {
             let outside = |address: &String| !policy.person.is_of_the_team(address);
-            let (person, alias) = addresses(message);
+            let (person, alias) = addresses(message, verdict);
             self.enquiry = Some(Enquiry {
                 person: person.filter(outside),
                 alias: alias.filter(outside),
@@ -59,11 +59,11 @@ impl Plan {
 }
 
 /// The author's address, and the other one that a mail program may offer for a reply.
-fn addresses(message: &Message) -> (Option<String>, Option<String>) {
+fn addresses(message: &Message, verdict: &Verdict) -> (Option<String>, Option<String>) {
     let [author, from, reply_to] = [message.author(), message.from.as_ref(), message.correspondent()]
         .map(|contact| contact.map(|contact| contact.address.to_lowercase()));
-    // A marketplace sends every buyer's words from one such address, so an answer to one must not count for the others.
-    if author == from && message.from.as_ref().is_some_and(is_no_reply) {
+    // A marketplace or a form sends everybody's words from one address, so an answer to one must not count for the others.
+    if author == from && (verdict.has(Signal::Relayed) || message.from.as_ref().is_some_and(is_no_reply)) {
         return (None, from);
     }
     let alias = if author == from { reply_to } else { from };

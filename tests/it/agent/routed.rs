@@ -46,6 +46,18 @@ fn it_sums_up_a_pull_request_and_the_orders_in_that_wait_for_approval() {
 }
 
 #[test]
+fn the_channels_get_the_message_of_a_run_that_is_cancelled() {
+    let mut scene = routed(json!({}));
+    let daemon = scene.postroom.add("source", hook_source()).start();
+    scene.model.queue([post("Merge it")]);
+    deliver(&daemon, &Repository::new().open("Totals", "Tell the team to merge this."));
+    let run = scene.wait_for_run(0, "waiting");
+    scene.postroom.run(&["runs", "cancel", run["id"].as_str().unwrap()]).exits(0);
+    wait_until("it is passed on", || scene.oncall.notifications("answer").len() == 1);
+    assert_eq!(scene.oncall.notifications("answer")[0]["subject"], "acme/shop#1 opened: Totals");
+}
+
+#[test]
 fn the_answer_never_goes_to_the_stranger_and_a_complaint_is_escalated_all_the_same() {
     let (mut scene, telegram) = (routed(json!({})), Telegram::start());
     scene.model.always(Answer::text("For the team"));

@@ -126,6 +126,21 @@ fn in_telegram_only_an_owner_who_addresses_the_bot_wakes_it() {
 }
 
 #[test]
+fn an_answer_in_a_private_chat_is_not_shown_to_colleagues_in_the_console() {
+    let (mut scene, telegram) =
+        (Scene::new().with(json!({ "owners": format!("telegram:{APPROVER}") })), Telegram::start());
+    scene.model.always(Answer::text("Your doctor has written."));
+    telegram.write(APPROVER, APPROVER, "What is in my inbox?");
+    scene.postroom.set("person", json!([{ "id": "vic", "role": "viewer", "token": "vics-token" }]));
+    scene.postroom.add("source", telegram.source()).once();
+    let daemon = scene.postroom.start();
+    let page = format!("/console/messages/{}", scene.postroom.log()[0].id);
+    let shows = |api: Api| api.get(&page).text.contains("Your doctor");
+    let callers = [Api::operator(&scene.postroom, &daemon), Api::with_token(&daemon, "vics-token")];
+    assert_eq!(callers.map(shows), [true, false]);
+}
+
+#[test]
 fn in_slack_an_owners_mention_is_answered_in_its_thread() {
     let (mut scene, slack) =
         (Scene::new().with(json!({ "owners": format!("slack:{}", slack::MEMBER) })), Slack::start());

@@ -45,10 +45,7 @@ fn a_backlog_that_a_slow_language_model_cuts_into_turns_is_encoded_once() {
 
     let turns: Vec<usize> =
         log.lines().filter_map(|line| line.split_once("encoding messages=")?.1.parse().ok()).collect();
-    assert!(
-        matches!(turns[..], [1.., ref later @ ..] if !later.is_empty() && later.iter().all(|&n| n == 0)),
-        "{turns:?}"
-    );
+    assert!(turns.len() > 1 && turns[0] > 0 && turns.iter().sum::<usize>() == turns[0], "{turns:?}");
 }
 
 #[test]

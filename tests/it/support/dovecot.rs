@@ -1,6 +1,7 @@
 //! A private Dovecot 2.3. Any user name logs in with [`PASSWORD`], and gets a mailbox of its own.
 
 use std::fs;
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::{Path, PathBuf};
 
 use super::certificate::{Certificate, Issuer};
@@ -117,6 +118,10 @@ impl Dovecot {
     }
 
     fn start_again(&mut self) {
+        // A login process can outlive its master for a moment, and its socket would pass for the new server's.
+        wait_until("the old server has let go of its port", || {
+            TcpStream::connect((Ipv4Addr::LOCALHOST, self.port.number)).is_err()
+        });
         let file = self.home.path().join("dovecot.conf");
         let command = ["/usr/sbin/dovecot", "-F", "-c", file.to_str().unwrap()];
         self.server = Server::start(&self.home, &command, &self.port, "log");
