@@ -98,9 +98,10 @@ impl Folders {
         let named = |names: &[&str]| {
             let is = |folder: &Listed, name: &str| {
                 let bare = folder.name.strip_prefix(&inbox_prefix).unwrap_or(&folder.name);
-                [bare, &folder.name].iter().any(|spelling| spelling.eq_ignore_ascii_case(&wire::encode_name(name)))
+                [bare, &folder.name].iter().any(|spelling| spelling.eq_ignore_ascii_case(name))
             };
-            names.iter().find_map(|name| listed.iter().find(|folder| is(folder, name))).map_or_else(
+            let mut encoded = names.iter().map(|name| wire::encode_name(name));
+            encoded.find_map(|name| listed.iter().find(|folder| is(folder, &name))).map_or_else(
                 || {
                     let name = wire::encode_name(names.first().unwrap_or(&""));
                     let prefix =
