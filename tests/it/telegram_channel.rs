@@ -198,5 +198,9 @@ fn the_reply_command_answers_under_the_message_and_never_repeats_in_doubt() {
     postroom.run(&["reply", &id, "Until four."]).exits(1);
     postroom.json(&["run", "--once"]);
     assert!(postroom.logged(QUESTION).actions().contains(&"reply unknown".to_owned()));
-    assert_eq!(telegram.calls("sendMessage").len(), 3);
+    let sent = telegram.calls("sendMessage");
+    assert_eq!(sent.iter().filter(|call| call.arguments["chat_id"] == CUSTOMER).count(), 2);
+    for words in ["was not sent", "may not have been sent"] {
+        telegram.wait_for(STAFF, words);
+    }
 }

@@ -224,10 +224,12 @@ fn a_listed_mail_that_never_comes_is_reported_and_holds_up_no_other() {
         unipile.deliver([&Mail::personal("Behind")]);
         unipile.fail(&unipile.own(|account| account.email("Stuck").id.clone()), usize::MAX, fault);
         let postroom = Postroom::watching(unipile.source().with("timeout", "2s"));
-        let _daemon = postroom.start();
+        let daemon = postroom.start();
 
         postroom.wait_for("Behind", &[]);
-        wait_until("it is reported", || postroom.status().to_string().contains("a mail cannot be read"));
+        wait_until("it is reported", || {
+            daemon.logged().contains("a mail cannot be read") && postroom.status()["sources"][0]["healthy"] == false
+        });
         unipile.heal();
         postroom.wait_for("Stuck", &[]);
     }
