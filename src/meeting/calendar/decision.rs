@@ -43,6 +43,10 @@ pub fn decide_wish(wish: &Wish, busy: Option<&[Busy]>, owner: &Person, now: Date
     let Some(busy) = busy else { return Decision { answer: Answer::Unknown, free: Vec::new() } };
     let taken = Taken::new(busy.iter(), owner.meetings.gap);
     if let Some(span) = wish.span {
+        // The mail may be an invitation that came without its calendar part, and this event the server's copy of it.
+        if busy.iter().any(|busy| busy.unanswered && busy.span.start == span.start) {
+            return Decision { answer: Answer::Unknown, free: Vec::new() };
+        }
         return accept_or_decline(&[span], false, &taken, owner, now);
     }
     let slots = |window: &Span| {
