@@ -10,6 +10,7 @@ use crate::config::unipile::{UnipileCalendarConfig, UnipileConfig};
 use crate::config::value::Start;
 use crate::config::{Config, ConfigError, Named};
 use crate::domain::action::Mode;
+use crate::domain::policy::Job;
 
 /// Unipile and Graph list mail by the provider's clock, which may be behind ours.
 const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(2);
@@ -45,9 +46,12 @@ pub fn narrow(config: &mut Config, name: Option<&str>, accounts: Accounts) -> Re
         SourceConfig::Unipile(unipile) => {
             unipile.start = Start::Instant(Utc::now() - CLOCK_SLACK);
             unipile.webhook_secret = None;
+            unipile.jobs = Job::defaults(false);
             unipile.account_id = accounts.listen.or(unipile.account_id.take());
             sender = accounts.sender.filter(|id| Some(id.as_str()) != unipile.account_id()).map(|id| {
-                let config = UnipileConfig { account_id: Some(id), archive_folder: None, ..(**unipile).clone() };
+                // It only sends, as a mailbox does that answers complaints.
+                let jobs = vec![Job::Complaints];
+                let config = UnipileConfig { account_id: Some(id), archive_folder: None, jobs, ..(**unipile).clone() };
                 Named { name: format!("{} (sender)", source.name), config: SourceConfig::Unipile(Box::new(config)) }
             });
             if let Some(id) = accounts.calendar {
@@ -88,11 +92,7 @@ fn keep_calendars(config: &mut Config, kept: &str) -> Result<(), ConfigError> {
     }
     for calendar in &mut config.calendars {
         if let CalendarConfig::Unipile(own) = &mut calendar.config {
-            let UnipileConfig { dsn, token, account_id, timeout, allow_plaintext, .. } =
-                own.resolve(&config.sources)?;
-            // A blank id is inferred, where an absent one would be borrowed from the source that stays.
-            let account_id = Some(account_id.unwrap_or_default());
-            *own = UnipileCalendarConfig { dsn: Some(dsn), token: Some(token), account_id, timeout, allow_plaintext };
+            *own = own.standalone(&config.sources)?;
         }
     }
     Ok(())

@@ -13,14 +13,15 @@ pub fn implied() -> String {
     root.to_string()
 }
 
-/// One of the two variables is enough to add the source, which is then blocked for want of the other.
+/// The token alone means API v2. A DSN alone adds a source of API v1, which is then blocked for want of the token.
 fn unipile() -> Option<Table> {
     variable("UNIPILE_DSN").or_else(|| variable("UNIPILE_ACCESS_TOKEN"))?;
     let mut source = toml! {
         kind = "unipile"
-        dsn = { env = "UNIPILE_DSN" }
         token = { env = "UNIPILE_ACCESS_TOKEN" }
     };
+    source.extend(secret("UNIPILE_DSN").map(|dsn| ("dsn".into(), dsn)));
+    source.extend(variable("UNIPILE_API_URL").map(|url| ("api_url".into(), url.into())));
     source.extend(variable("UNIPILE_ACCOUNT_ID").map(|id| ("account_id".into(), id.into())));
     source.extend(secret("UNIPILE_WEBHOOK_SECRET").map(|secret| ("webhook_secret".into(), secret)));
     Some(source)

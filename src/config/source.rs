@@ -38,6 +38,7 @@ pub enum SourceConfig {
 impl SourceConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<(Self, PolicyConfig), ConfigError> {
         let (kind, policy) = (table.kind()?, PolicyConfig::read(&mut table)?);
+        let jobs = policy.jobs.clone().unwrap_or_else(|| Job::defaults(policy.shared));
         let config = match kind {
             Kind::GitHub => Self::GitHub(Box::new(table.finish(GitHubConfig::check)?)),
             Kind::Files => Self::Files(FilesConfig {
@@ -46,11 +47,8 @@ impl SourceConfig {
             }),
             Kind::Imap => Self::Imap(Box::new(table.finish(ImapConfig::check)?)),
             Kind::Maildir => Self::Maildir(table.finish(|_| Ok(()))?),
-            Kind::Unipile => Self::Unipile(Box::new(table.finish(UnipileConfig::check)?)),
-            Kind::Graph => {
-                let jobs = policy.jobs.clone().unwrap_or_else(|| Job::defaults(policy.shared));
-                Self::Graph(Box::new(table.finish(GraphConfig::check)?.with_jobs(jobs)))
-            }
+            Kind::Unipile => Self::Unipile(Box::new(UnipileConfig { jobs, ..table.finish(UnipileConfig::check)? })),
+            Kind::Graph => Self::Graph(Box::new(table.finish(GraphConfig::check)?.with_jobs(jobs))),
             Kind::Slack => Self::Slack(Box::new(table.finish(SlackConfig::check)?)),
             Kind::Telegram => Self::Telegram(Box::new(TelegramConfig::read(table)?)),
         };

@@ -30,7 +30,12 @@ fn calls(bundle: &Bundle) -> Vec<Value> {
 }
 
 fn is_rehearsed_on(provider: Provider) {
-    for quirks in [Quirks::default(), Quirks::awkward()] {
+    is_rehearsed_with(provider, [Quirks::default(), Quirks::awkward()], "unipile");
+}
+
+/// `pinned` is the key under which the protocol lists the endpoints.
+fn is_rehearsed_with(provider: Provider, both_answers: [Quirks; 2], pinned: &str) {
+    for quirks in both_answers {
         let unipile = Unipile::start(provider, quirks);
         let mut postroom = Postroom::watching(unipile.source());
         if provider == Provider::Imap {
@@ -47,7 +52,7 @@ fn is_rehearsed_on(provider: Provider) {
         }
         let protocol: Value = serde_json::from_str(&read_text(&bundle.0.join("protocol.json"))).unwrap();
         for call in calls(&bundle).iter().filter(|call| call["service"] == "unipile") {
-            assert!(protocol["unipile"]["endpoints"].as_array().unwrap().contains(&call["route"]), "{call}");
+            assert!(protocol[pinned]["endpoints"].as_array().unwrap().contains(&call["route"]), "{call}");
         }
         postroom.once();
         assert_eq!(postroom.subjects(), ["Spring sale"]);
@@ -67,6 +72,24 @@ fn the_run_is_rehearsed_on_outlook() {
 #[test]
 fn the_run_is_rehearsed_on_an_imap_account() {
     is_rehearsed_on(Provider::Imap);
+}
+
+#[test]
+fn the_run_is_rehearsed_on_api_v2() {
+    for provider in [Provider::Gmail, Provider::Outlook, Provider::Imap] {
+        is_rehearsed_with(provider, [Quirks::v2(), Quirks::awkward_v2()], "unipile_v2");
+    }
+}
+
+#[test]
+fn on_api_v2_the_token_is_enough_and_a_lost_answer_sends_no_mail_twice() {
+    let (unipile, mut postroom) = (Unipile::start(Provider::Gmail, Quirks::v2()), Postroom::unconfigured());
+    unipile.fail("POST /emails/send", 1, Fault::Unanswered);
+    unipile.fail_after("POST /emails/send", 1, 1, Fault::Page(502));
+    unipile.fail("POST /emails/{id}/modify", 1, Fault::Error(429, "provider/too_many_requests"));
+    postroom.env("UNIPILE_API_URL", &unipile.api_url()).env("UNIPILE_ACCESS_TOKEN", TOKEN);
+    run(&postroom, &[], "rehearsed", &[]);
+    assert_eq!((unipile.subjects("sent").len(), unipile.calls("POST /emails/send").len()), (3, 4));
 }
 
 #[test]

@@ -96,15 +96,22 @@ fn it_lists_the_least_certain_archives_first_and_the_near_misses() {
 }
 
 #[test]
-fn it_reads_gmail_through_unipile_with_no_write() {
-    let (unipile, answered) = (Unipile::start(Provider::Gmail, Quirks::default()), sale("Answered", SHOP));
+fn it_reads_through_unipile_with_no_write() {
+    reads_through_unipile(Provider::Gmail, Quirks::default());
+    reads_through_unipile(Provider::Gmail, Quirks::v2());
+    reads_through_unipile(Provider::Imap, Quirks::v2());
+}
+
+fn reads_through_unipile(provider: Provider, quirks: Quirks) {
+    let (unipile, answered) = (Unipile::start(provider, quirks), sale("Answered", SHOP));
     let mails = [&answered, &sale("Starred", "club@example.net"), &sale("Binned", "junk@example.net")];
     unipile.deliver_at(Utc::now() - TimeDelta::days(3), mails);
     send_through(&unipile, &answer_to(&answered));
     unipile.own(|account| {
-        account.email("Answered").folders.clear();
+        account.email("Answered").folders = vec![account.folder("archive")];
+        account.email("Answered").folders.retain(|name| !name.is_empty());
         account.email("Starred").folders.push("STARRED".into());
-        account.email("Binned").folders = vec!["TRASH".into()];
+        account.email("Binned").folders = vec![account.folder("trash")];
     });
 
     let report = Postroom::watching(unipile.source()).json(&["backtest"]).exits(0).object();

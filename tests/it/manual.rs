@@ -23,7 +23,7 @@ use crate::support::receiver::Receiver;
 use crate::support::unipile::TOKEN;
 use crate::support::{OWNER, files_in, read_text};
 use crate::tools::{STAND_IN, stand_in};
-use crate::unipile::gmail;
+use crate::unipile::{gmail, v2};
 
 /// The commands that cannot succeed here, with their exit status and what they say. Every other must exit 0.
 const CANNOT_SUCCEED: [(&str, i32, &str); 2] = [
@@ -33,7 +33,7 @@ const CANNOT_SUCCEED: [(&str, i32, &str); 2] = [
     ("postroom hold release 12", 1, "no message or action has the id"),
 ];
 
-/// The pages whose reader has Unipile's two variables, and no file.
+/// The pages whose reader has Unipile's variables, and no file.
 const ON_UNIPILE: [&str; 2] = ["docs/acceptance.md", "docs/unipile.md"];
 
 /// `first_hour.rs` runs this page's commands, and checks their output too.
@@ -181,15 +181,18 @@ fn each_command_in_the_manual_succeeds_or_is_known_not_to() {
 }
 
 #[test]
-fn each_command_in_the_manual_for_unipile_succeeds_with_its_two_variables() {
+fn each_command_in_the_manual_for_unipile_succeeds_with_its_variables() {
     let mut performed = 0;
     for example in pages().iter().filter(|page| is_on_unipile(page)).flat_map(|page| examples(page)) {
-        let (unipile, mut shell) = (gmail(), shell());
-        shell.env("UNIPILE_DSN", &unipile.dsn()).env("UNIPILE_ACCESS_TOKEN", TOKEN);
+        let is_v1 = example.iter().any(|line| line.contains("UNIPILE_DSN"));
+        let (unipile, mut shell) = (if is_v1 { gmail() } else { v2::gmail() }, shell());
+        let (variable, address) =
+            if is_v1 { ("UNIPILE_DSN", unipile.dsn()) } else { ("UNIPILE_API_URL", unipile.api_url()) };
+        shell.env(variable, &address).env("UNIPILE_ACCESS_TOKEN", TOKEN);
         for line in example {
             if let Some(variables) = line.strip_prefix("export ") {
                 let names: Vec<_> = variables.split(' ').map(|it| it.split_once('=').unwrap().0).collect();
-                assert_eq!(names, ["UNIPILE_DSN", "UNIPILE_ACCESS_TOKEN"]);
+                assert_eq!(names, ["UNIPILE_DSN", "UNIPILE_ACCESS_TOKEN"][usize::from(!is_v1)..]);
             } else {
                 perform(&shell, &line, 0, "");
                 performed += 1;

@@ -14,7 +14,7 @@ use super::provider::Provider;
 use crate::config::oauth::{Issuer, is_tenant};
 use crate::config::server::Server;
 use crate::config::value::{Host, Tls};
-use crate::config::{ConfigError, unipile};
+use crate::config::{ConfigError, unipile, variable};
 use crate::connector::net::tls;
 use crate::daemon::link_invitations;
 
@@ -149,11 +149,18 @@ pub fn zone(text: &str) -> Result<&'static str, String> {
 }
 
 fn through_unipile(args: &Args, asker: &mut Asker, draft: &mut Draft) -> Result<()> {
-    asker.explain("The DSN and the access token are on Unipile's dashboard.");
-    let variable = std::env::var("UNIPILE_DSN").ok();
-    let question = Question { text: "Unipile DSN", flag: ("dsn", args.dsn.as_deref()), default: variable.as_deref() };
-    let dsn = asker.ask(question, |text| unipile::base_url(text, false).map(|_| text.to_owned()))?;
-    draft.set_text("dsn", &dsn);
+    asker.explain("The access token is on Unipile's dashboard. If that also shows a DSN, your account is on API v1.");
+    let usual = variable("UNIPILE_DSN").unwrap_or_default();
+    let (text, flag) = ("Unipile DSN (none for API v2)", ("dsn", args.dsn.as_deref()));
+    let dsn = asker.ask(Question { text, flag, default: Some(&usual) }, |text| match text {
+        "" | "none" => Ok(None),
+        dsn => unipile::base_url(dsn, false).map(|_| Some(dsn.to_owned())),
+    })?;
+    match (dsn, variable("UNIPILE_API_URL")) {
+        (Some(dsn), _) => draft.set_text("dsn", &dsn),
+        (None, Some(url)) => draft.set_text("api_url", &url),
+        (None, None) => {}
+    }
     draft.set_secret(asker, ("token", "UNIPILE_ACCESS_TOKEN", "Access token"), |_| Ok(()))?;
     let (text, flag) = ("Account id (optional, if there is only one)", ("account-id", args.account_id.as_deref()));
     let account = asker.ask(Question { text, flag, default: Some("") }, anything)?;

@@ -134,7 +134,7 @@ pub struct Args {
     #[arg(long, value_name = "URL", help_heading = "OAuth")]
     oauth_url: Option<String>,
 
-    /// Such as api1.unipile.com:13111 [default: $UNIPILE_DSN]
+    /// For API v1, such as api1.unipile.com:13111 [default: $UNIPILE_DSN, else API v2]
     #[arg(long, help_heading = "Unipile")]
     dsn: Option<String>,
     /// The account, if there are several

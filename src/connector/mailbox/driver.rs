@@ -221,6 +221,8 @@ pub struct Listed {
 pub enum Age {
     BeforeStart,
     AfterStart,
+    /// Its only date is the one that its sender wrote, and that is before the start or in the future.
+    Doubtful,
     /// The server was reset, and its order and arrival times prove nothing.
     Unknown,
 }

@@ -79,7 +79,11 @@ impl Mailbox<'_> {
         let driver = self.0.connect(&intake.receipts).await?;
         let account = driver.account().clone();
         let mut comparison = Comparison { driver, account, intake, counts: Reconciled::default() };
-        let Listing { mails, start } = comparison.with_new_keys().await?;
+        let Listing { mut mails, start } = comparison.with_new_keys().await?;
+        // Once the mail from before the start is known, one that joins it may be backdated.
+        for mail in mails.iter_mut().filter(|mail| mail.age == Age::Doubtful) {
+            mail.age = if knows_the_start { Age::Unknown } else { Age::BeforeStart };
+        }
         let (old, others): (Vec<_>, Vec<_>) = mails.iter().partition(|mail| mail.age == Age::BeforeStart);
 
         let mut missing = Vec::new();
@@ -188,7 +192,7 @@ impl Comparison<'_> {
                 (Age::Unknown, Some(start)) => {
                     by_date(heading.as_ref().and_then(|heading| heading.date), given.arrived, start, knows_the_start)
                 }
-                (Age::AfterStart | Age::Unknown, _) => Verdict::New,
+                (Age::AfterStart | Age::Doubtful | Age::Unknown, _) => Verdict::New,
             };
             let sighting = self.account.sighting(&mail.key, heading.as_ref());
             read.push(Missing { key: &mail.key, size: given.size, sighting, verdict });

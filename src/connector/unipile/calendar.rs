@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use super::Unipile;
 use super::account::Provider;
-use super::api::{MAX_PAGES, PAGE_ITEMS, Query, Route, endless, unreadable};
+use super::api::{Client, Query, Route};
 use super::json::Lenient;
+use super::refusal::lacks;
+use crate::config::unipile::Version;
 use crate::connector::Calendar;
 use crate::domain::failure::Failure;
 use crate::domain::local_time::to_utc;
@@ -21,6 +23,8 @@ use crate::meeting::calendar::{Busy, Span, zone};
 /// `start` and `end` may match only the events that lie wholly between them, and a long leave must be among those.
 const PADDING: TimeDelta = TimeDelta::days(120);
 const MAX_ITEMS: usize = 50_000;
+const CALENDARS: Route<'static> = Route("GET /calendars", &[]);
+const EVENTS: &str = "GET /calendars/{id}/events";
 /// More than any zone's offset.
 const ZONE_DOUBT: TimeDelta = TimeDelta::days(2);
 
@@ -34,71 +38,55 @@ impl Calendar for Unipile {
         let mut owner = owner.clone();
         profile.address.iter().for_each(|address| owner.add_address(address));
 
-        let account = ("account_id", profile.id.as_str());
-        let mut calendars = self.pages(Route("GET /calendars", &[]), &[account], receipts).await?;
-        // A colleague's calendar, or one of holidays, says nothing about the owner's time.
-        calendars.retain(|each| each.flag("is_owned_by_user") != Some(false) || each.flag("is_primary") == Some(true));
-        if calendars.is_empty() {
-            return Err(Failure::permanent("the account has no calendar of its own; add another [[calendar]]"));
-        }
-
-        let time = |time: DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::Secs, true);
-        let (start, end) = (time(window.start - PADDING), time(window.end + PADDING));
-        let query = [account, ("start", &start), ("end", &end), ("expand_recurring", "true")];
-        let mut busy = Vec::new();
-        for calendar in &calendars {
-            let id = [calendar.text("id").unwrap_or_default()];
-            let events = self.pages(Route("GET /calendars/{id}/events", &id), &query, receipts).await?;
+        let (client, mut busy) = (self.api.client(Some(&profile.id), receipts), Vec::new());
+        for calendar in &own_calendars(client).await? {
+            let events = events(client, calendar, window.padded(PADDING)).await?;
             let zone = calendar.text("timezone").and_then(zone).unwrap_or(owner.timezone);
-            busy.extend(busy_times(&events, window, zone, &owner)?);
+            busy.extend(busy_times(&events, window, (self.api.version, zone), &owner)?);
         }
         Ok(busy)
     }
 }
 
-impl Unipile {
-    /// Every item of a `{data, next_cursor}` list. Without a cursor it goes on by offset, until a page adds nothing.
-    async fn pages(&self, route: Route<'_>, query: &Query<'_>, receipts: &Receipts) -> Result<Vec<Value>, Failure> {
-        let (mut items, mut known, mut offset) = (Vec::new(), HashSet::new(), 0);
-        let (mut limit, mut next) = (Some(PAGE_ITEMS.to_string()), None::<(&str, String)>);
-        for _ in 0..MAX_PAGES {
-            let mut query = query.to_vec();
-            query.extend(limit.as_deref().map(|limit| ("limit", limit)));
-            query.extend(next.as_ref().map(|(name, value)| (*name, value.as_str())));
-            let mut page = match self.api.get(route, &query, receipts).await {
-                // The greatest `limit` is not documented.
-                Err(refusal) if refusal.is_bad_request() && limit.is_some() => {
-                    limit = None;
-                    continue;
-                }
-                page => page?,
-            };
-            let data = page.take_list("data").ok_or_else(|| unreadable(route))?;
-            let (before, length) = (items.len(), data.len());
-            items.extend(data.into_iter().filter(|item| known.insert(item.to_string())));
-            offset += length;
-            if items.len() > MAX_ITEMS {
-                return Err(Failure::transient(format!("Unipile lists over {MAX_ITEMS} items for {}", route.0)));
-            }
-            next = match (page.text("next_cursor"), &next) {
-                (Some(cursor), Some((_, last))) if cursor == last => break,
-                (Some(cursor), _) => Some(("cursor", cursor.to_owned())),
-                (None, Some(("cursor", _))) => return Ok(items),
-                (None, _) if items.len() > before => Some(("offset", offset.to_string())),
-                // The offset was ignored, and a full page may hide more.
-                (None, _) if length >= PAGE_ITEMS => break,
-                (None, _) => return Ok(items),
-            };
-        }
-        Err(endless(route))
+/// A colleague's calendar, or one of holidays, says nothing about the owner's time.
+pub async fn own_calendars(client: Client<'_>) -> Result<Vec<Value>, Failure> {
+    let mut calendars = all(client, CALENDARS, &[]).await?;
+    let main = if client.api.version == Version::V1 { "is_primary" } else { "is_default" };
+    calendars.retain(|each| each.flag("is_owned_by_user") != Some(false) || each.flag(main) == Some(true));
+    if calendars.is_empty() {
+        return Err(Failure::permanent("the account has no calendar of its own; add another [[calendar]]"));
     }
+    Ok(calendars)
 }
 
-fn busy_times(events: &[Value], window: Span, zone: Tz, owner: &Person) -> Result<Vec<Busy>, Failure> {
+/// With each series as its occurrences.
+pub async fn events(client: Client<'_>, calendar: &Value, window: Span) -> Result<Vec<Value>, Failure> {
+    let id = [calendar.text("id").ok_or_else(|| lacks(CALENDARS, "id"))?];
+    let [start, end] = [window.start, window.end].map(|time| time.to_rfc3339_opts(SecondsFormat::Secs, true));
+    all(client, Route(EVENTS, &id), &[("start", &start), ("end", &end), ("expand_recurring", "true")]).await
+}
+
+async fn all(client: Client<'_>, route: Route<'_>, query: &Query<'_>) -> Result<Vec<Value>, Failure> {
+    let mut items = Vec::new();
+    let take = |item| {
+        items.push(item);
+        items.len() <= MAX_ITEMS
+    };
+    client.each_of_data(route, query, take).await?;
+    if items.len() > MAX_ITEMS {
+        return Err(Failure::transient(format!("Unipile lists over {MAX_ITEMS} items for {}", route.0)));
+    }
+    Ok(items)
+}
+
+fn busy_times(events: &[Value], window: Span, reading: (Version, Tz), owner: &Person) -> Result<Vec<Busy>, Failure> {
     let expanded: HashSet<_> = events.iter().filter_map(|event| event.text("master_event_id")).collect();
     let mut busy = Vec::new();
     for event in events {
-        let is_owner = |attendee: &&Value| attendee.text("email").is_some_and(|address| owner.has_address(address));
+        // On Outlook `is_self` misses an alias.
+        let is_owner = |attendee: &&Value| {
+            attendee.flag("is_self") == Some(true) || attendee.text("email").is_some_and(|it| owner.has_address(it))
+        };
         let answer = event.list("attendees").iter().find(is_owner).and_then(|own| own.text("response_status"));
         let free = event.text("transparency") == Some("transparent") || event.flag("is_cancelled") == Some(true);
         if free || answer == Some("no") {
@@ -112,13 +100,15 @@ fn busy_times(events: &[Value], window: Span, zone: Tz, owner: &Person) -> Resul
         }
         let [start, end] = ["start", "end"].map(|key| event.get(key).unwrap_or(&Value::Null));
         let all_day = event.flag("is_all_day") == Some(true);
-        let Some((from, until)) = instant(start, all_day, zone).zip(instant(end, all_day, zone)) else {
+        let Some((from, until)) = instant(event, start, reading).zip(instant(event, end, reading)) else {
             let day = |time| Some(date(time)?.and_time(NaiveTime::MIN).and_utc());
             let later = day(start).is_some_and(|start| start > window.end + ZONE_DOUBT);
             if later || day(end).is_some_and(|end| end < window.start - ZONE_DOUBT) {
                 continue;
             }
-            return Err(Failure::transient("an event in the calendar has a time or a zone that cannot be read"));
+            return Err(Failure::transient(format!(
+                "an event in the answer to {EVENTS} has a `start` or an `end` whose time or zone cannot be read"
+            )));
         };
         // An all-day event's end is exclusive, but one that ends as it begins still takes its day.
         let until =
@@ -139,14 +129,19 @@ fn date(time: &Value) -> Option<NaiveDate> {
     time.text("date").or(time.text("date_time"))?.get(..10)?.parse().ok()
 }
 
-/// A whole day lies in the calendar's zone. A time with no offset needs a zone of its own, and is never taken for UTC.
-fn instant(time: &Value, all_day: bool, calendar_zone: Tz) -> Option<DateTime<Utc>> {
-    let written = time.text("date_time");
-    let is_midnight = |written: &str| written.get(10..19) == Some("T00:00:00");
-    match written.filter(|written| !(all_day && is_midnight(written))) {
-        None => to_utc(date(time)?.and_time(NaiveTime::MIN), calendar_zone),
-        Some(written) => time
-            .time("date_time")
-            .or_else(|| to_utc(written.parse::<NaiveDateTime>().ok()?, zone(time.text("time_zone")?)?)),
-    }
+/// One end of `event`. A time in a zone that is not known is never taken for UTC.
+fn instant(event: &Value, time: &Value, (version, calendar_zone): (Version, Tz)) -> Option<DateTime<Utc>> {
+    let named_zone = time.text_by(["time_zone", "timezone"]).or(event.text("timezone"));
+    let is_whole_day =
+        |written: &str| event.flag("is_all_day") == Some(true) && written.get(10..19) == Some("T00:00:00");
+    let Some(written) = time.text("date_time").filter(|written| !is_whole_day(written)) else {
+        // Outlook says UTC of every whole day, wherever its owner is.
+        let own = named_zone.filter(|name| version == Version::V2 && !name.contains("UTC")).and_then(zone);
+        return to_utc(date(time)?.and_time(NaiveTime::MIN), own.unwrap_or(calendar_zone));
+    };
+    time.time("date_time").or_else(|| {
+        // Only API v2 says that a time without a zone is in UTC.
+        let own = named_zone.map_or((version == Version::V2).then_some(Tz::UTC), zone)?;
+        to_utc(written.parse::<NaiveDateTime>().ok()?, own)
+    })
 }

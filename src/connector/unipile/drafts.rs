@@ -3,16 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use chrono::Utc;
-use reqwest::RequestBuilder;
+use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use super::api::{Refusal, Route};
-use super::compose::{Composition, is_ours, may_be_to, says_only};
+use super::api::Route;
+use super::compose::{is_ours, may_be_to, says_only};
 use super::folders::Role;
 use super::json::{Lenient, timestamp};
+use super::refusal::Refusal;
 use super::session::{DAY, Session};
 use super::stored::{self, Stored, UnipilePlace};
+use crate::config::unipile::Version;
 use crate::connector::mailbox::{Draft, OwnDraft, SavedDraft};
 use crate::domain::failure::Failure;
 use crate::domain::id::{ActionId, KeyedHash};
@@ -23,7 +24,10 @@ const MAX_RECENT: usize = 20;
 /// How many of the newest drafts are read, to find one that was saved before a restart. Each further draft that is
 /// sought adds one.
 const MAX_DRAFTS: usize = 200;
+/// How many drafts API v2 is asked to list.
+const MAX_LISTED: usize = 1000;
 const MAX_REMEMBERED: usize = 10_000;
+pub const DRAFTS: Route<'static> = Route("GET /drafts", &[]);
 
 /// Unipile's id for each of the latest drafts. Only a short cut, since a draft that waits is checked again and again.
 #[derive(Default)]
@@ -69,7 +73,7 @@ impl Session<'_> {
         for draft in drafts {
             let id = ids.lock().get(draft.action).cloned();
             let mail = match &id {
-                Some(id) => self.get(id).await?,
+                Some(id) => self.read_draft(id).await?,
                 None => None,
             };
             read.extend(id);
@@ -79,13 +83,17 @@ impl Session<'_> {
             }
         }
         if !sought.is_empty() {
-            let listed = self.list(&[self.folders.filter(Role::Drafts)]).await?;
+            let mut listed = self.list_drafts(None).await?;
+            if self.version() == Version::V2 {
+                // Its listing has no stated order, so those that look right are read first.
+                listed.sort_by_cached_key(|draft| !sought.contains_key(&self.content(draft.clone())));
+            }
             let listed: Vec<_> = listed.iter().filter_map(stored::id).take(MAX_DRAFTS + drafts.len() - 1).collect();
             for id in listed {
                 if sought.is_empty() || read.contains(id) {
                     continue;
                 }
-                let saved = self.get(id).await?.filter(|mail| self.is_draft(mail)).map(|mail| self.saved(mail));
+                let saved = self.read_draft(id).await?.filter(|mail| self.is_draft(mail)).map(|mail| self.saved(mail));
                 if let Some((action, saved)) = saved.and_then(|saved| Some((sought.remove(&saved.content)?, saved))) {
                     ids.note(action, &saved.id);
                     found.insert(action, saved);
@@ -102,55 +110,61 @@ impl Session<'_> {
 
     /// One that was sent or deleted can keep its id and its content.
     fn is_draft(&self, mail: &Value) -> bool {
-        (mail.text("role") == Some("drafts") || self.folders.holds(Role::Drafts, mail))
-            && !self.folders.is_discarded(mail)
+        let folders = &self.folders;
+        // API v2 has handed it over as a draft, so only a folder that is known to be another speaks against that.
+        let is_unplaced = self.version() == Version::V2
+            && (mail.list("folders").is_empty() || folders.with_role(Role::Drafts).is_none())
+            && !folders.holds(Role::Sent, mail);
+        (mail.text("role") == Some("drafts") || folders.holds(Role::Drafts, mail) || is_unplaced)
+            && !folders.is_discarded(mail)
     }
 
     /// The hash of all that the owner can edit.
     fn content(&self, draft: Value) -> KeyedHash {
-        let files = draft.list("attachments").iter().map(|file| json!([file.text("name"), file.get("size")]));
-        let blind = draft.list("bcc_attendees").iter().map(|person| json!(person.text("identifier")));
-        let beside: Value = files.chain(blind).collect();
+        let files = draft.list("attachments").iter().map(|file| json!(stored::file(file)));
+        let blind = stored::people(&draft, "bcc").iter().map(|person| json!(stored::address(person)));
+        // API v2 can delete a draft, so another with the same words must not pass for this one.
+        let id = (self.version() == Version::V2).then(|| json!(stored::id(&draft)));
+        let beside: Value = files.chain(blind).chain(id).collect();
         let mail = self.account.draft_content(&Stored::new(draft, &[]).to_mime());
         self.keys.hash("draft", format!("{} {beside}", mail.as_str()))
     }
 
-    /// Returns the answer's body.
-    pub async fn save(&self, draft: &Draft<'_>, parent: &Value) -> Result<Vec<u8>, Refusal> {
-        let mut composition = Composition::reply(self.account_id, draft.action, draft.reply, Some(parent));
-        // Unipile's own sources differ on the encoding, and on which of the parent's ids it takes.
-        let (route, mut multipart) = (Route("POST /drafts", &[]), true);
-        loop {
-            let (form, fields) = (composition.form()?, composition.fields());
-            let fill =
-                move |request: RequestBuilder| if multipart { request.multipart(form) } else { request.json(&fields) };
-            match self.api.call(route, fill, self.receipts).await {
-                Err(Refusal { code: Some("parent_mail_not_found"), .. })
-                    if composition.reply_to != stored::id(parent) =>
-                {
-                    composition.reply_to = stored::id(parent);
-                }
-                Err(Refusal { status: Some(400 | 415), .. }) if multipart => multipart = false,
-                saved => return saved,
-            }
+    /// `None` when Unipile knows no such draft.
+    async fn read_draft(&self, id: &str) -> Result<Option<Value>, Refusal> {
+        match self.version() {
+            Version::V1 => self.get(id).await,
+            Version::V2 => self.read(Route("GET /drafts/{id}", &[id]), &[]).await,
         }
     }
 
+    /// Only API v1 can leave out those from before `after`, and only v2 shows their text.
+    async fn list_drafts(&self, after: Option<DateTime<Utc>>) -> Result<Vec<Value>, Refusal> {
+        if self.version() == Version::V2 {
+            return self.client.first(MAX_LISTED, DRAFTS, &[]).await;
+        }
+        let after = after.map(timestamp);
+        let mut filter = vec![self.folders.filter(Role::Drafts)];
+        filter.extend(after.as_deref().map(|after| ("after", after)));
+        self.list(&filter).await
+    }
+
     async fn search_drafts(&self, draft: &Draft<'_>, saved: Option<&str>) -> Result<Option<Value>, Failure> {
-        // Whether `draft_id` is also the draft's id as a mail is not documented, so a refusal of it proves nothing.
+        // Whether v1's `draft_id` is also the draft's id as a mail is not documented, so a refusal of it proves nothing.
         if let Some(id) = saved
-            && let Ok(Some(found)) = self.get(id).await
+            && let Ok(Some(found)) = self.read_draft(id).await
         {
             return Ok(Some(found));
         }
-        let after = UnipilePlace::of(draft.parent)?.date.map(|date| timestamp(date.min(Utc::now()) - DAY));
-        let mut filter = vec![self.folders.filter(Role::Drafts)];
-        filter.extend(after.as_deref().map(|after| ("after", after)));
-        let mut listed = self.list(&filter).await?;
+        let parent = UnipilePlace::of(draft.parent)?;
+        let mut listed = self.list_drafts(parent.date.map(|date| date.min(Utc::now()) - DAY)).await?;
         listed.retain(|listed| may_be_to(listed, &draft.reply.to));
+        if self.version() == Version::V2 {
+            self.keep_those_under(&parent, draft.reply, &mut listed).await?;
+        }
         let ids: Vec<_> = listed.iter().filter_map(stored::id).take(MAX_RECENT).collect();
         for id in ids {
-            if let Some(found) = self.get(id).await?.filter(|found| is_ours(found, draft.action, draft.reply)) {
+            if let Some(found) = self.read_draft(id).await?.filter(|found| is_ours(found, draft.action, draft.reply)) {
                 return Ok(Some(found));
             }
         }

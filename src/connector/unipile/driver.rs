@@ -8,11 +8,13 @@ use futures_util::future::join_all;
 use serde_json::Value;
 
 use super::Unipile;
-use super::api::Refusal;
 use super::json::Lenient;
+use super::refusal::Refusal;
+use super::search::Search;
 use super::session::{SIDE_BY_SIDE, Session};
-use super::stored::{self, UnipilePlace};
+use super::stored::{self, Stored, UnipilePlace};
 use super::sync::{Candidate, Fetched};
+use crate::config::unipile::Version;
 use crate::config::value::Start;
 use crate::connector::Intake;
 use crate::connector::mailbox::history::{See, SentPage};
@@ -21,7 +23,7 @@ use crate::connector::mailbox::{
     Moving, OwnDraft, SavedDraft, Sender, Sought,
 };
 use crate::domain::action::Skip;
-use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::failure::Failure;
 use crate::domain::place::{DriverPlace, Place};
 use crate::evidence::receipt::Receipts;
 use crate::store::{Account, Arrival};
@@ -31,8 +33,8 @@ struct UnipileDriver<'a> {
     session: Session<'a>,
     /// The mails that `find` has found, by id and without their text.
     found: HashMap<String, Value>,
-    /// The mails that `list` has listed as from after the start, by id.
-    listed: HashMap<String, Candidate>,
+    /// The mails that `list` has listed and that may be from after the start, by id.
+    listed: HashMap<String, (Age, Candidate)>,
     /// What Unipile called the draft that was just saved.
     saved: Option<String>,
 }
@@ -63,18 +65,24 @@ impl UnipileDriver<'_> {
         self.found.get(&UnipilePlace::of(place)?.id).ok_or_else(unseen)
     }
 
-    async fn find_one(&self, folder: Folder, mail: &Sought<'_>) -> Result<Option<Value>, Refusal> {
-        let is_there = |mail: &Value| self.session.lies_in(folder, mail);
-        let found = self.session.find(mail.message, &UnipilePlace::of(mail.place)?, is_there).await?;
+    /// The mail, and whether it is flagged.
+    async fn find_one(&self, search: &Search, mail: &Sought<'_>) -> Result<Option<(Value, bool)>, Refusal> {
+        let (session, folder) = (&self.session, search.folder);
+        let found = session.find(mail.message, &UnipilePlace::of(mail.place)?, search).await?;
         // One that does not say where it lies can still be answered. A move refuses it.
-        Ok(found.filter(|mail| is_there(mail) || (folder == Folder::Inbox && self.session.folders.of(mail).is_none())))
+        let is_there = |mail: &Value| {
+            session.lies_in(folder, mail) || (folder == Folder::Inbox && session.folders.of(mail).is_none())
+        };
+        let Some(mail) = found.filter(is_there) else { return Ok(None) };
+        let flagged = session.is_starred(&mail).await?;
+        Ok(Some((mail, flagged)))
     }
 }
 
 /// Sorts one mail's failure from an outage.
 fn own_failure<T>(result: Result<T, Refusal>) -> Result<Result<T, Failure>, Failure> {
     match result {
-        Err(refusal) if refusal.is_outage() || refusal.failure.kind == FailureKind::Blocked => Err(refusal.failure),
+        Err(refusal) if refusal.ails_all() => Err(refusal.failure),
         result => Ok(result.map_err(Failure::from)),
     }
 }
@@ -92,22 +100,23 @@ impl Driver for UnipileDriver<'_> {
             restores: Moves::AtOnce,
             archive_holds_all: false,
             // API v1 has no route for it.
-            deletes_drafts: false,
+            deletes_drafts: self.session.version() == Version::V2,
             lags: true,
         }
     }
 
     async fn find(&mut self, folder: Folder, mails: &[Sought<'_>]) -> Each<Option<Found>> {
-        let mut results = Vec::new();
+        let places: Vec<_> = mails.iter().filter_map(|mail| UnipilePlace::of(mail.place).ok()).collect();
+        let (search, mut results) = (Search::new(folder, &places), Vec::new());
         for mails in mails.chunks(SIDE_BY_SIDE) {
             let mut looks = Vec::new();
             for mail in mails {
-                looks.push(self.find_one(folder, mail));
+                looks.push(self.find_one(&search, mail));
             }
             for found in join_all(looks).await {
-                let note = |mut mail: Value| {
-                    let (place, flagged) = (stored::place(&mail), self.session.folders.is_starred(&mail));
-                    let seen = mail.get("read_date").is_some_and(Value::is_string);
+                let note = |(mut mail, flagged): (Value, bool)| {
+                    let place = stored::place(&mail);
+                    let seen = mail.flag("is_unread") == Some(false) || mail.text("read_date").is_some();
                     let is_text = |key: &str| key.starts_with("body") || key == "headers";
                     mail.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| !is_text(key)));
                     self.found.insert(place.id.clone(), mail);
@@ -128,8 +137,11 @@ impl Driver for UnipileDriver<'_> {
     }
 
     async fn put_draft(&mut self, draft: &Draft<'_>, parent: &Place) -> Result<(), Failure> {
-        let answer = self.session.save(draft, self.found_at(parent)?).await?;
-        self.saved = serde_json::from_slice::<Value>(&answer).ok().and_then(|it| it.text("draft_id").map(Into::into));
+        let parent = self.found_at(parent)?;
+        self.saved = match self.session.version() {
+            Version::V1 => self.session.save_v1(draft, parent).await?,
+            Version::V2 => self.session.save_v2(draft, parent).await?,
+        };
         Ok(())
     }
 
@@ -141,8 +153,11 @@ impl Driver for UnipileDriver<'_> {
         self.session.get_drafts(drafts, &self.unipile.draft_ids).await
     }
 
-    async fn delete_draft(&mut self, _: &SavedDraft) -> Result<(), Failure> {
-        Err(Failure::permanent("Unipile's API v1 cannot delete a draft; delete it by hand"))
+    async fn delete_draft(&mut self, draft: &SavedDraft) -> Result<(), Failure> {
+        match self.session.version() {
+            Version::V1 => Err(Failure::permanent("Unipile's API v1 cannot delete a draft; delete it by hand")),
+            Version::V2 => self.session.delete_draft(&draft.id).await,
+        }
     }
 
     async fn sent(&mut self, position: Option<&str>) -> Result<SentPage, Failure> {
@@ -155,27 +170,37 @@ impl Driver for UnipileDriver<'_> {
         let from_now = self.unipile.config.start == Start::Now;
         let is_earlier = |date| start.is_some_and(|start| date < start || (from_now && date == start));
         let (mut mails, mut ids) = (Vec::new(), HashSet::new());
-        let take = |mail: Value| {
-            let Some(mail) = Candidate::listed(&mail).filter(|mail| ids.insert(mail.id.clone())) else { return };
-            let age = if is_earlier(mail.date) { Age::BeforeStart } else { Age::AfterStart };
+        let session = &self.session;
+        let take = |listed: Value| {
+            let Some(mail) = session.candidate(&listed).filter(|mail| ids.insert(mail.id.clone())) else { return };
+            let is_postdated = start.is_some() && mail.is_postdated();
+            let age = match is_earlier(mail.date) {
+                earlier if (earlier || is_postdated) && session.is_dated_by_sender(&listed) => Age::Doubtful,
+                true => Age::BeforeStart,
+                false => Age::AfterStart,
+            };
             mails.push(Listed { key: mail.id.clone(), age });
-            self.listed.extend((age == Age::AfterStart).then(|| (mail.id.clone(), mail)));
+            self.listed.extend((age != Age::BeforeStart).then(|| (mail.id.clone(), (age, mail))));
         };
-        self.session.each(&[("folder", &self.session.folders.inbox.provider_id)], take).await?;
+        session.each(Some(&session.folders.inbox), &[], take).await?;
         mails.reverse();
         Ok(Listing { mails, start })
     }
 
-    /// Unipile gives no header without the mail, and its dates outlast a migration.
+    /// A time of arrival outlasts a migration, so only a mail that has none needs to be known by its heading.
     async fn headings(&mut self, keys: &[&str]) -> Each<Option<Heading>> {
-        Ok(keys.iter().map(|_| Ok(Some(Heading::default()))).collect())
+        let heading = |key: &str| {
+            let (_, mail) = self.listed.get(key).filter(|(age, _)| *age == Age::Doubtful)?;
+            Some(Heading { header: Stored::new(mail.heading.clone()?, &[]).to_mime(), ..Heading::default() })
+        };
+        Ok(keys.iter().map(|key| Ok(Some(heading(key).unwrap_or_default()))).collect())
     }
 
     async fn read(&mut self, keys: &[&str], intake: &Intake) -> Each<Option<Arrival>> {
         let mut results = Vec::new();
         for &key in keys {
             let fetched = match self.listed.get(key) {
-                Some(mail) => own_failure(self.session.fetch(mail, None, intake.max_message_size).await)?,
+                Some((_, mail)) => own_failure(self.session.fetch(mail, None, intake.max_message_size).await)?,
                 None => Ok(Fetched::NotFound),
             };
             results.push(fetched.map(|fetched| if let Fetched::Mail(mail, _) = fetched { Some(*mail) } else { None }));

@@ -2,10 +2,13 @@
 
 use serde_json::Value;
 
-use super::api::{Api, Route, unreadable};
+use super::api::{Client, Route};
 use super::json::Lenient;
+use super::refusal::lacks;
+use crate::config::unipile::Version;
 use crate::domain::failure::Failure;
-use crate::evidence::receipt::Receipts;
+
+pub const UNREAD: &str = "UNREAD";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(ascii_case_insensitive, serialize_all = "lowercase")]
@@ -16,6 +19,7 @@ pub enum Role {
     #[strum(serialize = "drafts", serialize = "draft")]
     Drafts,
     Trash,
+    #[strum(serialize = "spam", serialize = "junk")]
     Spam,
     Starred,
     All,
@@ -24,9 +28,17 @@ pub enum Role {
 #[derive(Debug, Clone)]
 pub struct Folder {
     pub name: String,
-    /// What the `folder` filter takes.
+    /// The id by which a listing names it.
     pub provider_id: String,
     pub role: Option<Role>,
+}
+
+impl Folder {
+    /// One of the labels that Gmail sets itself.
+    pub fn is_system(&self) -> bool {
+        let id = self.provider_id.as_str();
+        self.role.is_some() || id.starts_with("CATEGORY_") || matches!(id, UNREAD | "IMPORTANT" | "CHAT")
+    }
 }
 
 pub struct Folders {
@@ -35,19 +47,28 @@ pub struct Folders {
 }
 
 impl Folders {
-    pub async fn read(api: &Api, account_id: &str, receipts: &Receipts) -> Result<Self, Failure> {
+    pub async fn read(client: Client<'_>) -> Result<Self, Failure> {
         let route = Route("GET /folders", &[]);
-        let mut page = api.get(route, &[("account_id", account_id)], receipts).await?;
+        let (items, id) = match client.api.version {
+            Version::V1 => {
+                (client.get(route, &[]).await?.take_list("items").ok_or_else(|| lacks(route, "items"))?, "provider_id")
+            }
+            Version::V2 => (client.first(usize::MAX, route, &[]).await?, "id"),
+        };
         let folder = |item: &Value| {
-            let name = item.text("name").or(item.text("provider_id"))?;
-            let provider_id = item.text("provider_id").unwrap_or(name);
+            let name = item.text("name").or(item.text(id))?;
+            let provider_id = item.text(id).unwrap_or(name);
             // Gmail's system labels, and IMAP's INBOX, have their role for an id.
             let role = item.text("role").and_then(|role| role.parse().ok()).or_else(|| system_role(provider_id));
             Some(Folder { name: name.into(), provider_id: provider_id.into(), role })
         };
-        let all: Vec<_> = page.take_list("items").ok_or_else(|| unreadable(route))?.iter().filter_map(folder).collect();
+        let all: Vec<_> = items.iter().filter_map(folder).collect();
         let inbox = all.iter().find(|folder| folder.role == Some(Role::Inbox)).cloned();
-        let inbox = inbox.ok_or_else(|| Failure::transient("Unipile shows no inbox; is the account a mailbox?"))?;
+        let inbox = inbox.ok_or_else(|| {
+            Failure::transient(
+                "no folder in Unipile's answer to GET /folders has the `role` of an inbox; is the account a mailbox?",
+            )
+        })?;
         Ok(Self { all, inbox })
     }
 
@@ -55,7 +76,7 @@ impl Folders {
         self.all.iter().find(|folder| folder.role == Some(role))
     }
 
-    /// What narrows a listing to this role. `role` itself is missing from Unipile's schema, so it is the last resort.
+    /// What narrows a listing of API v1 to this role. `role` itself is missing from Unipile's schema, so it is the last resort.
     pub fn filter(&self, role: Role) -> (&'static str, &str) {
         self.with_role(role).map_or(("role", role.into()), |folder| ("folder", &folder.provider_id))
     }

@@ -7,11 +7,12 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::account::check_connected;
 use super::folders::Role;
 use super::json::{Lenient, timestamp};
+use super::refusal::Refusal;
 use super::session::{DAY, SIDE_BY_SIDE, Session};
 use super::stored::{self, Stored};
+use crate::config::unipile::Version;
 use crate::connector::mailbox::history::{self, Found, MAX_SENT, Past, See, SentMail, SentPage};
 use crate::domain::failure::Failure;
 
@@ -52,11 +53,13 @@ impl Session<'_> {
             match listed.text("kind") == Some("0_ref") {
                 _ if known.contains(&id) || mails.len() + to_read.len() >= MAX_SENT => {}
                 true => to_read.push((id, None)),
+                // API v2 lists a mail with its headers.
+                false if !listed.list("headers").is_empty() => mails.extend(sent(listed, true)),
                 false if matters => to_read.push((id, sent(listed, false))),
                 false => mails.extend(sent(listed, false)),
             }
         };
-        self.each(&[("folder", &folder.provider_id), ("after", &timestamp(after))], take).await?;
+        self.each(Some(folder), &[("after", &timestamp(after))], take).await?;
 
         for batch in to_read.chunks_mut(SIDE_BY_SIDE) {
             let mut reads = Vec::new();
@@ -75,7 +78,7 @@ impl Session<'_> {
                     Err(refusal) if refusal.is_outage() && refusal.status.is_some() => return Err(refusal.failure),
                     // If Unipile still answers, it is this mail's fault, and it must hide no other.
                     Err(refusal) => {
-                        check_connected(self.api, self.account_id, self.receipts).await?;
+                        self.check_connected().await?;
                         tracing::warn!("a mail in Sent cannot be read, and is passed over: {}", refusal.failure);
                         if !missed.contains(id) {
                             next.known.remove(id);
@@ -91,52 +94,57 @@ impl Session<'_> {
 
     pub async fn past(&self, since: DateTime<Utc>, limit: usize, see: See<'_>) -> Result<(), Failure> {
         let folders = &self.folders;
-        // Gmail's archive is no folder, so one listing of everything is sorted out here.
+        // Gmail's archive is no folder, so one listing of everything is sorted out here. For an IMAP account, API v2
+        // has such a listing only after a full sync.
+        let listings = if self.is_gmail || self.version() == Version::V1 {
+            vec![None]
+        } else {
+            [Some(&folders.inbox), self.existing_archive().ok().flatten()].into_iter().flatten().map(Some).collect()
+        };
         let (mut inbox, mut archive) = (Vec::new(), Vec::new());
-        let take = |listed: Value| {
+        let mut take = |listed: Value| {
             let own = folders.holds(Role::Sent, &listed) || folders.holds(Role::Drafts, &listed);
-            let id = stored::id(&listed).filter(|_| listed.time("date").is_some_and(|date| date >= since));
+            let id = stored::id(&listed).filter(|_| self.arrived(&listed) >= Some(since));
             if folders.in_inbox(&listed) {
                 inbox.extend(id.map(str::to_owned));
             } else if !own && self.is_archived(&listed) {
                 archive.extend(id.map(str::to_owned));
             }
         };
-        self.each(&[("after", &timestamp(since - DAY))], take).await?;
+        for folder in listings {
+            self.each(folder, &[("after", &timestamp(since - DAY))], &mut take).await?;
+        }
         for mut ids in [inbox, archive] {
             ids.reverse();
             see(Found::listed(&mut ids, limit));
             for ids in ids.chunks(SIDE_BY_SIDE) {
-                let mails = join_all(ids.iter().map(|id| self.one_past(id))).await;
-                see(Found::Mails(mails.into_iter().collect::<Result<_, _>>()?));
+                let mut mails = Vec::new();
+                for mail in join_all(ids.iter().map(|id| self.one_past(id))).await {
+                    mails.push(mail.or_else(|refusal| if refusal.is_outage() { Err(refusal) } else { Ok(None) })?);
+                }
+                see(Found::Mails(mails));
             }
         }
         Ok(())
     }
 
-    async fn one_past(&self, id: &str) -> Result<Option<Past>, Failure> {
-        let stored = match self.get(id).await {
-            Ok(Some(mail)) => self.complete(mail).await,
-            Ok(None) => return Ok(None),
-            Err(refusal) => Err(refusal),
-        };
-        match stored {
-            Ok(stored) => Ok(stored.email.time("date").map(|arrived| Past {
-                mime: stored.to_mime(),
-                arrived,
-                flagged: self.folders.is_starred(&stored.email),
-                answered: false,
-                thread: stored.email.text("thread_id").map(str::to_owned),
-            })),
-            Err(refusal) if refusal.is_outage() => Err(refusal.failure),
-            Err(_) => Ok(None),
-        }
+    async fn one_past(&self, id: &str) -> Result<Option<Past>, Refusal> {
+        let Some(mail) = self.get(id).await? else { return Ok(None) };
+        let flagged = self.is_starred(&mail).await?;
+        let stored = self.complete(mail).await?;
+        Ok(self.arrived(&stored.email).map(|arrived| Past {
+            mime: stored.to_mime(),
+            arrived,
+            flagged,
+            answered: false,
+            thread: stored.email.text("thread_id").map(str::to_owned),
+        }))
     }
 }
 
 fn sent(email: Value, complete: bool) -> Option<SentMail> {
     let (at, thread) = (email.time("date")?, email.text("thread_id").map(str::to_owned));
-    let hidden = email.list("bcc_attendees").iter().filter_map(|attendee| attendee.text("identifier"));
+    let hidden = stored::people(&email, "bcc").iter().filter_map(stored::address);
     let hidden: Vec<_> = hidden.map(|address| format!("<{}>", address.replace(['<', '>', '\r', '\n'], ""))).collect();
     let mut header =
         if hidden.is_empty() { Vec::new() } else { format!("Bcc: {}\r\n", hidden.join(", ")).into_bytes() };

@@ -13,6 +13,11 @@ pub trait Lenient {
         self.list(key).iter().filter_map(Value::as_str).collect()
     }
 
+    /// Some fields have one name in API v1 and another in v2.
+    fn text_by(&self, keys: [&str; 2]) -> Option<&str> {
+        keys.into_iter().find_map(|key| self.text(key))
+    }
+
     fn time(&self, key: &str) -> Option<DateTime<Utc>> {
         DateTime::parse_from_rfc3339(self.text(key)?).ok().map(|time| time.to_utc())
     }

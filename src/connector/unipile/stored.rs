@@ -1,6 +1,7 @@
 //! A mail as it is stored: Unipile's JSON with the calendar attachments. Pure.
 //!
-//! API v1 gives no raw mail, so one is rendered from the JSON. It is then read and fingerprinted like any other.
+//! Unipile gives no raw mail, so one is rendered from the JSON of either version. It is then read and fingerprinted like
+//! any other.
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -39,7 +40,9 @@ impl DriverPlace for UnipilePlace {
 pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
     let stored: Stored = serde_json::from_slice(raw).map_err(|_| Unreadable {
         defect: Defect::Malformed,
-        text: "this is not a mail from Unipile; register its webhook with `format` json and no `data`".into(),
+        text: "this delivery from Unipile names no mail: it has neither `payload.email.id` nor `email_id`. On API v1, \
+               register the webhook with `format` json and no `data`"
+            .into(),
     })?;
     mail::parse(&stored.to_mime())
 }
@@ -47,7 +50,7 @@ pub fn normalise(raw: &[u8]) -> Result<Message, Unreadable> {
 pub fn place(email: &Value) -> UnipilePlace {
     UnipilePlace {
         id: id(email).unwrap_or_default().into(),
-        message_id: email.text("message_id").map(str::to_owned),
+        message_id: message_id(email).map(str::to_owned),
         date: email.time("date"),
     }
 }
@@ -55,6 +58,45 @@ pub fn place(email: &Value) -> UnipilePlace {
 /// What the routes for one mail take.
 pub fn id(email: &Value) -> Option<&str> {
     email.text("id").or(email.text("provider_id"))
+}
+
+/// Unipile's guides and its schema differ on whether API v2 still has the field.
+pub fn message_id(email: &Value) -> Option<&str> {
+    email.text("message_id").or_else(|| header(email, "Message-ID").map(str::trim))
+}
+
+/// The first of a mail's headers that has this name.
+pub fn header<'a>(email: &'a Value, name: &str) -> Option<&'a str> {
+    let is_named = |header: &&Value| header.text("name").is_some_and(|own| own.eq_ignore_ascii_case(name));
+    email.list("headers").iter().find(is_named)?.text("value")
+}
+
+/// When the owner's provider took the mail in. It writes the first `Received` header, so no sender can choose this.
+pub fn received(email: &Value) -> Option<DateTime<Utc>> {
+    let words: Vec<_> = header(email, "Received")?.rsplit(';').next()?.split_whitespace().collect();
+    DateTime::parse_from_rfc2822(&words.join(" ")).ok().map(|time| time.to_utc())
+}
+
+/// The people in `to`, `cc`, `bcc` or `reply_to`, to which API v1 adds `_attendees`.
+pub fn people<'a>(email: &'a Value, field: &str) -> &'a [Value] {
+    Some(email.list(&format!("{field}_attendees"))).filter(|people| !people.is_empty()).unwrap_or(email.list(field))
+}
+
+pub fn address(person: &Value) -> Option<&str> {
+    person.text_by(["identifier", "email"])
+}
+
+/// An attachment's name and size.
+pub fn file(attachment: &Value) -> (Option<&str>, Option<&Value>) {
+    (attachment.text_by(["name", "filename"]), attachment.get("file_size").or(attachment.get("size")))
+}
+
+pub fn is_calendar(attachment: &Value) -> bool {
+    let lower = |text: Option<&str>| text.unwrap_or_default().to_ascii_lowercase();
+    let media_type = lower(attachment.text_by(["mime", "mimetype"]));
+    ["text/calendar", "application/ics"].iter().any(|kind| media_type.starts_with(kind))
+        || lower(attachment.text("extension")) == "ics"
+        || lower(file(attachment).0).ends_with(".ics")
 }
 
 impl Stored {
@@ -102,12 +144,12 @@ impl Stored {
     /// What Unipile has parsed comes first and so counts, since `headers` may be withheld. The date is the exception.
     fn fields(&self) -> Vec<(String, String)> {
         let email = &self.email;
-        let people = |key| Some(email.list(key).iter().filter_map(person).collect::<Vec<_>>().join(", "));
+        let named = |field| Some(people(email, field).iter().filter_map(person).collect::<Vec<_>>().join(", "));
         let parsed = [
-            ("From", email.get("from_attendee").and_then(person)),
-            ("To", people("to_attendees")),
-            ("Cc", people("cc_attendees")),
-            ("Reply-To", people("reply_to_attendees")),
+            ("From", email.get("from_attendee").or(email.list("from").first()).and_then(person)),
+            ("To", named("to")),
+            ("Cc", named("cc")),
+            ("Reply-To", named("reply_to")),
             ("Subject", email.text("subject").map(str::to_owned)),
             ("Message-ID", email.text("message_id").map(bracketed)),
         ];
@@ -126,7 +168,7 @@ impl Stored {
 }
 
 fn person(attendee: &Value) -> Option<String> {
-    let address = attendee.text("identifier")?.replace(['<', '>'], "");
+    let address = address(attendee)?.replace(['<', '>'], "");
     Some(match attendee.text("display_name") {
         Some(name) => format!("\"{}\" <{address}>", name.replace(['"', '\\'], "")),
         None => format!("<{address}>"),
@@ -165,6 +207,30 @@ mod tests {
         }));
         assert_eq!(message.from.unwrap().address, "ada@example.org");
         assert!(message.mail.unwrap().bulk_headers.is_empty());
+    }
+
+    #[test]
+    fn both_versions_of_a_mail_give_the_same_message() {
+        let v1 = json!({
+            "from_attendee": { "display_name": "Ada", "identifier": "ada@example.org" }, "body": "<p>Hello</p>",
+            "to_attendees": [{ "identifier": "desk@example.com" }], "cc_attendees": [{ "identifier": "lee@example.com" }],
+        });
+        let v2 = json!({
+            "from": [{ "display_name": "Ada", "email": "ada@example.org" }], "body": "<p>Hello</p>",
+            "to": [{ "email": "desk@example.com" }], "cc": [{ "email": "lee@example.com" }],
+        });
+        assert_eq!(Stored::new(v1, &[]).to_mime(), Stored::new(v2.clone(), &[]).to_mime());
+        assert_eq!(read(v2).from.unwrap().address, "ada@example.org");
+    }
+
+    #[test]
+    fn only_the_first_received_header_says_when_a_mail_came() {
+        let email = json!({ "headers": [
+            { "name": "received", "value": "by mx.example.com (a; b);\r\n        Mon,  4 Jan 2027 01:15:07 -0800 (PST)" },
+            { "name": "Received", "value": "by the sender; 1 Jan 2020 09:00:00 +0000" },
+        ] });
+        assert_eq!(received(&email), "2027-01-04T09:15:07Z".parse().ok());
+        assert_eq!(received(&json!({ "headers": [{ "name": "Received", "value": "by mx.example.com" }] })), None);
     }
 
     #[test]

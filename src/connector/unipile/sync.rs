@@ -12,14 +12,16 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::Unipile;
-use super::api::{MAX_RESPONSE_BYTES, Refusal};
-use super::json::{Lenient, timestamp};
+use super::api::MAX_RESPONSE_BYTES;
+use super::json::timestamp;
+use super::refusal::{Refusal, lacks};
 use super::session::{DAY, Session};
 use super::stored::{self, Stored};
+use crate::config::unipile::Version;
 use crate::config::value::Start;
 use crate::connector::mailbox::{Changes, Mailbox};
 use crate::connector::{Intake, Poller};
-use crate::domain::failure::Failure;
+use crate::domain::failure::{Failure, FailureKind};
 use crate::domain::id::{KeyedHash, MessageId};
 use crate::domain::message::{EventType, Format};
 use crate::store::{Arrival, ItemStates};
@@ -33,6 +35,7 @@ const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
 const BATCH_MAILS: usize = 8;
 /// How long a mail that a webhook announced is asked for, while Unipile neither lists it nor hands it over.
 const ANNOUNCEMENT_LIFE: TimeDelta = TimeDelta::hours(1);
+const CLOCK_ERROR: TimeDelta = TimeDelta::minutes(10);
 
 /// The prefix of an item state that a webhook set. Its value is the time.
 pub const ANNOUNCED: &str = "announced ";
@@ -75,26 +78,24 @@ impl Seen {
 /// A mail that may have to be taken in.
 pub struct Candidate {
     pub id: String,
+    /// When it arrived, or was announced.
     pub date: DateTime<Utc>,
     /// What names it in the inbox's listing. `None` if only a webhook told of it.
-    heading: Option<Value>,
+    pub heading: Option<Value>,
 }
 
 impl Candidate {
-    pub fn listed(mail: &Value) -> Option<Self> {
-        let keys = ["id", "date", "message_id", "subject", "from_attendee"];
-        let heading = keys.into_iter().filter_map(|key| Some((key, mail.get(key)?.clone()))).collect();
-        Some(Self {
-            id: stored::id(mail)?.into(),
-            date: mail.time("date").unwrap_or_else(Utc::now),
-            heading: Some(heading),
-        })
+    /// No clock that is nearly right could have given its date.
+    pub fn is_postdated(&self) -> bool {
+        self.date > Utc::now() + CLOCK_ERROR
     }
 }
 
 pub enum Fetched {
     Mail(Box<Arrival>, DateTime<Utc>),
     NotWanted,
+    /// Only the date that its sender wrote puts it before the start.
+    DatedEarlier,
     NotFound,
 }
 
@@ -128,7 +129,10 @@ impl Unipile {
         let since = if config.start == Start::Now { Some(began) } else { intake.since(config.start) };
         // Unipile's dates are whole seconds.
         let cursor = Cursor { since: since.map(|since| since.trunc_subsecs(0)), watermark: None };
-        intake.commit(&account.id, Vec::new(), &cursor, Vec::new()).await?;
+        // A backdated mail can be told from an old one only once the old ones are known.
+        let needs_reconciling = since.is_some() && api.version == Version::V2;
+        let start = Changes { cursor: serde_json::to_value(cursor).ok(), needs_reconciling, ..Changes::default() };
+        Mailbox(self).take_in(intake, &account, start).await?;
         Ok((cursor, true))
     }
 }
@@ -143,11 +147,12 @@ impl Poller for UnipilePoller {
         let account = &round.session.account.id;
 
         let overlap = if next_sweep.is_some() { SHORT_OVERLAP } else { SWEEP_OVERLAP };
-        let (mut listed, pages) = round.list(cursor.window_start(overlap)).await?;
+        let Inbox { mut listed, pages, nameless } = round.list(cursor.window_start(overlap)).await?;
         let newest = listed.iter().map(|mail| mail.date.min(Utc::now())).max();
         let mut item_states = ItemStates::new();
         if first_run && self.unipile.config.start == Start::Now {
-            let earlier = listed.extract_if(.., |mail| mail.date < self.began);
+            let is_v2 = round.session.version() == Version::V2;
+            let earlier = listed.extract_if(.., |mail| mail.date < self.began || (is_v2 && mail.is_postdated()));
             item_states.extend(earlier.map(|mail| Seen { date: mail.date, taken: None }.item_state(&mail.id)));
         }
         let wanted = round.wanted(listed, &mut item_states).await?;
@@ -155,9 +160,13 @@ impl Poller for UnipilePoller {
             intake.deliver(account, Vec::new(), item_states).await?;
         }
         let all_found = round.take(&wanted, &mut self.missed).await?;
+        if nameless {
+            let failure = lacks(round.session.listing_route(), "id").failure;
+            return Err(intake.all_but(format_args!("a mail cannot be read ({failure})")));
+        }
 
         // Pages shift when mail leaves the inbox, so a listing of several is trusted only once it shows nothing new.
-        if next_sweep.is_none() && all_found && (pages == 1 || wanted.is_empty()) && newest > cursor.watermark {
+        if next_sweep.is_none() && all_found && (pages <= 1 || wanted.is_empty()) && newest > cursor.watermark {
             cursor.watermark = newest;
             intake.commit(account, Vec::new(), &cursor, Vec::new()).await?;
         }
@@ -182,26 +191,35 @@ struct Round<'a> {
     cursor: Cursor,
 }
 
-impl Round<'_> {
-    /// The inbox from `start` on, oldest first, and the number of pages.
-    async fn list(&self, start: Option<DateTime<Utc>>) -> Result<(Vec<Candidate>, usize), Failure> {
-        // `after` is exclusive.
-        let slack = if self.session.is_gmail { DAY } else { TimeDelta::seconds(1) };
-        let after = start.map(|start| timestamp(start - slack));
-        let mut filter = vec![("folder", self.session.folders.inbox.provider_id.as_str())];
-        filter.extend(after.as_deref().map(|after| ("after", after)));
+/// One listing of the inbox.
+struct Inbox {
+    /// Oldest first.
+    listed: Vec<Candidate>,
+    pages: usize,
+    /// It also held a mail without an id.
+    nameless: bool,
+}
 
-        let (mut listed, mut ids) = (Vec::new(), HashSet::new());
-        let take = |mail: Value| {
-            listed.extend(
-                Candidate::listed(&mail).filter(|mail| Some(mail.date) >= start && ids.insert(mail.id.clone())),
-            );
+impl Round<'_> {
+    /// The inbox from `start` on.
+    async fn list(&self, start: Option<DateTime<Utc>>) -> Result<Inbox, Failure> {
+        let session = &self.session;
+        // `after` is exclusive, and API v2 may apply it to the sender's clock.
+        let slack = if session.is_gmail || session.version() == Version::V2 { DAY } else { TimeDelta::seconds(1) };
+        let after = start.map(|start| timestamp(start - slack));
+        let filter = after.as_deref().map(|after| ("after", after));
+
+        let (mut listed, mut ids, mut nameless) = (Vec::new(), HashSet::new(), false);
+        let take = |mail: Value| match session.candidate(&mail) {
+            Some(mail) if Some(mail.date) >= start && ids.insert(mail.id.clone()) => listed.push(mail),
+            Some(_) => {}
+            None => nameless = true,
         };
-        let pages = self.session.each(&filter, take).await?;
+        let pages = session.each(Some(&session.folders.inbox), filter.as_slice(), take).await?;
         // The listing is newest first, which is the best guess at the order within one second too.
         listed.reverse();
         listed.sort_by_key(|mail| mail.date);
-        Ok((listed, pages))
+        Ok(Inbox { listed, pages, nameless })
     }
 
     /// What is new, announced or back from the archive, oldest first. The item states that have served go into `item_states`.
@@ -247,6 +265,8 @@ impl Round<'_> {
             .await;
             let (mut arrivals, mut item_states, mut outage) = (Vec::new(), ItemStates::new(), None);
             let others_come = fetched.iter().any(Result::is_ok);
+            // A reconciliation knows whether such a mail was there at the start.
+            let needs_reconciling = fetched.iter().any(|fetched| matches!(fetched, Ok(Fetched::DatedEarlier)));
             for (mail, fetched) in batch.iter().zip(fetched) {
                 let is_miss = matches!(fetched, Ok(Fetched::NotFound) | Err(Refusal { status: None, .. }));
                 missed.extend((is_miss && mail.heading.is_some()).then(|| mail.id.clone()));
@@ -255,7 +275,7 @@ impl Round<'_> {
                 match fetched {
                     Ok(Fetched::Mail(arrival, date)) => {
                         let taken = Some((arrival.id.clone(), arrival.delivery.clone()));
-                        item_states.push(Seen { date, taken }.item_state(&mail.id));
+                        item_states.push(Seen { date: date.max(mail.date), taken }.item_state(&mail.id));
                         arrivals.push((mail.id.clone(), *arrival));
                     }
                     Ok(Fetched::NotFound) if !expired => {
@@ -264,7 +284,7 @@ impl Round<'_> {
                             repeats.then(|| Failure::transient("Unipile lists it, but does not find it")).or(unread);
                         continue;
                     }
-                    Ok(Fetched::NotWanted | Fetched::NotFound) => {}
+                    Ok(Fetched::NotWanted | Fetched::DatedEarlier | Fetched::NotFound) => {}
                     // The mails behind it wait too, which keeps their order.
                     Err(refusal) if refusal.is_outage() && !(repeats && others_come) => {
                         outage = Some(refusal.failure);
@@ -283,7 +303,7 @@ impl Round<'_> {
             }
 
             if !item_states.is_empty() {
-                let changes = Changes { mails: arrivals, item_states, ..Changes::default() };
+                let changes = Changes { mails: arrivals, item_states, needs_reconciling, ..Changes::default() };
                 self.mailbox.take_in(self.intake, &self.session.account, changes).await?;
             }
             outage.map_or(Ok(()), Err)?;
@@ -296,6 +316,14 @@ impl Round<'_> {
 }
 
 impl Session<'_> {
+    /// A mail of the inbox's listing, unless it has no id.
+    pub fn candidate(&self, mail: &Value) -> Option<Candidate> {
+        let keys = ["id", "date", "message_id", "subject", "from_attendee", "from"];
+        let heading = keys.into_iter().filter_map(|key| Some((key, mail.get(key)?.clone()))).collect();
+        let date = self.arrived(mail).unwrap_or_else(Utc::now);
+        Some(Candidate { id: stored::id(mail)?.into(), date, heading: Some(heading) })
+    }
+
     /// Reads a mail, if it is in the inbox and not older than `since`. One over the `limit` loses its text.
     pub async fn fetch(
         &self,
@@ -316,13 +344,19 @@ impl Session<'_> {
             }
             (Err(refusal), _) => return Err(refusal),
         };
-        let date = mail.time("date").unwrap_or(candidate.date);
+        let date = self.arrived(&mail).unwrap_or(candidate.date);
         let in_inbox = if folders.of(&mail).is_some() { folders.in_inbox(&mail) } else { candidate.heading.is_some() };
         if !in_inbox || Some(date) < since {
-            return Ok(Fetched::NotWanted);
+            let is_in_doubt = in_inbox && self.is_dated_by_sender(&mail);
+            return Ok(if is_in_doubt { Fetched::DatedEarlier } else { Fetched::NotWanted });
         }
+        let flagged = match self.is_starred(&mail).await {
+            // The mail must come in all the same. A move asks again, and fails.
+            Err(refusal) if refusal.failure.kind == FailureKind::Permanent => false,
+            flagged => flagged?,
+        };
         let mut stored = self.complete(mail).await?;
-        let arrival = Arrival { flagged: folders.is_starred(&stored.email), ..stored.arrival(account) };
+        let arrival = Arrival { flagged, ..stored.arrival(account) };
         if arrival.raw.len() <= limit {
             return Ok(Fetched::Mail(Box::new(arrival), date));
         }

@@ -6,6 +6,7 @@ mod stories;
 
 use crate::support::mail::Mail;
 use crate::support::postroom::Entry;
+use crate::support::unipile::Provider;
 
 macro_rules! conforms {
     ($name:ident, $service:expr) => {
@@ -44,6 +45,9 @@ conforms!(microsoft_graph, graph::convenient());
 conforms!(microsoft_graph_when_awkward, graph::awkward());
 conforms!(unipile_on_gmail, services::unipile_on_gmail());
 conforms!(unipile_on_outlook, services::unipile_on_outlook());
+conforms!(unipile_v2_on_gmail, services::unipile_v2(Provider::Gmail));
+conforms!(unipile_v2_on_outlook_when_awkward, services::unipile_v2(Provider::Outlook));
+conforms!(unipile_v2_on_imap, services::unipile_v2(Provider::Imap));
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Folder {

@@ -164,6 +164,10 @@ pub fn unipile_on_outlook() -> Unipile {
     Unipile::start(Provider::Outlook, Quirks::awkward())
 }
 
+pub fn unipile_v2(provider: Provider) -> Unipile {
+    Unipile::start(provider, if provider == Provider::Outlook { Quirks::awkward_v2() } else { Quirks::v2() })
+}
+
 fn role(folder: Folder) -> String {
     format!("{folder:?}").to_lowercase()
 }
@@ -178,7 +182,7 @@ impl Service for Unipile {
     }
 
     fn deletes_drafts(&self) -> bool {
-        false
+        self.is_v2()
     }
 
     fn put(&self, folder: Folder, mail: &Mail) {

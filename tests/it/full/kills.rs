@@ -22,9 +22,11 @@ use crate::support::postroom::{Logged, Postroom};
 use crate::support::process::{memory, signal};
 use crate::support::receiver::Receiver;
 use crate::support::relay::{Break, Mishap, Moment, Relay};
+use crate::support::unipile::{self, Provider, Unipile};
 use crate::support::{seed, wait_until};
 
 const GRAPH_WRITES: [&str; 5] = ["/move ", "/createReply ", "/accept ", "/sendMail ", "DELETE /"];
+const UNIPILE_WRITES: [&str; 4] = ["/modify ", "/drafts HTTP", "/emails/send ", "DELETE /"];
 
 #[test]
 fn microsoft_graph() {
@@ -35,6 +37,16 @@ fn microsoft_graph() {
 fn microsoft_graph_when_awkward() {
     // No client could keep a mail unread if it were killed between a read that marks it and the call that undoes that.
     survive(Graph::start(Quirks { reading_marks_read: false, ..Quirks::awkward() }), &GRAPH_WRITES);
+}
+
+#[test]
+fn unipile_v2_on_gmail() {
+    survive(Unipile::start(Provider::Gmail, unipile::Quirks::v2()), &UNIPILE_WRITES);
+}
+
+#[test]
+fn unipile_v2_on_outlook_when_awkward() {
+    survive(Unipile::start(Provider::Outlook, unipile::Quirks::awkward_v2()), &UNIPILE_WRITES);
 }
 
 /// `writes` has, for each request that changes the mailbox, words that only that request holds.

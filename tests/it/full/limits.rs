@@ -16,7 +16,7 @@ use crate::support::api::Api;
 use crate::support::dovecot::Dovecot;
 use crate::support::github::hook_source;
 use crate::support::llm::{Answer, Model};
-use crate::support::mail::{Mail, Morning};
+use crate::support::mail::{CUSTOMER, Mail, Morning};
 use crate::support::maildir::Maildir;
 use crate::support::postgres::create_database;
 use crate::support::postroom::{Daemon, Entry};
@@ -212,7 +212,7 @@ fn sent_mails_at_unipile_that_are_searched_for_an_answer() {
         let (complaint, mut postroom) = (Mail::complaint("Broken"), capped());
         unipile.deliver([&complaint]);
         postroom.add("source", unipile.source()).once();
-        let answer = Mail::new(OWNER, "Re: Broken", "A new one is on its way.");
+        let answer = Mail::new(OWNER, "Re: Broken", "A new one is on its way.").with("To", CUSTOMER);
         unipile.send_by_hand(&answer.with("In-Reply-To", complaint.header("Message-ID")));
         for _ in 1..sent {
             unipile.send_by_hand(&Mail::new(OWNER, "Note", "A note."));

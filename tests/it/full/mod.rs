@@ -18,3 +18,4 @@ mod openapi;
 mod telegram;
 mod tlog;
 mod types;
+mod unipile;

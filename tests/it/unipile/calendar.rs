@@ -8,12 +8,12 @@ use crate::support::OWNER;
 use crate::support::calendar::{Event, next, weeks_after_next};
 use crate::support::mail::Mail;
 use crate::support::postroom::{Entry, Postroom};
-use crate::support::unipile::{Fault, Provider, Unipile, event};
+use crate::support::unipile::{Fault, Provider, Quirks, Unipile, event};
 
 const HOUR: TimeDelta = TimeDelta::hours(1);
 
 /// The answer to each invitation, in order.
-fn answers(unipile: &Unipile, postroom: &Postroom, invitations: &[Event]) -> Vec<String> {
+pub fn answers(unipile: &Unipile, postroom: &Postroom, invitations: &[Event]) -> Vec<String> {
     unipile.deliver(&invitations.iter().map(Mail::invitation).collect::<Vec<_>>());
     let mut triaged = postroom.once().entries();
     triaged.retain(|entry| entry["fact"] == "triaged");
@@ -36,6 +36,10 @@ fn all_day(day: DateTime<Utc>) -> Value {
 
 #[test]
 fn each_kind_of_event_takes_the_owners_time_or_leaves_it_free() {
+    judges_each_kind_of_event(both_answers());
+}
+
+pub fn judges_each_kind_of_event(answers_to_open_points: [Quirks; 2]) {
     let (monday, friday) = (|hour| next(Weekday::Mon, hour), next(Weekday::Fri, 10));
     let leave = weeks_after_next(9, Weekday::Wed, 10);
     let own = Event::at("Own copy", monday(16));
@@ -65,7 +69,7 @@ fn each_kind_of_event_takes_the_owners_time_or_leaves_it_free() {
         event(leave - TimeDelta::days(30), TimeDelta::days(90), json!({ "event_type": "outOfOffice" })),
     ];
     let (invitations, expected): (Vec<_>, Vec<_>) = cases.into_iter().unzip();
-    for quirks in both_answers() {
+    for quirks in answers_to_open_points {
         let unipile = Unipile::start(Provider::Outlook, quirks);
         // They push the events that matter beyond the first page.
         let earlier = (0..120).map(|_| event(Utc::now(), HOUR, json!({})));

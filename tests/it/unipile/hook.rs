@@ -11,16 +11,16 @@ use crate::support::session::Session;
 use crate::support::unipile::{Fault, Unipile, WEBHOOK_SECRET};
 use crate::support::{postgres, wait_until};
 
-const HOOK: &str = "/hooks/desk";
+pub const HOOK: &str = "/hooks/desk";
 
-fn hooked(unipile: &Unipile, poll: &str) -> (Postroom, Receiver) {
+pub fn hooked(unipile: &Unipile, poll: &str) -> (Postroom, Receiver) {
     let mut postroom = Postroom::watching(unipile.source().with("webhook_secret", WEBHOOK_SECRET).with("poll", poll));
     let receiver = Receiver::start();
     postroom.add("notify", receiver.channel());
     (postroom, receiver)
 }
 
-fn synced(postroom: &Postroom) -> Daemon {
+pub fn synced(postroom: &Postroom) -> Daemon {
     let daemon = postroom.start();
     wait_until("the first sync is over", || postroom.status()["sources"][0]["healthy"] == true);
     daemon
@@ -36,7 +36,7 @@ fn announce(daemon: &Daemon, delivery: &Value) {
 }
 
 /// A mail that no listing shows, so only its announcement can bring it in.
-fn unlisted(unipile: &Unipile, mail: &Mail) -> Value {
+pub fn unlisted(unipile: &Unipile, mail: &Mail) -> Value {
     unipile.deliver([mail]);
     unipile.own(|account| account.email(mail.subject()).unlisted = true);
     unipile.announcement(mail.subject())

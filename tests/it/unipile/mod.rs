@@ -1,10 +1,11 @@
-//! The Unipile source against a stand-in: the main job, undo and setting up.
+//! The Unipile source against a stand-in: the main job, undo and setting up. Outside `v2`, it speaks API v1.
 
 mod archiving;
 mod calendar;
 mod hook;
 mod polling;
 mod replies;
+pub mod v2;
 
 use chrono::{TimeDelta, Weekday};
 use serde_json::json;
@@ -69,7 +70,7 @@ fn does_the_main_job_and_undoes_it(provider: Provider, quirks: Quirks) {
         assert_eq!(labels, ["INBOX", "UNREAD"]);
     }
     assert_eq!(receiver.notifications("complaint").len(), 1);
-    assert!(unipile.calls("POST /emails").is_empty());
+    assert!(unipile.subjects("sent").is_empty());
 }
 
 #[test]
@@ -106,14 +107,11 @@ fn two_variables_are_enough_and_the_preflight_only_reads() {
 }
 
 #[test]
-fn one_variable_alone_is_blocked_and_names_the_other() {
-    let unipile = gmail();
-    let (dsn, token) = (("UNIPILE_DSN", unipile.dsn()), ("UNIPILE_ACCESS_TOKEN", TOKEN.to_owned()));
-    for ((name, value), (missing, _)) in [(&dsn, &token), (&token, &dsn)] {
-        let mut postroom = Postroom::unconfigured();
-        postroom.env(name, value).json(&["--preflight-only"]).says(missing).ends(3, "blocked");
-        postroom.json(&["run", "--once"]).says(missing).ends(3, "blocked");
-    }
+fn the_dsn_alone_is_blocked_and_names_the_token() {
+    let (unipile, mut postroom) = (gmail(), Postroom::unconfigured());
+    postroom.env("UNIPILE_DSN", &unipile.dsn());
+    postroom.json(&["--preflight-only"]).says("UNIPILE_ACCESS_TOKEN").ends(3, "blocked");
+    postroom.json(&["run", "--once"]).says("UNIPILE_ACCESS_TOKEN").ends(3, "blocked");
 }
 
 #[test]

@@ -11,11 +11,11 @@ use crate::support::unipile::{Fault, Provider, Unipile};
 use crate::support::wait_until;
 
 /// Their subjects sort in the order of delivery.
-fn burst(count: usize) -> (Vec<Mail>, Vec<String>) {
+pub fn burst(count: usize) -> (Vec<Mail>, Vec<String>) {
     (0..count).map(|n| format!("Photo {n:03}")).map(|subject| (Mail::personal(&subject), subject)).unzip()
 }
 
-fn sorted(postroom: &Postroom) -> Vec<String> {
+pub fn sorted(postroom: &Postroom) -> Vec<String> {
     let mut subjects = postroom.subjects();
     subjects.sort();
     subjects

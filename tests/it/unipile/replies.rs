@@ -13,20 +13,20 @@ use crate::support::receiver::Receiver;
 use crate::support::unipile::{Account, Email, Fault, Provider, Quirks, Unipile};
 use crate::support::{OWNER, wait_until};
 
-const INVITATION: &str = "Invitation: Review";
-const REPLY: &str = "Re: Invitation: Review";
+pub const INVITATION: &str = "Invitation: Review";
+pub const REPLY: &str = "Re: Invitation: Review";
 const SEND: &str = "POST /emails";
 
 /// A mailbox with one invitation, and a channel that is asked for approvals.
-struct Desk {
-    postroom: Postroom,
-    unipile: Unipile,
-    invitation: Mail,
+pub struct Desk {
+    pub postroom: Postroom,
+    pub unipile: Unipile,
+    pub invitation: Mail,
     _channel: Receiver,
 }
 
 impl Desk {
-    fn new(provider: Provider, quirks: Quirks) -> Self {
+    pub fn new(provider: Provider, quirks: Quirks) -> Self {
         let (unipile, channel) = (Unipile::start(provider, quirks), Receiver::start());
         let mut postroom = Postroom::watching(unipile.source());
         postroom.add("notify", channel.channel()).set("approvals", json!({ "notify": "oncall" }));
@@ -36,28 +36,28 @@ impl Desk {
         Self { postroom, unipile, invitation, _channel: channel }
     }
 
-    fn offering(provider: Provider, quirks: Quirks) -> Self {
+    pub fn offering(provider: Provider, quirks: Quirks) -> Self {
         let desk = Self::new(provider, quirks);
         desk.postroom.once();
         assert_eq!(desk.pending().len(), 1);
         desk
     }
 
-    fn pending(&self) -> Vec<Value> {
+    pub fn pending(&self) -> Vec<Value> {
         self.postroom.json(&["pending"]).exits(0).lines()
     }
 
-    fn approve(&self) -> Output {
+    pub fn approve(&self) -> Output {
         self.postroom.run(&["approve", self.pending()[0]["id"].as_str().unwrap()])
     }
 
     /// The id and the state of the action that sends.
-    fn send(&self) -> (String, String) {
+    pub fn send(&self) -> (String, String) {
         let send = self.postroom.logged(INVITATION).actions.into_iter().find(|action| action.kind == "send").unwrap();
         (send.id, send.state)
     }
 
-    fn sent(&self) -> Vec<Email> {
+    pub fn sent(&self) -> Vec<Email> {
         self.unipile.own(|account| account.in_role("sent").cloned().collect())
     }
 }

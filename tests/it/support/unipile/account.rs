@@ -4,7 +4,7 @@ use chrono::{DateTime, SecondsFormat, SubsecRound, Utc};
 use mail_parser::{Address, MessageParser, MimeHeaders};
 use serde_json::{Value, json};
 
-use super::random_id;
+use super::{Quirks, random_id};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Provider {
@@ -77,6 +77,11 @@ impl Email {
         }
     }
 
+    /// An empty mail, which is quick to make by the thousand.
+    pub fn note(id: &str, folders: Vec<String>) -> Self {
+        Self { id: id.into(), provider_id: id.into(), date: Utc::now(), folders, ..Self::default() }
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.iter().find(|(header, _)| header.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
@@ -101,6 +106,8 @@ pub struct Account {
     pub address: String,
     /// `OK`, `CREDENTIALS` and so on. While it is not `OK`, reads still succeed.
     pub status: &'static str,
+    /// Replaces fields of its JSON in API v2, where `status` is among them.
+    pub patch: Value,
     pub folders: Vec<Folder>,
     pub emails: Vec<Email>,
     /// The events of its own calendar.
@@ -108,7 +115,7 @@ pub struct Account {
 }
 
 impl Account {
-    pub(super) fn new(provider: Provider, address: &str) -> Self {
+    pub(super) fn new(provider: Provider, address: &str, quirks: Quirks) -> Self {
         let roles = ["inbox", "sent", "drafts", "trash", "spam", "archive", "starred", "unknown"];
         let names = match provider {
             Provider::Gmail => ["INBOX", "SENT", "DRAFT", "TRASH", "SPAM", "", "STARRED", "UNREAD"],
@@ -122,12 +129,18 @@ impl Account {
         };
         let folders = names.into_iter().zip(roles).filter(|(name, _)| !name.is_empty()).map(folder).collect();
         let (emails, events) = (Vec::new(), Vec::new());
-        Self { id: random_id(), provider, address: address.into(), status: "OK", folders, emails, events }
+        let id = if quirks.v2.is_some() { format!("acc_{}", random_id()) } else { random_id() };
+        Self { id, provider, address: address.into(), status: "OK", patch: Value::Null, folders, emails, events }
     }
 
     /// The name of the folder with this role.
     pub fn folder(&self, role: &str) -> String {
         self.folders.iter().find(|folder| folder.role == role).map(|folder| folder.name.clone()).unwrap_or_default()
+    }
+
+    pub fn add_folder(&mut self, name: &str) {
+        let provider_id = format!("Label_{}", self.folders.len());
+        self.folders.push(Folder { name: name.into(), provider_id, role: "unknown" });
     }
 
     /// On Gmail, the archive is what has no other role.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::http::{Call, INVALID, NOT_FOUND, Refused};
 use super::{Provider, Quirks, State, random_id};
 
-const SHARED: &str = "team#all@example.com";
+pub(super) const SHARED: &str = "team#all@example.com";
 
 /// An event that takes the owner's time, with `more` in place of its usual fields.
 pub fn event(start: DateTime<Utc>, length: TimeDelta, more: Value) -> Value {
@@ -21,7 +21,7 @@ pub fn event(start: DateTime<Utc>, length: TimeDelta, more: Value) -> Value {
     event
 }
 
-fn instant(time: &Value) -> Option<DateTime<Utc>> {
+pub(super) fn instant(time: &Value) -> Option<DateTime<Utc>> {
     let day = || Some(time["date"].as_str()?.parse::<NaiveDate>().ok()?.and_time(NaiveTime::MIN).and_utc());
     time["date_time"].as_str().and_then(|time| time.parse().ok()).or_else(day)
 }
@@ -54,6 +54,20 @@ impl State {
 
     pub(super) fn list_events(&mut self, call: &Call) -> Result<Value, Refused> {
         call.allow("account_id start end expand_recurring limit cursor offset")?;
+        let (quirks, mut events) = (self.quirks, self.events(call)?);
+        for event in &mut events {
+            for end in ["start", "end"].into_iter().filter(|_| quirks.windows_zones) {
+                if let Some(time) = instant(&event[end]).filter(|_| event[end]["date"].is_null()) {
+                    let local = time.with_timezone(&Berlin).format("%Y-%m-%dT%H:%M:%S.0000000").to_string();
+                    event[end] = json!({ "date_time": local, "time_zone": "W. Europe Standard Time" });
+                }
+            }
+        }
+        page(events, call, quirks)
+    }
+
+    /// The events that a listing matches.
+    pub(super) fn events(&mut self, call: &Call) -> Result<Vec<Value>, Refused> {
         let quirks = self.quirks;
         let bound = |name| call.parameter(name).map(str::parse::<DateTime<Utc>>).transpose().map_err(|_| INVALID);
         let (from, until) = (bound("start")?, bound("end")?);
@@ -71,17 +85,9 @@ impl State {
                 && (quirks.lists_cancelled || event["is_cancelled"] != true)
                 && (event["master_event_id"].is_null() || call.parameter("expand_recurring") == Some("true"))
         });
-        for event in &mut events {
-            if quirks.no_ical_uid {
-                event.as_object_mut().unwrap().remove("ical_uid");
-            }
-            for end in ["start", "end"].into_iter().filter(|_| quirks.windows_zones) {
-                if let Some(time) = instant(&event[end]).filter(|_| event[end]["date"].is_null()) {
-                    let local = time.with_timezone(&Berlin).format("%Y-%m-%dT%H:%M:%S.0000000").to_string();
-                    event[end] = json!({ "date_time": local, "time_zone": "W. Europe Standard Time" });
-                }
-            }
+        for event in events.iter_mut().filter(|_| quirks.no_ical_uid) {
+            event.as_object_mut().unwrap().remove("ical_uid");
         }
-        page(events, call, quirks)
+        Ok(events)
     }
 }

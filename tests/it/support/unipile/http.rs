@@ -15,8 +15,11 @@ use super::{Account, Fault, State, TOKEN};
 
 #[derive(Clone, Debug)]
 pub struct Call {
+    pub url: String,
     /// Such as `GET /emails/{id}`.
     pub route: String,
+    /// The account in the path, which only API v2 has.
+    pub account: Option<String>,
     /// What stood for each `{id}`, decoded.
     pub ids: Vec<String>,
     pub query: HashMap<String, String>,
@@ -37,9 +40,15 @@ impl Call {
     async fn read(request: Request) -> Self {
         let (uri, headers) = (request.uri().clone(), request.headers().clone());
         let (mut route, mut ids) = (format!("{} ", request.method()), Vec::new());
-        for (index, segment) in uri.path().strip_prefix("/api/v1/").unwrap_or("unversioned").split('/').enumerate() {
-            route += &format!("/{}", if index % 2 == 0 { segment } else { "{id}" });
-            if index % 2 == 1 {
+        let (account, path) = match uri.path().strip_prefix("/v2/") {
+            Some(path) if path.starts_with("accounts") => (None, path),
+            Some(path) => path.split_once('/').map_or((None, path), |(account, path)| (Some(account.into()), path)),
+            None => (None, uri.path().strip_prefix("/api/v1/").unwrap_or("unversioned")),
+        };
+        for (index, segment) in path.split('/').enumerate() {
+            let is_id = index % 2 == 1 && !["", "send"].contains(&segment);
+            route += &format!("/{}", if is_id { "{id}" } else { segment });
+            if is_id {
                 let escaped = segment.replace('+', "%2B").replace('=', "%3D").replace('&', "%26");
                 ids.extend(url::form_urlencoded::parse(escaped.as_bytes()).map(|(id, _)| id.into_owned()));
             }
@@ -61,7 +70,11 @@ impl Call {
         } else if let Ok(Json(json)) = Json::from_request(request, &()).await {
             body = json;
         }
-        Self { route, ids, query, headers, body, multipart, files }
+        Self { url: uri.to_string(), route, account, ids, query, headers, body, multipart, files }
+    }
+
+    fn is_v2(&self) -> bool {
+        self.url.starts_with("/v2/")
     }
 
     pub(super) fn parameter(&self, name: &str) -> Option<&str> {
@@ -118,6 +131,13 @@ impl State {
             return Some(Body::from_stream(broken).into_response());
         }
         Some(answer.unwrap_or_else(|(code, kind)| {
+            if kind.contains('/') {
+                let detail = "The server imap.private.example.com said no";
+                let body = json!({
+                    "object": "Error", "type": kind, "status": code, "title": kind, "detail": detail, "req_id": "req-1",
+                });
+                return (status(code), Json(body)).into_response();
+            }
             let login = json!({ "imap_host": "imap.private.example.com" });
             let body =
                 json!({ "status": code, "type": format!("errors/{kind}"), "title": kind, "connectionParams": login });
@@ -137,8 +157,14 @@ impl State {
     }
 
     fn answer(&mut self, call: &Call, fault: Option<&Fault>) -> Result<Response, Refused> {
-        if call.headers.get("X-API-KEY").is_none_or(|key| key != TOKEN) || call.headers.contains_key("Authorization") {
-            return Err((401, "missing_credentials"));
+        let is_known = call.headers.get("X-API-KEY").is_some_and(|key| key == TOKEN)
+            && !call.headers.contains_key("Authorization")
+            && call.is_v2() == self.quirks.v2.is_some();
+        if !is_known {
+            return Err((401, if call.is_v2() { "api/missing_authorization" } else { "missing_credentials" }));
+        }
+        if call.is_v2() {
+            return self.answer_v2(call, fault);
         }
         let json = match call.route.as_str() {
             "GET /accounts" => self.list_accounts(call),
@@ -159,11 +185,11 @@ impl State {
 
     /// The account that the call must name.
     pub(super) fn account(&mut self, call: &Call) -> Result<&mut Account, Refused> {
-        let id = call.parameter("account_id").or(call.body["account_id"].as_str());
+        let id = call.account.as_deref().or(call.parameter("account_id")).or(call.body["account_id"].as_str());
         self.account_by_id(id.ok_or((400, "missing_parameters"))?)
     }
 
-    fn account_by_id(&mut self, id: &str) -> Result<&mut Account, Refused> {
+    pub(super) fn account_by_id(&mut self, id: &str) -> Result<&mut Account, Refused> {
         self.accounts.iter_mut().find(|account| account.id == id).ok_or(NOT_FOUND)
     }
 }

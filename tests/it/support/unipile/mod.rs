@@ -1,9 +1,10 @@
-//! A stand-in for Unipile's API v1. It keeps state, and refuses what Unipile's schemas and guides say is refused.
+//! A stand-in for Unipile's API, in both versions. It keeps state, and refuses what Unipile's schemas and guides say is refused.
 
 mod account;
 mod calendars;
 mod http;
 mod reading;
+mod v2;
 mod writing;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use tokio::runtime::{Builder, Runtime};
 pub use self::account::{Account, Email, Provider};
 pub use self::calendars::event;
 pub use self::http::Call;
+pub use self::v2::{EmptyList, Exchange, V2, signature};
 use super::OWNER;
 use super::mail::Mail;
 use super::postroom::Entry;
@@ -29,6 +31,8 @@ pub const WEBHOOK_SECRET: &str = "heron-quartz-lantern-5520";
 /// The points that Unipile leaves unconfirmed. The default gives the convenient answer to each.
 #[derive(Clone, Copy, Default)]
 pub struct Quirks {
+    /// With this the tenant's key is for API v2, and API v1 refuses it.
+    pub v2: Option<V2>,
     /// On Outlook and IMAP, a move gives the mail a new id.
     pub ids_change: bool,
     /// How many reads show the old state after a move or a new draft.
@@ -64,6 +68,7 @@ impl Quirks {
     /// The other answer to each.
     pub fn awkward() -> Self {
         Self {
+            v2: None,
             ids_change: true,
             lag: 2,
             shuffled_ties: true,
@@ -86,7 +91,7 @@ impl Quirks {
 
 #[derive(Clone)]
 pub enum Fault {
-    /// A status, and an error type without its `errors/`.
+    /// A status, and an error type: one of v1's without its `errors/`, or one of v2's whole.
     Error(u16, &'static str),
     /// A proxy's HTML page.
     Page(u16),
@@ -123,6 +128,12 @@ pub struct State {
     injections: Vec<Injection>,
     /// The payload and the answer of each `Idempotency-Key`.
     idempotent: HashMap<String, (Value, Value)>,
+    /// API v2's answers, by URL.
+    cache: HashMap<String, Value>,
+    /// A proxy on the way removes `Cache-Control`.
+    pub loses_cache_control: bool,
+    /// The calls that API v2 has answered with success.
+    pub exchanges: Vec<Exchange>,
 }
 
 pub struct Unipile {
@@ -134,7 +145,7 @@ pub struct Unipile {
 impl Unipile {
     /// A tenant with the owner's mailbox, and a chat account.
     pub fn start(provider: Provider, quirks: Quirks) -> Self {
-        let state = State { accounts: vec![Account::new(provider, OWNER)], quirks, ..State::default() };
+        let state = State { accounts: vec![Account::new(provider, OWNER, quirks)], quirks, ..State::default() };
         let state = Arc::new(Mutex::new(state));
         let router = Router::new().fallback(http::serve).with_state(state.clone());
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -148,9 +159,18 @@ impl Unipile {
         format!("http://{}", self.address)
     }
 
+    pub fn api_url(&self) -> String {
+        format!("http://{}/v2", self.address)
+    }
+
+    pub fn is_v2(&self) -> bool {
+        self.state().quirks.v2.is_some()
+    }
+
     /// A `[[source]]` that starts from the first message.
     pub fn source(&self) -> Entry {
-        let entry = Entry::new("unipile").with("name", "desk").with("dsn", self.dsn()).with("token", TOKEN);
+        let (key, address) = if self.is_v2() { ("api_url", self.api_url()) } else { ("dsn", self.dsn()) };
+        let entry = Entry::new("unipile").with("name", "desk").with(key, address).with("token", TOKEN);
         entry.with("start", "all").with("poll", "200ms")
     }
 
@@ -169,7 +189,7 @@ impl Unipile {
 
     /// Connects another mailbox, and returns its id.
     pub fn add_account(&self, provider: Provider, address: &str) -> String {
-        let account = Account::new(provider, address);
+        let account = Account::new(provider, address, self.state().quirks);
         let id = account.id.clone();
         self.state().accounts.push(account);
         id
@@ -193,8 +213,12 @@ impl Unipile {
 
     /// The webhook's delivery for a mail.
     pub fn announcement(&self, subject: &str) -> Value {
+        let quirks = self.state().quirks;
         self.own(|account| {
             let email = account.email(subject).clone();
+            if let Some(v2) = quirks.v2 {
+                return account.v2_announcement(&email, v2);
+            }
             let mut delivery = account.email_json(&email, "1_meta", false);
             delivery.as_object_mut().unwrap().retain(|key, _| !["id", "kind", "object", "folderIds"].contains(&&**key));
             (delivery["event"], delivery["email_id"]) = (json!("mail_received"), json!(email.id));

@@ -21,7 +21,7 @@ fn page(items: Vec<Value>, call: &Call) -> Result<Value, Refused> {
     Ok(json!({ "items": items.into_iter().skip(offset).take(limit).collect::<Value>(), "cursor": cursor }))
 }
 
-fn timestamp(call: &Call, name: &str) -> Result<Option<DateTime<Utc>>, Refused> {
+pub(super) fn timestamp(call: &Call, name: &str) -> Result<Option<DateTime<Utc>>, Refused> {
     let strict = |text: &str| {
         text.parse::<DateTime<Utc>>().ok().filter(|time| time.to_rfc3339_opts(SecondsFormat::Millis, true) == text)
     };
@@ -30,7 +30,7 @@ fn timestamp(call: &Call, name: &str) -> Result<Option<DateTime<Utc>>, Refused> 
 
 impl Account {
     /// Counts a read against every mail that is still shown in an earlier state.
-    fn catch_up(&mut self) {
+    pub(super) fn catch_up(&mut self) {
         for email in &mut self.emails {
             email.stale = email.stale.take().filter(|(reads, _)| *reads > 0).map(|(reads, was)| (reads - 1, was));
         }

@@ -3,7 +3,6 @@
 use chrono::Utc;
 use serde_json::{Value, json};
 
-use super::account::Folder;
 use super::http::{Call, INVALID, NOT_FOUND, Refused};
 use super::{Account, Email, Fault, Provider, Quirks, State, random_id};
 
@@ -12,8 +11,7 @@ impl Account {
     pub fn move_thread(&mut self, id: &str, names: &[String], quirks: Quirks) {
         for name in names {
             if !self.folders.iter().any(|folder| folder.name == *name) {
-                let provider_id = format!("Label_{}", self.folders.len());
-                self.folders.push(Folder { name: name.clone(), provider_id, role: "unknown" });
+                self.add_folder(name);
             }
         }
         let thread = self.emails.iter().find(|email| email.id == id).unwrap().thread_id.clone();
