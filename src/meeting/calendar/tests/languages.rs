@@ -109,6 +109,27 @@ fn italian_portuguese_and_dutch() {
 }
 
 #[test]
+fn the_day_and_the_hour_may_stand_in_separate_sentences() {
+    check(
+        MONDAY,
+        "¿Podemos reunirnos el jueves? A las 10 me vendría bien. => 09-16 10:00
+        ¿Nos vemos el jueves? Sería a las 4 de la tarde en mi oficina. => 09-16 16:00
+        ¿Tienes un hueco el jueves? Podría ser a las 10. => 09-16 10:00
+        El jueves me viene bien. ¿Quedamos a las 10? => 09-16 10:00
+        Quisiera una reunión el jueves. ¿Le parece bien a las 10? => 09-16 10:00
+        ¿Podemos reunirnos el jueves? Mi tren sale a las 5. => ?
+        ¿Podemos reunirnos el jueves? A las 10 no me viene bien. => ?
+        Envié la factura el jueves. ¿Podemos hablar a las 10? => ?
+        Possiamo vederci giovedì? Alle 10 per me sarebbe perfetto. => 09-16 10:00
+        Podemos marcar uma reunião na quinta? Às 10h fica bom para mim. => 09-16 10:00
+        Pouvons-nous nous voir jeudi ? 10h serait idéal pour moi. => 09-16 10:00
+        Können wir uns am Donnerstag treffen? Am liebsten wäre mir 10 Uhr. => 09-16 10:00
+        Zullen we donderdag afspreken? Het liefst om 10 uur. => 09-16 10:00
+        Can we meet on Thursday? 10am would be ideal. => 09-16 10:00",
+    );
+}
+
+#[test]
 fn japanese() {
     check(
         MONDAY,

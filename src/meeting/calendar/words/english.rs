@@ -76,6 +76,7 @@ const PHRASES: &Phrases = &[
     ("dinner|drinks|supper", &[Meal(Evening)]),
     ("meeting|meet|call|talk|chat|speak|discuss|catch up|sync|get together|coffee|interview|appointment", &[Cue]),
     ("free|available|works|work for|suits|suit|propose|suggest|schedule|scheduled|join|invite|see you", &[Cue]),
+    ("would be good|would be best|good for me|ideal|perfect|prefer|for example", &[Cue]),
     ("when:|date:|time:", &[]),
     ("but|however|though|so|because", &[Break]),
     ("at|around|about|from|say|starting", &[At]),

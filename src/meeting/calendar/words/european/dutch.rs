@@ -78,6 +78,7 @@ pub const GRAMMAR: Grammar = Grammar {
         ("diner", &[Meal(Evening)]),
         ("afspreken|afspraak|vergadering|overleg|bellen|gesprek|meeting|koffie|langskomen", &[Cue]),
         ("schikt|past|beschikbaar|tijd|voorstel", &[Cue]),
+        ("komt goed uit|komt mij goed uit|ideaal|perfect|het liefst|bijvoorbeeld", &[Cue]),
         ("maar|echter|dus|want|omdat", &[Break]),
         ("op|de|in|misschien|ongeveer|datum:|tijd:", &[]),
     ],

@@ -88,6 +88,7 @@ pub const GRAMMAR: Grammar = Grammar {
             &[Cue],
         ),
         ("disponibles|disponible|dispo|libre|convient|conviendrait|irait|propose|proposer", &[Cue]),
+        ("marrange|marrangerait|mirait|me va|ideal|parfait|disons|par exemple", &[Cue]),
         ("mais|cependant|toutefois|donc|car|en revanche|par contre", &[Break]),
         ("le|la|de|du|en|dans|plutot|environ|peut-etre|quand :|date :|heure :", &[]),
     ],

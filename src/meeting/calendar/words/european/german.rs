@@ -103,6 +103,7 @@ pub const GRAMMAR: Grammar = Grammar {
             &[Cue],
         ),
         ("passt|passen|zeit|vorschlagen|schlage|vorschlag|ginge|verfugbar", &[Cue]),
+        ("ware gut|ware mir recht|ideal|perfekt|am liebsten|sagen wir|zum beispiel", &[Cue]),
         ("aber|jedoch|sondern|weil|deshalb|daher", &[Break]),
         ("am|der|den|dem|in|im|vielleicht|ca.|circa|etwa|so|wann:|datum:|uhrzeit:", &[]),
     ],

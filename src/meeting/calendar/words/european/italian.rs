@@ -81,6 +81,7 @@ pub const GRAMMAR: Grammar = Grammar {
             &[Cue],
         ),
         ("disponibile|libero|libera|propongo|va bene", &[Cue]),
+        ("andrebbe bene|ideale|perfetto|preferirei|direi|facciamo|per esempio", &[Cue]),
         ("ma|pero|tuttavia|quindi|perche", &[Break]),
         ("il|la|le|di|della|del|magari|circa|data:|ora:", &[]),
     ],

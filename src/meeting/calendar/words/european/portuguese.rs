@@ -88,6 +88,7 @@ pub const GRAMMAR: Grammar = Grammar {
             &[Cue],
         ),
         ("disponivel|disponibilidade|livre|proponho|sugiro", &[Cue]),
+        ("fica bom|ficaria bom|esta bom|seria|ideal|perfeito|prefiro|por exemplo", &[Cue]),
         ("mas|porem|entao|porque", &[Break]),
         ("na|no|da|do|de|em|talvez|data:|hora:|horario:", &[]),
     ],

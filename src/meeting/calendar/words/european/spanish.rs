@@ -75,6 +75,11 @@ pub const GRAMMAR: Grammar = Grammar {
         ("cenar|cena", &[Meal(Evening)]),
         ("reunion|reunirnos|vernos|vemos|quedar|quedamos|llamada|videollamada|hablar|cita|entrevista|cafe", &[Cue]),
         ("disponible|libre|propongo|conviene|parece|agendar", &[Cue]),
+        (
+            "me viene|me va|nos viene|nos va|os viene|os va|vendria|iria|estaria bien|ideal|perfecto|prefiero|preferiria",
+            &[Cue],
+        ),
+        ("podria ser|puede ser|seria|digamos|por ejemplo|empezamos|empezariamos", &[Cue]),
         ("pero|sin embargo|aunque|porque|asi que", &[Break]),
         ("el|la|del|de|en|nos|quizas|quiza|mejor|fecha:|hora:", &[]),
     ],
