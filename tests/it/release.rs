@@ -5,11 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use chrono::{TimeDelta, Weekday};
 use regex::Regex;
 use serde_json::{Value, json};
 
 use crate::acceptance::accept;
+use crate::meeting_changes::invite;
 use crate::support::api::COMPLAINT;
+use crate::support::calendar::next;
 use crate::support::llm::{Answer, Model};
 use crate::support::mail::{Mail, Morning};
 use crate::support::postgres::create_database;
@@ -152,6 +155,36 @@ fn the_first_releases_corrections_say_only_whose_promotions_are_wanted() {
     assert_eq!(postroom.logged("Real").actions(), ["escalate done"]);
     assert_eq!(postroom.json(&["correction", "list"]).lines().len(), 2);
     assert_eq!(Session::sqlite(&postroom).number("SELECT count(chances) FROM examples"), 2);
+}
+
+/// 0.1.0 held the time of every draft that accepted a meeting.
+#[test]
+fn the_upgrade_keeps_only_the_holds_whose_reply_was_approved() {
+    let holds_after = |approval: Option<&str>| {
+        let (postroom, start) = (unpacked(&project("tests/releases/0.1.0")), next(Weekday::Tue, 10));
+        let end = start + TimeDelta::hours(1);
+        // The recorded meeting has passed by now.
+        Session::sqlite(&postroom).run(&format!(
+            "UPDATE meetings SET holds = '{}', holds_from = {}, holds_until = {until}, keep_until = {until}
+            WHERE holds_until IS NOT NULL",
+            json!([{ "start": start, "end": end }]),
+            start.timestamp_millis(),
+            until = end.timestamp_millis(),
+        ));
+        if let Some(state) = approval {
+            Session::sqlite(&postroom).run(&format!(
+                "INSERT INTO approvals (seq, id, state, question, message, action, asked_at, deadline)
+                SELECT 1, 'apr_0123456789abcdef01234567', '{state}', 'Send it?', a.message, a.id, 0, 0
+                FROM actions a JOIN meetings m ON m.message = a.message WHERE m.holds_until IS NOT NULL"
+            ));
+        }
+        postroom.write("Maildir/new/8.release", invite("Rival", start).bytes());
+        postroom.once();
+        let mut drafts = files_in(&postroom.path("Maildir/.Drafts")).into_iter().map(|file| read_text(&file));
+        let draft = drafts.find(|draft| draft.contains("Re: Rival")).unwrap();
+        (postroom.json(&["hold", "list"]).exits(0).lines().len(), draft.contains("I will be there"))
+    };
+    assert_eq!([None, Some("rejected"), Some("approved")].map(holds_after), [(0, true), (0, true), (1, false)]);
 }
 
 /// The help of a command and of all below it, each under a line `$ postroom …`.
