@@ -40,9 +40,13 @@ pub enum Topic {
     Dispute,
     Request,
     Duty,
+    Private,
+    Supplier,
+    Routine,
+    Settled,
 }
 
-const FILES: [(Topic, &str); 19] = [
+const FILES: [(Topic, &str); 23] = [
     (Topic::Grievance, include_str!("phrases/grievance.txt")),
     (Topic::Buyer, include_str!("phrases/buyer.txt")),
     (Topic::Customer, include_str!("phrases/customer.txt")),
@@ -62,6 +66,10 @@ const FILES: [(Topic, &str); 19] = [
     (Topic::Dispute, include_str!("phrases/dispute.txt")),
     (Topic::Request, include_str!("phrases/request.txt")),
     (Topic::Duty, include_str!("phrases/duty.txt")),
+    (Topic::Private, include_str!("phrases/private.txt")),
+    (Topic::Supplier, include_str!("phrases/supplier.txt")),
+    (Topic::Routine, include_str!("phrases/routine.txt")),
+    (Topic::Settled, include_str!("phrases/settled.txt")),
 ];
 
 #[derive(Clone, Copy)]

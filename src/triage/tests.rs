@@ -1,5 +1,6 @@
 mod authors;
 mod languages;
+mod lookalikes;
 mod protections;
 
 use super::order_ids::{self, MAX_ORDER_IDS};

@@ -29,11 +29,11 @@ pub const TRAINING: [(&str, &[Kind]); 18] = [
     ("recognizers-text", BY_PEOPLE),
     ("sisimai", &[Kind::Notice, Kind::Absence]),
     ("spamassassin-easy-ham", BY_PEOPLE),
-    ("spamassassin-hard-ham", &[Kind::Notice, Kind::Correspondence]),
+    ("spamassassin-hard-ham", &[Kind::Notice, Kind::Talk, Kind::Correspondence]),
     ("spamassassin-spam", &[]),
 ];
-const NOTICES: &[Kind] = &[Kind::Notice];
-const BY_PEOPLE: &[Kind] = &[Kind::Thanks, Kind::Confirmation, Kind::Correspondence];
+const NOTICES: &[Kind] = &[Kind::Notice, Kind::Obligation];
+const BY_PEOPLE: &[Kind] = &[Kind::Thanks, Kind::Confirmation, Kind::Talk, Kind::Correspondence];
 
 pub struct Sample {
     pub label: Label,
@@ -52,7 +52,7 @@ pub struct Sample {
     pub vector: Option<Vec<f32>>,
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Origin {
     Written,
     /// A real message, in the corpus with this folder name.
@@ -70,6 +70,13 @@ impl Sample {
 
     pub fn owner(&self) -> Option<&'static str> {
         self.is_written().then_some(OWNER)
+    }
+
+    /// A bare mail with this text, of the same kinds and source.
+    pub fn with_text(&self, text: &str) -> Result<Self> {
+        let raw = format!("From: kim@example.org\nContent-Type: text/plain; charset=utf-8\n\n{text}\n");
+        let sample = Self::new(self.label, self.kinds.clone(), &self.source, self.origin.clone(), raw.into_bytes())?;
+        Ok(Self { fold: self.fold, ..sample })
     }
 
     fn new(label: Label, kinds: Vec<Kind>, source: &str, origin: Origin, raw: Vec<u8>) -> Result<Self> {
@@ -95,7 +102,7 @@ fn label(name: &str) -> Result<Label> {
 }
 
 fn kinds_of(label: Label) -> Vec<Kind> {
-    Kind::all().filter(|kind| kind.label() == label && *kind != Kind::Dispute).collect()
+    Kind::all().filter(|kind| kind.label() == label && !matches!(kind, Kind::Dispute | Kind::Obligation)).collect()
 }
 
 /// A third of the messages that state their language are the reserve, which is read only on request.
@@ -162,11 +169,13 @@ fn one_written(text: &str, language: &str) -> Result<Sample> {
         "dispute" => vec![Kind::Dispute],
         "promotion" | "newsletter" => vec![Kind::Promotion],
         "pitch" => vec![Kind::Pitch],
-        "notice" | "obligation" => vec![Kind::Notice],
+        "notice" => vec![Kind::Notice],
+        "obligation" => vec![Kind::Obligation],
         "absence" => vec![Kind::Absence],
         "thanks" | "praise" => vec![Kind::Thanks],
-        "confirmation" => vec![Kind::Confirmation],
-        "question" | "supplier" | "colleague" | "personal" | "list" => vec![Kind::Correspondence],
+        "confirmation" | "cancellation" => vec![Kind::Confirmation],
+        "personal" | "list" => vec![Kind::Talk],
+        "question" | "supplier" | "colleague" | "note" => vec![Kind::Correspondence],
         _ => bail!("{kind:?} is no kind"),
     };
     if kinds.iter().any(|kind| kind.label() != label) {

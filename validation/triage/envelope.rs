@@ -72,10 +72,12 @@ fn chances(label: Label, kind: &str, sent: &str) -> Chances {
         (_, "absence", _) => Chances { thread: 0.6, ..none },
         (_, "relayed" | "question", "auto") => Chances { reply_to: 0.5, colleague: 0.1, ..program },
         (.., "auto") => program,
-        (.., "bulk") | (Label::Marketing, "", _) => Chances { mailing: 0.85, no_reply: 0.4, reply_to: 0.2, ..none },
+        (.., "bulk") => Chances { mailing: 0.85, no_reply: 0.4, reply_to: 0.2, ..none },
+        // Many of these are unsolicited advertisements, whose senders add no such headers.
+        (Label::Marketing, "", _) => Chances { mailing: 0.5, no_reply: 0.235, reply_to: 0.2, ..none },
         (_, "pitch", _) => Chances { mailing: 0.15, group: 0.03, reply_to: 0.1, thread: 0.1, ..none },
         (_, "colleague" | "forwarded", _) => Chances { colleague: 0.8, ..person },
-        (_, "thanks" | "confirmation" | "followup", _) => Chances { thread: 0.7, ..person },
+        (_, "thanks" | "confirmation" | "cancellation" | "followup", _) => Chances { thread: 0.7, ..person },
         (Label::Complaint, ..) => Chances { colleague: 0.02, ..person },
         _ => person,
     }

@@ -2,6 +2,7 @@
 
 mod data;
 mod envelope;
+mod excerpts;
 mod personal;
 mod regression;
 mod report;
@@ -61,7 +62,7 @@ fn main() -> Result<()> {
         vectors::attach(&mut samples, encoder)?;
     }
 
-    let models = Models::train(&samples);
+    let models = Models::train(&samples)?;
     let outcomes = |with_encoder| samples.iter().map(|sample| outcome(sample, &models, with_encoder)).collect();
     let mut report = Report(vec![("built in", outcomes(false))]);
     report.0.extend(encoder.as_ref().map(|_| ("with the encoder", outcomes(true))));

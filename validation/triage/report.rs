@@ -79,7 +79,9 @@ impl Report<'_> {
         }
         let of_kinds = |kinds: &'static [&str]| move |it: &Sample| it.is_written() && kinds.contains(&&*it.source);
         self.rate("Obligations archived", &of_kinds(&["obligation"]), |it| it.verdict.archive);
-        for (name, kinds) in [("Pitches", &["pitch"]), ("Confirmations", &["confirmation"])] {
+        for (name, kinds) in
+            [("Pitches", &["pitch"]), ("Confirmations", &["confirmation"]), ("Cancellations", &["cancellation"])]
+        {
             self.rate(&format!("{name} taken for a meeting"), &of_kinds(kinds), |it| {
                 it.verdict.label == Label::Meeting
             });

@@ -1,11 +1,13 @@
 //! From samples to the bytes of the two weight files.
 
+use anyhow::Result;
 use postroom::validation::{
     BUCKETS, DIMENSIONS, Features, Head, ID_BYTES, KINDS, MEASURES, Model, PerKind, Scores, Words,
 };
 use sha2::{Digest, Sha256};
 
 use crate::data::{Sample, TRAINING};
+use crate::excerpts;
 use crate::regression::{self, Example, Prediction, Settings, add};
 
 const WORDS: Settings = Settings { epochs: 12, first_step: 1.0, penalty: 0.1 };
@@ -15,7 +17,9 @@ const WORDS_MEASURE: f32 = 0.3;
 const HEAD_MEASURE: f32 = 0.2;
 /// Each real source gets an input of its own, which is dropped afterwards. It takes up what is merely typical of
 /// that source, so that the words need not.
-const SOURCE_INPUT: f32 = 0.4;
+const SOURCE_INPUT: f32 = 0.8;
+/// An excerpt counts for less than a whole message, since its label is less sure.
+const EXCERPT_WEIGHT: f32 = 0.3;
 
 /// A model for each fold, which has seen nothing of that fold, and last one that has seen them all.
 pub struct Models(Vec<Files>);
@@ -32,12 +36,17 @@ struct Fitted {
 }
 
 impl Models {
-    pub fn train(samples: &[Sample]) -> Self {
+    pub fn train(samples: &[Sample]) -> Result<Self> {
         let seen: Vec<_> = samples.iter().filter(|sample| sample.fold.is_some()).collect();
-        let words = fit(&seen, BUCKETS, WORDS_MEASURE, &WORDS, |_, features| Some(features.sparse().collect()));
+        let excerpts = excerpts::of(&seen)?;
+        let whole = weighted(&seen, 1.0);
+        let all = [whole.clone(), weighted(&excerpts.iter().collect::<Vec<_>>(), EXCERPT_WEIGHT)].concat();
+        let rarities = Rarities::of(&seen);
+        let words = fit(&all, BUCKETS, WORDS_MEASURE, &WORDS, |_, features| Some(rarities.inputs(features)));
+        let words: Vec<_> = words.into_iter().map(|words| rarities.for_plain_grams(words)).collect();
         let spread = Spread::of(&seen);
         let heads =
-            fit(&seen, DIMENSIONS, HEAD_MEASURE, &HEAD, |sample, _| Some(spread.inputs(sample.vector.as_ref()?)));
+            fit(&whole, DIMENSIONS, HEAD_MEASURE, &HEAD, |sample, _| Some(spread.inputs(sample.vector.as_ref()?)));
         let heads: Vec<_> = heads.into_iter().map(|head| spread.for_plain_vectors(head)).collect();
         let calibrated = |alone, together| {
             Self(words.iter().zip(&heads).map(|(words, head)| Files::new(words, head, alone, together)).collect())
@@ -45,7 +54,7 @@ impl Models {
         // A model is too sure of itself on what it knows, so its confidence is fitted on what it has not seen.
         let raw = calibrated(1.0, [0.0, 1.0]);
         let [alone, _] = regression::calibrate(&raw.predictions(&seen, false));
-        calibrated(alone, regression::calibrate(&raw.predictions(&seen, true)))
+        Ok(calibrated(alone, regression::calibrate(&raw.predictions(&seen, true))))
     }
 
     /// A model that was not trained on the sample's source, or on its file.
@@ -105,15 +114,14 @@ fn floats(values: &[f32], factor: f32) -> impl Iterator<Item = u8> {
 
 /// One regression for each fold that is left out, and one for all. `count` is the number of `own_inputs`.
 fn fit(
-    seen: &[&Sample],
+    seen: &[(&Sample, f32)],
     count: usize,
     measure_input: f32,
     settings: &Settings,
     own_inputs: impl Fn(&Sample, &Features) -> Option<Vec<(u32, f32)>>,
 ) -> Vec<Fitted> {
-    let weights = weights(seen);
     let first_source = count + 1 + MEASURES;
-    let example = |(sample, weight): (&&Sample, f32)| {
+    let example = |&(sample, weight): &(&Sample, f32)| {
         let (features, fold) = (sample.features.as_ref()?, sample.fold?);
         let mut inputs = own_inputs(sample, features)?;
         let measures = features.measures.iter().map(|measure| measure * measure_input);
@@ -122,7 +130,7 @@ fn fit(
         let truth = regression::truth(|kind| sample.kinds.contains(&kind));
         Some((fold, Example { inputs, truth, weight }))
     };
-    let examples: Vec<_> = seen.iter().zip(weights).filter_map(example).collect();
+    let examples: Vec<_> = seen.iter().filter_map(example).collect();
     let without = |left_out| {
         let kept: Vec<_> = examples.iter().filter(|(fold, _)| *fold != left_out).map(|(_, example)| example).collect();
         let mut own = regression::fit(&kept, first_source + TRAINING.len(), settings);
@@ -134,17 +142,43 @@ fn fit(
     (0..=TRAINING.len()).map(without).collect()
 }
 
-/// Each sample's weight, 1 on average. They put the kinds halfway between their shares in the data and equal shares.
-fn weights(seen: &[&Sample]) -> Vec<f32> {
+/// Each sample with its weight. The weights put the kinds halfway between their shares in the data and equal shares.
+fn weighted<'a>(seen: &[&'a Sample], average: f32) -> Vec<(&'a Sample, f32)> {
     let mut counts = [0.0; KINDS];
     for sample in seen {
         sample.kinds.iter().for_each(|&kind| counts[kind as usize] += 1.0 / sample.kinds.len() as f32);
     }
     let weight = |sample: &&Sample| {
-        sample.kinds.iter().map(|&kind| counts[kind as usize].sqrt().recip()).sum::<f32>() / sample.kinds.len() as f32
+        sample.kinds.iter().map(|&kind| counts[kind as usize].powf(-0.5)).sum::<f32>() / sample.kinds.len() as f32
     };
     let mean = seen.iter().map(weight).sum::<f32>() / seen.len() as f32;
-    seen.iter().map(|sample| weight(sample) / mean).collect()
+    seen.iter().map(|sample| (*sample, weight(sample) / mean * average)).collect()
+}
+
+/// Each bucket's inverse document frequency, 1 on average. A rare word is a larger input, and so is penalised less than
+/// "the" or "my", which would otherwise decide about a short text.
+struct Rarities(Vec<f32>);
+
+impl Rarities {
+    fn of(seen: &[&Sample]) -> Self {
+        let mut counts = vec![0.0_f32; BUCKETS];
+        let grams = seen.iter().flat_map(|sample| &sample.features).flat_map(|features| &features.grams);
+        grams.for_each(|gram| counts[gram.bucket as usize] += 1.0);
+        let rarity = |count: &f32| (seen.len() as f32 / (count + 1.0)).ln() + 1.0;
+        let sum = |of: &dyn Fn(&f32) -> f32| counts.iter().map(|count| f64::from(of(count))).sum::<f64>();
+        let mean = (sum(&|count| count * rarity(count)) / sum(&|count| *count)) as f32;
+        Self(counts.iter().map(|count| rarity(count) / mean).collect())
+    }
+
+    fn inputs(&self, features: &Features) -> Vec<(u32, f32)> {
+        features.sparse().map(|(bucket, value)| (bucket, value * self.0[bucket as usize])).collect()
+    }
+
+    /// Weights that give the same logits for the grams as the product counts them.
+    fn for_plain_grams(&self, mut words: Fitted) -> Fitted {
+        words.own.iter_mut().zip(&self.0).for_each(|(row, rarity)| *row = row.map(|weight| weight * rarity));
+        words
+    }
 }
 
 /// The mean and the scale of each dimension. All vectors point much the same way, which would slow the descent.

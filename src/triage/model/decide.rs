@@ -7,15 +7,44 @@ use crate::domain::verdict::{Author, Label, Stage};
 use crate::triage::judgement::Reading;
 use crate::triage::phrases::Topic;
 
-/// The probabilities that an escalation and an archive need. The trainer prints what other values would cost.
-const ESCALATE: f32 = 0.5;
-const ESCALATE_BY_ENCODER: f32 = 0.4;
+/// The probability that an escalation needs. The trainer prints what other values would cost.
+const ESCALATE: Thresholds = Thresholds { aggrieved: 0.35, usual: 0.5, doubtful: 0.7 };
+const ESCALATE_BY_ENCODER: Thresholds = Thresholds { aggrieved: 0.3, usual: 0.4, doubtful: 0.65 };
+/// An archive needs this probability of marketing, and less than the second of an obligation.
 const ARCHIVE: f32 = 0.9;
+const POSSIBLE_OBLIGATION: f32 = 0.03;
 const EVEN: f32 = 0.5;
 /// What it takes to say that nobody waits for an answer, against the headers or without them.
 const SURE: f32 = 0.75;
 /// A longer text may say something besides its thanks.
 const MAX_THANKS_BYTES: usize = 500;
+
+/// A longer text gathers some words of trouble by chance, so it needs this score of a customer's phrases too.
+const LONG_BYTES: usize = 600;
+const CUSTOMER: f64 = 2.0;
+
+/// An inbox has far more remarks and discussions than the training data, so the same probability means less for those.
+struct Thresholds {
+    /// The text has a known phrase of grievance.
+    aggrieved: f32,
+    usual: f32,
+    /// Nothing in it speaks of trouble or of a customer, or it may be a discussion.
+    doubtful: f32,
+}
+
+impl Thresholds {
+    fn of(&self, &Reading { new, matches, signals, has_order_id, .. }: &Reading) -> f32 {
+        let has = |topic| matches.score(topic) > 0.0;
+        let by_buyer = has_order_id || has(Topic::Buyer);
+        let is_essay = new.body.len() > LONG_BYTES && matches.score(Topic::Customer) < CUSTOMER;
+        match () {
+            () if !by_buyer && (signals.discussion || is_essay) => self.doubtful,
+            () if has(Topic::Grievance) || has(Topic::Dispute) => self.aggrieved,
+            () if by_buyer || has(Topic::Customer) || has(Topic::Fault) => self.usual,
+            () => self.doubtful,
+        }
+    }
+}
 
 pub struct Decision {
     pub label: Label,
@@ -44,8 +73,7 @@ pub fn decide(scores: Scores, stage: Stage, reading: &Reading) -> Decision {
     let [meeting, complaint, marketing] =
         [Label::Meeting, Label::Complaint, Label::Marketing].map(|label| (label, chances.of_label(label)));
     let escalate = if stage == Stage::Encoder { ESCALATE_BY_ENCODER } else { ESCALATE };
-    // Where three labels share the probability, it is enough for a complaint to be the likeliest.
-    let escalate = escalate.min(chances.of_label(Label::Other).max(marketing.1).max(meeting.1));
+    let escalate = escalate.of(reading).max(marketing.1).max(meeting.1);
     let is_kept = signals.notice.is_some() || reading.has_order_id || new.forwarded.is_some() || reading.by_colleague;
     let candidates = [
         (complaint, escalate, signals.escalation),
@@ -63,17 +91,24 @@ pub fn decide(scores: Scores, stage: Stage, reading: &Reading) -> Decision {
         kind: chances.likeliest(label),
         author: author(label, &chances, reading),
         confidence,
-        archive: label == Label::Marketing && confidence >= ARCHIVE,
+        archive: label == Label::Marketing && is_safe_to_archive(scores.probabilities()),
         closest: closest.unwrap_or((label, confidence)),
     }
+}
+
+/// It takes the probabilities before any kind is ruled out. A request to meet that came with a mailing's headers gets no
+/// draft, but that does not make it a promotion.
+fn is_safe_to_archive(chances: Probabilities) -> bool {
+    chances.of_label(Label::Marketing) >= ARCHIVE && chances.of(&[Kind::Obligation]) < POSSIBLE_OBLIGATION
 }
 
 /// In doubt a person wrote it, because a needless reminder costs less than a customer without an answer.
 fn author(label: Label, chances: &Probabilities, reading: &Reading) -> Author {
     let signals = reading.signals;
     let is_sure = |kinds: &[Kind]| chances.of(kinds) >= SURE;
-    let mailed = is_sure(&[Kind::Promotion, Kind::Pitch, Kind::Notice, Kind::Absence, Kind::Dispute]);
-    let typed = is_sure(&[Kind::Meeting, Kind::Complaint, Kind::Thanks, Kind::Confirmation, Kind::Correspondence]);
+    let mailed = is_sure(&[Kind::Promotion, Kind::Pitch, Kind::Notice, Kind::Obligation, Kind::Absence, Kind::Dispute]);
+    let typed =
+        is_sure(&[Kind::Meeting, Kind::Complaint, Kind::Thanks, Kind::Confirmation, Kind::Talk, Kind::Correspondence]);
     // A ticket system marks even a person's words as generated, but sends them from an address that takes answers.
     let by_ticket_system = signals.by_program && !signals.no_reply && typed;
     let by_machine =

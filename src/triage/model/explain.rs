@@ -67,7 +67,7 @@ fn left_alone(decision: &Decision, reading: &Reading) -> Reason {
         _ if probability >= CLOSE => {
             format!("The chance of “{label}” is {percent:.0}%, which is too little to act on.")
         }
-        (Kind::Confirmation, _) => "It confirms what was agreed, and asks for no meeting.".into(),
+        (Kind::Confirmation, _) => "It confirms or calls off what was agreed, and asks for no meeting.".into(),
         _ => "It is no invitation, complaint or bulk promotion.".into(),
     };
     Reason::new(Signal::Nothing, text)

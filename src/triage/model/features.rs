@@ -17,7 +17,7 @@ const MAX_TEXT_BYTES: usize = 1500;
 const MAX_ENCODED_BYTES: usize = 1000;
 const PIECE_BYTES: usize = 4;
 
-const TOPICS: [Topic; 17] = [
+const TOPICS: [Topic; 21] = [
     Topic::Grievance,
     Topic::Buyer,
     Topic::Customer,
@@ -35,9 +35,13 @@ const TOPICS: [Topic; 17] = [
     Topic::Dispute,
     Topic::Form,
     Topic::Duty,
+    Topic::Private,
+    Topic::Supplier,
+    Topic::Routine,
+    Topic::Settled,
 ];
-/// Four for each topic, two for pairs of topics, and ten for the message's structure.
-pub const MEASURES: usize = 4 * TOPICS.len() + 2 + 10;
+/// Four for each topic, eight for signs that count only together, and eleven for the message's structure.
+pub const MEASURES: usize = 4 * TOPICS.len() + 8 + 11;
 
 pub struct Features {
     pub text: String,
@@ -109,8 +113,21 @@ fn measures(&Reading { new, matches, signals, has_order_id, by_colleague, .. }: 
         let (all, subject) = (score(topic), matches.subject_score(topic) as f32);
         [(all / 3.0).tanh(), (all / 8.0).tanh(), long * (all / 8.0).tanh(), (subject / 3.0).tanh()]
     });
-    let customer = (score(Topic::Buyer) + score(Topic::Customer)).min(score(Topic::Grievance) + score(Topic::Fault));
-    let appointment = score(Topic::Meeting).min(2.0 * score(Topic::Time));
+    let asks = [&new.subject, &new.body].iter().any(|text| text.contains(['?', '？']));
+    let trouble = (score(Topic::Grievance) + score(Topic::Fault)).max(0.0);
+    let customer = score(Topic::Buyer) + score(Topic::Customer);
+    let when = |holds: bool, score: f32| if holds { score } else { 0.0 };
+    // A regression only adds its inputs up, so it cannot find these by itself.
+    let pairs = [
+        trouble.min(customer),
+        trouble.min(score(Topic::Private)),
+        when(signals.discussion, trouble),
+        when(customer <= 1.0, long * trouble),
+        when(trouble <= 0.0, 4.0 * short),
+        score(Topic::Meeting).min(2.0 * score(Topic::Time)),
+        score(Topic::Meeting).min(score(Topic::Pitch)),
+        when(!asks, score(Topic::Settled)),
+    ];
     let structure = [
         signals.mailing,
         signals.small_print && !signals.discussion,
@@ -120,9 +137,9 @@ fn measures(&Reading { new, matches, signals, has_order_id, by_colleague, .. }: 
         signals.reply.is_some() || new.titled_answer,
         by_colleague,
         has_order_id,
+        asks,
     ];
-    let others = [(customer / 4.0).tanh(), (appointment / 4.0).tanh(), long, short];
-    [topics.as_flattened(), &others, &structure.map(f32::from)].concat()
+    [topics.as_flattened(), &pairs.map(|pair| (pair / 4.0).tanh()), &[long, short], &structure.map(f32::from)].concat()
 }
 
 /// The subject and the start of the body, on one line.

@@ -16,14 +16,18 @@ pub enum Kind {
     Promotion,
     /// A stranger's offer, written to look like a personal mail.
     Pitch,
-    /// A receipt, an alert, or a mailing with an obligation such as a recall.
+    /// A receipt, an alert or a report.
     Notice,
+    /// A mailing that its reader must know of or act on, such as a recall or a change of prices.
+    Obligation,
     /// An absence reply.
     Absence,
     /// Thanks or praise that asks for nothing.
     Thanks,
-    /// A yes to a time that was proposed.
+    /// A yes or a no to a time that was proposed.
     Confirmation,
+    /// Talk among friends, relatives or the members of a list, who also tell each other of their troubles.
+    Talk,
     /// Whatever else people write.
     Correspondence,
 }
@@ -42,7 +46,8 @@ impl Kind {
             Self::Meeting => Label::Meeting,
             Self::Complaint | Self::Dispute => Label::Complaint,
             Self::Promotion | Self::Pitch => Label::Marketing,
-            Self::Notice | Self::Absence | Self::Thanks | Self::Confirmation | Self::Correspondence => Label::Other,
+            Self::Notice | Self::Obligation | Self::Absence => Label::Other,
+            Self::Thanks | Self::Confirmation | Self::Talk | Self::Correspondence => Label::Other,
         }
     }
 

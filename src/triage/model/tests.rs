@@ -23,8 +23,12 @@ fn verdict(headers: &str, body: &str) -> Verdict {
 
 /// The verdict had a model given `kind` this probability, and the rest to ordinary correspondence.
 fn decided(headers: &str, body: &str, kind: Kind, probability: f32) -> Verdict {
+    decided_between(headers, body, (kind, probability), Kind::Correspondence)
+}
+
+fn decided_between(headers: &str, body: &str, (kind, probability): (Kind, f32), rest: Kind) -> Verdict {
     let mut logits = [-30.0; KINDS];
-    logits[Kind::Correspondence as usize] = (1.0 - probability).ln();
+    logits[rest as usize] = (1.0 - probability).ln();
     logits[kind as usize] = probability.ln();
     classify_by(&message(headers, body), &Context::plain(&Person::sample()), |reading| {
         Model::BUILT_IN.conclude(Scores(logits), Stage::Model, &Features::of(reading), reading)
@@ -48,6 +52,29 @@ fn archiving_needs_high_confidence() {
         [0.4, 0.7, 0.95].map(decided),
         [(Label::Other, false), (Label::Marketing, false), (Label::Marketing, true)]
     );
+}
+
+#[test]
+fn a_mailing_stays_if_it_may_be_an_obligation_or_a_request_to_meet() {
+    let is_archived = |probability, rest| decided_between(SHOP, "Text", (Kind::Promotion, probability), rest).archive;
+    assert!(is_archived(0.95, Kind::Notice) && is_archived(0.98, Kind::Obligation));
+    assert!(!is_archived(0.95, Kind::Obligation) && !is_archived(0.3, Kind::Meeting));
+}
+
+#[test]
+fn an_escalation_needs_less_with_a_grievance_and_more_for_a_remark_or_a_discussion() {
+    let essay = format!("Unacceptable. {}", "And so it went on. ".repeat(40));
+    for (headers, body, needed) in [
+        (PERSON, "Unacceptable.", 0.35),
+        (LIST, "My order is unacceptable.", 0.35),
+        (PERSON, "About my order.", 0.5),
+        (PERSON, "The ladder is in the shed.", 0.7),
+        (LIST, "Unacceptable.", 0.7),
+        (PERSON, &essay, 0.7),
+    ] {
+        let is_escalated = |probability| decided(headers, body, Kind::Complaint, probability).escalate;
+        assert_eq!([needed - 0.01, needed + 0.01].map(is_escalated), [false, true], "{headers}{body}");
+    }
 }
 
 #[test]
