@@ -129,8 +129,10 @@ impl UnipileCalendarConfig {
 
 /// A DSN that is not at hand is checked when it is used.
 fn check_addresses(dsn: Option<&Secret>, api_url: Option<&str>, allow_plaintext: bool) -> Result<(), String> {
-    dsn.and_then(Secret::at_hand).map_or(Ok(()), |dsn| base_url(dsn.expose_secret(), allow_plaintext).map(drop))?;
-    v2_url(api_url, allow_plaintext).map(drop)
+    match dsn {
+        Some(dsn) => dsn.at_hand().map_or(Ok(()), |dsn| base_url(dsn.expose_secret(), allow_plaintext).map(drop)),
+        None => v2_url(api_url, allow_plaintext).map(drop),
+    }
 }
 
 /// The URL of `/v2`, whether or not `api_url` ends in that.

@@ -185,13 +185,16 @@ async fn with_primary_address(profile: Profile, api: &Api, receipts: &Receipts) 
         Ok(senders) => senders,
         // A profile is kept, so one without an address must not come of a passing failure.
         Err(refusal)
-            if profile.address.is_none() && (refusal.is_outage() || refusal.failure.kind == FailureKind::Transient) =>
+            if profile.address.is_none()
+                && refusal.status != Some(404)
+                && (refusal.is_outage() || refusal.failure.kind == FailureKind::Transient) =>
         {
             return Err(refusal.failure);
         }
         Err(_) => return Ok(profile),
     };
     let primary = senders.list("data").iter().find(|sender| sender.flag("is_primary") == Some(true));
+    let primary = primary.or(senders.list("data").first().filter(|_| profile.address.is_none()));
     let primary = primary.and_then(|sender| sender.text("email")).filter(|address| is_address(address));
     Ok(Profile { address: primary.map(str::to_owned).or(profile.address), ..profile })
 }

@@ -15,6 +15,9 @@ pub fn to_html(text: &str) -> String {
     format!("<div>{}</div>", lines.join("<br>"))
 }
 
+/// A provider may add a footer, but fewer words than these, such as "Thanks", also begin other people's mails.
+const TELLING_BYTES: usize = 60;
+
 /// Also true where a listing does not show the recipients.
 pub fn may_be_to(listed: &Value, person: &Contact) -> bool {
     let mut to = stored::people(listed, "to").iter().filter_map(stored::address).peekable();
@@ -26,7 +29,10 @@ pub fn is_ours(email: &Value, action: &ActionId, reply: &MailReply) -> bool {
     let Some(message) = read(email) else { return false };
     match message.mail.and_then(|mail| mail.claimed_action) {
         Some(claimed) => claimed == *action,
-        None => words(&message.text).starts_with(&words(&reply.text)),
+        None => {
+            let (found, own) = (words(&message.text), words(&reply.text));
+            found == own || (own.len() >= TELLING_BYTES && found.starts_with(&own))
+        }
     }
 }
 

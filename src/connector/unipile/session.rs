@@ -27,6 +27,7 @@ const MAX_CALENDAR_BYTES: usize = 1 << 20;
 const COMPLETION_TIME: TimeDelta = TimeDelta::minutes(10);
 /// Gmail may go by the day alone in `after` and `before`, and in a zone of its own.
 pub const DAY: TimeDelta = TimeDelta::days(1);
+pub const CLOCK_ERROR: TimeDelta = TimeDelta::minutes(10);
 const ALL_MAIL: &str = "GET /emails";
 const FOLDERS_MAIL: &str = "GET /folders/{id}/emails";
 
@@ -134,12 +135,12 @@ impl<'a> Session<'a> {
 
     /// When a mail reached the provider. That is v1's `date`, while v2's may be whatever the sender wrote.
     pub fn arrived(&self, mail: &Value) -> Option<DateTime<Utc>> {
-        stored::received(mail).filter(|_| self.version() == Version::V2).or(mail.time("date"))
+        received(mail).filter(|_| self.version() == Version::V2).or(mail.time("date"))
     }
 
     /// Whether `arrived` may be the sender's word.
     pub fn is_dated_by_sender(&self, mail: &Value) -> bool {
-        self.version() == Version::V2 && stored::received(mail).is_none()
+        self.version() == Version::V2 && received(mail).is_none()
     }
 
     pub async fn is_starred(&self, mail: &Value) -> Result<bool, Refusal> {
@@ -193,4 +194,10 @@ impl<'a> Session<'a> {
             bytes => bytes.map(Some),
         }
     }
+}
+
+/// The time in the first `Received` header, unless the mail was written after it. Then that header is not the provider's.
+fn received(mail: &Value) -> Option<DateTime<Utc>> {
+    let written = mail.time("date").filter(|date| *date <= Utc::now() + CLOCK_ERROR);
+    stored::received(mail).filter(|received| written.is_none_or(|written| written <= *received + CLOCK_ERROR))
 }

@@ -15,7 +15,7 @@ use super::Unipile;
 use super::api::MAX_RESPONSE_BYTES;
 use super::json::timestamp;
 use super::refusal::{Refusal, lacks};
-use super::session::{DAY, Session};
+use super::session::{CLOCK_ERROR, DAY, Session};
 use super::stored::{self, Stored};
 use crate::config::unipile::Version;
 use crate::config::value::Start;
@@ -35,7 +35,6 @@ const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
 const BATCH_MAILS: usize = 8;
 /// How long a mail that a webhook announced is asked for, while Unipile neither lists it nor hands it over.
 const ANNOUNCEMENT_LIFE: TimeDelta = TimeDelta::hours(1);
-const CLOCK_ERROR: TimeDelta = TimeDelta::minutes(10);
 
 /// The prefix of an item state that a webhook set. Its value is the time.
 pub const ANNOUNCED: &str = "announced ";
@@ -210,8 +209,11 @@ impl Round<'_> {
         let filter = after.as_deref().map(|after| ("after", after));
 
         let (mut listed, mut ids, mut nameless) = (Vec::new(), HashSet::new(), false);
-        let take = |mail: Value| match session.candidate(&mail) {
-            Some(mail) if Some(mail.date) >= start && ids.insert(mail.id.clone()) => listed.push(mail),
+        // A new mail whose sender's clock is behind must not be passed over for an old one.
+        let earliest =
+            |mail: &Value| start.map(|start| if session.is_dated_by_sender(mail) { start - DAY } else { start });
+        let take = |listing: Value| match session.candidate(&listing) {
+            Some(mail) if Some(mail.date) >= earliest(&listing) && ids.insert(mail.id.clone()) => listed.push(mail),
             Some(_) => {}
             None => nameless = true,
         };
@@ -225,9 +227,10 @@ impl Round<'_> {
     /// What is new, announced or back from the archive, oldest first. The item states that have served go into `item_states`.
     async fn wanted(&self, listed: Vec<Candidate>, item_states: &mut ItemStates) -> Result<Vec<Candidate>, Failure> {
         let (mut seen, mut announced) = (HashMap::new(), HashMap::new());
+        let slack = if self.session.version() == Version::V2 { DAY } else { TimeDelta::zero() };
         for (item, value) in self.intake.item_states(&self.session.account.id).await? {
             match (item.strip_prefix(SEEN), serde_json::from_str::<Seen>(&value), item.strip_prefix(ANNOUNCED)) {
-                (Some(id), Ok(mail), _) if Some(mail.date) >= self.cursor.window_start(SWEEP_OVERLAP) => {
+                (Some(id), Ok(mail), _) if Some(mail.date + slack) >= self.cursor.window_start(SWEEP_OVERLAP) => {
                     seen.insert(id.to_owned(), mail);
                 }
                 (_, _, Some(id)) => _ = announced.insert(id.to_owned(), value.parse().unwrap_or_default()),
@@ -284,7 +287,10 @@ impl Round<'_> {
                             repeats.then(|| Failure::transient("Unipile lists it, but does not find it")).or(unread);
                         continue;
                     }
-                    Ok(Fetched::NotWanted | Fetched::DatedEarlier | Fetched::NotFound) => {}
+                    Ok(Fetched::DatedEarlier) => {
+                        item_states.push(Seen { date: mail.date, taken: None }.item_state(&mail.id))
+                    }
+                    Ok(Fetched::NotWanted | Fetched::NotFound) => {}
                     // The mails behind it wait too, which keeps their order.
                     Err(refusal) if refusal.is_outage() && !(repeats && others_come) => {
                         outage = Some(refusal.failure);

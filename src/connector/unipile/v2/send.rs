@@ -150,14 +150,19 @@ impl Session<'_> {
         };
         let [long_ago, lately] = [SENDERS_MAIL, ALL_MAIL].map(|age| timestamp(Utc::now() - age));
         // The search by sender is quick, but it may miss mail, and a reply may go to another address.
-        let filters = [vec![("from", reply.to.address.as_str()), ("after", &long_ago)], vec![("after", &lately)]];
-        for filter in &filters {
+        let searches = [
+            (None, vec![("from", reply.to.address.as_str()), ("after", &long_ago)]),
+            (None, vec![("after", &lately)]),
+            (Some(&self.folders.inbox), vec![("after", &long_ago)]),
+        ];
+        for (folder, filter) in &searches {
             let mut candidates = Vec::new();
             let take = |mail: Value| {
                 candidates.extend(may_be_it(&mail).then_some(mail));
                 candidates.len() < MAX_CANDIDATES
             };
-            if let Err(refusal) = self.each_while(None, filter, take).await
+            if let Err(refusal) = self.each_while(*folder, filter, take).await
+                && refusal.status != Some(404)
                 && refusal.failure.kind != FailureKind::Permanent
             {
                 return Err(refusal.failure);

@@ -10,6 +10,7 @@ use crate::connector::unipile::refusal::{Refusal, lacks};
 use crate::connector::unipile::session::Session;
 use crate::connector::unipile::stored::{self, UnipilePlace};
 use crate::connector::unipile::transfer::ARCHIVE_NAME;
+use crate::domain::failure::Failure;
 use crate::domain::place::{DriverPlace, Place};
 
 impl Session<'_> {
@@ -54,11 +55,19 @@ impl Session<'_> {
     async fn archive_label(&self) -> Result<String, Refusal> {
         // An earlier move of this session may have made it.
         let folders = Folders::read(self.client).await?;
-        if let Some(label) = folders.named(ARCHIVE_NAME) {
+        if let Some(label) = folders.named(ARCHIVE_NAME).or(folders.with_role(Role::Archive)) {
             return Ok(label.provider_id.clone());
         }
         let route = Route("POST /folders", &[]);
-        let label = self.client.object(route, |request| request.json(&json!({ "name": ARCHIVE_NAME }))).await?;
+        let made = self.client.object(route, |request| request.json(&json!({ "name": ARCHIVE_NAME }))).await;
+        let label = match (made, folders.with_role(Role::All)) {
+            (Err(Refusal { status: Some(404 | 405 | 501), .. }), Some(all)) => return Ok(all.provider_id.clone()),
+            (Err(refusal @ Refusal { status: Some(404 | 405 | 501), .. }), None) => {
+                let advice = "Unipile cannot make a label for archived mail; create one in Gmail that is named Archive";
+                return Err(Refusal { failure: Failure::permanent(advice), ..refusal });
+            }
+            (made, _) => made?,
+        };
         label.text("id").map(str::to_owned).ok_or_else(|| lacks(route, "id"))
     }
 

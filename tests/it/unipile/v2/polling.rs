@@ -173,6 +173,19 @@ fn with_only_the_senders_date_a_backdated_mail_is_recovered_or_a_person_is_told(
 }
 
 #[test]
+fn a_poll_takes_a_new_mail_whose_senders_clock_is_hours_behind_and_no_old_one() {
+    let unipile = Unipile::start(Provider::Imap, Quirks::awkward_v2());
+    let postroom = Postroom::watching(unipile.source().with("start", "now"));
+    unipile.deliver([&dated(Mail::promotion("Old"), TimeDelta::hours(2))]);
+    postroom.once();
+    unipile.deliver([&dated(Mail::personal("Behind"), TimeDelta::hours(3))]);
+    postroom.once();
+    let reads = unipile.calls(READ).len();
+    postroom.once();
+    assert_eq!((postroom.subjects(), unipile.calls(READ).len()), (vec!["Behind".into()], reads));
+}
+
+#[test]
 fn a_mail_that_is_indexed_late_is_still_taken_once() {
     for quirks in both_answers() {
         let (unipile, (mails, subjects)) = (Unipile::start(Provider::Gmail, quirks), burst(2));
