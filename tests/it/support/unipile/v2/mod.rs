@@ -85,6 +85,7 @@ impl Quirks {
 
 /// A call that was answered with success, and the answer's JSON if it had any.
 #[derive(Clone)]
+#[cfg_attr(not(feature = "full-tests"), expect(dead_code))]
 pub struct Exchange {
     pub call: Call,
     pub answer: Option<Value>,
