@@ -407,8 +407,12 @@ fn a_mail_from_before_the_start_is_looked_at_once_however_often_it_changes() {
 fn retry_fetches_the_whole_of_a_mail_that_was_too_large() {
     let graph = Graph::start(Quirks::awkward());
     let mut postroom = Postroom::watching(graph.source());
-    let text = format!("Here are the photos of the lake.\r\n{}", "\r\n".repeat(600_000));
-    graph.deliver([&Mail::personal("Large").body("text/plain", text)]);
+    let text = "Content-Type: text/plain\r\n\r\nHere are the photos of the lake.";
+    let photo = format!(
+        "Content-Type: image/jpeg\r\nContent-Transfer-Encoding: base64\r\n\r\n{}",
+        "cGhvdG8gb2YgYSBsYWtl\r\n".repeat(60_000)
+    );
+    graph.deliver([&Mail::personal("Large").parts("multipart/mixed", &[text, &photo])]);
     postroom.set("max_message_size", 100_000).run(&["run", "--once"]);
     assert_eq!(postroom.logged("Large").state, "quarantined");
 
