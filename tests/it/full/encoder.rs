@@ -3,9 +3,11 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use chrono::Weekday;
 use serde_json::json;
 
 use crate::llm::{Desk, opinion};
+use crate::support::calendar::{Event, next};
 use crate::support::mail::{CUSTOMER, Mail};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
@@ -29,7 +31,7 @@ fn fetch_encoder(postroom: &mut Postroom) {
 
 #[test]
 fn a_backlog_that_a_slow_language_model_cuts_into_turns_is_encoded_once() {
-    let mut desk = Desk::new(json!({ "timeout": "6s" }));
+    let mut desk = Desk::new(json!({ "timeout": "6s", "wording": true }));
     fetch_encoder(&mut desk.postroom);
     let texts = [
         "Well, that was quite something.",
@@ -38,6 +40,8 @@ fn a_backlog_that_a_slow_language_model_cuts_into_turns_is_encoded_once() {
         "Is that normal?",
         "I expected a little more.",
     ];
+    // The model is asked to word this one's reply, which uses up the first turn.
+    desk.maildir.deliver([&Mail::invitation(&Event::at("Review", next(Weekday::Tue, 10)))]);
     desk.maildir.deliver(&texts.map(|text| Mail::new(CUSTOMER, "The lamp", text)));
     desk.model.always(opinion("other").held());
 
