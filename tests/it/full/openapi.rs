@@ -25,6 +25,20 @@ checks.positive_data_acceptance.enabled = false
 include-operation-id = "start_run"
 checks.positive_data_acceptance.enabled = false
 
+[[operations]]
+include-operation-id = "add_note"
+checks.positive_data_acceptance.enabled = false
+
+# Nor which times lie ahead.
+[[operations]]
+include-operation-id = "snooze_case"
+checks.positive_data_acceptance.enabled = false
+
+# Nor which people there are.
+[[operations]]
+include-operation-id = "assign_case"
+checks.positive_data_acceptance.enabled = false
+
 # It is a stream.
 [[operations]]
 include-operation-id = "agent_events"
