@@ -162,7 +162,7 @@ fn a_personal_mailbox_reaches_only_its_persons_channel_whatever_the_routes_say()
     assert!(cases().iter().all(|case| case["messages"] == 1), "one order does not join two audiences");
 
     let day = 86_400_000;
-    Session::sqlite(&team.postroom)
+    Session::of(&team.postroom)
         .run(&format!("UPDATE tallies SET at = at - {day}; UPDATE actions SET updated_at = updated_at - {day}"));
     team.postroom.set("digest", json!({ "at": "00:00" })).once();
     let digests = team.channels.notifications("digest");

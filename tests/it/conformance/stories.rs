@@ -39,7 +39,7 @@ fn reconcile(postroom: &Postroom) -> [Value; 4] {
 
 /// Puts the archives and drafts back in the queue, as a crash before its outcome was recorded leaves it.
 fn requeue(postroom: &Postroom) {
-    let mut database = Session::sqlite(postroom);
+    let mut database = Session::of(postroom);
     database.run("DELETE FROM approvals; DELETE FROM actions WHERE kind NOT IN ('archive', 'draft')");
     database.run("UPDATE actions SET state = 'ready', due_at = 0");
 }

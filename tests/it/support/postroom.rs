@@ -140,6 +140,11 @@ impl Postroom {
             .env("FAKETIME_DONT_FAKE_MONOTONIC", "1")
     }
 
+    /// The URL of its PostgreSQL database, if it has one.
+    pub fn database(&self) -> Option<&str> {
+        self.config["database"].as_str()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }

@@ -17,6 +17,11 @@ impl Session {
         Self { connection: Some(runtime.block_on(AnyConnection::connect(url)).unwrap()), runtime }
     }
 
+    /// On whichever database is configured.
+    pub fn of(postroom: &Postroom) -> Self {
+        postroom.database().map_or_else(|| Self::sqlite(postroom), Self::open)
+    }
+
     pub fn sqlite(postroom: &Postroom) -> Self {
         let mut session = Self::open(&format!("sqlite://{}", postroom.path("data/postroom.db").display()));
         session.run("PRAGMA busy_timeout = 60000");
