@@ -265,6 +265,8 @@ fn settings(home: &Home, options: &Options, port: &Port, tls: Option<(&Certifica
         # Neither a wrong password nor many connections may slow a test.
         auth_failure_delay = 0
         mail_max_userip_connections = 0
+        default_process_limit = 4000
+        default_client_limit = 17000
         service anvil {{
           chroot =
           unix_listener anvil-auth-penalty {{

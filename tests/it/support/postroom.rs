@@ -17,7 +17,7 @@ use super::process::{last_lines, memory, run, signal};
 use super::{OWNER, PATIENCE, read_text, wait_until};
 
 /// One `[[source]]`, `[[calendar]]` or `[[notify]]` table.
-#[derive(Clone)]
+#[derive(Clone, Serialize)]
 pub struct Entry(Value);
 
 impl Entry {
