@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use chrono::{DateTime, Utc};
 use chrono_tz::Tz;
 use serde::Serialize;
 
 use super::Exit;
 use super::output::{Output, action_line, action_state, bad, column, good, uncertain};
-use crate::config::Config;
+use crate::config::{Config, ConfigError, NO_FILE};
 use crate::domain::action::Mode;
 use crate::domain::id::{MessageId, Pseudonym};
 use crate::domain::text::one_line;
@@ -23,8 +23,6 @@ use crate::store::{Id, MessageState, MessageView, Overview};
 
 const PAGE: usize = 500;
 const TROUBLES_SHOWN: usize = 10;
-const NO_FILE: &str =
-    "no postroom.toml was found; run this in its folder, name it with --config, or run `postroom init`";
 
 #[derive(Default, clap::Args)]
 pub struct LogArgs {
@@ -86,14 +84,25 @@ pub async fn log(args: LogArgs, config: Config, out: Output) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-/// Says that a list is empty.
+/// Says that a list is empty. The wrong folder must not pass for a quiet day.
 pub fn say_empty(sentence: &str, config: &Config, out: Output) -> Result<()> {
-    if is_unconfigured(config) { out.say(format!("Nothing to list: {NO_FILE}.")) } else { out.say(sentence) }
+    if config.is_unconfigured() { out.say(format!("Nothing to list: {NO_FILE}.")) } else { out.say(sentence) }
 }
 
-/// Most often the command was run in the wrong folder, which must not pass for a quiet day.
-fn is_unconfigured(config: &Config) -> bool {
-    config.file.is_none() && config.sources.is_empty()
+/// Refuses to queue work where nothing would ever take it up. A daemon that serves only the event API needs no
+/// configuration, so a folder in which one has run passes.
+pub async fn refuse_wrong_folder(config: &Config) -> Result<()> {
+    if !config.is_unconfigured() {
+        return Ok(());
+    }
+    if let Some(Postroom { store, .. }) = open(config).await? {
+        let has_started = store.has_ever_started().await?;
+        store.close().await;
+        if has_started {
+            return Ok(());
+        }
+    }
+    bail!(ConfigError(format!("nothing was stored: {NO_FILE}")))
 }
 
 fn log_line(message: &MessageView) -> String {
@@ -242,7 +251,7 @@ fn describe(Status { running, daemon: status }: &Status, config: &Config) -> Str
     let (configured, zone) = (config.mode, config.owner.timezone);
     let Overview { messages, actions, cases, approvals, sources, .. } = &status.overview;
     let mut lines = vec![format!("Daemon    {}", if *running { good("running") } else { uncertain("not running") })];
-    if is_unconfigured(config) {
+    if config.is_unconfigured() {
         lines.push(format!("File      {}", uncertain(NO_FILE)));
     }
     if status.mode != configured {

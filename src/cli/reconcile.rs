@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Exit;
 use super::output::Output;
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, NO_FILE};
 use crate::connector::mailbox::Reconciled;
 use crate::daemon::mailbox::Chores;
 use crate::domain::failure::FailureKind;
@@ -31,6 +31,10 @@ struct Line<'a> {
 
 /// It needs no lock, so it can run beside the daemon. One mailbox's failure does not keep it from the others.
 pub async fn run(args: Args, config: Config, out: Output) -> Result<Exit> {
+    // Before the database is opened, which would leave a data folder in the wrong place.
+    if config.is_unconfigured() {
+        bail!(ConfigError(NO_FILE.into()));
+    }
     let database = database(&config).await?;
     let postroom = Postroom::open(config, database, None).await?;
     let sources = postroom.connectors.sources.iter();

@@ -65,7 +65,7 @@ pub(super) async fn run(args: Args, overrides: &Overrides, mut config: Config, o
     }
     // Whoever names an address wants the event API, which needs no source.
     let serves_events = args.is_daemon() && args.address.apply(&mut config.http)?;
-    if config.sources.is_empty() && config.file.is_none() && !serves_events {
+    if config.is_unconfigured() && !serves_events {
         bail!(ConfigError(NO_SOURCE.into()));
     }
     if args.once {

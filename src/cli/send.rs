@@ -8,8 +8,8 @@ use reqwest::{Method, StatusCode};
 use secrecy::ExposeSecret;
 use serde_json::{Map, Value};
 
-use super::Exit;
 use super::output::Output;
+use super::{Exit, inspect};
 use crate::config::http::Address;
 use crate::config::{Config, ConfigError};
 use crate::connector::net::http::{Http, request};
@@ -63,6 +63,7 @@ pub async fn run(args: Args, mut config: Config, out: Output) -> Result<Exit> {
     }
 
     config.agent.check_choice(event.agent()).map_err(|problem| ConfigError(format!("--metadata: {problem}")))?;
+    inspect::refuse_wrong_folder(&config).await?;
     let lock = database.try_lock().await?;
     let Postroom { store, config, .. } = Postroom::open(config, database, lock.as_ref()).await?;
     drop(lock);

@@ -80,6 +80,7 @@ fn as_usage(error: anyhow::Error) -> anyhow::Error {
 async fn add(args: AddArgs, config: Config, out: Output) -> Result<()> {
     let AddArgs { name, at, after, every, count, cron, notify, agent, text } = args;
     let timer = Spec { name, text, at, after, every, cron, count, notify, agent }.resolve(&config, Utc::now())?;
+    inspect::refuse_wrong_folder(&config).await?;
     let (zone, database) = (config.owner.timezone, installation::database(&config).await?);
     let added = Postroom::open(config, database, None).await?.store.add_timer(&timer, Utc::now()).await?;
     out.print(&added, |added| format!("Added {} ({}), due at {}.", added.id, added.schedule, next(added, zone)))

@@ -75,6 +75,9 @@ use crate::domain::timer::Timer;
 pub const NO_SOURCE: &str =
     "there is no source to watch; run `postroom init` to add a [[source]] to postroom.toml, or try `postroom demo`";
 
+pub const NO_FILE: &str =
+    "no postroom.toml was found; run this in its folder, name it with --config, or run `postroom init`";
+
 const NO_MODE: &str = "the configuration has no `mode`, so Postroom acts: it archives, drafts and escalates. To only \
     watch, put `mode = \"shadow\"` at the top of postroom.toml; `mode = \"act\"` ends this warning";
 
@@ -269,6 +272,11 @@ impl Config {
             channels,
             incomplete_channels: Vec::new(),
         })
+    }
+
+    /// Neither a file nor a variable names a source. Most often the command was run in the wrong folder.
+    pub fn is_unconfigured(&self) -> bool {
+        self.file.is_none() && self.sources.is_empty()
     }
 
     pub fn has_agent(&self) -> bool {

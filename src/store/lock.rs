@@ -62,6 +62,11 @@ impl Store {
         let rows = self.read("SELECT value FROM settings WHERE name = 'mode'", params![]).await?;
         rows.first().map(|row| row.json("value")).transpose()
     }
+
+    /// Whether a daemon or a `run --once` has ever worked on this database. Each start records its mode.
+    pub async fn has_ever_started(&self) -> Result<bool> {
+        Ok(!self.read("SELECT value FROM settings WHERE name = 'mode'", params![]).await?.is_empty())
+    }
 }
 
 impl Database {

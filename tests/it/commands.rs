@@ -6,6 +6,7 @@ use serde_json::json;
 use crate::support::mail::{Mail, Morning, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
+use crate::support::process::Port;
 use crate::support::receiver::Receiver;
 
 #[test]
@@ -76,6 +77,39 @@ fn in_the_wrong_folder_status_and_each_list_say_that_they_found_no_configuration
         let arguments: Vec<_> = command.split(' ').collect();
         Postroom::unconfigured().run(&arguments).exits(0).says("no postroom.toml was found");
     }
+}
+
+const QUEUEING: [&[&str]; 2] = [&["timer", "add", "--in", "1ms", "Call back"], &["send", "Hello"]];
+const SET_TIMER: &[&str] = &["tools", "call", "set_timer", r#"{"text": "Call again", "after": "1ms"}"#];
+
+#[test]
+fn in_the_wrong_folder_no_work_is_queued() {
+    let postroom = Postroom::unconfigured();
+    for command in QUEUEING {
+        postroom.run(command).exits(2).says("no postroom.toml was found");
+    }
+    postroom.run(&["reconcile"]).exits(2).says("no postroom.toml was found");
+    assert!(!postroom.path("data").exists());
+
+    // Tools need a data folder, and the one that they leave does not make this an installation.
+    postroom.run(SET_TIMER).exits(1).says("no postroom.toml was found");
+    for command in QUEUEING {
+        postroom.run(command).exits(2).says("no postroom.toml was found");
+    }
+    assert!(postroom.json(&["timer", "list"]).exits(0).lines().is_empty() && postroom.log().is_empty());
+}
+
+#[test]
+fn with_no_file_work_is_queued_where_a_variable_names_a_source_or_a_daemon_has_run() {
+    let (mut by_variable, for_events, port) = (Postroom::unconfigured(), Postroom::unconfigured(), Port::reserve());
+    by_variable.env("GITHUB_WEBHOOK_SECRET", "a secret");
+    for_events.start_with(&["run", "--port", &port.number.to_string()]).stop();
+    for command in QUEUEING.into_iter().chain([SET_TIMER]) {
+        by_variable.run(command).exits(0);
+        for_events.run(command).exits(0);
+    }
+    by_variable.once();
+    assert_eq!(by_variable.log().len(), 3);
 }
 
 #[test]

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::{Answer, Registry, json, plain};
 use crate::agent::tool::{Call, Spec, ToolError};
-use crate::config::timer;
 use crate::config::value::{one_or_more, optional_scalar};
+use crate::config::{NO_FILE, timer};
 use crate::domain::action::Destination;
 use crate::installation::Postroom;
 use crate::store::TimerView;
@@ -78,6 +78,9 @@ async fn set(
 ) -> Answer {
     let (spec, now) = (timer::Spec { text, name, notify, agent, ..when }, Utc::now());
     let mut timer = spec.resolve(&postroom.config, now).map_err(|invalid| ToolError::Failed(invalid.to_string()))?;
+    if postroom.config.is_unconfigured() && !postroom.store.has_ever_started().await? {
+        return Err(ToolError::Failed(format!("nothing would fire this timer: {NO_FILE}")));
+    }
     let quotes = call.caller.quotes(postroom).await?;
     let named: Vec<_> = timer.notify.iter().cloned().map(Destination::Channel).collect();
     let channels = if named.is_empty() { postroom.config.team_channels() } else { named };
