@@ -72,6 +72,11 @@ impl Command {
             Search::Everywhere
         }
     }
+
+    /// Whether a configuration that `search` passes over could have supplied the key, or found a bundle by its id.
+    pub fn misses_configuration(&self) -> bool {
+        matches!(self, Self::Show { dir, key, .. } | Self::Verify { dir, key, .. } if key.is_none() || !dir.exists())
+    }
 }
 
 pub async fn run(command: Command, config: Config, out: Output) -> Result<Exit> {

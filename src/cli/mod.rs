@@ -248,6 +248,15 @@ fn start(cli: Cli) -> Result<Exit> {
         Command::Bundle(command) => config::load(cli.config.as_deref(), command.search())?,
         _ => config::load(cli.config.as_deref(), Search::Everywhere)?,
     };
+    if (matches!(command, Command::Classify(_)) || matches!(&command, Command::Bundle(it) if it.misses_configuration()))
+        && let unread @ [_, ..] = config::passed_over(&config).as_slice()
+    {
+        eprintln!(
+            "Note: this command does not read {} in the working folder, which may be a stranger's. To use your own \
+             configuration, name it with --config.",
+            unread.join(" or ")
+        );
+    }
     if !matches!(command, Command::Demo(_)) {
         cli.overrides.apply(&mut config)?;
     }

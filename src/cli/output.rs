@@ -9,7 +9,7 @@ use console::{Alignment, StyledObject, pad_str, style};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
-use crate::domain::action::ActionState;
+use crate::domain::action::{ActionKind, ActionState};
 use crate::domain::text;
 use crate::store::ActionView;
 
@@ -80,5 +80,7 @@ pub fn action_state(state: ActionState) -> StyledObject<ActionState> {
 pub fn action_line(action: &ActionView) -> String {
     let to = action.channel.as_ref().map(|channel| format!(" to {channel}")).unwrap_or_default();
     let note = action.note.as_ref().map(|note| format!(" ({note})")).unwrap_or_default();
-    format!("{}  {}{to}: {}{note}", action.id, action.kind, action_state(action.state))
+    // This kind is whatever goes to the operator in shadow mode too, such as a digest or the text of `notify`.
+    let what = if action.kind == ActionKind::Alert { "notification".into() } else { action.kind.to_string() };
+    format!("{}  {what}{to}: {}{note}", action.id, action_state(action.state))
 }

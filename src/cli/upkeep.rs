@@ -85,15 +85,24 @@ pub async fn backup(BackupArgs { file }: BackupArgs, config: Config, out: Output
 
 pub async fn restore(args: RestoreArgs, config: Config, out: Output) -> Result<Exit> {
     let database = installation::database(&config).await?;
-    let restored = match args.file.filter(|_| !args.in_place) {
-        Some(file) => backup::restore(&database, &file, args.replace).await?,
+    let restored = match &args.file {
+        Some(file) => backup::restore(&database, file, args.replace).await?,
         None => backup::restore_in_place(&database).await?,
     };
     let replaced = restored.replaced.map(|folder| folder.display().to_string());
+    let time = inspect::local(restored.backup_at, config.owner.timezone);
+    let what = if args.in_place {
+        let bundles = replaced.as_ref().map_or("No bundle came after it, so none was put aside.".into(), |folder| {
+            format!("The bundles that came after it are in {folder}.")
+        });
+        format!("Postroom carries on with the database that is there, whose last entry is from {time}. {bundles}")
+    } else {
+        let before = replaced.as_ref().map(|folder| format!(" What was there before is in {folder}."));
+        format!("Restored the backup of {time}.{}", before.unwrap_or_default())
+    };
     let words = format!(
-        "Restored the backup of {}.{}\nWhat may have been sent since then is not sent again. After the first run, `postroom status` lists it.\nMail that was archived since then stays archived, and is not in `postroom log`.",
-        inspect::local(restored.backup_at, config.owner.timezone),
-        replaced.iter().map(|folder| format!(" What was there before is in {folder}.")).collect::<String>(),
+        "{what}\nWhat may have been sent since then is not sent again. After the first run, `postroom status` lists it.\n\
+         Mail that was archived since then stays archived, and is not in `postroom log`."
     );
     done(out, json!({ "backup_at": restored.backup_at, "replaced": replaced }), words)
 }

@@ -29,11 +29,6 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
     let file = named.map(|file| working.join(file)).or_else(|| local.into_iter().chain(personal).find(|f| f.exists()));
     let folder = file.as_deref().and_then(Path::parent);
 
-    if search == Search::NotWorkingFolder && folder != Some(&working) {
-        for name in [FILE_NAME, dotenv::FILE_NAME].into_iter().filter(|name| working.join(name).exists()) {
-            eprintln!("postroom: ignoring {name} in the working folder; name a file with --config to use it");
-        }
-    }
     match (&file, folder) {
         (Some(file), Some(folder)) => {
             if search == Search::NotWorkingFolder || folder != working {
@@ -46,6 +41,12 @@ pub fn load(named: Option<&Path>, search: Search) -> Result<Config, ConfigError>
             Ok(Config { incomplete_channels, ..Config::parse(&(environment::implied() + &channels), None, &working)? })
         }
     }
+}
+
+/// The files in the working folder that `Search::NotWorkingFolder` has left unread.
+pub fn passed_over(config: &Config) -> Vec<&'static str> {
+    let is_read = config.file.as_deref().and_then(Path::parent) == env::current_dir().ok().as_deref();
+    [FILE_NAME, dotenv::FILE_NAME].into_iter().filter(|name| !is_read && Path::new(name).exists()).collect()
 }
 
 /// The file that the flag or the variable names.

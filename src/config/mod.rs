@@ -57,7 +57,7 @@ pub use self::environment::variable;
 use self::heartbeat::HeartbeatConfig;
 use self::http::HttpConfig;
 use self::llm::{LlmConfig, LlmTable};
-pub use self::locate::{FILE_NAME, Search, load, named, read_text, reload};
+pub use self::locate::{FILE_NAME, Search, load, named, passed_over, read_text, reload};
 use self::mcp::McpConfig;
 use self::notify::ChannelConfig;
 use self::policy::PolicyConfig;

@@ -264,7 +264,7 @@ fn with_no_file_variables_add_channels() {
         postroom.env("SMTP_FROM_EMAIL", "desk@example.com").env("HITL_ADMIN_EMAIL", admin);
         postroom.env("SENDGRID_API_KEY", KEY).env("DISCORD_WEBHOOK_URL", &discord.url(WEBHOOK));
         postroom.run(&["notify", "pager", "Hello"]).exits(2).says("there are: email, discord");
-        postroom.run(&["notify", "discord", "Hello"]).exits(0);
+        postroom.run(&["notify", "discord", "Hello"]).exits(0).says("  notification to discord: done");
         postroom.run(&["notify", "email", "Hello"]).exits(0);
         let (commands, _) = received();
         let login = BASE64_STANDARD.encode("\0desk\0a password");

@@ -181,6 +181,17 @@ fn verify_fails_on_a_bundle_signed_again_with_another_key() {
 }
 
 #[test]
+fn verify_mentions_the_working_folders_configuration_only_when_it_would_have_mattered() {
+    let (postroom, bundle) = after_a_morning();
+    let verify = |flags: &[&str]| postroom.run(&[&["bundle", "verify", bundle.path()], flags].concat()).exits(0);
+    verify(&[]).says("Note: this command does not read postroom.toml").says("--config");
+    for flags in [["--key", "data/signer.pub.pem"], ["--config", "postroom.toml"]] {
+        let said = verify(&flags).text();
+        assert!(!said.contains("postroom.toml"), "{said}");
+    }
+}
+
+#[test]
 fn verify_fails_on_an_edited_ledger_or_status_whoever_signs_it() {
     let (postroom, bundle) = after_a_morning();
     for (file, from, to, code) in [

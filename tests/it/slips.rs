@@ -82,6 +82,15 @@ fn a_database_that_is_older_than_its_bundles_is_refused_until_it_is_taken_for_a_
 }
 
 #[test]
+fn restoring_in_place_speaks_of_no_backup_and_says_when_no_bundle_was_later() {
+    let maildir = Maildir::create();
+    let postroom = Postroom::watching(maildir.source());
+    let bundle = postroom.once();
+    let said = postroom.run(&["restore", "--in-place"]).exits(0).says("No bundle came after it").text();
+    assert!(!said.contains("backup") && bundle.0.exists(), "{said}");
+}
+
+#[test]
 fn with_no_mode_postroom_acts_and_says_so_until_the_mode_is_stated() {
     let maildir = Maildir::create();
     maildir.deliver([&Mail::promotion("Sale")]);
