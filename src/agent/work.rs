@@ -12,7 +12,6 @@ use chrono::Utc;
 use tokio::time::Instant;
 
 use super::progress::Progress;
-
 use super::toolbox::Toolbox;
 use super::{prompt, routed};
 use crate::config::agent::{Limits, Profile};
@@ -29,7 +28,6 @@ use crate::store::Taken;
 
 const MAX_FALTERS: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-
 const MAX_REMEMBERED: usize = 100;
 const MAX_ANSWER_BYTES: usize = 64 << 10;
 

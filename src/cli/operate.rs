@@ -121,7 +121,7 @@ async fn report_undo(postroom: &Postroom, ids: &[ActionId], out: Output) -> Resu
     Ok(exit)
 }
 
-pub fn is_undone(actions: &[ActionView]) -> bool {
+fn is_undone(actions: &[ActionView]) -> bool {
     let called_off = [Skip::Cancelled, Skip::Dismissed].map(Some);
     actions.iter().all(|a| matches!(a.state, ActionState::Done | ActionState::Undone) || called_off.contains(&a.skip))
 }

@@ -15,7 +15,7 @@ use super::secret::Secret;
 use super::value::{FilePath, Period, check_secret_url};
 use super::{ConfigError, Named, read_text};
 
-pub const FILE_VARIABLE: &str = "MCP_CONFIG_PATH";
+const FILE_VARIABLE: &str = "MCP_CONFIG_PATH";
 
 #[derive(Debug, Clone, Default)]
 pub struct McpConfig {

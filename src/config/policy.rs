@@ -45,6 +45,11 @@ impl PolicyConfig {
         table.part(&["owner", "shared", "notify", "jobs", "mode"], |_| Ok(()))
     }
 
+    /// Those that it names, or else the usual ones for a personal or a shared source.
+    pub(super) fn jobs(&self) -> Vec<Job> {
+        self.jobs.clone().unwrap_or_else(|| Job::defaults(self.shared))
+    }
+
     pub fn is_personal(&self) -> bool {
         self.owner.is_some() && !self.shared
     }
@@ -79,7 +84,7 @@ impl Config {
             personal: keys.is_personal(),
             approvers: policy::within(&audience, &self.approvers),
             audience,
-            jobs: keys.jobs.unwrap_or_else(|| Job::defaults(keys.shared)),
+            jobs: keys.jobs(),
             mode: self.mode_of(source),
             answer_within: self.answer_within,
             chat: self.team_chat(),
@@ -121,9 +126,7 @@ impl Config {
     pub fn lacks_answer_clock(&self) -> Option<&'static str> {
         let advice = "No source has an answer clock, so Postroom cannot tell who waits. Give the team's mailbox \
                       `shared = true`, or add `unanswered` to a source's `jobs`.";
-        let mut jobs =
-            self.policies.values().map(|keys| keys.jobs.clone().unwrap_or_else(|| Job::defaults(keys.shared)));
-        (!jobs.any(|jobs| jobs.contains(&Job::Unanswered))).then_some(advice)
+        (!self.policies.values().any(|keys| keys.jobs().contains(&Job::Unanswered))).then_some(advice)
     }
 
     pub fn mode_of(&self, source: &str) -> Mode {
@@ -165,7 +168,7 @@ impl Config {
 
     /// Where the operator's own events go: to the channels that are nobody's own or, with none, to the owner's.
     pub fn team_channels(&self) -> Vec<Destination> {
-        if self.channels.iter().any(|channel| self.is_team_channel(&channel.name)) {
+        if self.has_team_channel() {
             self.channels_where(|name| self.is_team_channel(name))
         } else {
             self.channels_where(|name| self.owner.channels.contains(name))
@@ -181,6 +184,10 @@ impl Config {
     /// Every channel or, with none, the log.
     pub fn all_channels(&self) -> Vec<Destination> {
         self.channels_where(|_| true)
+    }
+
+    pub fn has_team_channel(&self) -> bool {
+        self.channels.iter().any(|channel| self.is_team_channel(&channel.name))
     }
 
     fn is_team_channel(&self, name: &String) -> bool {

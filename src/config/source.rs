@@ -19,7 +19,6 @@ use super::telegram::TelegramConfig;
 use super::unipile::UnipileConfig;
 use super::value::{Address, Endpoint, FilePath, Period, Start, Tls};
 use super::{ConfigError, Named};
-use crate::domain::policy::Job;
 
 #[derive(Debug, Clone, strum::EnumDiscriminants, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -38,7 +37,7 @@ pub enum SourceConfig {
 impl SourceConfig {
     pub(super) fn read(mut table: Table<'_>) -> Result<(Self, PolicyConfig), ConfigError> {
         let (kind, policy) = (table.kind()?, PolicyConfig::read(&mut table)?);
-        let jobs = policy.jobs.clone().unwrap_or_else(|| Job::defaults(policy.shared));
+        let jobs = policy.jobs();
         let config = match kind {
             Kind::GitHub => Self::GitHub(Box::new(table.finish(GitHubConfig::check)?)),
             Kind::Files => Self::Files(FilesConfig {

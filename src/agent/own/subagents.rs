@@ -11,7 +11,6 @@ use super::{Answer, Registry, json, plain, planned};
 use crate::agent::NO_MODEL;
 use crate::agent::handoff::{self, Slice};
 use crate::agent::tool::{Call, ToolError, Wait, Who};
-
 use crate::domain::id::{KeyedHash, RunId};
 use crate::domain::run::{Brief, NewRun, Run, Strategy};
 use crate::installation::Postroom;

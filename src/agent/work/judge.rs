@@ -69,8 +69,8 @@ impl Work<'_> {
         let call_as_text = text.contains("<tool_call>")
             || text.starts_with('{') && text.contains("\"name\"") && text.contains("\"arguments\"");
         // A model that cannot call tools still talks, so one that is in doubt has to show that it can.
-        let may_have_run = self.progress.corrections > 0 || self.progress.blind;
-        let must_call = may_have_run || self.postroom.config.agent.require_tool_call;
+        let in_doubt = self.progress.corrections > 0 || self.progress.blind;
+        let must_call = in_doubt || self.postroom.config.agent.require_tool_call;
         if answer.cut_off {
             Err("it was cut off at the limit of tokens")
         } else if text.is_empty() {

@@ -96,10 +96,9 @@ impl Existing {
 
     /// Whether channels hear of a person's mailbox or, with no `person`, of the team's, with no line on the source.
     fn is_heard(&self, person: Option<&str>) -> bool {
-        let is_own = |channel: &String| self.config.everybody().any(|person| person.channels.contains(channel));
         match person {
             Some(id) => self.config.person(id).is_some_and(|person| !person.channels.is_empty()),
-            None => self.config.channels.iter().any(|channel| !is_own(&channel.name)),
+            None => self.config.has_team_channel(),
         }
     }
 }

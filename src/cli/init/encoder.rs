@@ -1,6 +1,5 @@
 //! The offer of the encoder.
 
-use std::fs;
 use std::process::{Command, Stdio};
 
 use anyhow::Result;
@@ -24,6 +23,8 @@ pub fn offer(setup: &Setup) -> Result<()> {
         eprintln!("postroom: going on with the built-in model; to add the encoder later, run `postroom model fetch`");
         return Ok(());
     }
-    edit::replace(&setup.file, (fs::read_to_string(&setup.file)? + TABLE).as_bytes(), 0o644)?;
+    let mut editor = edit::Editor::open(&setup.file)?;
+    editor.append(TABLE)?;
+    editor.save(&setup.file)?;
     setup.out.say("Downloaded the encoder, and turned it on.")
 }
