@@ -40,7 +40,7 @@ pub struct Known {
 pub struct Audit<'a> {
     dir: &'a Path,
     /// The bundle's own key, once the signature holds under it.
-    pub signed_by: Option<VerifyingKey>,
+    signed_by: Option<VerifyingKey>,
     checkpoint: Option<Checkpoint>,
     pub problems: Vec<String>,
 }

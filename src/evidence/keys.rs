@@ -58,10 +58,7 @@ impl Keys {
 
     /// Retires the public key and writes a new `signer.key`. That counts as lost until [`Keys::publish`] is called.
     pub fn with_new_signer(&self, data_dir: &Path) -> Result<Self> {
-        let retired = match fs::read_to_string(data_dir.join(RETIRED_KEYS_FILE)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-            read => read.with_context(|| format!("cannot read {RETIRED_KEYS_FILE}"))?,
-        };
+        let retired = retired(data_dir)?;
         if !retired.contains(&self.public_pem) {
             overwrite(data_dir, RETIRED_KEYS_FILE, &(retired + &self.public_pem))?;
         }
@@ -107,6 +104,14 @@ impl Keys {
 impl fmt::Debug for Keys {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Keys")
+    }
+}
+
+/// The public keys that have been replaced, in PEM. It is empty until the first replacement.
+pub(super) fn retired(data_dir: &Path) -> Result<String> {
+    match fs::read_to_string(data_dir.join(RETIRED_KEYS_FILE)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+        read => read.with_context(|| format!("cannot read {RETIRED_KEYS_FILE}")),
     }
 }
 

@@ -301,8 +301,13 @@ pub(super) fn witness(by: By, person: Option<&Pseudonym>) -> String {
     person.map_or_else(|| by.to_string(), |person| format!("{by} ({})", wording::id(person.as_str())))
 }
 
+/// " by the operator", or nothing if the entry names nobody.
+fn by_whom(by: Option<By>, person: Option<&Pseudonym>) -> String {
+    by.map(|by| format!(" by {}", witness(by, person))).unwrap_or_default()
+}
+
 /// As `sentence`, for somebody who may know who stands behind a pseudonym.
-pub fn sentence_naming(fact: &Fact, actors: &std::collections::BTreeMap<Pseudonym, String>) -> Option<String> {
+pub fn sentence_naming(fact: &Fact, actors: &BTreeMap<Pseudonym, String>) -> Option<String> {
     let name = |sentence: String, (pseudonym, name): (&Pseudonym, &String)| {
         sentence.replace(&format!("({pseudonym})"), &format!("({name}, {pseudonym})"))
     };
@@ -330,7 +335,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
         Fact::Quarantined { defect, .. } => format!("Quarantined, untouched: {}.", wording::defect(*defect)),
         Fact::CaseOpened { priority, .. } => format!("Opened a case of {priority} priority."),
         Fact::CaseChanged { change, by, person, .. } => {
-            let by = by.map(|by| format!(" by {}", witness(by, person.as_ref()))).unwrap_or_default();
+            let by = by_whom(*by, person.as_ref());
             match change {
                 CaseChange::Joined => "Joined an earlier case, which is open again.".to_owned(),
                 CaseChange::Raised => "Nobody had taken the case, so it was raised again.".to_owned(),
@@ -349,7 +354,7 @@ pub fn sentence(fact: &Fact) -> Option<String> {
             ClockChange::Answered => "Its sender was answered, which stopped its clock.".to_owned(),
             ClockChange::Filed => "It has left the inbox, which stopped its clock.".to_owned(),
             ClockChange::Dismissed => {
-                let by = by.map(|by| format!(" by {}", witness(by, person.as_ref()))).unwrap_or_default();
+                let by = by_whom(*by, person.as_ref());
                 format!("Its clock was stopped{by}, with no answer seen.")
             }
         },

@@ -1,8 +1,7 @@
 //! Verifying one bundle. `audit` has the steps, and `series` verifies a folder.
 
-use std::io::ErrorKind;
+use std::fmt;
 use std::path::Path;
-use std::{fmt, fs};
 
 use anyhow::{Context, Result, anyhow};
 use ed25519_dalek::VerifyingKey;
@@ -11,7 +10,7 @@ use serde::Serialize;
 use super::audit::{Audit, parse_manifest, public_key};
 use super::chain::{Head, Sha};
 use super::folder::{self, MANIFEST, SUMMARY};
-use super::keys::{PUBLIC_KEY_FILE, RETIRED_KEYS_FILE};
+use super::keys::{self, PUBLIC_KEY_FILE};
 use super::manifest::{BundleKind, Status};
 use super::receipt::Provenance;
 use super::summary::Summary;
@@ -69,11 +68,7 @@ impl Trusted {
 
     /// An installation's present key, which is given, and those that it has replaced.
     pub fn own(present: &str, data_dir: &Path) -> Result<Self> {
-        let retired = match fs::read_to_string(data_dir.join(RETIRED_KEYS_FILE)) {
-            Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
-            read => read.with_context(|| format!("cannot read {RETIRED_KEYS_FILE}"))?,
-        };
-        Self::parse(&format!("{present}{retired}"))
+        Self::parse(&format!("{present}{}", keys::retired(data_dir)?))
     }
 
     pub(super) fn is_empty(&self) -> bool {

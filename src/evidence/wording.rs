@@ -125,12 +125,13 @@ pub fn why(summary: &Summary) -> Vec<String> {
         BundleKind::Daemon | BundleKind::Run => {
             summary.standing.as_ref().map_or_else(|| why_since_start(summary), standing)
         }
-        BundleKind::Export if summary.proofs => vec![
-            "An extract of the ledger. Its status does not judge the work in it.".to_owned(),
-            "The proofs show that each entry is in the ledger. They cannot show that no entry was left out.".to_owned(),
-        ],
         BundleKind::Export => vec!["An extract of the ledger. Its status does not judge the work in it.".to_owned()],
     };
+    if summary.proofs {
+        why.push(
+            "The proofs show that each entry is in the ledger. They cannot show that no entry was left out.".into(),
+        );
+    }
     if let Some(n) = summary.counts.messages.get("quarantined").filter(|_| summary.standing.is_none()) {
         why.push(format!("{} could not be handled and went into quarantine, untouched.", count(*n, "message")));
     }

@@ -56,7 +56,7 @@ impl Mail {
             self.reconciliations += 1;
             self.recovered = self.recovered.saturating_add(reconciliation.recovered);
             self.unsure = self.unsure.saturating_add(reconciliation.unsure.map_or(0, u64::from));
-            if reconciliation.recovered > 0 || reconciliation.unsure.is_some() {
+            if found_something(&reconciliation) {
                 self.finds_in_all += 1;
                 self.finds.extend((self.finds.len() < MAX_ROWS).then_some(reconciliation));
             }
@@ -99,11 +99,15 @@ impl Mail {
     }
 }
 
+fn found_something(reconciliation: &Reconciliation) -> bool {
+    reconciliation.recovered > 0 || reconciliation.unsure.is_some()
+}
+
 fn row(reconciliation: &Reconciliation, state: &'static str) -> Row {
     let Reconciliation { at, listed, accounted, before_start, recovered, .. } = *reconciliation;
     let text = wording::reconciliation(reconciliation);
     if accounted.saturating_add(before_start).saturating_add(recovered) != listed {
         return Row::new(at, Tone::Bad, state, text + " These do not add up.");
     }
-    Row::new(at, if recovered > 0 || reconciliation.unsure.is_some() { Tone::Warn } else { Tone::Good }, state, text)
+    Row::new(at, if found_something(reconciliation) { Tone::Warn } else { Tone::Good }, state, text)
 }

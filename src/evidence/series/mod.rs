@@ -168,9 +168,9 @@ impl Series {
         let unextended = earlier.and_then(|earlier| earlier.fault(&self.sealed));
         verdict.conclude(empty.into_iter().chain(unextended).chain(joins::breaks(&self.sealed)));
         verdict.extends = earlier.filter(|_| verdict.valid).map(|earlier| wording::id(&earlier.bundle));
-        if let Some((member, Last { known: Some(known), format, .. })) = self.sealed.last().zip(walk.last) {
+        if let Some((member, Last { known: Some(known), .. })) = self.sealed.last().zip(walk.last) {
             verdict.standing = known.tracker.listed();
-            verdict.end = verdict.valid.then(|| Remembered::of(member, &known, format));
+            verdict.end = verdict.valid.then(|| Remembered::of(member, &known));
         }
         verdict
     }

@@ -29,15 +29,15 @@ pub struct Remembered {
 }
 
 impl Remembered {
-    pub(super) fn of(member: &Member, known: &Known, format: u32) -> Self {
+    pub(super) fn of(member: &Member, known: &Known) -> Self {
         Self {
             bundle: member.name(),
             sealed_at: member.sealed_at,
-            format,
+            format: member.format,
             manifest: member.manifest,
             end: member.end,
             frontier: known.tree.as_ref().map(|tree| tree.hashes().to_vec()),
-            standing: (format >= 2).then(|| known.tracker.listed()),
+            standing: (member.format >= 2).then(|| known.tracker.listed()),
         }
     }
 

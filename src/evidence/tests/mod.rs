@@ -89,7 +89,23 @@ impl Site {
         let problems = self.problems(dir);
         assert!(problems.contains(problem), "no {problem:?} in {problems:?}");
     }
+
+    /// Makes each change to the intact ledger in turn, signs the bundle again, and expects the problem beside it.
+    #[track_caller]
+    fn assert_refuses_each(&self, dir: &Path, changes: &[(LedgerChange, &str)]) {
+        let intact: Vec<_> = read(dir, folder::LEDGER).split_inclusive('\n').map(str::to_owned).collect();
+        for &(change, problem) in changes {
+            let mut lines = intact.clone();
+            change(&mut lines);
+            fs::write(dir.join(folder::LEDGER), lines.concat()).unwrap();
+            sign_again(dir, &self.keys, |_| {});
+            self.assert_refuses(dir, problem);
+        }
+    }
 }
+
+/// Changes the lines of `ledger.jsonl`.
+type LedgerChange = fn(&mut Vec<String>);
 
 /// Makes the sums, the manifest and the signature fit the files again, as the holder of `keys` could.
 fn sign_again(dir: &Path, keys: &Keys, change: impl FnOnce(&mut Manifest)) {

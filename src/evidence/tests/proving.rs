@@ -43,21 +43,13 @@ fn an_export_with_proofs_verifies_and_has_the_checkpoint_of_the_sealed_bundle() 
 fn the_right_key_cannot_sign_an_entry_or_a_proof_that_is_not_the_trees() {
     let site = Site::new();
     let dir = an_export(&site);
-    let intact: Vec<_> = read(&dir, LEDGER).split_inclusive('\n').map(str::to_owned).collect();
-    type Change = fn(&mut Vec<String>);
-    let changes: [(Change, &str); 4] = [
+    let changes: [(LedgerChange, &str); 4] = [
         (|lines| lines[0] = lines[0].replace(":4096", ":4097"), "does not lead to the checkpoint"),
         (|lines| lines[0] = lines[0].replace("[\"", &format!("[\"{}\",\"", Sha::default())), "does not lead to"),
         (|lines| lines.swap(0, 1), "comes after entry"),
         (|lines| lines.insert(1, lines[0].clone()), "comes after entry"),
     ];
-    for (change, problem) in changes {
-        let mut lines = intact.clone();
-        change(&mut lines);
-        fs::write(dir.join(LEDGER), lines.concat()).unwrap();
-        sign_again(&dir, &site.keys, |_| {});
-        site.assert_refuses(&dir, problem);
-    }
+    site.assert_refuses_each(&dir, &changes);
 }
 
 #[test]

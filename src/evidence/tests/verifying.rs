@@ -132,21 +132,13 @@ fn the_right_key_cannot_sign_a_summary_that_the_ledger_does_not_support() {
 #[test]
 fn the_right_key_cannot_sign_a_ledger_with_a_line_changed_dropped_or_moved() {
     let (site, dir) = a_bundle();
-    let intact: Vec<_> = read(&dir, LEDGER).split_inclusive('\n').map(str::to_owned).collect();
-    type Change = fn(&mut Vec<String>);
-    let changes: [(Change, &str); 4] = [
+    let changes: [(LedgerChange, &str); 4] = [
         (|lines| lines[2] = lines[2].replace(":4096", ":4097"), "line 3: the chain is broken"),
         (|lines| drop(lines.remove(0)), "line 1: the chain is broken"),
         (|lines| lines.swap(3, 4), "line 4: the chain is broken"),
         (|lines| drop(lines.pop()), "does not support"),
     ];
-    for (change, problem) in changes {
-        let mut lines = intact.clone();
-        change(&mut lines);
-        fs::write(dir.join(LEDGER), lines.concat()).unwrap();
-        sign_again(&dir, &site.keys, |_| {});
-        site.assert_refuses(&dir, problem);
-    }
+    site.assert_refuses_each(&dir, &changes);
 }
 
 #[test]
