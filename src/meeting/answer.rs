@@ -221,8 +221,7 @@ impl Asked<'_> {
         let decision = self.request.decide(all.as_deref(), owner, now);
         let is_clear_of = |busy: &[Busy]| self.request.decide(Some(busy), owner, now).answer == Answer::Accept;
         let asked = self.request.asked(now).unwrap_or_default();
-        let holder =
-            held.iter().find(|(_, held)| asked.iter().any(|span| span.padded(owner.meetings.gap).overlaps(*held)));
+        let holder = held.iter().find(|(_, time)| hold::clash(&asked, &[*time], owner.meetings.gap));
         let (signal, text) = match (decision.answer, busy, holder) {
             (Answer::Accept, ..) => (Signal::CalendarFree, "The calendar is free then.".into()),
             (Answer::Decline, ..) if !is_clear_of(&[]) => (Signal::OutsideHours, "It is outside working hours.".into()),

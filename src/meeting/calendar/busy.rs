@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::ics::{self, Component};
 use super::rule::Budget;
-use super::series::{Timeline, listed};
+use super::series::{Timeline, is_cancelled, listed};
 use super::{CalendarError, Problem, Span};
 use crate::domain::person::Person;
 
@@ -67,6 +67,6 @@ fn takes_time(event: &Component, owner: &Person) -> bool {
     });
     !(declined
         || event.says("TRANSP", "TRANSPARENT")
-        || event.says("STATUS", "CANCELLED")
+        || is_cancelled(event)
         || event.says("X-MICROSOFT-CDO-BUSYSTATUS", "FREE"))
 }

@@ -7,7 +7,7 @@ use super::Span;
 use super::decision::search_range;
 use super::ics::{self, Component, Property};
 use super::rule::{Budget, Rule};
-use super::series::{Timeline, is_instance, latest};
+use super::series::{Timeline, is_cancelled, is_instance, latest};
 use super::value::{Form, Written};
 use crate::domain::message::Contact;
 use crate::domain::person::Person;
@@ -173,8 +173,4 @@ impl Invitation {
     pub(super) fn with_timeline<T>(&self, work: impl FnOnce(&mut Timeline) -> T) -> T {
         work(&mut Timeline::new(&self.calendar, self.zone, &mut Budget(MAX_STEPS)))
     }
-}
-
-fn is_cancelled(event: &Component) -> bool {
-    event.says("STATUS", "CANCELLED")
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Invitation;
 use super::invitation::read_all;
-use super::series::{changes_onward, sequence};
+use super::series::{changes_onward, is_cancelled, sequence};
 use crate::domain::person::Person;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ impl Invitation {
 /// The first cancellation among a mail's calendar parts, unless it only removes somebody else from the meeting.
 pub fn cancellation(parts: &[String], owner: &Person) -> Option<Invitation> {
     read_all(parts, owner.timezone).find(|cancel| cancel.cancels).filter(|cancel| {
-        cancel.events().any(|event| event.says("STATUS", "CANCELLED"))
+        cancel.events().any(is_cancelled)
             || cancel.attendees.is_empty()
             || cancel.attendees.iter().any(|attendee| owner.has_address(&attendee.address))
     })

@@ -315,6 +315,10 @@ pub fn is_instance(event: &Component) -> bool {
     event.get("RECURRENCE-ID").is_some()
 }
 
+pub fn is_cancelled(event: &Component) -> bool {
+    event.says("STATUS", "CANCELLED")
+}
+
 pub fn changes_onward(instance: &Component) -> bool {
     instance.get("RECURRENCE-ID").is_some_and(|id| id.parameter_says("RANGE", "THISANDFUTURE"))
 }

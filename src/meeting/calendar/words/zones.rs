@@ -20,30 +20,22 @@ pub enum Zone {
     Unknown,
 }
 
-const PACIFIC: &[Tz] = &[America::Los_Angeles];
-const EASTERN: &[Tz] = &[America::New_York];
-const CENTRAL: &[Tz] = &[America::Chicago];
-const MOUNTAIN: &[Tz] = &[America::Denver];
-const BERLIN: &[Tz] = &[Europe::Berlin];
-const LONDON: &[Tz] = &[Europe::London];
-const JAPAN: &[Tz] = &[Asia::Tokyo];
-
 /// People write PST and CET all year, and mean the clock on the wall.
 const ABBREVIATIONS: &[(&str, &[Tz])] = &[
-    ("PST|PDT|PT", PACIFIC),
-    ("EST|EDT|ET", EASTERN),
-    ("CDT|CT", CENTRAL),
+    ("PST|PDT|PT", &[America::Los_Angeles]),
+    ("EST|EDT|ET", &[America::New_York]),
+    ("CDT|CT", &[America::Chicago]),
     ("CST", &[America::Chicago, Asia::Shanghai]),
-    ("MDT|MT", MOUNTAIN),
+    ("MDT|MT", &[America::Denver]),
     ("MST", &[America::Denver, America::Phoenix]),
-    ("CET|CEST|MEZ|MESZ", BERLIN),
+    ("CET|CEST|MEZ|MESZ", &[Europe::Berlin]),
     ("EET|EEST", &[Europe::Athens]),
-    ("BST", LONDON),
+    ("BST", &[Europe::London]),
     ("MSK", &[Europe::Moscow]),
     ("IST", &[Asia::Kolkata, Asia::Jerusalem, Europe::Dublin]),
     ("SGT", &[Asia::Singapore]),
     ("HKT", &[Asia::Hong_Kong]),
-    ("JST", JAPAN),
+    ("JST", &[Asia::Tokyo]),
     ("KST", &[Asia::Seoul]),
     ("AEDT|AET", &[Australia::Sydney]),
     ("AEST", &[Australia::Sydney, Australia::Brisbane]),
