@@ -147,12 +147,13 @@ pub fn compose(reply: &MailReply, action: &ActionId, date: DateTime<Utc>) -> Res
         mailbox(person)
             .ok_or_else(|| Failure::permanent(format!("the reply's {role} address is not valid; answer by hand")))
     };
+    let from = mailbox(&reply.from, "From")?;
     // Spam filters distrust a Message-ID in a domain that does not exist.
-    let id = format!("<{action}{OWN_ID_MARK}{}>", mailbox(&reply.from, "From")?.email.domain());
+    let id = format!("<{action}{OWN_ID_MARK}{}>", from.email.domain());
     let mut builder = own_mail(action)
         .message_id(Some(id))
         .date(date.into())
-        .from(mailbox(&reply.from, "From")?)
+        .from(from)
         .to(mailbox(&reply.to, "To")?)
         .subject(one_line(&reply.subject, MAX_SUBJECT_CHARS));
     if let Some(parent) = bracketed(reply.in_reply_to.as_slice()) {

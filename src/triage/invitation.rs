@@ -1,9 +1,10 @@
 //! Whether a request to meet is one to this person, as far as a mail's structure tells.
 
 use super::new_text::NewText;
+use super::owner_word::have_unrelated_domains;
 use crate::domain::message::{Mail, Message};
 use crate::domain::person::Person;
-use crate::domain::rule::is_within;
+use crate::domain::rule::domain_of;
 use crate::domain::verdict::{Reason, Signal};
 use crate::meeting::calendar::{self, Invitation};
 
@@ -87,15 +88,13 @@ pub fn distrusted(mail: &Mail) -> Option<Reason> {
 /// A person's invitation has such headers too if it comes through their firm's own list, or from a calendar service.
 fn is_promotion(message: &Message, new: &NewText, invitation: &Invitation, owner: &Person) -> bool {
     let Some(mail) = message.mail.as_ref().filter(|mail| !mail.discussion) else { return false };
-    let domain = |address: &str| address.rsplit('@').next().unwrap_or_default().to_lowercase();
+    let domain = |address: &str| domain_of(address).to_lowercase();
     let is_inside = message.from.as_ref().is_some_and(|from| {
         mail.list_id.is_some() && owner.addresses.iter().any(|own| domain(own) == domain(&from.address))
     });
-    let is_relayed = mail.automation.is_some()
-        && message.from.as_ref().zip(invitation.organizer.as_ref()).is_some_and(|(from, organizer)| {
-            let [from, organizer] = [from, organizer].map(|person| domain(&person.address));
-            !is_within(&from, &organizer) && !is_within(&organizer, &from)
-        });
+    let senders = message.from.as_ref().zip(invitation.organizer.as_ref());
+    let is_relayed =
+        mail.automation.is_some() && senders.is_some_and(|(from, organizer)| have_unrelated_domains(from, organizer));
     let is_mailing = mail.bulk_headers.iter().any(|name| !WEAK_BULK_HEADERS.contains(name))
         || new.unsubscribe_link && !new.titled_answer;
     is_mailing && !is_inside && !is_relayed

@@ -1,7 +1,7 @@
 //! The owner's rules and corrections, and the people whom the owner has written to. They outrank any wording.
 
 use super::{Context, NewText, order_ids};
-use crate::domain::message::{Mail, Message};
+use crate::domain::message::{Contact, Mail, Message};
 use crate::domain::rule::{Promotions, Rule, domain_of, is_within, may_be_typed};
 use crate::domain::verdict::{Author, Label, Reason, Signal, Stage, Verdict};
 
@@ -128,12 +128,19 @@ pub(super) fn is_forged(mail: &Mail, context: &Context) -> bool {
 
 /// A form or a group sends for many people under one address, and one's mail says nothing about the next one's.
 fn is_relayed(message: &Message, mail: &Mail, verdict: &Verdict) -> bool {
-    let elsewhere = message.from.as_ref().zip(mail.reply_to.as_ref()).is_some_and(|(from, reply_to)| {
-        let [from, reply_to] = [from, reply_to].map(|person| domain_of(&person.address).to_lowercase());
-        !is_within(&from, &reply_to) && !is_within(&reply_to, &from)
-    });
+    let elsewhere = message
+        .from
+        .as_ref()
+        .zip(mail.reply_to.as_ref())
+        .is_some_and(|(from, reply_to)| have_unrelated_domains(from, reply_to));
     // A list that leaves From alone names itself in Reply-To.
     !mail.discussion && elsewhere && mail.bulk_headers.is_empty() || verdict.has(Signal::Relayed)
+}
+
+/// Whether neither's domain is the other's, or lies under it.
+pub(super) fn have_unrelated_domains(one: &Contact, other: &Contact) -> bool {
+    let [one, other] = [one, other].map(|person| domain_of(&person.address).to_lowercase());
+    !is_within(&one, &other) && !is_within(&other, &one)
 }
 
 #[cfg(test)]

@@ -22,7 +22,7 @@ use crate::domain::notification::Priority;
 use crate::domain::person::Person;
 use crate::domain::verdict::{Reason, Signal, Verdict};
 use crate::evidence::receipt::Receipts;
-use crate::meeting::answer as meeting;
+use crate::meeting::answer::{choose_time, has_rival_times};
 use crate::store::{Advice, Store};
 use crate::triage::opinion::{self, Open, Opinion, Question, opening};
 
@@ -64,13 +64,13 @@ impl Adviser {
         let (Input { message, .. }, now) = (input, Utc::now());
         let open = Open::of(message, verdict);
         let is_asked =
-            self.llm.config().triage && (open.is_any() || meeting::has_rival_times(message, verdict, input.owner, now));
+            self.llm.config().triage && (open.is_any() || has_rival_times(message, verdict, input.owner, now));
         if is_asked
             && let Some(answer) = self.answer(input, &opinion::question(message), verdict).await?
             && let Some(opinion) = Opinion::read(&answer)
             && let Some(time) = opinion.apply(message, verdict, open, &self.llm.config().model)
         {
-            meeting::choose_time(message, verdict, &time, input.owner, now);
+            choose_time(message, verdict, &time, input.owner, now);
         }
         Ok(())
     }

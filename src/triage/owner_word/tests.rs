@@ -33,15 +33,8 @@ fn guess(label: Label) -> Verdict {
 
 fn heard(config: &str, sender_history: SenderHistory, raw: &str, verdict: Verdict) -> Verdict {
     let rules = Config::parse(config, None, Path::new(".")).unwrap().rules;
-    let context = Context {
-        owner: &Person::sample(),
-        rules: &rules,
-        sender_history,
-        flagged: false,
-        own_mail: false,
-        vector: None,
-        personal: None,
-    };
+    let owner = Person::sample();
+    let context = Context { rules: &rules, sender_history, ..Context::plain(&owner) };
     apply(verdict, &mail::parse(format!("{raw}\nHello\n").as_bytes()).unwrap(), &context)
 }
 

@@ -110,7 +110,7 @@ impl Personal {
         }
 
         let mut taught = model.conclude(Scores(scores), stage, &features, reading);
-        taught.model += &format!(", personal {}", hex::encode(self.0.get(..ID_BYTES).unwrap_or_default()));
+        taught.model += &format!(", personal {}", self.id());
         taught.chances = shipped.chances;
         // Nothing that was learned may take a waiting person for a program or a seller.
         if taught.author != Author::Person {
@@ -127,6 +127,10 @@ impl Personal {
             taught.reasons.insert(0, Reason::new(Signal::Learned, text));
         }
         taught
+    }
+
+    fn id(&self) -> String {
+        hex::encode(self.0.get(..ID_BYTES).unwrap_or_default())
     }
 
     fn shift(&self, inputs: &Inputs, shipped: Chances) -> PerLabel {
@@ -164,7 +168,7 @@ impl Personal {
 
 impl std::fmt::Debug for Personal {
     fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(out, "Personal({})", hex::encode(self.0.get(..ID_BYTES).unwrap_or_default()))
+        write!(out, "Personal({})", self.id())
     }
 }
 

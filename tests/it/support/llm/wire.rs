@@ -90,7 +90,6 @@ fn chat(provider: &str, text: Option<&str>, calls: &[(String, String)], cut_off:
     json!({
         "object": "chat.completion",
         "choices": [{ "index": 0, "message": message, "finish_reason": finish }],
-
     })
 }
 
