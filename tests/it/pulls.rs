@@ -207,12 +207,21 @@ fn staff_and_fixes_raise_no_complaint_an_answer_takes_a_case_and_closing_resolve
 }
 
 #[test]
-fn proposing_the_default_branch_makes_nobody_staff() {
+fn proposing_a_public_repositorys_own_branch_makes_nobody_staff() {
     let github = GitHub::start();
     let (postroom, oncall) = watching(github.source());
-    github.state().repository.open_from_the_default_branch("Help", COMPLAINT);
+    github.state().repository.open_from_a_public_branch("Help", COMPLAINT);
     github.state().repository.open_from_a_branch("Billing", COMPLAINT);
     postroom.once();
     let authors = Vec::from_iter(oncall.notifications("complaint").iter().map(|it| it["from"].clone()));
     assert_eq!(authors, ["github:eve"]);
+}
+
+#[test]
+fn failed_checks_on_a_public_repositorys_own_branch_are_notified_whoever_proposed_it() {
+    let ((postroom, oncall), mut repository) = (watching(hook_source()), Repository::new());
+    let daemon = postroom.start();
+    deliver(&daemon, &repository.open_from_a_public_branch("Totals", "Adds them up."));
+    deliver_all(&daemon, &repository.end_checks(1, "failure"));
+    assert_eq!(told(&postroom, &oncall), ["#1 checks failed: Totals"]);
 }

@@ -36,11 +36,10 @@ impl Pull {
             return Err(row);
         };
         let repository = row.pointer("/base/repo/full_name").and_then(Value::as_str).unwrap_or(configured).to_owned();
-        // Two whole repositories are nine tenths of a row. These fields tell whether its author can push.
+        // Two whole repositories are nine tenths of a row. These fields tell a fork, and a private repository.
         for side in ["/base/repo", "/head/repo"] {
             if let Some(Value::Object(repository)) = row.pointer_mut(side) {
-                repository
-                    .retain(|field, _| ["id", "full_name", "default_branch", "private"].contains(&field.as_str()));
+                repository.retain(|field, _| ["id", "full_name", "private"].contains(&field.as_str()));
             }
         }
         Ok(Self { repository, number, updated_at, closed_at, row })

@@ -65,8 +65,6 @@ pub struct Post {
 #[derive(Deserialize)]
 pub struct Branch {
     pub sha: Option<String>,
-    #[serde(rename = "ref")]
-    name: Option<String>,
     /// Null once a fork has been deleted.
     repo: Option<Origin>,
 }
@@ -75,7 +73,6 @@ pub struct Branch {
 struct Origin {
     id: Option<u64>,
     full_name: Option<String>,
-    default_branch: Option<String>,
     private: Option<bool>,
 }
 
@@ -161,15 +158,22 @@ impl Post {
         matches!(self.author_association.as_deref(), Some("OWNER" | "MEMBER" | "COLLABORATOR"))
     }
 
-    /// Whether its author seems to have pushed a pull request's branch to the repository itself. Anybody can propose
-    /// a public repository's existing branches, and somebody who only wants to be heard picks the default one.
-    pub fn is_from_its_own_repository(&self) -> bool {
+    /// The repository that holds a pull request's branch, unless that is a fork.
+    fn own_repository(&self) -> Option<&Origin> {
         let [head, base] = [&self.head, &self.base].map(|branch| branch.as_ref()?.repo.as_ref());
-        let Some((head, base)) = head.zip(base) else { return false };
+        let (head, base) = head.zip(base)?;
         let is_same = head.id == base.id && head.full_name == base.full_name;
-        let branch = self.head.as_ref().and_then(|branch| branch.name.as_deref());
-        let is_default = branch.is_some() && branch == head.default_branch.as_deref();
-        (head.id.is_some() || head.full_name.is_some()) && is_same && (head.private == Some(true) || !is_default)
+        ((head.id.is_some() || head.full_name.is_some()) && is_same).then_some(head)
+    }
+
+    pub fn is_from_its_own_repository(&self) -> bool {
+        self.own_repository().is_some()
+    }
+
+    /// Only this shows that its author is no stranger. Anybody can propose a public repository's existing branches,
+    /// and the payload does not say who pushed them.
+    pub fn is_from_a_private_branch(&self) -> bool {
+        self.own_repository().is_some_and(|repository| repository.private == Some(true))
     }
 
     pub fn is_merged(&self) -> bool {
@@ -227,7 +231,7 @@ impl Update<'_> {
         let wrote = |post: &Post| post.login().is_some() && post.login() == author.and_then(|it| it.login.as_deref());
         if author.is_some_and(|user| user.kind.as_deref() == Some("Bot")) {
             Voice::Bot
-        } else if wrote(post) && post.is_by_a_member() || wrote(pull) && pull.is_from_its_own_repository() {
+        } else if wrote(post) && post.is_by_a_member() || wrote(pull) && pull.is_from_a_private_branch() {
             Voice::Staff
         } else {
             Voice::Outsider
@@ -340,9 +344,9 @@ mod tests {
     #[test]
     fn only_an_outsiders_new_words_outside_a_review_are_not_shop_talk() {
         let (outsider, member, bot) = (post("ada", "NONE"), post("kim", "MEMBER"), post("ci[bot]", "NONE"));
-        let from = |repository: &str| {
+        let from = |repository: &str, private: bool| {
             let mut pull = outsider.clone();
-            pull["head"] = json!({ "repo": { "full_name": repository } });
+            pull["head"] = json!({ "repo": { "full_name": repository, "private": private } });
             pull["base"] = json!({ "repo": { "full_name": "Acme/shop" } });
             pull
         };
@@ -352,8 +356,9 @@ mod tests {
             ("created", json!({ "issue": member, "comment": outsider }), false),
             ("edited", json!({ "pull_request": outsider, "changes": { "base": {} } }), true),
             ("labeled", json!({ "pull_request": outsider }), true),
-            ("opened", json!({ "pull_request": from("Acme/shop") }), true),
-            ("opened", json!({ "pull_request": from("ada/shop") }), false),
+            ("opened", json!({ "pull_request": from("Acme/shop", true) }), true),
+            ("opened", json!({ "pull_request": from("Acme/shop", false) }), false),
+            ("opened", json!({ "pull_request": from("ada/shop", false) }), false),
             ("synchronize", json!({ "pull_request": outsider }), true),
             ("opened", json!({ "pull_request": member }), true),
             ("deleted", json!({ "issue": member, "comment": outsider }), true),

@@ -56,6 +56,8 @@ pub struct Snapshot {
     pub author: Option<String>,
     /// Its author can push to the repository.
     pub by_staff: bool,
+    /// Its branch is in the repository itself, so the code is the team's, whoever has proposed it.
+    pub own_branch: bool,
     pub draft: bool,
     /// The hash of its newest commit.
     pub head: Option<String>,
@@ -212,14 +214,14 @@ impl Pull {
     }
 
     fn notice(&self, action: &str, occasion: &str, reviewer: Option<&str>, text: String) -> Notice {
-        let Snapshot { repository, number, title, link, author, by_staff, .. } = &self.snapshot;
+        let Snapshot { repository, number, title, link, author, by_staff, own_branch, .. } = &self.snapshot;
         let payload = json!({
             "action": action,
             "repository": { "full_name": repository },
             "requested_reviewer": reviewer.map(|login| json!({ "login": login })),
             "pull_request": {
                 "number": number, "title": title, "html_url": link, "body": text, "user": { "login": author },
-                "author_association": if *by_staff { "COLLABORATOR" } else { "NONE" },
+                "author_association": if *by_staff || *own_branch { "COLLABORATOR" } else { "NONE" },
             },
         });
         Notice { identity: json!([self.thread, action, occasion]).to_string(), raw: payload.to_string().into_bytes() }

@@ -134,13 +134,13 @@ impl Repository {
         self.open_as("ada", json!({ "id": 2, "full_name": "ada/shop" }), title, body)
     }
 
-    /// A member opens one from a branch. Their membership is private, so GitHub does not show it.
+    /// A member opens one from a private repository's branch. Their membership is private, so GitHub does not show it.
     pub fn open_from_a_branch(&mut self, title: &str, body: &str) -> Delivery {
-        self.open_as("max", json!({ "id": 1, "full_name": REPOSITORY }), title, body)
+        self.open_as("max", json!({ "id": 1, "full_name": REPOSITORY, "private": true }), title, body)
     }
 
-    /// An outsider proposes the repository's own default branch, which needs no right to push.
-    pub fn open_from_the_default_branch(&mut self, title: &str, body: &str) -> Delivery {
+    /// An outsider proposes a branch that a public repository already has, which needs no right to push.
+    pub fn open_from_a_public_branch(&mut self, title: &str, body: &str) -> Delivery {
         let origin = json!({ "id": 1, "full_name": REPOSITORY, "default_branch": "main", "private": false });
         self.open_as("eve", origin, title, body)
     }
@@ -153,13 +153,12 @@ impl Repository {
 
     fn open_as(&mut self, login: &str, origin: Value, title: &str, body: &str) -> Delivery {
         let number = self.pulls.len() as u64 + 1;
-        let branch = origin["default_branch"].as_str().unwrap_or("changes").to_owned();
         let pull = json!({
             "id": 1000 + number, "number": number, "state": "open", "title": title, "body": body,
             "user": user(login), "author_association": "NONE", "closed_at": null, "merged_at": null,
             "html_url": format!("https://git.example.com/{REPOSITORY}/pull/{number}"),
             "base": { "repo": { "id": 1, "full_name": REPOSITORY } },
-            "head": { "sha": format!("{number:040x}"), "ref": branch, "repo": origin },
+            "head": { "sha": format!("{number:040x}"), "ref": "changes", "repo": origin },
             "draft": false, "requested_reviewers": [], "requested_teams": [],
         });
         let example = self.examples.get("pull_request").map_or(&Value::Null, |example| &example["pull_request"]);
