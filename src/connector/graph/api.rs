@@ -19,8 +19,9 @@ use crate::config::graph::GraphConfig;
 use crate::config::oauth::Login;
 use crate::config::value::Period;
 use crate::connector::net::http::{self, Http, Response};
+use crate::connector::net::refusal::Refusal;
 use crate::connector::oauth;
-use crate::domain::failure::{Failure, FailureKind};
+use crate::domain::failure::Failure;
 use crate::evidence::receipt::{Provenance, Receipts};
 
 /// Graph allows an application this many requests at once for one mailbox.
@@ -67,58 +68,10 @@ pub struct Request {
     max_bytes: usize,
 }
 
-/// A failure with what Graph said, for the callers that branch on it.
-#[derive(Debug)]
-pub struct Refusal {
-    pub failure: Failure,
-    pub status: Option<u16>,
-    pub code: Option<&'static str>,
-}
-
-impl Refusal {
-    /// Graph itself says so. A proxy's 404 proves nothing.
-    pub fn is_not_found(&self) -> bool {
-        matches!(self.code, Some("ErrorItemNotFound" | "ErrorFolderNotFound"))
-    }
-
-    /// Any other call would fare no better just now.
-    pub fn is_outage(&self) -> bool {
-        matches!(self.status, None | Some(429 | 502 | 503)) || self.failure.kind == FailureKind::Blocked
-    }
-}
-
-impl From<Failure> for Refusal {
-    fn from(failure: Failure) -> Self {
-        Self { failure, status: None, code: None }
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        refusal.failure
-    }
-}
-
-/// `None` for what Graph says is not there.
-pub fn if_found<T>(result: Result<T, Refusal>) -> Result<Option<T>, Refusal> {
-    match result {
-        Err(refusal) if refusal.is_not_found() => Ok(None),
-        result => result.map(Some),
-    }
-}
-
-/// Sorts one mail's failure from an outage, where an action can be tried again as a whole.
-pub fn own_failure<T>(result: Result<T, Refusal>) -> Result<Result<T, Failure>, Failure> {
-    match result {
-        Err(refusal) if refusal.is_outage() => Err(refusal.failure),
-        result => Ok(result.map_err(Failure::from)),
-    }
-}
-
 /// It names the route and the field, and holds nothing of the answer.
 pub fn lacks(route: &str, field: &str) -> Refusal {
     let failure = Failure::transient(format!("Microsoft Graph's answer to {route} has no usable `{field}`"));
-    Refusal { failure, status: Some(200), code: None }
+    Refusal::new(failure, 200)
 }
 
 impl Request {
@@ -277,11 +230,7 @@ impl Api {
         if request.writes() && response.body.trim_ascii_start().starts_with(b"<") {
             response.call.answered(false);
             let text = format!("the answer to {} is a web page, and not Microsoft Graph's", request.route);
-            return Err(Refusal {
-                failure: Failure::unknown(text),
-                status: Some(response.status.as_u16()),
-                code: None,
-            });
+            return Err(Refusal::new(Failure::unknown(text), response.status.as_u16()));
         }
         Ok(response.body)
     }
@@ -334,7 +283,8 @@ impl Api {
             (404 | 408 | 409 | 412 | 423 | 425 | 429 | 500.., _) => Failure::transient(answer),
             _ => Failure::permanent(answer),
         };
-        Refusal { failure: failure.retry_after(asked_wait(response)), status: Some(status), code }
+        let not_found = matches!(code, Some("ErrorItemNotFound" | "ErrorFolderNotFound"));
+        Refusal { failure: failure.retry_after(asked_wait(response)), status: Some(status), code, not_found }
     }
 }
 

@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use chrono::Utc;
 use serde_json::{Value, json};
 
-use super::api::{Refusal, if_found};
 use super::json::{addresses, is_true, list, text};
 use super::reading::{HEADER_BYTES, is_about_a_meeting, parsed};
 use super::{Graph, LIST, MESSAGE};
 use crate::connector::mailbox::{Draft, OwnDraft, SavedDraft};
+use crate::connector::net::refusal::{Refusal, if_found};
 use crate::domain::action::MailReply;
 use crate::domain::failure::Failure;
 use crate::domain::id::ActionId;

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 
-use super::api::{AT_ONCE, Refusal, if_found, own_failure};
+use super::api::AT_ONCE;
 use super::json::{is_true, text, time};
 use super::reading::{Fetched, GraphPlace, Sorter, is_flagged};
 use super::{Graph, LIST};
@@ -18,6 +18,7 @@ use crate::connector::mailbox::{
     Abilities, Age, Direction, Draft, Driver, Each, Folder, Found, Heading, Listed, Listing, MailService, Moves,
     Moving, OwnDraft, SavedDraft, Sender, Sought,
 };
+use crate::connector::net::refusal::{Refusal, if_found, own_failure};
 use crate::domain::action::Skip;
 use crate::domain::failure::Failure;
 use crate::domain::place::{DriverPlace, Place};

@@ -7,11 +7,12 @@ use futures_util::future::join_all;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::api::{AT_ONCE, Refusal, Request, if_found};
+use super::api::{AT_ONCE, Request};
 use super::json::{addresses, text, time, timestamp};
 use super::reading::{HEADER_BYTES, Sorter, is_flagged};
 use super::{Graph, LIST};
 use crate::connector::mailbox::history::{self, Found, MAX_PAST_BYTES, MAX_SENT, Past, See, SentMail, SentPage};
+use crate::connector::net::refusal::{Refusal, if_found};
 use crate::domain::failure::Failure;
 use crate::evidence::receipt::Receipts;
 

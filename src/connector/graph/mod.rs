@@ -19,8 +19,9 @@ use async_trait::async_trait;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
-use self::api::{Api, Refusal, if_found, lacks};
+use self::api::{Api, lacks};
 use super::mailbox::Mailbox;
+use super::net::refusal::{Refusal, if_found};
 use super::{Calendar, Checks, Poller, Source};
 use crate::config::ConfigError;
 use crate::config::graph::GraphConfig;
@@ -55,7 +56,7 @@ pub async fn try_token(config: &GraphConfig, token: SecretString) -> Result<(), 
 
 /// Every mailbox has an inbox, so one that is not found is hidden from this account.
 fn no_inbox(api: &Api, refusal: Refusal) -> Failure {
-    if refusal.is_not_found() {
+    if refusal.not_found {
         return Failure::blocked(format!("{}; {}", refusal.failure, api.access_advice()));
     }
     refusal.failure

@@ -2,10 +2,11 @@
 
 use chrono::{TimeDelta, Utc};
 
-use super::api::{DELTA, if_found, lacks};
+use super::api::{DELTA, lacks};
 use super::json::text;
 use super::reading::HEADER_BYTES;
 use super::{Graph, LIST, no_inbox};
+use crate::connector::net::refusal::if_found;
 use crate::connector::{Checks, oauth};
 use crate::domain::failure::Failure;
 use crate::domain::policy::Job;

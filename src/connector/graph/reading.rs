@@ -4,11 +4,12 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::api::{Refusal, if_found, lacks};
+use super::api::lacks;
 use super::json::{text, time};
 use super::{Graph, MESSAGE, invitation};
 use crate::connector::Intake;
 use crate::connector::mailbox::{LOOKS, OVERSIZE_BYTES, pauses, wait};
+use crate::connector::net::refusal::{Refusal, if_found};
 use crate::domain::failure::Failure;
 use crate::domain::id::KeyedHash;
 use crate::domain::message::{Message, guarded};
@@ -69,7 +70,7 @@ impl<'a> Sorter<'a> {
     /// refused any number of mails that are marked as private, but a long run of the others is an outage.
     pub async fn sort<T>(&mut self, read: Result<T, Refusal>) -> Result<Result<T, Failure>, Failure> {
         match read {
-            Err(refusal) if refusal.is_outage() => {
+            Err(refusal) if refusal.ails_all() => {
                 self.in_a_row += usize::from(refusal.status != Some(403));
                 if self.in_a_row > MAX_IN_A_ROW || self.graph.folder("inbox", self.receipts).await.is_err() {
                     return Err(refusal.failure);
@@ -190,7 +191,7 @@ impl Graph {
     pub(super) async fn with_event(&self, id: &str, receipts: &Receipts) -> Result<Option<Value>, Refusal> {
         let expanded = self.api.request(MESSAGE, &[id]).query(&[("$expand", "microsoft.graph.eventMessage/event")]);
         let refusal = match self.api.get(&expanded, receipts).await {
-            Err(refusal) if matches!(refusal.status, Some(400 | 403)) || refusal.is_not_found() => refusal,
+            Err(refusal) if matches!(refusal.status, Some(400 | 403)) || refusal.not_found => refusal,
             answer => return answer.map(Some),
         };
         let mut message = if_found(self.api.get(&self.api.request(MESSAGE, &[id]), receipts).await)?;

@@ -4,13 +4,13 @@ use async_trait::async_trait;
 use chrono::Utc;
 use serde_json::{Value, json};
 
-use super::api::{Refusal, if_found};
 use super::drafts::{MAX_RECENT, is_ours, is_to};
 use super::json::{list, text};
 use super::reading::{HEADER_BYTES, is_about_a_meeting, parsed};
 use super::{Graph, LIST};
 use crate::connector::Outcome;
 use crate::connector::mailbox::{Outgoing, Sender};
+use crate::connector::net::refusal::{Refusal, if_found};
 use crate::domain::action::{Effect, MailReply};
 use crate::domain::failure::{Failure, FailureKind};
 use crate::domain::id::ActionId;

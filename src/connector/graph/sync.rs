@@ -11,11 +11,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Graph;
-use super::api::{AT_ONCE, DELTA, Refusal, Request, lacks};
+use super::api::{AT_ONCE, DELTA, Request, lacks};
 use super::json::{text, time};
 use super::reading::{Fetched, Sorter};
 use crate::config::value::Start;
 use crate::connector::mailbox::{Changes, Mailbox};
+use crate::connector::net::refusal::Refusal;
 use crate::connector::{Intake, Poller};
 use crate::domain::failure::Failure;
 use crate::domain::id::MessageId;

@@ -1,6 +1,7 @@
 //! What connectors share to reach a service: TCP, TLS, HTTP and SMTP, each with a deadline and a receipt.
 
 pub mod http;
+pub mod refusal;
 pub mod silence;
 pub mod smtp;
 pub mod tls;

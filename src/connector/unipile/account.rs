@@ -8,8 +8,9 @@ use tokio::time::Instant;
 
 use super::api::{Api, Route};
 use super::json::Lenient;
-use super::refusal::{Refusal, USE_V2, lacks};
+use super::refusal::{USE_V2, is_unknown_account, lacks};
 use crate::config::unipile::Version;
+use crate::connector::net::refusal::Refusal;
 use crate::domain::failure::{Failure, FailureKind};
 use crate::domain::text::one_line;
 use crate::evidence::keys::Keys;
@@ -152,7 +153,7 @@ async fn read(api: &Api, id: &str, receipts: &Receipts) -> Result<(Profile, Valu
     let route = Route("GET /accounts/{id}", &[id]);
     match api.client(None, receipts).get(route, &[]).await {
         Ok(account) => Ok((Profile::read(&account).ok_or_else(|| lacks(route, "id"))?, account)),
-        Err(refusal) if refusal.is_unknown_account() => {
+        Err(refusal) if is_unknown_account(&refusal) => {
             Err(choose("Unipile does not know this account", &mail_accounts(api, receipts).await?))
         }
         Err(refusal) => Err(explain(api, refusal, receipts).await),

@@ -11,11 +11,11 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use super::refusal::Refusal;
 use crate::config::unipile::{UnipileConfig, Version, base_url};
 use crate::config::value::Period;
 use crate::connector::net::credential;
 use crate::connector::net::http::{self, Http, Response};
+use crate::connector::net::refusal::Refusal;
 use crate::domain::failure::Failure;
 use crate::evidence::receipt::{Provenance, Receipts};
 
@@ -110,7 +110,7 @@ impl Api {
             return Ok(());
         };
         let failure = Failure::transient(format!("Unipile has asked Postroom to wait before the next {template}"));
-        Err(Refusal { failure: failure.retry_after(Some(wait)), status: Some(429), code: None })
+        Err(Refusal::new(failure.retry_after(Some(wait)), 429))
     }
 
     fn note_throttling(&self, template: &'static str, response: &Response) {
@@ -173,7 +173,7 @@ impl Client<'_> {
         serde_json::from_slice(&body).ok().filter(Value::is_object).ok_or_else(|| {
             let text = format!("the answer to {} is no JSON object; check {}", route.0, self.api.address_setting());
             let failure = if route.writes() { Failure::unknown(text) } else { Failure::transient(text) };
-            Refusal { failure, status: Some(200), code: None }
+            Refusal::new(failure, 200)
         })
     }
 

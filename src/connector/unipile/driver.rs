@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use super::Unipile;
 use super::json::Lenient;
-use super::refusal::Refusal;
 use super::search::Search;
 use super::session::{SIDE_BY_SIDE, Session};
 use super::stored::{self, Stored, UnipilePlace};
@@ -22,6 +21,7 @@ use crate::connector::mailbox::{
     Abilities, Age, Direction, Draft, Driver, Each, Folder, Found, Heading, Listed, Listing, MailService, Moves,
     Moving, OwnDraft, SavedDraft, Sender, Sought,
 };
+use crate::connector::net::refusal::{Refusal, own_failure};
 use crate::domain::action::Skip;
 use crate::domain::failure::Failure;
 use crate::domain::place::{DriverPlace, Place};
@@ -76,14 +76,6 @@ impl UnipileDriver<'_> {
         let Some(mail) = found.filter(is_there) else { return Ok(None) };
         let flagged = session.is_starred(&mail).await?;
         Ok(Some((mail, flagged)))
-    }
-}
-
-/// Sorts one mail's failure from an outage.
-fn own_failure<T>(result: Result<T, Refusal>) -> Result<Result<T, Failure>, Failure> {
-    match result {
-        Err(refusal) if refusal.ails_all() => Err(refusal.failure),
-        result => Ok(result.map_err(Failure::from)),
     }
 }
 

@@ -9,11 +9,11 @@ use serde_json::Value;
 
 use super::folders::Role;
 use super::json::{Lenient, timestamp};
-use super::refusal::Refusal;
 use super::session::{DAY, SIDE_BY_SIDE, Session};
 use super::stored::{self, Stored};
 use crate::config::unipile::Version;
 use crate::connector::mailbox::history::{self, Found, MAX_SENT, Past, See, SentMail, SentPage};
+use crate::connector::net::refusal::Refusal;
 use crate::domain::failure::Failure;
 
 /// A listing cannot be resumed, so the first one is bounded by its dates.

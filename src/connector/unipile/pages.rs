@@ -8,8 +8,9 @@ use serde_json::Value;
 
 use super::api::{Client, Query, Route};
 use super::json::Lenient;
-use super::refusal::{Refusal, lacks};
+use super::refusal::lacks;
 use crate::config::unipile::Version;
+use crate::connector::net::refusal::Refusal;
 use crate::domain::failure::Failure;
 
 const PAGE_ITEMS: usize = 100;

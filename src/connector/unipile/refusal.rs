@@ -6,7 +6,8 @@ use super::api::{Api, Route};
 use super::json::Lenient;
 use crate::config::unipile::Version;
 use crate::connector::net::http::Response;
-use crate::domain::failure::{Failure, FailureKind};
+use crate::connector::net::refusal::Refusal;
+use crate::domain::failure::Failure;
 
 /// The error types that may enter a receipt or a message. The rest of an error's body can hold logins, and never does.
 const V1_CODES: &str = "invalid_parameters missing_parameters invalid_request malformed_request limit_too_high \
@@ -31,57 +32,15 @@ const RECONNECT: &str = "the token is good, but the mailbox is disconnected from
 pub const USE_V1: &str = "set `dsn`, or UNIPILE_DSN, to the DSN on its dashboard";
 pub const USE_V2: &str = "remove `dsn`, or unset UNIPILE_DSN";
 
-/// A failure with what Unipile said, for the callers that branch on it.
-#[derive(Debug)]
-pub struct Refusal {
-    pub failure: Failure,
-    pub status: Option<u16>,
-    pub code: Option<&'static str>,
-}
-
-impl Refusal {
-    /// Unipile itself says that the mail or the draft is not there. A proxy's 404 proves nothing.
-    pub fn is_not_found(&self) -> bool {
-        self.status == Some(404) && self.code.is_some_and(|code| code != UNKNOWN_ROUTE)
-    }
-
-    /// For a call that names nothing but an account. API v2 may refuse an id of v1's for its form.
-    pub fn is_unknown_account(&self) -> bool {
-        (self.status == Some(404) && self.code.is_some()) || self.code == Some("api/invalid_parameters")
-    }
-
-    /// The request was understood to be wrong, so it had no effect, and another form of it may work.
-    pub fn is_bad_request(&self) -> bool {
-        matches!(self.status, Some(400 | 415 | 422)) && self.failure.kind == FailureKind::Permanent
-    }
-
-    /// Any other call would fare no better just now.
-    pub fn is_outage(&self) -> bool {
-        matches!(self.status, None | Some(401 | 429 | 502 | 503))
-    }
-
-    /// An outage, or a refusal that only a person can lift.
-    pub fn ails_all(&self) -> bool {
-        self.is_outage() || self.failure.kind == FailureKind::Blocked
-    }
-}
-
-impl From<Failure> for Refusal {
-    fn from(failure: Failure) -> Self {
-        Self { failure, status: None, code: None }
-    }
-}
-
-impl From<Refusal> for Failure {
-    fn from(refusal: Refusal) -> Self {
-        refusal.failure
-    }
+/// For a call that names nothing but an account. API v2 may refuse an id of v1's for its form.
+pub fn is_unknown_account(refusal: &Refusal) -> bool {
+    (refusal.status == Some(404) && refusal.code.is_some()) || refusal.code == Some("api/invalid_parameters")
 }
 
 /// It names the route and the field, and holds nothing of the answer.
 pub fn lacks(Route(template, _): Route<'_>, field: &str) -> Refusal {
     let failure = Failure::transient(format!("Unipile's answer to {template} has no usable `{field}`"));
-    Refusal { failure, status: Some(200), code: None }
+    Refusal::new(failure, 200)
 }
 
 impl Api {
@@ -150,7 +109,8 @@ impl Api {
             }
             _ => Failure::permanent(&answer),
         };
-        Refusal { failure, status: Some(status), code }
+        let not_found = status == 404 && code.is_some_and(|code| code != UNKNOWN_ROUTE);
+        Refusal { failure, status: Some(status), code, not_found }
     }
 
     /// No password is being tried, so asking again at each poll can lock nobody out.

@@ -5,11 +5,11 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 
 use super::json::{Lenient, timestamp};
-use super::refusal::Refusal;
 use super::session::{DAY, Session};
 use super::stored::{self, UnipilePlace};
 use crate::config::unipile::Version;
 use crate::connector::mailbox::Folder;
+use crate::connector::net::refusal::Refusal;
 use crate::domain::id::MessageId;
 
 /// How many mails with one Message-ID are read to find the right one.

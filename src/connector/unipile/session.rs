@@ -10,10 +10,11 @@ use super::account::{Provider, check_connected};
 use super::api::{Client, Query, Route};
 use super::folders::{Folder, Folders};
 use super::json::Lenient;
-use super::refusal::{Refusal, lacks};
+use super::refusal::lacks;
 use super::stored::{self, Stored};
 use super::v2::Stars;
 use crate::config::unipile::Version;
+use crate::connector::net::refusal::{Refusal, if_found};
 use crate::domain::failure::Failure;
 use crate::evidence::keys::Keys;
 use crate::evidence::receipt::Receipts;
@@ -126,10 +127,9 @@ impl<'a> Session<'a> {
 
     /// One mail or draft, unless it is not there.
     pub async fn read(&self, route: Route<'_>, query: &Query<'_>) -> Result<Option<Value>, Refusal> {
-        match self.client.get(route, query).await {
-            Err(refusal) if refusal.is_not_found() => Ok(None),
-            Ok(mail) if stored::id(&mail).is_none() => Err(lacks(route, "id")),
-            answer => answer.map(Some),
+        match if_found(self.client.get(route, query).await)? {
+            Some(mail) if stored::id(&mail).is_none() => Err(lacks(route, "id")),
+            mail => Ok(mail),
         }
     }
 
@@ -155,7 +155,7 @@ impl<'a> Session<'a> {
         let young = self.arrived(&mail).is_some_and(|date| (Utc::now() - date).abs() < COMPLETION_TIME);
         if matches!(mail.text("kind"), Some("0_ref" | "1_meta")) || (young && mail.flag("is_complete") == Some(false)) {
             let failure = Failure::transient("Unipile has not fetched the whole mail yet");
-            return Err(Refusal { failure, status: Some(200), code: None });
+            return Err(Refusal::new(failure, 200));
         }
         let is_wanted = |attachment: &&Value| {
             let size = stored::file(attachment).1.and_then(Value::as_u64);
@@ -190,7 +190,7 @@ impl<'a> Session<'a> {
         match self.client.call(route, |request| request).await {
             // A proxy's page must not be stored for the invitation. If it goes on, it is what the sender attached.
             Ok(bytes) if young && bytes.trim_ascii_start().starts_with(b"<") => Err(lacks(route, "calendar")),
-            Err(refusal) if refusal.status == Some(413) || (refusal.is_not_found() && !young) => Ok(None),
+            Err(refusal) if refusal.status == Some(413) || (refusal.not_found && !young) => Ok(None),
             bytes => bytes.map(Some),
         }
     }

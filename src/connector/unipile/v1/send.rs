@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::compose::Composition;
 use crate::connector::mailbox::Draft;
+use crate::connector::net::refusal::Refusal;
 use crate::connector::unipile::api::Route;
 use crate::connector::unipile::json::Lenient;
-use crate::connector::unipile::refusal::Refusal;
 use crate::connector::unipile::session::Session;
 use crate::connector::unipile::stored;
 use crate::domain::action::{Letter, MailReply};

@@ -3,10 +3,10 @@
 use serde_json::{Value, json};
 
 use crate::connector::mailbox::{Direction, LOOKS, pauses, wait};
+use crate::connector::net::refusal::Refusal;
 use crate::connector::unipile::api::Route;
 use crate::connector::unipile::folders::{Folder, Role, UNREAD};
 use crate::connector::unipile::json::Lenient;
-use crate::connector::unipile::refusal::Refusal;
 use crate::connector::unipile::search::Search;
 use crate::connector::unipile::session::Session;
 use crate::connector::unipile::stored;

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::connector::mailbox::Draft;
+use crate::connector::net::refusal::{Refusal, if_found};
 use crate::connector::unipile::api::Route;
 use crate::connector::unipile::compose::{has_subject, to_html};
 use crate::connector::unipile::json::{Lenient, timestamp};
-use crate::connector::unipile::refusal::Refusal;
 use crate::connector::unipile::session::Session;
 use crate::connector::unipile::stored::{self, UnipilePlace};
 use crate::domain::action::{Letter, MailReply};
@@ -107,10 +107,8 @@ impl Session<'_> {
     }
 
     pub async fn delete_draft(&self, id: &str) -> Result<(), Failure> {
-        match self.client.call(Route("DELETE /drafts/{id}", &[id]), |request| request).await {
-            Err(refusal) if !refusal.is_not_found() => Err(refusal.failure),
-            _ => Ok(()),
-        }
+        if_found(self.client.call(Route("DELETE /drafts/{id}", &[id]), |request| request).await)?;
+        Ok(())
     }
 
     pub async fn send_letter_v2(&self, letter: &Letter) -> Result<(), Failure> {
@@ -193,7 +191,7 @@ impl Session<'_> {
         let mut answer = Ok(Value::Null);
         for form in forms {
             answer = self.client.object(route, |request| request.json(form)).await;
-            if !answer.as_ref().is_err_and(|refusal| refusal.is_bad_request() || refusal.is_not_found()) {
+            if !answer.as_ref().is_err_and(|refusal| refusal.is_bad_request() || refusal.not_found) {
                 break;
             }
         }

@@ -6,8 +6,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
+use crate::connector::net::refusal::Refusal;
 use crate::connector::unipile::json::{Lenient, timestamp};
-use crate::connector::unipile::refusal::Refusal;
 use crate::connector::unipile::session::{DAY, Session};
 use crate::connector::unipile::stored;
 

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::connector::mailbox::Direction;
+use crate::connector::net::refusal::Refusal;
 use crate::connector::unipile::api::Route;
 use crate::connector::unipile::folders::{Folder, Folders, Role};
 use crate::connector::unipile::json::Lenient;
-use crate::connector::unipile::refusal::{Refusal, lacks};
+use crate::connector::unipile::refusal::lacks;
 use crate::connector::unipile::session::Session;
 use crate::connector::unipile::stored::{self, UnipilePlace};
 use crate::connector::unipile::transfer::ARCHIVE_NAME;
