@@ -2,8 +2,7 @@
 
 use chrono::{TimeDelta, Utc};
 
-use crate::config::calendar::CalendarConfig;
-use crate::config::calendar::CalendarEntry;
+use crate::config::calendar::{CalendarConfig, CalendarEntry};
 use crate::config::policy::PolicyConfig;
 use crate::config::source::SourceConfig;
 use crate::config::unipile::{UnipileCalendarConfig, UnipileConfig};

@@ -30,7 +30,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-
 use reqwest::header::HeaderMap;
 use tokio_util::task::AbortOnDropHandle;
 

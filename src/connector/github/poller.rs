@@ -57,7 +57,7 @@ struct Repository<'a> {
     github: &'a GitHub,
     intake: &'a Intake,
     name: &'a str,
-    /// Its mark's name.
+    /// The name of the item state that holds its position.
     item: String,
     position: Position,
 }

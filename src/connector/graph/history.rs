@@ -11,17 +11,15 @@ use super::api::{AT_ONCE, Request};
 use super::json::{addresses, text, time, timestamp};
 use super::reading::{HEADER_BYTES, Sorter, is_flagged};
 use super::{Graph, LIST};
-use crate::connector::mailbox::history::{self, Found, MAX_PAST_BYTES, MAX_SENT, Past, See, SentMail, SentPage};
+use crate::connector::mailbox::history::{
+    self, ANSWERS_MATTER_FOR, Found, MAX_PAST_BYTES, MAX_SENT, MAX_WHOLE, Past, See, SentMail, SentPage,
+};
 use crate::connector::net::refusal::{Refusal, if_found};
 use crate::domain::failure::Failure;
 use crate::evidence::receipt::Receipts;
 
 /// For a mail that reaches Sent Items after it was sent, such as from a laptop that was offline.
 const OVERLAP: TimeDelta = TimeDelta::days(2);
-/// Only a mail's MIME shows what it answers and whether a person wrote it. That takes a call, so it is done for this
-/// many of the newest, and for none that is older than `ANSWERS_MATTER_FOR`.
-const MAX_WHOLE: usize = 500;
-const ANSWERS_MATTER_FOR: TimeDelta = TimeDelta::days(30);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Position {
@@ -72,8 +70,7 @@ impl Graph {
             for ((id, mail), read) in batch.iter_mut().zip(reads) {
                 match sorter.sort(read).await? {
                     Ok((raw, _)) => {
-                        let end = memchr::memmem::find(&raw, b"\r\n\r\n").map_or(raw.len(), |end| end + 4);
-                        mail.header = raw.get(..end).unwrap_or_default().to_vec();
+                        mail.header = history::header(&raw).to_vec();
                         mail.complete = true;
                     }
                     Err(failure) => {

@@ -6,7 +6,6 @@
 use std::time::Duration;
 
 use reqwest::Method;
-
 use serde_json::Value;
 
 use super::response::text_at;

@@ -1,6 +1,6 @@
 //! Reading what a mailbox already holds: Sent, and past mail for the backtest. Nothing here changes it.
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -12,6 +12,10 @@ use crate::mail;
 
 /// A first reading of Sent takes this many of the newest mails.
 pub const MAX_SENT: usize = 20_000;
+/// Only a whole mail shows what it answers and whether a person wrote it. Where each takes a call, this many of the
+/// newest are read, and none that is older than `ANSWERS_MATTER_FOR`.
+pub const MAX_WHOLE: usize = 500;
+pub const ANSWERS_MATTER_FOR: TimeDelta = TimeDelta::days(30);
 /// The fields of a sent mail that are read.
 pub const SENT_FIELDS: &str = "DATE FROM TO CC BCC SUBJECT MESSAGE-ID IN-REPLY-TO REFERENCES AUTO-SUBMITTED PRECEDENCE \
     X-AUTOREPLY X-AUTORESPOND X-MS-EXCHANGE-INBOX-RULES-LOOP X-POSTROOM-ACTION";
@@ -72,6 +76,11 @@ impl SentPage {
     pub fn until(position: &impl Serialize, mails: Vec<SentMail>) -> Self {
         Self { mails, position: serde_json::to_string(position).ok(), more: false }
     }
+}
+
+/// A mail's header, with the empty line that ends it.
+pub fn header(mime: &[u8]) -> &[u8] {
+    memchr::memmem::find(mime, b"\r\n\r\n").and_then(|end| mime.get(..end + 4)).unwrap_or(mime)
 }
 
 /// A position that cannot be read is a start from the beginning, which does no harm.

@@ -12,7 +12,9 @@ use super::json::{Lenient, timestamp};
 use super::session::{DAY, SIDE_BY_SIDE, Session};
 use super::stored::{self, Stored};
 use crate::config::unipile::Version;
-use crate::connector::mailbox::history::{self, Found, MAX_SENT, Past, See, SentMail, SentPage};
+use crate::connector::mailbox::history::{
+    self, ANSWERS_MATTER_FOR, Found, MAX_SENT, MAX_WHOLE, Past, See, SentMail, SentPage,
+};
 use crate::connector::net::refusal::Refusal;
 use crate::domain::failure::Failure;
 
@@ -20,10 +22,6 @@ use crate::domain::failure::Failure;
 const FIRST_READING: TimeDelta = TimeDelta::days(2 * 365);
 /// For mail that is indexed late, and for Gmail, which may go by the day alone.
 const OVERLAP: TimeDelta = TimeDelta::days(2);
-/// Only a whole mail shows what it answers and whether a person wrote it. That takes a call, so it is done for this
-/// many of the newest, and for none that is older than `ANSWERS_MATTER_FOR`.
-const MAX_WHOLE: usize = 500;
-const ANSWERS_MATTER_FOR: TimeDelta = TimeDelta::days(30);
 
 #[derive(Serialize, Deserialize)]
 struct Position {
@@ -148,7 +146,6 @@ fn sent(email: Value, complete: bool) -> Option<SentMail> {
     let hidden: Vec<_> = hidden.map(|address| format!("<{}>", address.replace(['<', '>', '\r', '\n'], ""))).collect();
     let mut header =
         if hidden.is_empty() { Vec::new() } else { format!("Bcc: {}\r\n", hidden.join(", ")).into_bytes() };
-    let mime = Stored::new(email, &[]).to_mime();
-    header.extend(mime.iter().take(memchr::memmem::find(&mime, b"\r\n\r\n").map_or(mime.len(), |end| end + 4)));
+    header.extend_from_slice(history::header(&Stored::new(email, &[]).to_mime()));
     Some(SentMail { header, complete, at, thread })
 }

@@ -15,7 +15,7 @@ use super::Unipile;
 use super::api::MAX_RESPONSE_BYTES;
 use super::json::timestamp;
 use super::refusal::lacks;
-use super::session::{CLOCK_ERROR, DAY, Session};
+use super::session::{CLOCK_ERROR, DAY, SIDE_BY_SIDE, Session};
 use super::stored::{self, Stored};
 use crate::config::unipile::Version;
 use crate::config::value::Start;
@@ -32,8 +32,6 @@ const SWEEP_OVERLAP: TimeDelta = TimeDelta::days(7);
 /// Where a sweep takes several pages, the syncs between two sweeps look only this far.
 const SHORT_OVERLAP: TimeDelta = TimeDelta::hours(1);
 const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
-/// Fetched side by side, and stored in one commit.
-const BATCH_MAILS: usize = 8;
 /// How long a mail that a webhook announced is asked for, while Unipile neither lists it nor hands it over.
 const ANNOUNCEMENT_LIFE: TimeDelta = TimeDelta::hours(1);
 
@@ -262,7 +260,7 @@ impl Round<'_> {
     /// A miss may be chance, or an outage. One that repeats is the mail's own failure.
     async fn take(&self, wanted: &[Candidate], missed: &mut HashSet<String>) -> Result<bool, Failure> {
         let (mut all_found, mut unread, missed_before) = (true, None, std::mem::take(missed));
-        for batch in wanted.chunks(BATCH_MAILS) {
+        for batch in wanted.chunks(SIDE_BY_SIDE) {
             let fetched = join_all(
                 batch.iter().map(|mail| self.session.fetch(mail, self.cursor.since, self.intake.max_message_size)),
             )
