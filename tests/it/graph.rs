@@ -48,9 +48,10 @@ pub fn weekly(event: &mut graph::Event, kind: &str) {
 }
 
 /// The answer to each of these invitations, which have just come.
-fn answers(postroom: &Postroom, invitations: &[Event]) -> Vec<String> {
+pub fn answers(postroom: &Postroom, invitations: &[Event]) -> Vec<String> {
     let mut triaged = postroom.once().entries();
     triaged.retain(|entry| entry["fact"] == "triaged");
+    // Equal dates may come in any order.
     let answer = |invitation: &Event| {
         let seq = postroom.logged(&format!("Invitation: {}", invitation.summary)).seq;
         triaged.iter().find(|entry| entry["seq"] == seq).unwrap()["answer"].as_str().unwrap().to_owned()

@@ -15,14 +15,7 @@ const HOUR: TimeDelta = TimeDelta::hours(1);
 /// The answer to each invitation, in order.
 pub fn answers(unipile: &Unipile, postroom: &Postroom, invitations: &[Event]) -> Vec<String> {
     unipile.deliver(&invitations.iter().map(Mail::invitation).collect::<Vec<_>>());
-    let mut triaged = postroom.once().entries();
-    triaged.retain(|entry| entry["fact"] == "triaged");
-    // Equal dates may come in any order.
-    let answer = |invitation: &Event| {
-        let seq = postroom.logged(&format!("Invitation: {}", invitation.summary)).seq;
-        triaged.iter().find(|entry| entry["seq"] == seq).unwrap()["answer"].as_str().unwrap().to_owned()
-    };
-    invitations.iter().map(answer).collect()
+    crate::graph::answers(postroom, invitations)
 }
 
 fn attended(status: &str) -> Value {

@@ -99,7 +99,10 @@ fn two_variables_are_enough_and_the_preflight_only_reads() {
     postroom.json(&["--preflight-only"]).says(OWNER).ends(0, "preflight_passed");
     postroom.once();
     assert!(unipile.state().calls.iter().all(|call| call.route.starts_with("GET ") && call.query["port"] == "13111"));
+    answers_only_a_new_invitation(&unipile, &postroom);
+}
 
+fn answers_only_a_new_invitation(unipile: &Unipile, postroom: &Postroom) {
     unipile.deliver([&Mail::invitation(&Event::at("After", next(Weekday::Tue, 10)))]);
     postroom.once();
     assert_eq!(postroom.subjects(), ["Invitation: After"]);

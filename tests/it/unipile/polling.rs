@@ -1,7 +1,7 @@
 //! Every mail once, whatever the listing does.
 
 use chrono::{TimeDelta, Utc};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{both_answers, gmail};
 use crate::support::mail::Mail;
@@ -120,11 +120,15 @@ fn throttling_server_errors_and_pages_that_are_not_json_lose_no_mail() {
         Fault::Unanswered,
     ];
     let routes = ["GET /emails", "GET /emails/{id}", "GET /folders", "GET /accounts/{id}"];
-    let (unipile, (mails, subjects)) = (gmail(), burst(faults.len()));
+    loses_no_mail_to_faults(&gmail(), &faults, &routes);
+}
+
+pub fn loses_no_mail_to_faults(unipile: &Unipile, faults: &[Fault], routes: &[&'static str]) {
+    let (mails, subjects) = burst(faults.len());
     let postroom = Postroom::watching(unipile.source());
-    for (n, fault) in faults.into_iter().enumerate() {
+    for (n, fault) in faults.iter().enumerate() {
         unipile.deliver([&mails[n]]);
-        for route in routes {
+        for &route in routes {
             unipile.fail(route, 1, fault.clone());
             postroom.once_failing();
         }
@@ -153,7 +157,12 @@ fn absent_null_and_mistyped_fields_lose_no_mail() {
         json!({ "date": null, "folders": null, "folderIds": null, "role": null }),
         json!({ "kind": "3_richer", "role": "focused", "to_attendees": "sam", "headers": [7], "attachments": [{}] }),
     ];
-    let (unipile, (mails, subjects)) = (gmail(), burst(patches.len()));
+    loses_no_mail_to_odd_fields(&gmail(), patches);
+}
+
+/// Each patch is laid over one mail.
+pub fn loses_no_mail_to_odd_fields(unipile: &Unipile, patches: [Value; 4]) {
+    let (mails, subjects) = burst(patches.len());
     unipile.deliver(&mails);
     unipile.own(|account| account.emails.iter_mut().zip(patches).for_each(|(email, patch)| email.patch = patch));
     let postroom = Postroom::watching(unipile.source());

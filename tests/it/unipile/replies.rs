@@ -148,8 +148,13 @@ fn a_send_that_sent_does_not_show_waits_for_a_person() {
 
 #[test]
 fn a_retry_after_a_kill_in_mid_send_finds_the_mail_though_unipile_forgot_its_key() {
-    let desk = Desk::offering(Provider::Gmail, Quirks { forgets_keys: true, ..Quirks::default() });
-    desk.unipile.fail(SEND, 1, Fault::Stall);
+    retries_after_a_kill_in_mid_send(Provider::Gmail, Quirks { forgets_keys: true, ..Quirks::default() }, SEND);
+}
+
+/// `route` is the one that sends.
+pub fn retries_after_a_kill_in_mid_send(provider: Provider, quirks: Quirks, route: &'static str) {
+    let desk = Desk::offering(provider, quirks);
+    desk.unipile.fail(route, 1, Fault::Stall);
     let daemon = desk.postroom.start();
     let api = Api::operator(&desk.postroom, &daemon);
     api.post(&at("/api/approvals/{id}/approve", &desk.pending()[0]["id"]), json!({})).is(200);
@@ -158,7 +163,7 @@ fn a_retry_after_a_kill_in_mid_send_finds_the_mail_though_unipile_forgot_its_key
     desk.postroom.run(&["run", "--once"]);
     assert_eq!(desk.send().1, "unknown");
     desk.postroom.run(&["retry", &desk.send().0]).exits(0);
-    assert_eq!((desk.send().1.as_str(), desk.unipile.calls(SEND).len()), ("done", 1));
+    assert_eq!((desk.send().1.as_str(), desk.unipile.calls(route).len()), ("done", 1));
 }
 
 #[test]

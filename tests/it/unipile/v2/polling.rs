@@ -10,7 +10,7 @@ use crate::support::postroom::Postroom;
 use crate::support::receiver::Receiver;
 use crate::support::unipile::{Fault, Provider, Quirks, Unipile, V2};
 use crate::support::wait_until;
-use crate::unipile::polling::{burst, sorted};
+use crate::unipile::polling::{burst, loses_no_mail_to_faults, loses_no_mail_to_odd_fields, sorted};
 
 fn dated(mail: Mail, age: TimeDelta) -> Mail {
     mail.with("Date", &(Utc::now() - age).to_rfc2822())
@@ -56,17 +56,7 @@ fn throttling_server_errors_and_pages_that_are_not_json_lose_no_mail() {
         Fault::Page(200),
         Fault::Unanswered,
     ];
-    let (unipile, (mails, subjects)) = (gmail(), burst(faults.len()));
-    let postroom = Postroom::watching(unipile.source());
-    for (n, fault) in faults.into_iter().enumerate() {
-        unipile.deliver([&mails[n]]);
-        for route in [LIST, READ] {
-            unipile.fail(route, 1, fault.clone());
-            postroom.once_failing();
-        }
-        postroom.once();
-        assert_eq!(postroom.subjects(), subjects[..=n]);
-    }
+    loses_no_mail_to_faults(&gmail(), &faults, &[LIST, READ]);
 }
 
 #[test]
@@ -104,14 +94,7 @@ fn absent_null_mistyped_and_unknown_fields_lose_no_mail() {
         json!({ "date": null, "folders": null, "is_unread": "yes" }),
         json!({ "from": {}, "to": "sam", "headers": [7], "attachments": [{}], "not_in_any_schema": [] }),
     ];
-    let (unipile, (mails, subjects)) = (Unipile::start(Provider::Outlook, Quirks::v2()), burst(patches.len()));
-    unipile.deliver(&mails);
-    unipile.own(|account| account.emails.iter_mut().zip(patches).for_each(|(email, patch)| email.patch = patch));
-    let postroom = Postroom::watching(unipile.source());
-    postroom.once();
-    postroom.once();
-    assert_eq!(sorted(&postroom), subjects);
-    assert!(postroom.log().iter().all(|message| message.state == "done"));
+    loses_no_mail_to_odd_fields(&Unipile::start(Provider::Outlook, Quirks::v2()), patches);
 }
 
 #[test]

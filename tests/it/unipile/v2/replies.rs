@@ -5,13 +5,12 @@ use serde_json::json;
 
 use super::{SEND, both_answers};
 use crate::limits::holds_up_to;
-use crate::support::api::{Api, at};
 use crate::support::calendar::{Event, ORGANIZER, next};
 use crate::support::mail::Mail;
 use crate::support::postroom::Postroom;
 use crate::support::unipile::{Account, Email, Fault, Provider, Quirks, Unipile, V2};
 use crate::support::wait_until;
-use crate::unipile::replies::{Desk, INVITATION, REPLY};
+use crate::unipile::replies::{Desk, INVITATION, REPLY, retries_after_a_kill_in_mid_send};
 
 #[test]
 fn an_approved_draft_is_sent_once_in_its_thread_and_then_removed() {
@@ -128,17 +127,7 @@ fn a_send_that_sent_does_not_show_waits_for_a_person() {
 
 #[test]
 fn a_retry_after_a_kill_in_mid_send_finds_the_mail() {
-    let desk = Desk::offering(Provider::Imap, Quirks::v2());
-    desk.unipile.fail(SEND, 1, Fault::Stall);
-    let daemon = desk.postroom.start();
-    let api = Api::operator(&desk.postroom, &daemon);
-    api.post(&at("/api/approvals/{id}/approve", &desk.pending()[0]["id"]), json!({})).is(200);
-    wait_until("the mail has gone", || desk.sent().len() == 1);
-    daemon.kill();
-    desk.postroom.run(&["run", "--once"]);
-    assert_eq!(desk.send().1, "unknown");
-    desk.postroom.run(&["retry", &desk.send().0]).exits(0);
-    assert_eq!((desk.send().1.as_str(), desk.unipile.calls(SEND).len()), ("done", 1));
+    retries_after_a_kill_in_mid_send(Provider::Imap, Quirks::v2(), SEND);
 }
 
 #[test]

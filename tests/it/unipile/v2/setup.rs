@@ -10,6 +10,7 @@ use crate::support::postroom::{Output, Postroom};
 use crate::support::receiver::Receiver;
 use crate::support::unipile::{Fault, Provider, Quirks, TOKEN, Unipile};
 use crate::support::{OWNER, read_text};
+use crate::unipile::answers_only_a_new_invitation;
 
 fn preflight(postroom: &Postroom) -> Output {
     postroom.json(&["--preflight-only"])
@@ -23,11 +24,7 @@ fn the_token_is_enough_and_the_preflight_only_reads() {
     preflight(&postroom).says(OWNER).says("API v2").ends(0, "preflight_passed");
     postroom.once();
     assert!(unipile.state().calls.iter().all(|call| call.route.starts_with("GET ")));
-
-    unipile.deliver([&Mail::invitation(&Event::at("After", next(Weekday::Tue, 10)))]);
-    postroom.once();
-    assert_eq!(postroom.subjects(), ["Invitation: After"]);
-    assert_eq!(unipile.subjects("drafts"), ["Re: Invitation: After"]);
+    answers_only_a_new_invitation(&unipile, &postroom);
 }
 
 #[test]
