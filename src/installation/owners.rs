@@ -6,6 +6,7 @@ use anyhow::Result;
 use chrono::Utc;
 
 use super::Postroom;
+use crate::config::source::SourceConfig;
 use crate::connector::{Configured, Source};
 use crate::domain::action::Destination;
 use crate::domain::alert::Alert;
@@ -18,12 +19,32 @@ use crate::store::{Account, Event, Ownership};
 /// The accounts of the operator's own events, which no source reads.
 const EVENT_ORIGINS: [&str; 5] = ["api", "timer", "process", "approvals", "agent"];
 
-const CHANGED_MAILBOX: &str = "Its server, login or folder has changed, so Postroom takes it for a new mailbox and \
-    begins at its `start`. If it is the same mailbox, the mail that came while Postroom was stopped has not been \
-    handled. To carry on where it left off, set the source's `account` to the old \"HOST/USERNAME\", or to a Maildir's \
-    old path, and restart.";
-
 type Owners = HashMap<AccountId, Ownership>;
+
+/// What to tell the operator when this source reads another account than before. None if it is no mailbox.
+fn changed_mailbox(source: &SourceConfig) -> Option<String> {
+    let by_hand = "Please look through the inbox for that mail.";
+    let (changed, remedy) = match source {
+        SourceConfig::Imap(_) => (
+            "host, login or folder",
+            "To carry on where it left off after a change of host or login, set the source's `account` to the old \
+             \"HOST/USERNAME\", and restart. After a change of `folder`, put the old one back, or look through the new \
+             one for that mail.",
+        ),
+        SourceConfig::Maildir(_) => {
+            ("path", "To carry on where it left off, set the source's `account` to the old full path, and restart.")
+        }
+        SourceConfig::Graph(_) => ("`mailbox`", by_hand),
+        SourceConfig::Unipile(_) => ("account at Unipile", by_hand),
+        SourceConfig::GitHub(_) | SourceConfig::Files(_) | SourceConfig::Slack(_) | SourceConfig::Telegram(_) => {
+            return None;
+        }
+    };
+    Some(format!(
+        "Its {changed} has changed, so Postroom takes it for a new mailbox and begins at its `start`. If it is the same \
+         mailbox, the mail that came while Postroom was stopped has not been handled. {remedy}"
+    ))
+}
 
 impl Postroom {
     /// Brings the store's record up to date at a start, and redirects the notifications that the change has stranded.
@@ -55,19 +76,19 @@ impl Postroom {
     /// A mailbox is known by its server and login, so after a change to either it starts anew and passes over the mail
     /// that came meanwhile. Only the operator knows whether that was meant.
     async fn announce_changed_mailboxes(&self, stored: &Owners, current: &Owners) -> Result<()> {
-        let Self { config, store, connectors, .. } = self;
-        let is_mailbox =
-            |name: &str| connectors.sources.iter().any(|it| it.name == name && it.connector.mailbox().is_some());
+        let Self { config, store, .. } = self;
         for (account, Ownership { source, .. }) in current.iter().filter(|(account, _)| !stored.contains_key(account)) {
+            let entry = config.sources.iter().find(|entry| entry.name == *source);
+            let Some(advice) = entry.and_then(|entry| changed_mailbox(&entry.config)) else { continue };
             let is_left = |(id, last): &(&AccountId, &Ownership)| last.source == *source && !current.contains_key(id);
             for (earlier, _) in stored.iter().filter(is_left) {
-                if !is_mailbox(source) || store.cursor::<serde_json::Value>(earlier).await?.is_none() {
+                if store.cursor::<serde_json::Value>(earlier).await?.is_none() {
                     continue;
                 }
                 let (cause, subject) =
                     (format!("changed {account}"), format!("Source {source} now reads another mailbox"));
-                tracing::warn!("{subject}. {CHANGED_MAILBOX}");
-                let summary = CHANGED_MAILBOX.into();
+                tracing::warn!("{subject}. {advice}");
+                let summary = advice.clone();
                 let alert = Alert { cause: &cause, about: source, priority: Priority::High, subject, summary };
                 store.plan(alert.to(config.alert_channels(source)), Utc::now()).await?;
             }

@@ -13,7 +13,7 @@ use crate::domain::message::Details;
 use crate::domain::rights::Principal;
 use crate::domain::text;
 
-/// The services' own limits are lower, and their connectors cut to those.
+/// The services' own limits are lower, and their connectors enforce those.
 const MAX_REPLY_BYTES: usize = 16 << 10;
 
 impl Store {

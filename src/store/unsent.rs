@@ -16,7 +16,7 @@ impl Transaction<'_> {
         let row = self.one("SELECT destination, state, attempts FROM actions WHERE id = $1", params![action]).await?;
         let Destination::Correspondent(account) = row.json("destination")? else { return Ok(()) };
         let (fate, advice) = match row.parse("state")? {
-            ActionState::Failed => ("was not sent", "The service refused it."),
+            ActionState::Failed => ("was not sent", "Postroom could not send it, and has stopped trying."),
             ActionState::Unknown => {
                 ("may not have been sent", "The service did not confirm it, so look whether it went out.")
             }

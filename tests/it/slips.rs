@@ -193,6 +193,7 @@ fn a_mailbox_under_another_host_name_is_announced_and_its_old_account_finds_the_
     postroom.once();
     let [alert] = &channel.notifications("alert")[..] else { panic!("not one alert") };
     assert!(alert["subject"] == "Source support now reads another mailbox" && postroom.log().is_empty(), "{alert}");
+    assert!(alert["summary"].as_str().unwrap().contains("After a change of `folder`"), "{alert}");
 
     postroom.replace("source", renamed.with("account", format!("127.0.0.1/{OWNER}"))).once();
     assert_eq!(postroom.logged("Broken").actions(), ["escalate done"]);
