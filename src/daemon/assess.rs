@@ -13,7 +13,7 @@ use crate::agent::routed::Router;
 use crate::agent::wake;
 use crate::connector;
 use crate::domain::action::{Intent, Mode};
-use crate::domain::alert::Alert;
+use crate::domain::alert::{Alert, hourly};
 use crate::domain::id::{AccountId, ActionId};
 use crate::domain::message::{Defect, Message, Unreadable, guarded};
 use crate::domain::notification::Priority;
@@ -109,7 +109,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
         _ => Ok(replier.read_calendars(consult::common_window(needs.into_iter())).await),
     };
 
-    let mut answers = sent::Answers::new(postroom, account, *source);
+    let mut answers = sent::Answers::new(&replier);
     let mut router = Router::new(postroom, policy);
     let (adviser, began, mut conclusions) = (postroom.adviser.as_ref(), Instant::now(), Vec::new());
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
@@ -131,21 +131,19 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
                 policy.limit(&mut verdict);
                 policy.chat.limit(message, &mut verdict);
                 // New mail never waits for Sent.
-                let answered = queued.late && answers.make_needless(message, &verdict, receipts).await?;
-                let plan = match &calendars {
-                    _ if answered => {
-                        sent::leave_to_person(replier.plan_with(&stored, &verdict, Default::default()), &mut verdict)
-                    }
+                let answered = if queued.late { answers.plan_if_answered(&stored, &mut verdict).await? } else { None };
+                let plan = match (answered, &calendars) {
+                    (Some(plan), _) => plan,
                     _ if super::link_invitations::is_one(message) => {
                         super::link_invitations::plan(&replier, &stored, &mut verdict).await?
                     }
-                    Err(Deferred)
+                    (None, Err(Deferred))
                         if !matches!(consult::need(message, &queued.id, &verdict, policy, now), Need::Nothing) =>
                     {
                         store.defer_reply(queued, Utc::now()).await?;
                         replier.plan_without_reply(&stored, &mut verdict)
                     }
-                    known => {
+                    (None, known) => {
                         replier
                             .plan(&stored, queued.seq, &mut verdict, known.as_ref().ok().and_then(Option::as_ref))
                             .await?
@@ -186,10 +184,9 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
     Ok(true)
 }
 
-/// A quarantined message may be a complaint, and nothing else tells of it. The hour is in the cause, so a flood of them
-/// raises one alert an hour.
+/// A quarantined message may be a complaint, and nothing else tells of it.
 fn quarantine_alerts(postroom: &Postroom, Queued { source, seq, .. }: &Queued, now: DateTime<Utc>) -> Vec<Intent> {
-    let cause = postroom.store.keys().hash("alert", format!("quarantine {source} {}", now.format("%F %H")));
+    let cause = postroom.store.keys().hash("alert", hourly(&format!("quarantine {source}"), now));
     let subject = format!("Source {source} has a message that Postroom cannot read");
     let summary = format!(
         "It is quarantined, and nothing was done with it, so please read it yourself. `postroom why {seq}` gives the \

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use super::supervise::pause;
 use crate::connector::mailbox::{Mailbox, OwnDraft, Reconciled};
 use crate::connector::{Configured, Intake, Source};
-use crate::domain::alert::Alert;
+use crate::domain::alert::{Alert, hourly};
 use crate::domain::failure::{Failure, unstored};
 use crate::domain::id::AccountId;
 use crate::domain::notification::Priority;
@@ -238,7 +238,7 @@ impl<'a> Chores<'a> {
     async fn leave_alone(&self, account: &AccountId, mails: &[Sighting]) -> Result<()> {
         let (Postroom { config, store, .. }, name, now) = (self.postroom, &self.source.name, Utc::now());
         // A migration that is still copying brings more with each sync, and one alert an hour is enough.
-        let cause = format!("left alone {account} {}", now.format("%F %H"));
+        let cause = hourly(&format!("left alone {account}"), now);
         let subject = format!("Source {name} has left {} alone", count(mails.len(), "mail"));
         let summary = "The server was renumbered or restored, and the inbox now holds mail that Postroom has never \
             seen. It may be older than the start, so nothing was done with it, and there may be more to come. Please \

@@ -9,9 +9,8 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use crate::domain::action::{ActionKind, Destination, Intent};
-use crate::domain::alert::Alert;
+use crate::domain::alert::{Alert, outage_summary};
 use crate::domain::failure::FailureKind;
-use crate::domain::local_time;
 use crate::domain::notification::Priority;
 use crate::domain::policy::Job;
 use crate::evidence::entry::{Component, Fact, Role};
@@ -213,7 +212,6 @@ fn alert(
     advice: &str,
 ) -> Vec<Intent> {
     let cause = postroom.store.keys().hash("alert", format!("{subject} {}", outage.since));
-    let since = local_time::in_words(outage.since, postroom.config.owner.timezone);
-    let summary = format!("It began to fail at {since}; {advice}");
+    let summary = outage_summary(outage.since, postroom.config.owner.timezone, advice);
     Alert { cause: cause.as_str(), about: &part.name, priority, subject, summary }.to(part.channels.clone())
 }

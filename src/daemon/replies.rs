@@ -206,14 +206,14 @@ async fn complete(postroom: &Postroom, account: &AccountId) -> Result<bool> {
     if known.as_ref().is_some_and(Availability::may_pass) && (now - oldest).abs() < LONGEST_DELAY {
         return Ok(false);
     }
-    let mut answers = sent::Answers::new(postroom, account, replier.source);
+    let mut answers = sent::Answers::new(&replier);
     for (id, read) in waiting {
         let mut answered = None;
         if let Some((seq, source, place, message, mut verdict)) = read {
             let stored = Stored { id, account, source: &source, place: place.as_ref(), message: &message };
-            let plan = match answers.make_needless(&message, &verdict, &replier.receipts).await? {
-                true => sent::leave_to_person(replier.plan_with(&stored, &verdict, Default::default()), &mut verdict),
-                false => replier.plan(&stored, seq, &mut verdict, known.as_ref()).await?,
+            let plan = match answers.plan_if_answered(&stored, &mut verdict).await? {
+                Some(plan) => plan,
+                None => replier.plan(&stored, seq, &mut verdict, known.as_ref()).await?,
             };
             answered = Some(Triaged { verdict, plan, receipts: replier.receipts.take() });
         }

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::replies::Replier;
 use crate::connector::{Configured, Source};
-use crate::domain::id::AccountId;
-use crate::domain::message::Message;
 use crate::domain::verdict::{Label, Reason, Signal, Verdict};
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
-use crate::triage::plan::Plan;
+use crate::triage::plan::{Plan, Stored};
 
 /// Long enough to keep out of the way of a start.
 const FIRST_PAUSE: Duration = Duration::from_secs(60);
@@ -22,39 +21,39 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Finds the mails of one batch that a person answered while they waited.
 pub struct Answers<'a> {
-    postroom: &'a Postroom,
-    account: &'a AccountId,
+    replier: &'a Replier<'a>,
     /// Until its Sent has been read.
     source: Option<&'a Configured<dyn Source>>,
 }
 
 impl<'a> Answers<'a> {
-    pub fn new(postroom: &'a Postroom, account: &'a AccountId, source: Option<&'a Configured<dyn Source>>) -> Self {
-        Self { postroom, account, source }
+    pub fn new(replier: &'a Replier<'a>) -> Self {
+        Self { replier, source: replier.source }
     }
 
-    /// Whether this mail would be escalated or get a draft, though it has its answer.
-    pub async fn make_needless(&mut self, message: &Message, verdict: &Verdict, receipts: &Receipts) -> Result<bool> {
-        if message.mail.is_none() || !(verdict.escalate || verdict.label == Label::Meeting) {
-            return Ok(false);
+    /// If this mail would be escalated or get a draft, though it has its answer, plans neither and says why.
+    pub async fn plan_if_answered(&mut self, stored: &Stored<'_>, verdict: &mut Verdict) -> Result<Option<Plan>> {
+        let (replier, postroom) = (self.replier, self.replier.postroom);
+        if stored.message.mail.is_none() || !(verdict.escalate || verdict.label == Label::Meeting) {
+            return Ok(None);
         }
         if let Some((source, mailbox)) = self.source.take().and_then(|it| Some((it, it.connector.mailbox()?))) {
-            let dispatcher = self.postroom.dispatcher();
-            let reading = tokio::time::timeout(PATIENCE, dispatcher.read_sent(&*source.connector, receipts));
-            if let Some(Ok(Err(failure))) = self.postroom.stop.run_until_cancelled(reading).await {
+            let dispatcher = postroom.dispatcher();
+            let reading = tokio::time::timeout(PATIENCE, dispatcher.read_sent(&*source.connector, &replier.receipts));
+            if let Some(Ok(Err(failure))) = postroom.stop.run_until_cancelled(reading).await {
                 tracing::warn!(source = source.name, "{failure}");
             }
             mailbox.close().await;
         }
-        self.postroom.store.is_answered(message, (!verdict.escalate).then_some(self.account)).await
+        let invited = (!verdict.escalate).then_some(replier.account);
+        if !postroom.store.is_answered(stored.message, invited).await? {
+            return Ok(None);
+        }
+        let plan = replier.plan_with(stored, verdict, Default::default());
+        verdict.escalate = false;
+        verdict.reasons.push(Reason::new(Signal::AnsweredByHand, "Somebody has answered it already, as Sent shows."));
+        Ok(Some(Plan { case: None, ..plan }))
     }
-}
-
-/// Takes the escalation out of an answered mail's plan, and says why.
-pub fn leave_to_person(plan: Plan, verdict: &mut Verdict) -> Plan {
-    verdict.escalate = false;
-    verdict.reasons.push(Reason::new(Signal::AnsweredByHand, "Somebody has answered it already, as Sent shows."));
-    Plan { case: None, ..plan }
 }
 
 /// Spares the first archive the long first reading, and sees sent mail that the owner later files or deletes.

@@ -12,9 +12,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::mailbox::Chores;
 use crate::connector::{Configured, Intake, Poller, Source};
 use crate::domain::action::{Destination, Intent};
-use crate::domain::alert::Alert;
+use crate::domain::alert::{Alert, outage_summary};
 use crate::domain::failure::{Failure, FailureKind};
-use crate::domain::local_time;
 use crate::domain::notification::Priority;
 use crate::installation::Postroom;
 use crate::store::{HealthChange, Severity, SyncReport};
@@ -184,10 +183,7 @@ impl<'a> Supervisor<'a> {
         };
         let refused = matches!(change, HealthChange::Failing { severity: Severity::Refused, .. });
         let cause = self.postroom.store.keys().hash("alert", format!("{subject} {since} {refused}"));
-        let summary = format!(
-            "It began to fail at {}; {advice}",
-            local_time::in_words(*since, self.postroom.config.owner.timezone)
-        );
+        let summary = outage_summary(*since, self.postroom.config.owner.timezone, advice);
         Alert { cause: cause.as_str(), about: name, priority, subject, summary }
             .to(self.postroom.config.alert_channels(name))
     }

@@ -1,7 +1,11 @@
 //! Telling people about Postroom's own state. An alert quotes no message, so it may go to any channel.
 
+use chrono::{DateTime, Utc};
+use chrono_tz::Tz;
+
 use super::action::{Action, Destination, Intent};
 use super::id::NotificationId;
+use super::local_time;
 use super::notification::{Notification, NotificationKind, Priority};
 
 pub struct Alert<'a> {
@@ -22,4 +26,14 @@ impl Alert<'_> {
         let action = Action::Alert { notification: Notification { priority, ..plain } };
         channels.into_iter().map(|to| Intent::new(cause, None, to, about, action.clone())).collect()
     }
+}
+
+/// A cause that changes with the hour, so that a flood raises one alert an hour.
+pub fn hourly(cause: &str, now: DateTime<Utc>) -> String {
+    format!("{cause} {}", now.format("%F %H"))
+}
+
+/// The summary of an alert about a part that has failed, or has recovered.
+pub fn outage_summary(since: DateTime<Utc>, zone: Tz, advice: &str) -> String {
+    format!("It began to fail at {}; {advice}", local_time::in_words(since, zone))
 }

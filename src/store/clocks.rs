@@ -5,7 +5,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::sql::{Row, Value, json, params};
+use super::sql::{Row, Value, json, params, quoted};
 use super::{Store, Transaction};
 use crate::domain::action::{Action, ActionState, Destination, Intent, Mode};
 use crate::domain::button::Choice;
@@ -110,14 +110,25 @@ impl Transaction<'_> {
 
     /// Starts the clock again of a mail that was filed away unanswered and is back in the inbox, as after a snooze.
     pub(super) async fn note_unfiled(&mut self, message: &MessageId, place: &Place) -> Result<()> {
-        let sql = "UPDATE enquiries SET state = 'waiting', stopped_at = NULL
-            WHERE seq = (SELECT seq FROM messages WHERE id = $1) AND state = 'filed' AND due IS NOT NULL RETURNING seq";
-        if !self.run(sql, params![message]).await?.is_empty() {
+        if self.restart_clock(message, &[ClockChange::Filed]).await? {
             self.run("UPDATE messages SET place = $2 WHERE id = $1", params![message, json(place)?]).await?;
+        }
+        Ok(())
+    }
+
+    /// Starts a message's clock again if one of these changes has stopped it. Returns whether it did.
+    pub(super) async fn restart_clock(&mut self, message: &MessageId, stopped_by: &[ClockChange]) -> Result<bool> {
+        let sql = format!(
+            "UPDATE enquiries SET state = 'waiting', stopped_at = NULL
+            WHERE seq = (SELECT seq FROM messages WHERE id = $1) AND state IN ({}) AND due IS NOT NULL RETURNING seq",
+            quoted(stopped_by)
+        );
+        let restarted = !self.run(&sql, params![message]).await?.is_empty();
+        if restarted {
             let (message, change) = (message.clone(), ClockChange::Waiting);
             self.facts.push(Fact::Clock { message, change, by: None, person: None });
         }
-        Ok(())
+        Ok(restarted)
     }
 
     /// Says that a message needs no answer, nor do its copies that the actor can see. Returns whether one was waiting.

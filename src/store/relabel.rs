@@ -80,7 +80,8 @@ impl Store {
             _ => {}
         }
         if mail.verdict.label == Label::Marketing && plan.enquiry.as_ref().is_some_and(|it| it.due.is_some()) {
-            tx.restart_clock(&mail).await?;
+            // A mail that was taken for marketing stopped waiting for its answer.
+            tx.restart_clock(message, &[ClockChange::Dismissed, ClockChange::Filed]).await?;
         }
         let known = tx.run("SELECT 1 FROM enquiries WHERE seq = $1", params![mail.seq]).await?;
         if let Some(enquiry) = plan.enquiry.filter(|_| known.is_empty()) {
@@ -156,17 +157,6 @@ impl Transaction<'_> {
             self.decide(&row.parse("id")?, ApprovalState::Cancelled, None, actor).await?;
         }
         self.undo_all(&mail.id, ActionKind::Draft).await
-    }
-
-    /// A mail that was taken for marketing stopped waiting for its answer.
-    async fn restart_clock(&mut self, mail: &Correctable) -> Result<()> {
-        let sql = "UPDATE enquiries SET state = 'waiting', stopped_at = NULL
-            WHERE seq = $1 AND state IN ('dismissed', 'filed') AND due IS NOT NULL RETURNING seq";
-        if !self.run(sql, params![mail.seq]).await?.is_empty() {
-            let (message, change) = (mail.id.clone(), ClockChange::Waiting);
-            self.facts.push(Fact::Clock { message, change, by: None, person: None });
-        }
-        Ok(())
     }
 
     async fn call_off_escalations(&mut self, message: &MessageId) -> Result<()> {
