@@ -19,7 +19,7 @@ use crate::domain::text::count;
 use crate::evidence::entry::Fact;
 use crate::evidence::receipt::Receipts;
 use crate::installation::Postroom;
-use crate::store::{RECONCILE_REQUEST, Sighting};
+use crate::store::Sighting;
 
 /// Looking for answers costs a reading of Sent, which is too much for each mail that arrives.
 const BETWEEN_LOOKS: Duration = Duration::from_secs(60);
@@ -66,7 +66,8 @@ impl<'a> Chores<'a> {
 
     /// For `run --once`, after the sync.
     pub async fn once(&self, receipts: &Receipts) -> Result<(), Failure> {
-        let reconciled = self.reconcile_if_due(PATIENCE_OF_ONE_RUN, receipts).await;
+        let due = self.due_request(receipts).await;
+        let reconciled = self.reconcile_if_due(due, PATIENCE_OF_ONE_RUN, receipts).await;
         if let Err(error) = self.look(receipts).await {
             tracing::warn!(source = self.source.name, "cannot look for answers in the mailbox: {error:#}");
         }
@@ -86,11 +87,11 @@ impl<'a> Chores<'a> {
     /// Does the chores for as long as `syncing` runs.
     pub async fn beside(&self, syncing: impl Future<Output = ()>) {
         tokio::select! {
-        // The chores listen before the first sync can end.
-        biased;
-        () = self.keep_looking() => {}
-        () = self.keep_reconciling() => {}
-        () = syncing => {}
+            // The chores listen before the first sync can end.
+            biased;
+            () = self.keep_looking() => {}
+            () = self.keep_reconciling() => {}
+            () = syncing => {}
         }
         self.hang_up().await;
     }
@@ -140,25 +141,29 @@ impl<'a> Chores<'a> {
     async fn keep_reconciling(&self) {
         let (mut synced, mut wait, mut paused) = (self.synced.subscribe(), Duration::ZERO, None);
         while synced.changed().await.is_ok() {
+            let receipts = Receipts::default();
+            let due = self.due_request(&receipts).await;
             // A new reset may have passed over new mail, so it ends the pause after a failure.
-            let request = self.latest_request().await;
+            let request = due.clone().unwrap_or_default();
             if paused.as_ref().is_some_and(|(failed, until)| *failed == request && Instant::now() < *until) {
                 continue;
             }
-            let failure = self.reconcile_if_due(Duration::MAX, &Receipts::default()).await.err();
+            let failure = self.reconcile_if_due(due, Duration::MAX, &receipts).await.err();
             wait = match &failure {
                 Some(failure) => (wait * 2).max(pause(failure, 2)).min(LONGEST_RECONCILE_PAUSE),
                 None => Duration::ZERO,
             };
             paused = Some((request, Instant::now() + wait));
             *lock(&self.unreconciled) = failure;
-            self.learn_if_due(&Receipts::default()).await;
+            self.learn_if_due(&receipts).await;
         }
     }
 
-    async fn latest_request(&self) -> Option<String> {
-        let account = self.source.connector.account(&Receipts::default()).await.ok()?;
-        self.postroom.store.item_state(&account, RECONCILE_REQUEST).await.ok()?
+    /// None unless a reconciliation is due. The request is the poller's latest, and is empty if it has made none.
+    async fn due_request(&self, receipts: &Receipts) -> Result<Option<String>, Failure> {
+        let account = self.source.connector.account(receipts).await?;
+        let next = self.postroom.store.reconciliation(&account, Utc::now()).await.map_err(unstored)?;
+        Ok(next.is_due.then_some(next.request))
     }
 
     /// Looks for answers in Sent and for drafts that were dealt with by hand.
@@ -194,9 +199,14 @@ impl<'a> Chores<'a> {
         }
     }
 
-    async fn reconcile_if_due(&self, patience: Duration, receipts: &Receipts) -> Result<(), Failure> {
-        let account = self.source.connector.account(receipts).await?;
-        if self.postroom.store.reconciliation(&account, Utc::now()).await.map_err(unstored)?.is_due {
+    /// `due` is what `due_request` has found.
+    async fn reconcile_if_due(
+        &self,
+        due: Result<Option<String>, Failure>,
+        patience: Duration,
+        receipts: &Receipts,
+    ) -> Result<(), Failure> {
+        if due?.is_some() {
             self.reconcile(patience, receipts).await.map_err(|failure| Failure {
                 text: format!("cannot compare the inbox with the store: {failure}"),
                 ..failure

@@ -134,9 +134,8 @@ impl<'a> Supervisor<'a> {
     }
 
     fn wake_chores(&mut self, synced: Result<(), Failure>, earlier_failures: u32) -> Result<(), Failure> {
-        let reached = self.reached || synced.is_ok();
-        self.intake.is_watching = reached || (self.intake.is_watching && earlier_failures < BRIEF_OUTAGE);
-        match self.chores.zip(self.poller.as_ref()).filter(|_| reached) {
+        self.intake.is_watching = self.reached || (self.intake.is_watching && earlier_failures < BRIEF_OUTAGE);
+        match self.chores.zip(self.poller.as_ref()).filter(|_| self.reached) {
             Some((chores, poller)) => synced.and(chores.after_sync(poller.interval())),
             None => synced,
         }
