@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveTime, TimeDelta, Utc};
+use chrono::{DateTime, Datelike, Days, NaiveDate, NaiveTime, Utc};
 use chrono_tz::Tz;
 
 use crate::config::Config;
 use crate::domain::action::{Action, ActionKind, Destination, Intent, Mode};
 use crate::domain::id::NotificationId;
+use crate::domain::local_time::to_utc;
 use crate::domain::notification::{Notification, NotificationKind};
 use crate::domain::rights::View;
-use crate::domain::text::{count, one_line};
+use crate::domain::text::count;
 use crate::installation::Postroom;
-use crate::installation::report::Report;
+use crate::installation::report::{Report, list_line};
 use crate::store::{Overview, Store};
 
 const TICK: Duration = Duration::from_secs(20);
@@ -79,11 +80,9 @@ pub async fn plan(postroom: &Postroom, planned: Option<NaiveDate>) -> Result<Opt
     Ok(Some(day))
 }
 
-/// A time that the clocks skip comes an hour later.
 fn moment(day: NaiveDate, time: NaiveTime, zone: Tz) -> DateTime<Utc> {
     let local = day.and_time(time);
-    let found = [local, local + TimeDelta::hours(1)].into_iter().find_map(|at| at.and_local_timezone(zone).earliest());
-    found.map_or(local.and_utc(), |at| at.to_utc())
+    to_utc(local, zone).unwrap_or(local.and_utc())
 }
 
 async fn words(
@@ -110,9 +109,7 @@ async fn words(
             (real, planned) => format!("{real} {done}, and {planned} more would have been"),
         });
         for message in store.acted_on(kind, span, LISTED).await? {
-            let [subject, from] =
-                [(message.subject, 50), (message.from, 30)].map(|(text, n)| one_line(&text.unwrap_or_default(), n));
-            lines.push(format!("  {}: {subject} ({from})", message.seq));
+            lines.push(list_line(message.seq, message.subject.as_deref(), 50, message.from.as_deref()));
         }
     }
 
@@ -121,9 +118,7 @@ async fn words(
     let (unanswered, overdue) = store.count_unanswered(Utc::now()).await?;
     lines.extend((overdue > 0).then(|| format!("\n{} overdue for an answer", count(overdue, "message"))));
     for message in store.unanswered(Some(Utc::now()), 0, LISTED_OVERDUE).await? {
-        let [subject, from] =
-            [(message.subject, 40), (message.from, 30)].map(|(text, n)| one_line(&text.unwrap_or_default(), n));
-        lines.push(format!("  {}: {subject} ({from})", message.seq));
+        lines.push(list_line(message.seq, message.subject.as_deref(), 40, message.from.as_deref()));
     }
     lines.extend((overdue > LISTED_OVERDUE as u64).then(|| "  `postroom unanswered --overdue` lists them all.".into()));
 

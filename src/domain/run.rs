@@ -233,7 +233,6 @@ pub enum Step {
     },
     Thought {
         iteration: u64,
-
         /// The size of the request's text.
         #[serde(default)]
         asked_bytes: u64,

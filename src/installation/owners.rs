@@ -13,11 +13,9 @@ use crate::domain::alert::Alert;
 use crate::domain::id::AccountId;
 use crate::domain::notification::Priority;
 use crate::domain::policy::{self, SourcePolicy};
+use crate::domain::route::BUILT_IN_SOURCES;
 use crate::evidence::receipt::Receipts;
 use crate::store::{Account, Event, Ownership};
-
-/// The accounts of the operator's own events, which no source reads.
-const EVENT_ORIGINS: [&str; 5] = ["api", "timer", "process", "approvals", "agent"];
 
 type Owners = HashMap<AccountId, Ownership>;
 
@@ -96,8 +94,9 @@ impl Postroom {
         Ok(())
     }
 
+    /// The accounts of the operator's own events, which no source reads.
     fn event_accounts(&self) -> impl Iterator<Item = (AccountId, Ownership)> {
-        EVENT_ORIGINS.into_iter().map(|origin| {
+        BUILT_IN_SOURCES.into_iter().map(|origin| {
             let mut policy = self.config.policy("");
             // The operator writes a timer's text, and may send it to anybody's channel.
             if origin == "timer" {
@@ -146,7 +145,7 @@ impl Postroom {
     }
 
     /// The policy for an account as the store has recorded it, which needs no call to its service.
-    pub fn stored_policy(&self, account: &AccountId, stored: &Ownership) -> SourcePolicy {
+    fn stored_policy(&self, account: &AccountId, stored: &Ownership) -> SourcePolicy {
         let config = &self.config;
         if self.event_accounts().any(|(id, _)| id == *account) {
             return config.policy("");

@@ -108,6 +108,12 @@ pub fn span_in_words(seconds: u64) -> String {
     }
 }
 
+/// One message in a list of the digest or the report.
+pub fn list_line(seq: u64, subject: Option<&str>, subject_chars: usize, from: Option<&str>) -> String {
+    let (subject, from) = (subject.unwrap_or_default(), from.unwrap_or_default());
+    format!("  {seq}: {} ({})", one_line(subject, subject_chars), one_line(from, 30))
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { people, answered, settled, waiting, late, archived, .. } = self;
@@ -122,9 +128,7 @@ impl fmt::Display for Report {
         }
         write!(f, "\n{late} late")?;
         for Unanswered { seq, subject, from, .. } in self.late_messages.iter().take(LISTED_IN_TEXT) {
-            let [subject, from] =
-                [(subject, 50), (from, 30)].map(|(it, n)| one_line(it.as_deref().unwrap_or_default(), n));
-            write!(f, "\n  {seq}: {subject} ({from})")?;
+            write!(f, "\n{}", list_line(*seq, subject.as_deref(), 50, from.as_deref()))?;
         }
         write!(f, "\n{archived} archived")?;
         let mut senders = self.archived_by_sender.iter().take(LISTED_IN_TEXT);

@@ -7,7 +7,7 @@ use chrono::Utc;
 use tokio::time::Instant;
 
 use super::Postroom;
-use crate::domain::action::{ActionKind, ActionState};
+use crate::domain::action::ActionState;
 use crate::domain::id::ActionId;
 use crate::store::{ActionView, Id, Scope, Undoer};
 
@@ -38,7 +38,7 @@ pub async fn settle(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionV
 pub async fn settle_undo(postroom: &Postroom, ids: &[ActionId]) -> Result<Vec<ActionView>> {
     let mut settled = Vec::new();
     for action in settle(postroom, ids).await? {
-        if action.state == ActionState::Done && matches!(action.kind, ActionKind::Archive | ActionKind::Draft) {
+        if action.state == ActionState::Done && action.kind.is_reversible() {
             let done = Id { message: None, action: Some(action.id) };
             settled.extend(postroom.store.undo(&done, Undoer::Program, Utc::now()).await?);
         } else {

@@ -19,7 +19,6 @@ pub struct CorrectionView {
     /// This and `message` are those of the mail that was corrected.
     pub seq: u64,
     pub message: MessageId,
-
     /// The mail's From address.
     pub sender: String,
     /// What triage had made of the mail.

@@ -138,7 +138,6 @@ impl Store {
     ) -> Result<()> {
         for mails in mails.chunks(KEYS_AT_ONCE / 10) {
             let mut tx = self.begin(now).await?;
-
             tx.note_sightings(account, mails).await?;
             tx.commit().await?;
         }
