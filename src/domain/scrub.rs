@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant};
 
 /// A shorter secret would blank out ordinary words, and so give itself away.
 const SHORTEST: usize = 4;
@@ -18,15 +19,17 @@ pub fn register(secret: &str) {
     }
 }
 
-/// For a token that is replaced every hour or so. Only the latest are kept, so that the list does not grow for ever.
+/// For a token that is replaced every hour or so. Old ones are forgotten, so that the list does not grow for ever.
 pub fn register_passing(token: &str) {
-    const KEPT: usize = 256;
-    static PASSING: Mutex<VecDeque<String>> = Mutex::new(VecDeque::new());
+    const ALWAYS_KEPT: usize = 256;
+    /// However many mailboxes there are, a token that is still in use has been registered within this time.
+    const KEPT_FOR: Duration = Duration::from_secs(26 * 60 * 60);
+    static PASSING: Mutex<VecDeque<(String, Instant)>> = Mutex::new(VecDeque::new());
     let mut passing = PASSING.lock().unwrap_or_else(PoisonError::into_inner);
-    passing.retain(|known| known != token);
-    passing.push_back(token.to_owned());
-    if passing.len() > KEPT
-        && let Some(oldest) = passing.pop_front()
+    passing.retain(|(known, _)| known != token);
+    passing.push_back((token.to_owned(), Instant::now()));
+    if passing.len() > ALWAYS_KEPT
+        && let Some((oldest, _)) = passing.pop_front_if(|(_, at)| at.elapsed() > KEPT_FOR)
     {
         SECRETS.write().unwrap_or_else(PoisonError::into_inner).retain(|known| *known != oldest);
     }
@@ -61,4 +64,16 @@ pub fn scrub(text: &str) -> Cow<'_, str> {
         hidden_to = hidden_to.max(end);
     }
     Cow::Owned(scrubbed + text.get(hidden_to..).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tokens_of_many_mailboxes_are_all_hidden() {
+        let token = |mailbox: usize| format!("passing-token-{mailbox}-of-many");
+        (0..300).for_each(|mailbox| register_passing(&token(mailbox)));
+        assert_eq!(scrub(&token(0)), "[redacted]");
+    }
 }

@@ -1,9 +1,11 @@
 //! Answers, wherever they were given: in a mailbox's Sent folder, through Postroom, or in a chat.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use anyhow::Result;
 use chrono::{DateTime, TimeDelta, Utc};
+use tokio::time::Instant;
 
 use super::clocks::RUNNING;
 use super::owners::{same_owner, same_person};
@@ -20,6 +22,8 @@ use crate::evidence::entry::Fact;
 const KEPT_FOR: TimeDelta = TimeDelta::days(400);
 /// How far a sender's clock may be ahead of the mail server's.
 const CLOCK_SLACK: TimeDelta = TimeDelta::minutes(10);
+/// A match goes through what waits in every mailbox. So while no answer is new, the mailboxes share one for this long.
+const BETWEEN_MATCHES: Duration = Duration::from_secs(1);
 
 /// The enquiries from `$1` on that a sent mail answers. `$2` and `$3` are the hashes of no address and of no parent.
 ///
@@ -139,15 +143,19 @@ impl Store {
             rows.iter().map(|((person, parent, at), written)| params![parent, person, *at, account, *written, now]);
         tx.run_rows("INSERT INTO answers VALUES {rows} ON CONFLICT DO NOTHING", rows.collect()).await?;
         tx.run("DELETE FROM answers WHERE account = $1 AND at < $2", params![account, now - KEPT_FOR]).await?;
-        tx.commit().await
+        tx.commit().await?;
+        *self.answers_matched.lock().await = None;
+        Ok(())
     }
 
     /// Stops the clocks and acknowledges the cases that sent mail has answered, after a reading of this mailbox's
     /// Sent that `began` then. Returns whether it found any.
     pub async fn match_answers(&self, account: &AccountId, began: DateTime<Utc>, now: DateTime<Utc>) -> Result<bool> {
+        let mut matched = self.answers_matched.lock().await;
+        let is_due = matched.is_none_or(|at| at.elapsed() >= BETWEEN_MATCHES);
         // Mostly there is none, and then the search holds up no writer.
-        let first =
-            self.read(&matches(), self.matching_from(0)).await?.first().map(|row| row.count("seq")).transpose()?;
+        let rows = if is_due { self.read(&matches(), self.matching_from(0)).await? } else { Vec::new() };
+        let first = rows.first().map(|row| row.count("seq")).transpose()?;
         let mut tx = self.begin(now).await?;
         let found = match first {
             Some(first) => tx.match_answers(first).await?,
@@ -156,6 +164,9 @@ impl Store {
         let sql = "INSERT INTO sent_readings VALUES ($1, $2) ON CONFLICT (account) DO UPDATE SET at = $2";
         tx.run(sql, params![account, began]).await?;
         tx.commit().await?;
+        if is_due {
+            *matched = Some(Instant::now());
+        }
         Ok(found)
     }
 }

@@ -21,8 +21,9 @@ fn of(outage: &Outage, since: DateTime<Utc>) -> Result<Vec<Value>> {
 
 /// Nothing that is addressed to a correspondent is ever repeated unasked.
 fn refused() -> String {
+    // SQLite uses the index `actions_stuck` only where its condition is spelt out.
     format!(
-        "{ITS_ACTIONS} AND state = 'failed' AND revived = 0 AND kind IN ({})",
+        "{ITS_ACTIONS} AND state IN ('failed', 'unknown') AND state = 'failed' AND revived = 0 AND kind IN ({})",
         kinds(|kind| !kind.reaches_correspondent())
     )
 }

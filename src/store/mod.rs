@@ -128,6 +128,8 @@ pub struct Store {
     /// What PostgreSQL knows this process by.
     process: Arc<str>,
     group: Arc<group::Group>,
+    /// When all that waits was last matched with the answers, unless this process has seen a new one since.
+    answers_matched: Arc<tokio::sync::Mutex<Option<Instant>>>,
     stamp: Arc<stamp::Stamp>,
     has_lock: bool,
     /// The database was already damaged when it was opened, so it is only read.

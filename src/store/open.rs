@@ -41,6 +41,7 @@ const MIGRATIONS: &[(&str, &str)] = &[
     ("clocks", include_str!("migrations/0018_clocks.sql")),
     ("evidence", include_str!("migrations/0019_evidence.sql")),
     ("pulls", include_str!("migrations/0020_pulls.sql")),
+    ("indexes", include_str!("migrations/0021_indexes.sql")),
 ];
 
 const APPLIED: &str = "SELECT version FROM _sqlx_migrations";
@@ -170,6 +171,7 @@ impl Store {
             term: tokio::sync::watch::Sender::new(Arc::new(Term::new(None))),
             process,
             group: Default::default(),
+            answers_matched: Default::default(),
             is_damaged: lock.is_none() && !postgres && stamp.shows_damage(),
             stamp,
             view: Default::default(),
