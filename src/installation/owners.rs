@@ -7,10 +7,11 @@ use chrono::Utc;
 
 use super::Postroom;
 use crate::config::source::SourceConfig;
-use crate::connector::{Configured, Source};
+use crate::connector::{self, Configured, Source};
 use crate::domain::action::Destination;
 use crate::domain::alert::Alert;
 use crate::domain::id::AccountId;
+use crate::domain::message::{Format, guarded};
 use crate::domain::notification::Priority;
 use crate::domain::policy::{self, SourcePolicy};
 use crate::domain::route::BUILT_IN_SOURCES;
@@ -67,7 +68,7 @@ impl Postroom {
         }
         let changed: Vec<_> = current.into_iter().filter(|(account, now)| stored.get(account) != Some(now)).collect();
         store.record_ownerships(&changed, Utc::now()).await?;
-        store.complete_earlier_cases(Utc::now()).await?;
+        store.complete_earlier_cases(message_id, Utc::now()).await?;
         store.redirect_notifications(&config.channel_names(), &config.team_channels(), Utc::now()).await
     }
 
@@ -175,4 +176,8 @@ impl Postroom {
         let stored = self.store.ownerships(Some(account)).await?.pop();
         Ok(stored.map_or_else(|| self.config.policy(""), |(_, stored)| self.stored_policy(account, &stored)))
     }
+}
+
+fn message_id(format: Format, raw: &[u8]) -> Option<String> {
+    guarded(|| connector::normalise(format, raw)).ok()?.mail?.message_id
 }
