@@ -139,7 +139,14 @@ pub fn to_mime(reply: &MailReply, action: &ActionId, date: DateTime<Utc>) -> Res
 
 /// What an earlier attempt wrote, given the draft as it lies now, which the owner may have edited since.
 pub fn as_written(reply: &MailReply, action: &ActionId, draft: &[u8]) -> Result<Vec<u8>, Failure> {
-    to_mime(reply, action, Headers::split(draft).0.date().unwrap_or_default().to_utc())
+    let (headers, _) = Headers::split(draft);
+    let mut mail = compose(reply, action, headers.date().unwrap_or_default().to_utc())?;
+    // The attempt may be that of release 0.1.0, which ended a Message-ID differently.
+    if let Some(id) = headers.ids("Message-ID").into_iter().find(|id| id.starts_with(action.as_str())) {
+        mail.headers_mut()
+            .insert_raw(HeaderValue::new(HeaderName::new_from_ascii_str("Message-ID"), format!("<{id}>")));
+    }
+    Ok(mail.formatted())
 }
 
 pub fn compose(reply: &MailReply, action: &ActionId, date: DateTime<Utc>) -> Result<lettre::Message, Failure> {
