@@ -19,3 +19,4 @@ mod telegram;
 mod tlog;
 mod types;
 mod unipile;
+mod upgrade;
