@@ -134,22 +134,19 @@ impl Intake {
     pub(super) async fn take_in(
         &self,
         account: &AccountId,
-        mut arrivals: Vec<Arrival>,
+        arrivals: Vec<Arrival>,
         cursor: Option<serde_json::Value>,
         item_states: ItemStates,
     ) -> Result<(), Failure> {
-        arrivals.retain(&self.filter);
-        let receipts = if arrivals.is_empty() { Vec::new() } else { self.receipts.take() };
-        self.active.fetch_or(!arrivals.is_empty(), Ordering::Relaxed);
-        let batch = Batch {
-            account: account.clone(),
-            source: self.source.clone(),
-            arrivals,
-            cursor,
-            item_states,
-            receipts,
-            pulls: Vec::new(),
-        };
+        self.hand_over(Batch { cursor, item_states, ..Batch::of(account, &self.source, arrivals) }).await
+    }
+
+    async fn hand_over(&self, mut batch: Batch) -> Result<(), Failure> {
+        batch.arrivals.retain(&self.filter);
+        if !batch.arrivals.is_empty() {
+            batch.receipts = self.receipts.take();
+            self.active.store(true, Ordering::Relaxed);
+        }
         let stored = self.store.take_in(batch, Utc::now()).await.map_err(unstored)?;
         if stored > 0 {
             tracing::debug!(source = self.source, stored, "took in messages");
@@ -170,10 +167,7 @@ impl Intake {
         item_states: ItemStates,
         pulls: Vec<crate::domain::pull::Report>,
     ) -> Result<(), Failure> {
-        let receipts = if arrivals.is_empty() { Vec::new() } else { self.receipts.take() };
-        self.active.fetch_or(!arrivals.is_empty(), Ordering::Relaxed);
-        let batch = Batch { item_states, receipts, pulls, ..Batch::of(account, &self.source, arrivals) };
-        self.store.take_in(batch, Utc::now()).await.map(drop).map_err(unstored)
+        self.hand_over(Batch { item_states, pulls, ..Batch::of(account, &self.source, arrivals) }).await
     }
 
     /// Does what a button stands for, if the person may and it is not done already. Acknowledge nothing before this returns.

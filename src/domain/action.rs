@@ -257,10 +257,8 @@ pub enum Effect {
     Withdrawn,
     /// The service accepted the notification, the reply or the letter.
     Delivered,
-    /// The provider took the mail. `draft_remains` where Postroom is to remove the draft.
-    Sent {
-        draft_remains: bool,
-    },
+    /// The provider took the reply. Its draft, if it has one, is still to be removed.
+    Sent,
     Skipped(Skip),
 }
 

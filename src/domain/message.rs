@@ -259,23 +259,10 @@ pub struct Mail {
     pub automation: Option<Automation>,
     /// A spam filter on its way has marked it.
     pub spam: bool,
-    pub authentication: Authentication,
-    /// The names of its attached files.
-    pub attachments: Vec<String>,
     /// The schema.org types that its HTML declares, such as `Order` or `FlightReservation`.
     pub schema_types: Vec<String>,
     /// The first mail that is attached to it.
     pub attached: Option<Forwarded>,
-}
-
-/// The results in the topmost `Authentication-Results` (RFC 8601): true for a pass, and false for a failure.
-///
-/// A sender can write that header too, and it is the topmost if the receiving server adds none.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct Authentication {
-    pub spf: Option<bool>,
-    pub dkim: Option<bool>,
-    pub dmarc: Option<bool>,
 }
 
 /// Somebody else's mail, which a mail passes on. Only the person who forwards it vouches for its author.

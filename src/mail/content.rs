@@ -1,4 +1,4 @@
-//! What a mail's parts hold: its text, its calendars and its files, also inside a signature or a `winmail.dat`.
+//! What a mail's parts hold: its text, its calendars and an attached mail, also inside a signature or a `winmail.dat`.
 
 use super::headers::Headers;
 use super::parse::MAX_SUBJECT_CHARS;
@@ -19,8 +19,6 @@ const MAX_CALENDAR_BYTES: usize = 1024 * 1024;
 /// How many signed parts, `winmail.dat` files and attached mails are opened, and how much of each is read.
 const MAX_WRAPPERS: usize = 4;
 const MAX_WRAPPER_BYTES: usize = 4 << 20;
-const MAX_ATTACHMENTS: usize = 50;
-const MAX_FILE_NAME_CHARS: usize = 200;
 /// A plain part with fewer bytes of words than this may only say "view this mail in a browser".
 const STUB_BYTES: usize = 400;
 
@@ -28,7 +26,6 @@ const STUB_BYTES: usize = 400;
 pub struct Content {
     pub text: String,
     pub calendars: Vec<String>,
-    pub attachments: Vec<String>,
     pub schema_types: Vec<String>,
     pub attached: Option<Forwarded>,
 }
@@ -75,18 +72,9 @@ impl Reader {
             } else if part.media_type == "text/html" && !part.is_attached() {
                 self.html.add(part, MAX_HTML_BYTES);
                 self.html_is_alternative |= part.alternative;
-            } else if !part.media_type.ends_with("-signature") {
-                self.attachment(part.file_name().unwrap_or_default());
-                if is(&["message/rfc822", "message/global"], ".eml") && self.content.attached.is_none() {
-                    self.content.attached = self.attached_mail(part);
-                }
+            } else if is(&["message/rfc822", "message/global"], ".eml") && self.content.attached.is_none() {
+                self.content.attached = self.attached_mail(part);
             }
-        }
-    }
-
-    fn attachment(&mut self, name: &str) {
-        if !name.is_empty() && self.content.attachments.len() < MAX_ATTACHMENTS {
-            self.content.attachments.push(text::one_line(name, MAX_FILE_NAME_CHARS));
         }
     }
 
@@ -105,7 +93,6 @@ impl Reader {
     fn winmail(&mut self, headers: &Headers, part: &Part) -> Option<()> {
         let bytes = self.open(part)?;
         let tnef = Tnef::read(&bytes)?;
-        tnef.file_names().for_each(|name| self.attachment(&name));
         for (body, own) in [(&mut self.plain, tnef.plain()), (&mut self.html, tnef.html())] {
             if let Some(own) = own.filter(|_| body.text.trim().is_empty()) {
                 body.text = text::cut(&own, MAX_HTML_BYTES).to_owned();

@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 
 use super::headers::Headers;
 use super::{parse, parts};
-use crate::domain::message::{Authentication, Sent};
+use crate::domain::message::Sent;
 
 /// RFC 2919: the id is what stands between the angle brackets.
 pub fn list_id(headers: &Headers) -> Option<String> {
@@ -26,22 +26,14 @@ fn results(headers: &Headers) -> Option<String> {
     Some(value)
 }
 
-fn reports(results: &str, method: &str, result: &str) -> bool {
+fn reports_dmarc_failure(results: &str) -> bool {
     let mut all = results.split(';').filter_map(|entry| entry.split_once('='));
-    all.any(|(own, rest)| own.trim() == method && rest.split_whitespace().next() == Some(result))
-}
-
-pub fn authentication(headers: &Headers) -> Authentication {
-    let results = results(headers).unwrap_or_default();
-    let says = |method, result| reports(&results, method, result);
-    // A mail can have several signatures, and one that holds is enough.
-    let any = |method| says(method, "pass").then_some(true).or(says(method, "fail").then_some(false));
-    Authentication { spf: any("spf"), dkim: any("dkim"), dmarc: any("dmarc").map(|_| !says("dmarc", "fail")) }
+    all.any(|(method, rest)| method.trim() == "dmarc" && rest.split_whitespace().next() == Some("fail"))
 }
 
 /// The server that the topmost `Authentication-Results` names, if it reports `dmarc=fail`.
 pub fn dmarc_failed_at(headers: &Headers) -> Option<String> {
-    let results = results(headers).filter(|results| reports(results, "dmarc", "fail"))?;
+    let results = results(headers).filter(|results| reports_dmarc_failure(results))?;
     // Microsoft leaves its name out, and begins with the first result.
     let server = results.split(';').next().filter(|first| !first.contains('='));
     Some(server.and_then(|server| server.split_whitespace().next()).unwrap_or("none").to_owned())

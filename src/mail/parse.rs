@@ -45,8 +45,6 @@ pub fn parse(raw: &[u8]) -> Result<Message, Unreadable> {
         dmarc_failed_at: origin::dmarc_failed_at(&headers),
         automation,
         spam: origin::is_spam(&headers, &subject),
-        authentication: origin::authentication(&headers),
-        attachments: content.attachments,
         schema_types: content.schema_types,
         // A bounce returns a mail, and does not pass it on.
         attached: content.attached.filter(|_| automation != Some(Automation::Bounce)),

@@ -1,4 +1,4 @@
-//! Outlook's `winmail.dat` (MS-OXTNEF): the body, the names of the files, and a meeting.
+//! Outlook's `winmail.dat` (MS-OXTNEF): the body and a meeting.
 //!
 //! The `tnef` crate stops short of the MAPI properties, in which all of these are kept, so they are read here.
 
@@ -18,7 +18,6 @@ const EPOCH_SECONDS: i64 = 11_644_473_600;
 mod attribute {
     pub const CLASS: u32 = 0x8008;
     pub const BODY: u32 = 0x800c;
-    pub const FILE_NAME: u32 = 0x8010;
     pub const PROPERTIES: u32 = 0x9003;
     pub const CODE_PAGE: u32 = 0x9007;
 }
@@ -55,7 +54,6 @@ pub struct Tnef<'a> {
     attributes: HashMap<u32, &'a [u8]>,
     /// Each with its type and its first value.
     properties: HashMap<Key, (u16, &'a [u8])>,
-    file_names: Vec<&'a [u8]>,
 }
 
 impl<'a> Tnef<'a> {
@@ -67,7 +65,6 @@ impl<'a> Tnef<'a> {
         let mut tnef = Self::default();
         while let Some((id, data)) = stream.attribute() {
             match id {
-                attribute::FILE_NAME => tnef.file_names.push(data),
                 attribute::PROPERTIES => {
                     let mut list = Stream(data.get(4..).unwrap_or_default());
                     tnef.properties.extend(std::iter::from_fn(|| list.property()));
@@ -85,10 +82,6 @@ impl<'a> Tnef<'a> {
 
     pub fn html(&self) -> Option<String> {
         self.text(property::HTML)
-    }
-
-    pub fn file_names(&self) -> impl Iterator<Item = String> {
-        self.file_names.iter().map(|name| self.decode(name, None))
     }
 
     /// The request, cancellation or answer as the iCalendar object that Outlook sends to other programs.

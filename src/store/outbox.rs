@@ -186,9 +186,7 @@ impl Transaction<'_> {
                 self.offer(Drafted { action: claimed.id, message, account, content, reply }, offer).await?;
                 if suspended { self.suspend_planned(before).await } else { Ok(()) }
             }
-            (Action::Send { .. }, Effect::Sent { draft_remains: true }, ..) => {
-                self.withdraw_draft_of(&claimed.id).await
-            }
+            (Action::Send { .. }, Effect::Sent, ..) => self.withdraw_draft_of(&claimed.id).await,
             _ => Ok(()),
         }
     }
@@ -327,9 +325,7 @@ impl Store {
             }
             for (claimed, outcome) in outcomes {
                 if let Ok(
-                    effect @ (Effect::Drafted(_)
-                    | Effect::Sent { .. }
-                    | Effect::Skipped(Skip::Unsupported | Skip::TimeTaken)),
+                    effect @ (Effect::Drafted(_) | Effect::Sent | Effect::Skipped(Skip::Unsupported | Skip::TimeTaken)),
                 ) = &outcome
                 {
                     followed.push((claimed.clone(), effect.clone()));

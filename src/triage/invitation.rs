@@ -81,7 +81,7 @@ pub fn distrusted(mail: &Mail) -> Option<Reason> {
         return Some(Reason::new(Signal::NotAsked, "It is marked as spam, so it gets no reply."));
     }
     // A list changes the mail that it passes on, which breaks an honest sender's signature.
-    let is_forged = mail.authentication.dmarc == Some(false) && !mail.discussion;
+    let is_forged = mail.dmarc_failed_at.is_some() && !mail.discussion;
     is_forged.then(|| Reason::new(Signal::Forged, "Its sender failed DMARC, so it gets no reply."))
 }
 

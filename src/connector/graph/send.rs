@@ -8,10 +8,9 @@ use super::drafts::{MAX_RECENT, is_ours, is_to};
 use super::json::{list, text};
 use super::reading::{HEADER_BYTES, is_about_a_meeting, parsed};
 use super::{Graph, LIST};
-use crate::connector::Outcome;
 use crate::connector::mailbox::{Outgoing, Sender};
 use crate::connector::net::refusal::{Refusal, if_found};
-use crate::domain::action::{Effect, MailReply};
+use crate::domain::action::MailReply;
 use crate::domain::failure::{Failure, FailureKind};
 use crate::domain::id::ActionId;
 use crate::evidence::receipt::Receipts;
@@ -23,12 +22,10 @@ const MAX_SEARCHED: usize = 500;
 
 #[async_trait]
 impl Sender for Graph {
-    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Outcome {
-        let (raw, effect) = match mail {
-            Outgoing::Letter(own) => {
-                (letter::compose(action, own, &self.config.mailbox, Utc::now())?.formatted(), Effect::Delivered)
-            }
-            Outgoing::Reply(own) => (reply::to_mime(own, action, Utc::now())?, Effect::Sent { draft_remains: true }),
+    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Result<(), Failure> {
+        let raw = match mail {
+            Outgoing::Letter(own) => letter::compose(action, own, &self.config.mailbox, Utc::now())?.formatted(),
+            Outgoing::Reply(own) => reply::to_mime(own, action, Utc::now())?,
         };
         // The response comes first because it tells nobody and can be repeated, while nothing may fail after the mail.
         let response = if let Outgoing::Reply(own) = mail { self.set_response(own, receipts).await } else { Ok(()) };
@@ -42,7 +39,7 @@ impl Sender for Graph {
         if let Some(failure) = refused {
             tracing::warn!("the answer is sent, but its response cannot be set in the calendar: {failure}");
         }
-        Ok(effect)
+        Ok(())
     }
 
     async fn has_sent(

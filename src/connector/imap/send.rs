@@ -5,10 +5,8 @@ use chrono::Utc;
 
 use super::Imap;
 use super::driver::ImapDriver;
-use crate::connector::Outcome;
 use crate::connector::mailbox::{Outgoing, Sender};
 use crate::connector::net::smtp::Smtp;
-use crate::domain::action::Effect;
 use crate::domain::failure::Failure;
 use crate::domain::id::ActionId;
 use crate::evidence::receipt::Receipts;
@@ -16,7 +14,7 @@ use crate::mail::{letter, reply};
 
 #[async_trait]
 impl Sender for Imap {
-    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Outcome {
+    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Result<(), Failure> {
         let smtp =
             self.config.smtp().ok_or_else(|| Failure::permanent("the source has no `smtp`; add it, then retry"))?;
         let composed = match (mail, &self.address) {
@@ -26,13 +24,13 @@ impl Sender for Imap {
         };
         Smtp::new(smtp).send(composed.envelope(), &composed.formatted(), receipts).await?;
         if matches!(mail, Outgoing::Letter(_)) {
-            return Ok(Effect::Delivered);
+            return Ok(());
         }
         // The mail has gone, so nothing that fails now may make it go again.
         if let Err(failure) = self.file_as_sent(&composed.formatted(), receipts).await {
             tracing::warn!("the reply was sent, but has no copy in Sent: {failure}");
         }
-        Ok(Effect::Sent { draft_remains: true })
+        Ok(())
     }
 
     /// SMTP keeps no record that could be asked.

@@ -7,7 +7,7 @@ use chrono::{DateTime, Utc};
 
 use super::history::{See, SentPage};
 use crate::connector::Intake;
-use crate::domain::action::{Effect, Letter, MailReply, Skip};
+use crate::domain::action::{Letter, MailReply, Skip};
 use crate::domain::failure::Failure;
 use crate::domain::id::{ActionId, KeyedHash, MessageId};
 use crate::domain::place::Place;
@@ -86,7 +86,7 @@ pub trait Driver: Send {
 #[async_trait]
 pub trait Sender: Send + Sync {
     /// Hands the mail over once. With no answer from the provider it must fail as `Unknown`.
-    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Result<Effect, Failure>;
+    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Result<(), Failure>;
 
     /// Whether the service shows that this action's mail has gone out. `None` if it cannot be asked.
     async fn has_sent(

@@ -30,22 +30,22 @@ impl Mailbox<'_> {
     pub async fn send(self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Outcome {
         let unable = || Failure::permanent("this source cannot send mail; an IMAP source needs `smtp` for that");
         let sender = self.0.sender().ok_or_else(unable)?;
-        let found_sent = match mail {
-            Outgoing::Reply(_) => Effect::Sent { draft_remains: true },
+        let sent = match mail {
+            Outgoing::Reply(_) => Effect::Sent,
             Outgoing::Letter(_) => Effect::Delivered,
         };
         let before = sender.has_sent(action, mail, receipts).await?;
         if before == Some(true) {
-            return Ok(found_sent);
+            return Ok(sent);
         }
         let failure = match sender.transmit(action, mail, receipts).await {
             Err(failure) if failure.kind == FailureKind::Unknown && before.is_some() => failure,
-            outcome => return outcome,
+            outcome => return outcome.map(|()| sent),
         };
         for pause in pauses(LOOKS) {
             wait(pause).await;
             match sender.has_sent(action, mail, receipts).await {
-                Ok(Some(true)) => return Ok(found_sent),
+                Ok(Some(true)) => return Ok(sent),
                 Ok(_) => {}
                 // The look's own failure would have the queue send again.
                 Err(_) => break,

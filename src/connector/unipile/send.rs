@@ -13,9 +13,8 @@ use super::json::{Lenient, timestamp};
 use super::session::{DAY, Session};
 use super::{Unipile, stored};
 use crate::config::unipile::Version;
-use crate::connector::Outcome;
 use crate::connector::mailbox::{Outgoing, Sender};
-use crate::domain::action::{Effect, MailReply};
+use crate::domain::action::MailReply;
 use crate::domain::failure::Failure;
 use crate::domain::id::ActionId;
 use crate::domain::message::Contact;
@@ -29,7 +28,7 @@ const MAX_SEARCHED: usize = 500;
 
 #[async_trait]
 impl Sender for Unipile {
-    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Outcome {
+    async fn transmit(&self, action: &ActionId, mail: Outgoing<'_>, receipts: &Receipts) -> Result<(), Failure> {
         let session = Session::open(self, receipts).await?;
         match (mail, session.version()) {
             (Outgoing::Letter(letter), Version::V1) => session.send_letter_v1(action, letter).await?,
@@ -37,11 +36,7 @@ impl Sender for Unipile {
             (Outgoing::Reply(reply), Version::V1) => session.send_reply_v1(action, reply).await?,
             (Outgoing::Reply(reply), Version::V2) => session.send_reply_v2(action, reply).await?,
         }
-        Ok(match mail {
-            Outgoing::Letter(_) => Effect::Delivered,
-            // On API v1 the draft's withdrawal is then skipped, which tells the operator that it is still there.
-            Outgoing::Reply(_) => Effect::Sent { draft_remains: true },
-        })
+        Ok(())
     }
 
     async fn has_sent(

@@ -1,7 +1,7 @@
 //! The forms in which mail programs wrap what a person wrote.
 
 use super::*;
-use crate::domain::message::{Authentication, Mail};
+use crate::domain::message::Mail;
 
 const WORDS: &str = "The kettle leaks at the handle.";
 
@@ -124,7 +124,6 @@ fn winmail_gives_its_body_in_each_of_its_forms() {
         let whole = winmail("IPM.Note", &[body]);
         let message = with_winmail(&whole);
         assert_eq!(message.text, "Der Kessel ist undicht – ärgerlich");
-        assert_eq!(message.mail.unwrap().attachments, ["photo.jpg"]);
         for at in 0..whole.len() {
             let mut damaged = whole.clone();
             damaged[at] = 0xff;
@@ -150,24 +149,22 @@ fn winmail_gives_a_meeting_as_a_calendar() {
 }
 
 #[test]
-fn files_and_an_attached_mail_are_named() {
+fn an_attached_mail_is_read_apart_from_the_text() {
     let file = "Content-Type: application/pdf\nContent-Disposition: attachment; filename*=utf-8''R%C3%BCge.pdf\n\nx";
     let inner = format!("Content-Type: message/rfc822\n\nFrom: Lee <lee@example.net>\nSubject: Kettle\n\n{WORDS}");
     let message = multipart("mixed", &["\nFor you.", file, &inner]);
     let mail = message.mail.unwrap();
     let attached = mail.attached.unwrap();
-    assert_eq!((message.text.as_str(), mail.attachments), ("For you.", vec!["Rüge.pdf".to_owned()]));
+    assert_eq!(message.text, "For you.");
     assert_eq!([attached.from.unwrap().address, attached.subject, attached.text], ["lee@example.net", "Kettle", WORDS]);
 }
 
 #[test]
-fn wrappers_and_file_names_are_read_up_to_their_limits() {
+fn wrappers_are_read_up_to_their_limit() {
     let empty = binary("application/ms-tnef", b"");
     let last = binary("application/ms-tnef", &winmail("IPM.Note", &[property(0x1000_001e, b"Words")]));
     let text = |before: usize| multipart("mixed", &[vec![empty.as_str(); before], vec![&last]].concat()).text;
     assert_eq!([text(3), text(4)], ["Words", ""]);
-    let files = multipart("mixed", &["Content-Type: image/png; name=a.png\n\nx"; 51]);
-    assert_eq!(files.mail.unwrap().attachments.len(), 50);
 }
 
 #[test]
@@ -205,7 +202,7 @@ fn the_verdicts_of_filters_are_read() {
         assert!(!facts(header).spam, "{header}");
     }
     let results = facts("Authentication-Results: mx; dkim=fail; dkim=pass; spf=none (spf=pass); dmarc=fail");
-    assert_eq!(results.authentication, Authentication { spf: None, dkim: Some(true), dmarc: Some(false) });
+    assert_eq!(results.dmarc_failed_at.as_deref(), Some("mx"));
     let mail = facts("To: a@example.com\nCc: b@example.com");
     assert_eq!((mail.to.len(), mail.recipients.len()), (1, 2));
 }
