@@ -22,7 +22,10 @@ use super::receipt::Receipt;
 
 pub const PROTOCOL_TEXT: &str = include_str!("../../../protocol/acceptance.json");
 /// Every version of the rules that a release has had. None is ever changed or removed.
-const RELEASED: [&str; 1] = [include_str!("../../../protocol/earlier/acceptance-1.json")];
+const RELEASED: [&str; 2] = [
+    include_str!("../../../protocol/earlier/acceptance-1.json"),
+    include_str!("../../../protocol/earlier/acceptance-2.json"),
+];
 
 /// A meeting, a complaint and a promotion.
 pub const MAILS: usize = 3;

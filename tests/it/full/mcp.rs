@@ -143,7 +143,9 @@ fn the_python_sdks_client_lists_and_calls_postrooms_tools_in_both_eras() {
     let (url, config) =
         (format!("http://{}/mcp", daemon.address), postroom.path("postroom.toml").display().to_string());
     let calls = json!([["read_message", { "id": 1 }], ["archive_message", { "id": 1 }]]).to_string();
-    for server in [vec![url.as_str(), "mcp-secret"], vec![env!("CARGO_BIN_EXE_postroom"), "mcp", "--config", &config]] {
+    for server in
+        [vec![url.as_str(), "mcp-secret"], vec![postroom.program.to_str().unwrap(), "mcp", "--config", &config]]
+    {
         for (mode, version) in [("auto", "2026-07-28"), ("legacy", "2025-11-25")] {
             let mut client = Command::new(python());
             client.arg(format!("{SCRIPTS}/sdk_client.py")).arg(mode).arg(&calls).args(&server);

@@ -16,6 +16,11 @@ use super::bundle::Bundle;
 use super::process::{last_lines, memory, run, signal};
 use super::{OWNER, PATIENCE, read_text, wait_until};
 
+/// The program under test. `tests/run --full` names the release build in the variable.
+pub fn program() -> PathBuf {
+    std::env::var_os("POSTROOM_TEST_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_postroom").into()).into()
+}
+
 /// One `[[source]]`, `[[calendar]]` or `[[notify]]` table.
 #[derive(Clone, Serialize)]
 pub struct Entry(Value);
@@ -67,12 +72,10 @@ impl Postroom {
             config["database"] = super::postgres::create_database().into();
         }
         let folder = TempDir::with_prefix("postroom-").unwrap();
-        // The variable lets the same tests try a release build.
-        let program = std::env::var_os("POSTROOM_TEST_PROGRAM").unwrap_or(env!("CARGO_BIN_EXE_postroom").into()).into();
         Self {
             folder,
             config,
-            program,
+            program: program(),
             environment: Vec::new(),
             deadline: 2 * PATIENCE,
             memory: 2 << 30,

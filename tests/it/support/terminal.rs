@@ -21,7 +21,7 @@ pub struct Terminal {
 impl Terminal {
     pub fn start(postroom: &Postroom, arguments: &str) -> Self {
         let folder = TempDir::with_prefix("postroom-terminal-").unwrap();
-        let (device, binary) = (folder.path().join("device"), env!("CARGO_BIN_EXE_postroom"));
+        let (device, binary) = (folder.path().join("device"), postroom.program.display());
         let child = Command::new("setpriv")
             .args(["--pdeathsig", "KILL", "script", "--quiet", "--return", "--flush", "/dev/null", "--command"])
             .arg(format!("tty >'{}'; exec '{binary}' {arguments}", device.display()))

@@ -18,7 +18,7 @@ struct Client {
 
 impl Client {
     fn start(postroom: &Postroom, flags: &[&str]) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_postroom"));
+        let mut command = Command::new(&postroom.program);
         command.arg("mcp").args(flags).current_dir(postroom.path("")).env_clear();
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let mut client = Self { lines: BufReader::new(child.stdout.take().unwrap()).lines(), child };
