@@ -18,8 +18,9 @@ mod daemon;
 mod dispatch;
 mod domain;
 mod evidence;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod http;
 mod installation;
 mod mail;

@@ -48,7 +48,7 @@ fn text_of(path: &Path) -> Result<String, ConfigError> {
 }
 
 /// `parse` reads this back as `value`.
-fn line(name: &str, value: &str) -> String {
+pub(super) fn line(name: &str, value: &str) -> String {
     if !value.contains(['\'', '\\', '\n']) {
         return format!("{name}='{value}'\n");
     }
@@ -56,7 +56,7 @@ fn line(name: &str, value: &str) -> String {
     format!("{name}=\"{escaped}\"\n")
 }
 
-fn parse(text: &str, path: &Path) -> Result<Vec<Variable>, ConfigError> {
+pub(super) fn parse(text: &str, path: &Path) -> Result<Vec<Variable>, ConfigError> {
     let mut variables: Vec<Variable> = Vec::new();
     let mut lines = text.lines().enumerate().peekable();
     while let Some((at, line)) = lines.next() {
@@ -167,18 +167,6 @@ mod tests {
             let error = last(&format!("# note\n{text}")).unwrap_err();
             assert!(error.contains("line 2") && !error.contains("hush"), "{error}");
         }
-    }
-
-    #[test]
-    fn fuzz_files() {
-        let sample = "# note\nexport POSTROOM_A=a b # c\nP=\"${POSTROOM_A}\\n\\\"\nd\"\nQ='$e'\n";
-        crate::fuzz::run(&[sample], "export |${|}|${POSTROOM_A}|'|#|```|“", |input| {
-            let Ok(variables) = parse(&String::from_utf8_lossy(input), Path::new(".env")) else { return false };
-            for Variable { name, value, .. } in variables {
-                assert_eq!(last(&line(&name, &value)), Ok(value));
-            }
-            true
-        });
     }
 
     proptest::proptest! {

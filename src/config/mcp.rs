@@ -201,7 +201,7 @@ fn entries(file: &Path) -> Result<Map<String, Value>, String> {
 }
 
 /// Other clients read the file too, so a key that Postroom does not know is passed over.
-fn shared_entry(entry: Value) -> Result<Option<ServerConfig>, String> {
+pub(super) fn shared_entry(entry: Value) -> Result<Option<ServerConfig>, String> {
     let Value::Object(entry) = entry else { return Err("expected an object".into()) };
     if entry.get("enabled") == Some(&json!(false)) || entry.get("disabled") == Some(&json!(true)) {
         return Ok(None);
@@ -222,7 +222,7 @@ fn shared_entry(entry: Value) -> Result<Option<ServerConfig>, String> {
 }
 
 /// Replaces each `${NAME}` and `${NAME:-default}`, and makes text of numbers.
-fn expand(value: &mut Value) -> Result<(), String> {
+pub(super) fn expand(value: &mut Value) -> Result<(), String> {
     match value {
         Value::Array(items) => items.iter_mut().try_for_each(expand),
         Value::Object(fields) => fields.values_mut().try_for_each(expand),
@@ -248,22 +248,5 @@ fn expand(value: &mut Value) -> Result<(), String> {
             Ok(())
         }
         _ => Ok(()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn fuzz_variables() {
-        crate::fuzz::run(&["a ${POSTROOM_UNSET:-b} $c ${env:POSTROOM_UNSET:-} {d}"], "${|}|:-|env:", |input| {
-            let text = String::from_utf8_lossy(input).into_owned();
-            let mut value = Value::from(text.as_str());
-            let expanded = expand(&mut value).is_ok();
-            let before = text.split("${").next().unwrap();
-            assert!(value.as_str().unwrap().starts_with(before), "what is no variable has been changed");
-            expanded
-        });
     }
 }

@@ -8,6 +8,8 @@ pub mod dotenv;
 pub mod edit;
 mod environment;
 pub mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod github;
 pub mod graph;
 pub mod heartbeat;

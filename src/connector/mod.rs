@@ -8,6 +8,8 @@ mod distinct;
 mod email;
 mod event;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod github;
 mod graph;
 mod ics;

@@ -144,7 +144,7 @@ impl Default for Preferences {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Person {
     pub fn sample() -> Self {
         Self {

@@ -1,107 +1,163 @@
-//! Seeded fuzzing by mutation, and the seed of the property tests.
+//! The targets that `tests/fuzz/run` fuzzes, and the seed of the property tests.
 //!
-//! Each target gets up to a few hundred inputs. `POSTROOM_FUZZ_SECONDS` runs it for that long instead, and
-//! `POSTROOM_TEST_SEED` gives other inputs. There is no coverage to steer by, so a mutant that the parser
-//! accepts becomes a parent, which leads past the first checks.
+//! A target covers parsers that this project wrote, with all that is done to their result before anything is stored.
+//! One that needs a module's private items lies in that module's `fuzz.rs`. A target does no network I/O, and keeps
+//! nothing from one input to the next.
 
+// A panic is how a target reports a fault.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing)]
+
+mod bundles;
+pub(crate) mod mails;
+mod meetings;
+#[cfg(test)]
 mod properties;
-mod targets;
+mod texts;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::{fs, io};
 
-use proptest::test_runner::{Config, RngSeed};
-use rand::rngs::StdRng;
-use rand::seq::IndexedRandom;
-use rand::{RngExt, SeedableRng};
+use chrono::{DateTime, TimeDelta, Utc};
+use serde_json::Value;
 
-const QUICK_INPUTS: usize = 300;
-const MAX_PARENTS: usize = 500;
-const MAX_INPUT_BYTES: usize = 16 << 10;
-/// In a long run, an input that takes longer counts as a hang.
-const LONGEST_INPUT: Duration = Duration::from_secs(20);
+use crate::domain::id::ActionId;
+use crate::domain::message::Message;
+use crate::domain::person::Person;
+use crate::mail::{self, reply};
+use crate::meeting::answer::{self as meeting, Response};
+use crate::meeting::calendar::Span;
+use crate::meeting::hold::Relevance;
+use crate::triage::{self, Context};
+use crate::{config, connector};
 
-/// Edges of numbers, dates and encodings, separated by `|`.
-const NUMBERS: &str = "0|1|-1|00|13|24|31|60|99|255|366|9999|65536|262143|2147483647|4294967296|99999999999|\
-    9223372036854775807|-9223372036854775808|18446744073709551616|00000101|99991231|20270328|235960|1e999";
-const MARKS: &str = "\0|\r|\n|\r\n |\t| |\"|\\|<|>|&|;|:|=|,|-|é|茶|😀|İ|ß|\u{202e}|\u{feff}|\u{1b}";
-
-fn variable(name: &str) -> Option<u64> {
-    std::env::var(name).ok().map(|value| value.parse().unwrap())
+pub struct Target {
+    pub name: &'static str,
+    /// The inputs that the fuzzer starts from. `check` accepts each.
+    pub samples: fn() -> Vec<Vec<u8>>,
+    /// The format's own words, separated by `|`, which the fuzzer puts into its inputs.
+    pub words: &'static str,
+    /// Asserts what must hold for any input, and says whether the parser accepted this one.
+    pub check: fn(&[u8]) -> bool,
 }
 
-fn seed() -> u64 {
-    variable("POSTROOM_TEST_SEED").unwrap_or(1)
-}
+pub const TARGETS: &[Target] = &[
+    mails::MIME,
+    mails::HTML,
+    mails::WINMAIL,
+    mails::RTF,
+    mails::SMIME,
+    mails::MAIL_FILES,
+    texts::NEW_TEXT,
+    texts::OPINIONS,
+    texts::CALCULATIONS,
+    texts::BUTTONS_AND_TAGS,
+    meetings::INVITATIONS,
+    meetings::CALENDARS,
+    meetings::TIMES_IN_WORDS,
+    connector::fuzz::IMAP,
+    connector::fuzz::CALDAV,
+    connector::fuzz::GRAPH,
+    connector::fuzz::UNIPILE,
+    connector::fuzz::GITHUB,
+    connector::fuzz::SLACK,
+    connector::fuzz::TELEGRAM_AND_EVENTS,
+    connector::fuzz::LLM,
+    config::fuzz::CONFIGURATIONS,
+    config::fuzz::SETTINGS,
+    config::fuzz::VARIABLES,
+    bundles::BUNDLES,
+];
 
-/// For proptest: the same cases on every run.
-pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(seed()), failure_persistence: None, ..Config::default() }
-}
+/// In every dictionary: the edges of numbers, dates and encodings.
+const EDGES: &str = "-1|366|9999|65536|262143|2147483647|4294967295|4294967296|99999999999|9223372036854775807|\
+    -9223372036854775808|18446744073709551615|00000101|99991231|20270328|235960|1e999|0000-01-01|9999-12-31|\
+    +262142-12-31|-262143-01-01|\r\n|\r\n |é|茶|😀|İ|ß|\u{a0}|\u{202e}|\u{feff}|\u{1b}";
+pub(crate) const JSON_WORDS: &str = "null|true|false|[]|{}|{\"a\":|\\u0000|\\ud800|\\n|\\r|\\\"";
 
-/// `target` asserts what must hold for any input, and says whether the parser accepted this one.
-/// `words` are the format's own, separated by `|`.
-pub fn run(samples: &[impl AsRef<[u8]>], words: &str, target: impl Fn(&[u8]) -> bool) {
-    run_at_least(QUICK_INPUTS, samples, words, target);
-}
-
-/// For a target that is too slow for the usual number of inputs.
-pub fn run_at_least(inputs: usize, samples: &[impl AsRef<[u8]>], words: &str, target: impl Fn(&[u8]) -> bool) {
-    let mut parents: Vec<Vec<u8>> = samples.iter().map(|sample| sample.as_ref().into()).collect();
-    for sample in &parents {
-        assert!(target(sample), "a sample is refused: {}", sample.escape_ascii());
+impl Target {
+    /// Writes `seeds` and `dictionary` into `dir`, as libFuzzer reads them.
+    pub fn write_seeds(&self, dir: &Path) -> io::Result<()> {
+        fs::create_dir_all(dir.join("seeds"))?;
+        for (number, sample) in (self.samples)().iter().enumerate() {
+            fs::write(dir.join("seeds").join(number.to_string()), sample)?;
+        }
+        let mut dictionary = String::new();
+        for word in self.words.split('|').chain(EDGES.split('|')) {
+            dictionary.push('"');
+            dictionary.extend(word.bytes().map(|byte| format!("\\x{byte:02x}")));
+            dictionary.push_str("\"\n");
+        }
+        fs::write(dir.join("dictionary"), dictionary)
     }
-    let (mut random, started) = (StdRng::seed_from_u64(seed()), Instant::now());
-    let duration = variable("POSTROOM_FUZZ_SECONDS").map(Duration::from_secs);
-    let words: Vec<_> = words.split('|').chain(MARKS.split('|')).collect();
-    let (mut tried, mut accepted) = (0, 0);
-    while duration.map_or(tried < inputs, |duration| started.elapsed() < duration) {
-        let among = if random.random() { samples.len() } else { parents.len() };
-        let mut input = parents[random.random_range(0..among)].clone();
-        for _ in 0..random.random_range(1..4) {
-            mutate(&mut input, parents.choose(&mut random).unwrap(), &words, &mut random);
-        }
-        input.truncate(MAX_INPUT_BYTES);
-        let began = Instant::now();
-        let outcome = catch_unwind(AssertUnwindSafe(|| target(&input)));
-        let hung = duration.is_some() && began.elapsed() > LONGEST_INPUT;
-        assert!(outcome.is_ok() && !hung, "input {tried} of seed {} fails: b\"{}\"", seed(), input.escape_ascii());
-        tried += 1;
-        if outcome.is_ok_and(|accepted| accepted) {
-            accepted += 1;
-            parents.push(input);
-            if parents.len() > MAX_PARENTS {
-                parents.swap_remove(random.random_range(samples.len()..MAX_PARENTS));
-            }
-        }
-    }
-    println!("{tried} inputs, {accepted} accepted");
-    assert_ne!(accepted, 0, "no mutant got past the parser's first checks");
 }
 
-fn mutate(input: &mut Vec<u8>, other: &[u8], words: &[&str], random: &mut StdRng) {
-    let at = random.random_range(0..=input.len());
-    let end = input.len().min(at + random.random_range(0..24));
-    let word = words.choose(random).unwrap().as_bytes();
-    // The next run of such bytes.
-    let run = |like: fn(&u8) -> bool| {
-        let start = at + input[at..].iter().take_while(|byte| !like(byte)).count();
-        start..start + input[start..].iter().take_while(|byte| like(byte)).count()
-    };
-    let (range, bytes) = match random.random_range(0..11) {
-        0 => (at..input.len().min(at + 1), vec![random.random()]),
-        1 => (at..end, Vec::new()),
-        2 => (at..at, input[at..end].repeat(1 << random.random_range(0..9))),
-        3 => (at..at, word.repeat(1 << random.random_range(0..9))),
-        4 | 5 => (at..at, word.into()),
-        6 => (run(u8::is_ascii_alphanumeric), word.into()),
-        7 | 8 => (run(u8::is_ascii_digit), (*NUMBERS.split('|').collect::<Vec<_>>().choose(random).unwrap()).into()),
-        9 => {
-            let lines: Vec<_> = other.split_inclusive(|&byte| byte == b'\n').collect();
-            let start = input[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
-            (start..start, lines.choose(random).map_or(Vec::new(), |line| line.to_vec()))
+pub(crate) fn bytes(samples: impl IntoIterator<Item = impl Into<Vec<u8>>>) -> Vec<Vec<u8>> {
+    samples.into_iter().map(Into::into).collect()
+}
+
+pub(crate) fn json_bytes(samples: &[Value]) -> Vec<Vec<u8>> {
+    bytes(samples.iter().map(Value::to_string))
+}
+
+/// 1804150800 in Unix time.
+pub(crate) fn now() -> DateTime<Utc> {
+    "2027-03-04T09:00:00Z".parse().unwrap()
+}
+
+pub(crate) fn next_month() -> Span {
+    Span { start: now(), end: now() + TimeDelta::days(30) }
+}
+
+/// Triages it, and drafts the reply if there is one. Says whether there is.
+pub(crate) fn handle(message: &Message) -> bool {
+    handle_in(message, &Context::plain(&Person::sample()))
+}
+
+pub(crate) fn handle_in(message: &Message, context: &Context) -> bool {
+    assert!(!message.subject.contains(char::is_control), "the subject could forge a header or drive a terminal");
+    let mut verdict = triage::classify(message, context);
+    assert!((0.0..=1.0).contains(&verdict.confidence));
+    assert!(verdict.order_ids.iter().all(|id| !id.is_empty() && !id.contains(char::is_control)));
+    let Some(asked) = meeting::read(message, &mut verdict, context.owner, now()) else { return false };
+    assert!(asked.request.window(now()).is_none_or(|window| window.start <= window.end));
+    let outcome = asked.answer(&Ok(Vec::new()), &Relevance::Current(Default::default()), context.owner, now());
+    let Some(Response::Draft(answer)) = outcome.response else { return false };
+    let Ok(draft) = reply::compose(&answer, &ActionId::derive(&["1"]), now()) else { return false };
+    assert_eq!(draft.envelope().to().len(), 1, "the stranger's text has added a recipient");
+    mail::parse(&draft.formatted()).unwrap();
+    true
+}
+
+/// For proptest: the same cases on every run, unless `POSTROOM_TEST_SEED` asks for others.
+#[cfg(test)]
+pub(crate) fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+
+    let seed = std::env::var("POSTROOM_TEST_SEED").map_or(1, |seed| seed.parse().unwrap());
+    Config { cases, rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_target_accepts_its_samples() {
+        let mut refused = Vec::new();
+        for target in TARGETS {
+            let samples = (target.samples)();
+            assert!(!samples.is_empty(), "{} has no samples", target.name);
+            let wrong = samples.iter().filter(|sample| !(target.check)(sample));
+            refused.extend(wrong.map(|sample| format!("{}: {}", target.name, sample.escape_ascii())));
         }
-        _ => (at..input.len(), other[random.random_range(0..=other.len())..].into()),
-    };
-    input.splice(range, bytes);
+        assert!(refused.is_empty(), "{refused:#?}");
+    }
+
+    /// libFuzzer refuses a dictionary with an empty word, and passes over a longer one.
+    #[test]
+    fn each_word_fits_a_dictionary() {
+        for word in TARGETS.iter().map(|target| target.words).chain([EDGES]).flat_map(|words| words.split('|')) {
+            assert!((1..=64).contains(&word.len()), "{word:?}");
+        }
+    }
 }

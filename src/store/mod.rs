@@ -95,6 +95,8 @@ pub use self::outages::{Outage, Part};
 pub use self::outbox::{Claimed, Dispatched, Scope};
 pub use self::owners::Ownership;
 use self::pool::{Pool, Session};
+#[cfg(any(test, fuzzing))]
+pub use self::postgres_url::secured;
 pub use self::readings::Reader;
 pub use self::reconciliation::{Digest, RECONCILE_REQUEST, Sighting};
 pub use self::relabel::Relabelled;

@@ -43,7 +43,7 @@ fn layer(path: &str) -> Option<usize> {
 #[test]
 fn no_module_imports_from_a_higher_layer() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
-    let passed_over = Regex::new(r"^(lib\.rs|main\.rs|fuzz/)|/tests(/|\.rs)").unwrap();
+    let passed_over = Regex::new(r"^(lib\.rs|main\.rs|fuzz/)|/tests(/|\.rs)|/fuzz\.rs").unwrap();
     let inline_tests = Regex::new(r"(?ms)^#\[cfg\(test\)\]\nmod \w+ \{$.*?^\}").unwrap();
     let import = Regex::new(r"\bcrate::(\w+(?:::\w+)?)").unwrap();
     let mut faults = Vec::new();

@@ -2,6 +2,8 @@
 
 mod client;
 mod discovery;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod xml;
 
 use std::time::Duration;

@@ -156,17 +156,6 @@ mod tests {
     }
 
     #[test]
-    fn fuzz_answers() {
-        let sample = r#"<multistatus xmlns="DAV:" xmlns:C="urn:ietf:params:xml:ns:caldav"><response>
-            <href>/calendars/sam/work/review.ics</href><propstat><prop a='>'><!-- <b> --><C:calendar-data>
-            <![CDATA[BEGIN:VCALENDAR <br> END:VCALENDAR]]></C:calendar-data></prop>
-            <status>HTTP/1.1 200 OK</status></propstat></response></multistatus>"#;
-        crate::fuzz::run(&[sample], "<a>|</a>|<a b='|'>|/>|<!--|-->|<![CDATA[|]]>|<?|?>|&#x|&amp;", |input| {
-            multistatus(input).is_some()
-        });
-    }
-
-    #[test]
     fn a_page_or_endless_nesting_is_no_answer() {
         assert_eq!(multistatus(b"<html><body>Sign in</body></html>"), None);
         assert_eq!(multistatus(format!("<multistatus xmlns='DAV:'>{}", "<a>".repeat(200_000)).as_bytes()), None);

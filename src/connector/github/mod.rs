@@ -3,6 +3,8 @@
 mod api;
 mod checks;
 mod fix;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod heads;
 mod history;
 mod hook;

@@ -4,6 +4,8 @@ mod api;
 mod calendar;
 mod drafts;
 mod driver;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod invitation;
 mod json;

@@ -6,6 +6,8 @@ mod drafts;
 mod driver;
 mod folders;
 mod framing;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod listing;
 mod place;

@@ -96,16 +96,6 @@ mod tests {
     }
 
     #[test]
-    fn fuzz_folder_names_and_dates() {
-        crate::fuzz::run(&["INBOX.&U,BTFw-/R&-D", " 4-Mar-2027 09:00:00 +0100"], "&-|&2D0-|+", |input| {
-            let text = String::from_utf8_lossy(input);
-            assert_eq!(readable(&encode_name(&text)), text);
-            assert!(!quote(&text).contains(['\r', '\n']));
-            internal_date(&text).is_some() || readable(&text) != text
-        });
-    }
-
-    #[test]
     fn a_quoted_string_cannot_end_its_command() {
         assert_eq!(quote("a\"\\\r\nA2 EXPUNGE"), r#""a\"\\A2 EXPUNGE""#);
     }

@@ -3,6 +3,8 @@
 mod chat;
 mod context;
 mod dialect;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod messages;
 mod refusal;
 mod response;

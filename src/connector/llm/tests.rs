@@ -3,7 +3,6 @@
 #[path = "../../../tests/it/support/llm/mod.rs"]
 mod stand_in;
 
-use std::collections::HashSet;
 use std::time::Duration;
 
 use serde_json::json;
@@ -252,29 +251,4 @@ async fn an_untidy_reply_is_made_whole() {
     assert_eq!(calls, [r#"call_0 {"zone":"UTC"}"#, r#"call_1 {"zone":"UTC"}"#]);
     assert_eq!((completion.text.as_str(), completion.stop), ("", Stop::ToolCalls));
     assert!(completion.usage.input > 0 && completion.usage.output > 0);
-}
-
-#[test]
-fn fuzz_answers() {
-    let text = "<think>a {b}\n</think>Here it is: ```json\n{\"hour\": 9}\n``` and {more}";
-    let call = json!({ "id": "call_1", "function": { "name": "clock", "arguments": "{}" } });
-    let blocks = json!([{ "type": "text", "text": text }, { "type": "tool_use", "name": "clock", "input": {} }]);
-    let samples = [
-        json!({ "choices": [{ "message": { "content": text, "tool_calls": [call, call] } }] }),
-        json!({ "content": blocks, "usage": { "input_tokens": 1, "output_tokens": 2 } }),
-        json!({ "output": [{ "type": "message", "content": blocks }, { "type": "function_call", "call_id": "a" }] }),
-    ];
-    let provider = Provider::named("kimi").unwrap();
-    crate::fuzz::run(&samples.map(|sample| sample.to_string()), "<think>|</think>|{|}|[]|null|\\n|call_0", |raw| {
-        let answer: Value = serde_json::from_slice(raw).unwrap_or_default();
-        let Some(read) = [chat::read, messages::read, responses::read].iter().find_map(|read| read(&answer, provider))
-        else {
-            return false;
-        };
-        let completion = read.tidied(1, raw.len());
-        let ids: HashSet<_> = completion.tool_calls.iter().map(|call| call.id.as_str()).collect();
-        assert!(ids.len() == completion.tool_calls.len() && !ids.contains(""), "a result could go to the wrong call");
-        assert!(completion.json().is_none_or(|json| json.is_object()));
-        true
-    });
 }

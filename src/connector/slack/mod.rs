@@ -3,6 +3,8 @@
 mod api;
 mod blocks;
 mod channel;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod hook;
 mod markup;

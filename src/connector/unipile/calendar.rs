@@ -79,7 +79,12 @@ async fn all(client: Client<'_>, route: Route<'_>, query: &Query<'_>) -> Result<
     Ok(items)
 }
 
-fn busy_times(events: &[Value], window: Span, reading: (Version, Tz), owner: &Person) -> Result<Vec<Busy>, Failure> {
+pub fn busy_times(
+    events: &[Value],
+    window: Span,
+    reading: (Version, Tz),
+    owner: &Person,
+) -> Result<Vec<Busy>, Failure> {
     let expanded: HashSet<_> = events.iter().filter_map(|event| event.text("master_event_id")).collect();
     let mut busy = Vec::new();
     for event in events {

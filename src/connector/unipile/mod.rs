@@ -10,6 +10,8 @@ mod compose;
 mod drafts;
 mod driver;
 mod folders;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod history;
 mod hook;
 mod json;

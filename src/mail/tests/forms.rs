@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::domain::message::{Authentication, Mail};
+use crate::fuzz::mails::{property, winmail};
 
 const WORDS: &str = "The kettle leaks at the handle.";
 
@@ -88,24 +89,6 @@ fn opaque_signed_mail_is_read_with_stated_or_streamed_lengths() {
     assert_eq!(mail(2, &stated, stated(4, entity.as_bytes())), WORDS);
     assert_eq!(mail(2, &streamed, streamed(0x24, &[stated(4, first), stated(4, second)].concat())), WORDS);
     assert_eq!(mail(3, &stated, stated(4, entity.as_bytes())), "", "an encrypted mail has no text");
-}
-
-fn counted(value: &[u8]) -> Vec<u8> {
-    [&(value.len() as u32).to_le_bytes(), value].concat()
-}
-
-fn property(tag: u32, value: &[u8]) -> Vec<u8> {
-    let mut bytes = [&tag.to_le_bytes()[..], &[1, 0, 0, 0], &counted(value)].concat();
-    bytes.resize(bytes.len().next_multiple_of(4), 0);
-    bytes
-}
-
-fn winmail(class: &str, properties: &[Vec<u8>]) -> Vec<u8> {
-    let attribute = |id: u32, data: &[u8]| [&[1][..], &id.to_le_bytes(), &counted(data), &[0, 0]].concat();
-    let list = [(properties.len() as u32).to_le_bytes().to_vec(), properties.concat()].concat();
-    let attributes =
-        [attribute(0x7_8008, class.as_bytes()), attribute(0x6_9003, &list), attribute(0x1_8010, b"photo.jpg\0")];
-    [&[0x78, 0x9f, 0x3e, 0x22, 0, 0], &attributes.concat()[..]].concat()
 }
 
 fn with_winmail(bytes: &[u8]) -> Message {
