@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
+use chrono::{SecondsFormat, Utc};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -30,7 +31,13 @@ impl Deliveries {
         let events: Vec<Value> = serde_json::from_str(&index).unwrap();
         let examples = &events.iter().find(|event| event["name"] == "pull_request").unwrap()["examples"];
         let opened = examples.as_array().unwrap().iter().filter(|example| example["action"] == "opened");
-        Self::like(opened.min_by_key(|example| example.to_string().len().abs_diff(25_000)).unwrap().clone(), numbers)
+        let mut payload = opened.min_by_key(|example| example.to_string().len().abs_diff(25_000)).unwrap().clone();
+        // With the example's own dates, each review would be years overdue.
+        let now = json!(Utc::now().to_rfc3339_opts(SecondsFormat::Secs, true));
+        for time in ["created_at", "updated_at"] {
+            payload["pull_request"][time] = now.clone();
+        }
+        Self::like(payload, numbers)
     }
 
     pub fn small(numbers: Range<usize>) -> Self {

@@ -83,11 +83,12 @@ pub fn mend(response: &mut Vec<u8>) {
     let mut at = 0;
     while let Some(rest) = response.get(at..).filter(|rest| !rest.is_empty()) {
         let line = rest.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
-        if let Some(found) = memmem::find(&line.to_ascii_uppercase(), MISSING) {
+        let next = (at + line.len()).saturating_add(literal_length(line).unwrap_or(0));
+        for found in memmem::find_iter(&line.to_ascii_uppercase(), MISSING) {
+            // It is as long as what it replaces, so nothing moves.
             response.splice(at + found..at + found + MISSING.len(), *b"INTERNALDATE \"-\"");
-            return;
         }
-        at = (at + line.len()).saturating_add(literal_length(line).unwrap_or(0));
+        at = next;
     }
 }
 
@@ -126,9 +127,9 @@ mod tests {
     }
 
     #[test]
-    fn a_missing_arrival_time_is_mended_but_not_inside_a_mail() {
-        let mut response = b"* 1 FETCH (BODY[] {16}\r\nINTERNALDATE NIL INTERNALDATE NIL)\r\n".to_vec();
+    fn each_missing_arrival_time_is_mended_but_not_inside_a_mail() {
+        let mut response = b"* 1 FETCH (BODY[] {16}\r\nINTERNALDATE NIL INTERNALDATE NIL internaldate nil)\r\n".to_vec();
         mend(&mut response);
-        assert_eq!(response, b"* 1 FETCH (BODY[] {16}\r\nINTERNALDATE NIL INTERNALDATE \"-\")\r\n");
+        assert_eq!(response, b"* 1 FETCH (BODY[] {16}\r\nINTERNALDATE NIL INTERNALDATE \"-\" INTERNALDATE \"-\")\r\n");
     }
 }
