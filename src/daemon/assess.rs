@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
+use rayon::prelude::*;
 use tokio::task::block_in_place;
 
 use super::replies::{Deferred, Replier};
@@ -46,7 +47,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
         return Ok(true);
     };
     let Some(mut lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
-    let mut messages: Vec<_> = block_in_place(|| lease.items.iter().map(read).collect());
+    let mut messages: Vec<_> = block_in_place(|| lease.items.par_iter().map(read).collect());
     super::pulls::mark_staff(postroom, &lease.items, &mut messages).await?;
     let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
     let own_actions = store.known_actions(&claims).await?;
@@ -87,7 +88,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
         guarded(|| Ok(triage::classify(message, &context)))
     };
     let verdicts: Vec<_> = block_in_place(|| {
-        let inputs = lease.items.iter().zip(&messages).zip(sender_histories.into_iter().zip(&vectors));
+        let inputs = lease.items.par_iter().zip(&messages).zip(sender_histories.into_par_iter().zip(&vectors));
         inputs
             .map(|((queued, message), (sender_history, vector))| {
                 classify(queued, message, sender_history, vector.as_deref())
@@ -97,7 +98,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
 
     let now = Utc::now();
     let needs: Vec<_> = block_in_place(|| {
-        let judged = lease.items.iter().zip(&messages).zip(&verdicts);
+        let judged = lease.items.par_iter().zip(&messages).zip(&verdicts);
         let need = |((queued, message), verdict): ((&Queued, &Result<Message, _>), &Result<Verdict, _>)| {
             Some(consult::need(message.as_ref().ok()?, &queued.id, verdict.as_ref().ok()?, policy, now))
         };
@@ -131,7 +132,11 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
                 policy.limit(&mut verdict);
                 policy.chat.limit(message, &mut verdict);
                 // New mail never waits for Sent.
-                let answered = if queued.late { answers.plan_if_answered(&stored, &mut verdict).await? } else { None };
+                let answered = if queued.late {
+                    answers.plan_if_answered(&stored, queued.window.received_at, &mut verdict).await?
+                } else {
+                    None
+                };
                 let plan = match (answered, &calendars) {
                     (Some(plan), _) => plan,
                     _ if super::link_invitations::is_one(message) => {

@@ -27,6 +27,9 @@ const OUTBOX_WORKERS: usize = 32;
 const GIVE_WAY: Duration = Duration::from_secs(1);
 /// Nor is the database searched for work after each of a rush's commits, but only this often.
 const RUSH_TICK: Duration = Duration::from_millis(25);
+/// A turn at a mailbox costs its server a login and a reading of the folder, however few mails it moves. So while
+/// triage is still planning more, a mailbox gets one turn in this time.
+const GATHER: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 enum Lane {
@@ -44,7 +47,7 @@ struct Lanes {
     news: u64,
     /// Lanes whose last turn ended in an error, and may have left a lease behind.
     failed: HashSet<Lane>,
-    last_turn: HashMap<Lane, u64>,
+    last_turn: HashMap<Lane, Instant>,
     turn: u64,
     /// The `turn` after which memory was last given back.
     tidied: Option<u64>,
@@ -122,20 +125,29 @@ impl Lanes {
         let inboxes = postroom.store.waiting_accounts().await?.into_iter().map(Lane::Inbox);
         let outboxes = postroom.store.waiting_destinations(Utc::now()).await?.into_iter().map(Lane::Outbox);
         let mut waiting: Vec<_> = inboxes.chain(outboxes).filter(|lane| !self.resting.contains(lane)).collect();
-        waiting.sort_by_key(|lane| self.last_turn.get(lane).copied());
+        let is_inbox = |lane: &Lane| matches!(lane, Lane::Inbox(_));
+        waiting.sort_by_cached_key(|lane| (!is_inbox(lane), self.last_turn.get(lane).copied()));
         for lane in waiting {
-            let is_inbox = |lane: &Lane| matches!(lane, Lane::Inbox(_));
             let alike = self.busy.values().filter(|(busy, _)| is_inbox(busy) == is_inbox(&lane)).count();
             let full = alike >= if is_inbox(&lane) { INBOX_WORKERS } else { OUTBOX_WORKERS };
-            if full || self.busy.values().any(|(busy, _)| *busy == lane) {
+            if full || self.is_busy(&lane) || self.gathers(&lane) {
                 continue;
             }
             self.turn += 1;
-            self.last_turn.insert(lane.clone(), self.turn);
+            self.last_turn.insert(lane.clone(), Instant::now());
             let worker = self.workers.spawn(work_one_batch(postroom.clone(), lane.clone()));
             self.busy.insert(worker.id(), (lane, self.news));
         }
         Ok(())
+    }
+
+    fn is_busy(&self, lane: &Lane) -> bool {
+        self.busy.values().any(|(busy, _)| busy == lane)
+    }
+
+    fn gathers(&self, lane: &Lane) -> bool {
+        let Lane::Outbox(Destination::Mailbox(account)) = lane else { return false };
+        self.last_turn.get(lane).is_some_and(|at| at.elapsed() < GATHER) && self.is_busy(&Lane::Inbox(account.clone()))
     }
 
     fn end(&mut self, ended: Result<(task::Id, Result<bool>), task::JoinError>) -> Result<()> {

@@ -211,7 +211,7 @@ async fn complete(postroom: &Postroom, account: &AccountId) -> Result<bool> {
         let mut answered = None;
         if let Some((seq, source, place, message, mut verdict)) = read {
             let stored = Stored { id, account, source: &source, place: place.as_ref(), message: &message };
-            let plan = match answers.plan_if_answered(&stored, &mut verdict).await? {
+            let plan = match answers.plan_if_answered(&stored, now, &mut verdict).await? {
                 Some(plan) => plan,
                 None => replier.plan(&stored, seq, &mut verdict, known.as_ref()).await?,
             };

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
-use tokio::task::block_in_place;
+use tokio::task::{block_in_place, spawn_blocking};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::duties::SEALS;
 use crate::domain::id::MessageId;
@@ -55,10 +56,12 @@ async fn seal(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathBuf, 
     };
     let mut writer = Writer::create(&parent, kind, joint, Utc::now())?;
     each_row(store, start.n, end.n, |row| writer.push(&row.record)).await?;
+    let keys = store.keys().clone();
+    let finishing = spawn_blocking(move || writer.finish(&keys));
     // The tree's new hashes are stored now, so that an export need not read these entries again.
-    tree.frontier(end.n).await?;
-    tree.save(Utc::now()).await?;
-    let staged = block_in_place(|| writer.finish(store.keys()))?;
+    let saved = async { tree.frontier(end.n).await.map(|_| tree)?.save(Utc::now()).await }.await;
+    let staged = finishing.await??;
+    saved?;
     // Recorded before it is published: a crash in between leaves a bundle that `recover` can finish, never a fork.
     let number = last.map_or(1, |seal| seal.number + 1);
     let seal = Seal { number, bundle: staged.id.clone(), manifest_sha: staged.manifest_sha, end };
@@ -144,10 +147,16 @@ async fn each_row(
     end: u64,
     mut visit: impl FnMut(&LedgerRow) -> Result<()>,
 ) -> Result<()> {
+    let read_after = |after| {
+        let store = store.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move { store.ledger_page(after, end).await }))
+    };
+    let mut reading = read_after(after);
     while after < end {
-        let page = store.ledger_page(after, end).await?;
+        let page = reading.await??;
         let lacking = || format!("the ledger lacks its entries after {after}; restore the database from a backup");
         after = page.last().with_context(lacking)?.record.n;
+        reading = read_after(after);
         block_in_place(|| page.iter().try_for_each(&mut visit))?;
     }
     Ok(())

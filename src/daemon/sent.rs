@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use chrono::{DateTime, TimeDelta, Utc};
 
 use super::replies::Replier;
 use crate::connector::{Configured, Source};
@@ -18,6 +19,8 @@ const PAUSE: Duration = Duration::from_secs(3600);
 
 /// How long a complaint that came while Postroom was not watching waits for Sent. After that it is escalated anyway.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// For this long a reading of Sent serves the mails that were stored before it, so a backlog costs few logins.
+const FRESH: TimeDelta = TimeDelta::seconds(5);
 
 /// Finds the mails of one batch that a person answered while they waited.
 pub struct Answers<'a> {
@@ -31,17 +34,28 @@ impl<'a> Answers<'a> {
         Self { replier, source: replier.source }
     }
 
-    /// If this mail would be escalated or get a draft, though it has its answer, plans neither and says why.
-    pub async fn plan_if_answered(&mut self, stored: &Stored<'_>, verdict: &mut Verdict) -> Result<Option<Plan>> {
+    /// If this mail would be escalated or get a draft, though it has its answer, plans neither and says why. Sent has
+    /// then been read since `read_since`.
+    pub async fn plan_if_answered(
+        &mut self,
+        stored: &Stored<'_>,
+        read_since: DateTime<Utc>,
+        verdict: &mut Verdict,
+    ) -> Result<Option<Plan>> {
         let (replier, postroom) = (self.replier, self.replier.postroom);
         if stored.message.mail.is_none() || !(verdict.escalate || verdict.label == Label::Meeting) {
             return Ok(None);
         }
-        if let Some((source, mailbox)) = self.source.take().and_then(|it| Some((it, it.connector.mailbox()?))) {
+        let (read_at, now) = (postroom.sent_read_at.lock().await.get(replier.account).copied(), Utc::now());
+        let is_read = read_at.is_some_and(|at| read_since < at && (at..at + FRESH).contains(&now));
+        let unread = self.source.take_if(|_| !is_read);
+        if let Some((source, mailbox)) = unread.and_then(|it| Some((it, it.connector.mailbox()?))) {
             let dispatcher = postroom.dispatcher();
             let reading = tokio::time::timeout(PATIENCE, dispatcher.read_sent(&*source.connector, &replier.receipts));
-            if let Some(Ok(Err(failure))) = postroom.stop.run_until_cancelled(reading).await {
-                tracing::warn!(source = source.name, "{failure}");
+            match postroom.stop.run_until_cancelled(reading).await {
+                Some(Ok(Ok(()))) => _ = postroom.sent_read_at.lock().await.insert(replier.account.clone(), now),
+                Some(Ok(Err(failure))) => tracing::warn!(source = source.name, "{failure}"),
+                _ => {}
             }
             mailbox.close().await;
         }

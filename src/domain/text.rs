@@ -28,10 +28,18 @@ pub fn cut_utf16(text: &str, max_units: usize) -> String {
 /// Control and direction codes become spaces, since they could forge a header or drive a terminal.
 pub fn one_line(text: &str, max_chars: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || is_control(c)).filter(|word| !word.is_empty());
-    let mut chars = words.flat_map(|word| std::iter::once(' ').chain(word.chars())).skip(1);
-    let mut line: String = chars.by_ref().take(max_chars).collect();
-    if chars.next().is_some() && line.pop().is_some() {
-        line.push('…');
+    let (mut line, mut chars) = (String::with_capacity(text.len().min(max_chars)), 0);
+    for word in words {
+        let (space, word) =
+            (if chars == 0 { "" } else { " " }, cut(word, max_chars.saturating_add(1).saturating_mul(4)));
+        line.extend([space, word]);
+        chars += space.len() + word.chars().count();
+        if chars > max_chars {
+            let kept = line.char_indices().nth(max_chars.saturating_sub(1)).map_or(0, |(at, _)| at);
+            line.truncate(kept);
+            line.extend((max_chars > 0).then_some('…'));
+            break;
+        }
     }
     line
 }
@@ -43,6 +51,17 @@ pub fn lines(text: &str) -> String {
 
 fn is_control(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Those entries of a table between bars that have the same first byte as `text`, in either case. Triage asks many
+/// tables about each word, and this passes over most of their entries without splitting them off.
+pub fn entries_like<'a>(table: &'a str, text: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let (bytes, first) = (table.as_bytes(), text.bytes().next().unwrap_or_default());
+    let starts = memchr::memchr2_iter(first.to_ascii_lowercase(), first.to_ascii_uppercase(), bytes);
+    starts.filter(|at| at.checked_sub(1).is_none_or(|before| bytes.get(before) == Some(&b'|'))).filter_map(move |at| {
+        let rest = table.get(at..)?;
+        rest.get(..rest.bytes().position(|byte| byte == b'|').unwrap_or(rest.len()))
+    })
 }
 
 /// "1 message", "2 messages".

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+use chrono::{DateTime, Utc};
 use futures_util::future::BoxFuture;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Mutex;
@@ -53,6 +54,8 @@ pub struct Postroom {
     pub slow_readings: Mutex<HashMap<AccountId, BoxFuture<'static, Availability>>>,
     /// The encoder's work on the messages that an account's last batch did not get to.
     pub spare_vectors: Mutex<HashMap<AccountId, HashMap<MessageId, Vec<f32>>>>,
+    /// When triage last began a reading of an account's Sent that went to its end.
+    pub sent_read_at: Mutex<HashMap<AccountId, DateTime<Utc>>>,
 }
 
 pub async fn database(config: &Config) -> Result<Database> {
@@ -108,6 +111,7 @@ impl Postroom {
             encoder: None,
             adviser,
             trying_a_suspect: Default::default(),
+            sent_read_at: Default::default(),
             fitting: Default::default(),
             slow_readings: Default::default(),
             spare_vectors: Default::default(),

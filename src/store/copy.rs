@@ -88,7 +88,7 @@ impl Store {
         let tables = if self.postgres { target } else { self }.tables().await?;
         let snapshot = if self.postgres { "BEGIN ISOLATION LEVEL REPEATABLE READ" } else { "BEGIN" };
         let (mut from, mut to) = (self.reader.session().await?.begin(snapshot).await?, target.begin(now).await?);
-        for (store, db) in [(self, from.connection()), (target, to.session.connection())] {
+        for (store, db) in [(self, from.connection()), (target, to.connection().await?)] {
             for limit in ["statement_timeout", "idle_in_transaction_session_timeout"].iter().filter(|_| store.postgres)
             {
                 sql::fetch(&mut *db, &format!("SET LOCAL {limit} = '6h'"), params![]).await?;
@@ -99,10 +99,10 @@ impl Store {
         let mut rows = 0;
         for table in tables {
             to.run(&format!("DELETE FROM {}", table.name), params![]).await?;
-            let written = table.read(from.connection(), Some(to.session.connection())).await;
+            let written = table.read(from.connection(), Some(to.connection().await?)).await;
             let written = written.with_context(|| format!("cannot copy the table {}", table.name))?;
             ensure!(
-                written == table.read(to.session.connection(), None).await?,
+                written == table.read(to.connection().await?, None).await?,
                 "the copy of {} differs, and is dropped",
                 table.name
             );

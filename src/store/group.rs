@@ -17,6 +17,8 @@ use super::{Batch, Store};
 use crate::domain::id::AccountId;
 
 const BATCHES_PER_COMMIT: usize = 256;
+/// Each number of rows makes other statements, so with few sizes of commit they stay prepared and take little memory.
+const STEP: usize = 8;
 const BATCHES_PER_CHECKPOINT: usize = 1000;
 /// A delivery whose sender has hung up is still stored, so behind a stalled database they would pile up without end.
 const MAX_WAITING_BYTES: usize = 64 << 20;
@@ -52,6 +54,7 @@ impl Group {
     fn next(&self) -> Option<Vec<Waiting>> {
         let mut state = self.state();
         let count = state.waiting.len().min(BATCHES_PER_COMMIT);
+        let count = if count > STEP { count - count % STEP } else { count };
         let group: Vec<_> = state.waiting.drain(..count).collect();
         state.waiting_bytes -= group.iter().map(|waiting| waiting.batch.weight()).sum::<usize>();
         let mut counts = HashMap::<_, usize>::new();

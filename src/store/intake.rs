@@ -216,8 +216,8 @@ impl Transaction<'_> {
         let sql = "INSERT INTO messages
             (seq, id, account, source, event_type, received_at, size, place, delivery, flagged, late, state, watched_at)
             VALUES {rows}";
-        self.run_rows(sql, messages).await?;
-        self.run_rows("INSERT INTO bodies (seq, format, partial, lz4) VALUES {rows}", bodies).await?;
+        self.write_rows(sql, messages).await?;
+        self.write_rows("INSERT INTO bodies (seq, format, partial, lz4) VALUES {rows}", bodies).await?;
         self.item_state(all_states).await?;
         self.note_pulls(reports).await?;
         Ok(stored)
@@ -262,7 +262,6 @@ impl Transaction<'_> {
         }
         let sql =
             "INSERT INTO item_states VALUES {rows} ON CONFLICT (account, item) DO UPDATE SET value = excluded.value";
-        self.run_rows(sql, set).await?;
-        Ok(())
+        self.write_rows(sql, set).await
     }
 }

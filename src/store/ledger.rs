@@ -39,9 +39,9 @@ impl Transaction<'_> {
             let record = head.append(self.now, fact)?;
             rows.push(params![record.n, self.now, message.as_ref(), record.link.to_string(), record.entry, received]);
         }
-        self.run_rows("INSERT INTO ledger (n, at, message, link, entry, received) VALUES {rows}", rows).await?;
-        self.run("UPDATE ledger_head SET n = $1, link = $2", params![head.n, head.link.to_string()]).await?;
-        Ok(())
+        self.write_rows("INSERT INTO ledger (n, at, message, link, entry, received) VALUES {rows}", rows).await?;
+        let head = vec![params![head.n, head.link.to_string()]];
+        self.write_rows("UPDATE ledger_head SET (n, link) = (VALUES {rows})", head).await
     }
 }
 

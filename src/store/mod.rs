@@ -58,6 +58,7 @@ mod term;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod transaction;
 mod tree;
 mod unsent;
 mod view;
@@ -74,7 +75,7 @@ use tokio::time::Instant;
 pub use self::account::Account;
 pub use self::advice::Advice;
 pub use self::approvals::ApprovalView;
-pub use self::budget::Budget;
+pub use self::budget::{Budget, Share};
 pub use self::cases::{CaseEdit, CaseNote, CaseSearch, CaseView, Raise};
 pub use self::clocks::{Clock, Unanswered};
 pub use self::corrections::{Archived, CorrectionView};
@@ -94,7 +95,7 @@ pub use self::operator::{Id, Undoer};
 pub use self::outages::{Outage, Part};
 pub use self::outbox::{Claimed, Dispatched, Scope};
 pub use self::owners::Ownership;
-use self::pool::{Pool, Session};
+use self::pool::Pool;
 #[cfg(any(test, fuzzing))]
 pub use self::postgres_url::secured;
 pub use self::readings::Reader;
@@ -107,9 +108,9 @@ use self::sql::{Row, Value, params};
 pub use self::steps::Taken;
 pub use self::tallies::Tally;
 pub use self::timers::TimerView;
+use self::transaction::Transaction;
 pub use self::view::{ActionView, MessageState, MessageView, Overview, PartHealth, SourceHealth};
 use crate::domain::rights::View;
-use crate::evidence::entry::Fact;
 use crate::evidence::keys::Keys;
 
 /// Longer than any batch may take. A crash need not wait for it, since taking the lock voids all leases.
@@ -202,7 +203,7 @@ impl Store {
         let statement = if self.postgres { "BEGIN" } else { "BEGIN IMMEDIATE" };
         let begun = async { self.writer.session().await?.begin(statement).await };
         let session = self.watch_write(begun.await.context("cannot write to the database"))?;
-        Ok(Transaction { store: self, session, now, facts: Vec::new() })
+        Ok(Transaction::new(self, session, now))
     }
 
     fn watch<T>(&self, answered: Result<T>) -> Result<T> {
@@ -233,59 +234,5 @@ async fn persist<T, F: Future<Output = Result<T>>>(finish: impl Fn() -> F) -> Re
             }
             result => return result,
         }
-    }
-}
-
-/// A change together with the facts that the ledger will hold about it.
-struct Transaction<'s> {
-    store: &'s Store,
-    session: Session,
-    now: DateTime<Utc>,
-    facts: Vec<Fact>,
-}
-
-impl Transaction<'_> {
-    async fn run(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
-        self.store.watch_write(sql::fetch(self.session.connection(), sql, params).await)
-    }
-
-    async fn run_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
-        self.store.watch_write(sql::fetch_rows(self.session.connection(), sql, rows).await)
-    }
-
-    async fn one(&mut self, sql: &str, params: Vec<Value>) -> Result<Row> {
-        self.run(sql, params)
-            .await?
-            .pop()
-            .context("the database lacks a row that it must have; restore it from a backup")
-    }
-
-    /// A SELECT whose rows nobody else may change until the commit. SQLite has only one writer anyway.
-    async fn lock(&mut self, sql: &str, params: Vec<Value>) -> Result<Vec<Row>> {
-        let suffix = if self.store.postgres { " FOR UPDATE" } else { "" };
-        self.run(&format!("{sql}{suffix}"), params).await
-    }
-
-    /// Reserves `count` numbers and returns the one before them. It holds the counter until the commit.
-    async fn reserve(&mut self, counter: &str, count: usize) -> Result<u64> {
-        let sql = "UPDATE counters SET value = value + $1 WHERE name = $2 RETURNING value - $1 AS before";
-        self.one(sql, params![count, counter]).await?.count("before")
-    }
-
-    async fn commit(mut self) -> Result<()> {
-        let recorded = !self.facts.is_empty();
-        if recorded {
-            if self.store.postgres {
-                let notice = params![nodes::CHANNEL, self.store.process.as_ref()];
-                self.run("SELECT 1 FROM pg_notify($1, $2)", notice).await?;
-            }
-            self.append_facts().await?;
-        }
-        self.store.watch_write(self.session.commit().await)?;
-        if recorded {
-            self.store.failed_write.send_replace(None);
-            self.store.commits.send_replace(());
-        }
-        Ok(())
     }
 }

@@ -51,6 +51,9 @@ pub const SQLITE_FILE: &str = "postroom.db";
 const POSTGRES_SETUP: &str = "SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '60s';
     SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
     SET client_min_messages = warning; SET jit = off;";
+/// The caches are in KiB. Without `temp_store`, each statement that writes many rows makes a file to roll back from.
+const WRITER_MEMORY: &str = "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY";
+const READER_MEMORY: &str = "PRAGMA cache_size = -2000";
 /// Up to these sizes every page of a SQLite file is checked: at each start, and in the preflight or when its stamp does
 /// not hold. Beyond them that would take too long.
 const CHECKED_ALWAYS: u64 = 8 << 20;
@@ -126,8 +129,8 @@ impl Database {
         }
     }
 
-    /// `cache` is for each connection to SQLite, in KiB.
-    async fn pool(&self, connections: usize, cache: u32, process: &str) -> Result<Pool> {
+    /// `memory` says how much each connection to SQLite keeps in memory.
+    async fn pool(&self, connections: usize, memory: &str, process: &str) -> Result<Pool> {
         let setup = if self.url.is_some() {
             // The name lets the nodes end the transactions of one that is frozen.
             format!("{POSTGRES_SETUP} SET application_name = '{process}'")
@@ -135,7 +138,7 @@ impl Database {
             // Rarer checkpoints write a page that changes often only once.
             format!(
                 "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-            PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000; PRAGMA cache_size = -{cache}"
+            PRAGMA wal_autocheckpoint = 16000; PRAGMA journal_size_limit = 100000000; {memory}"
             )
         };
         Pool::open(Opener { url: self.connection_url()?, setup, is_remote: self.url.is_some() }, connections).await
@@ -162,8 +165,8 @@ impl Store {
         let postgres = database.url.is_some();
         let process: Arc<str> = format!("postroom {}", crate::domain::id::random()).into();
         let store = Self {
-            writer: database.pool(if postgres { 4 } else { 1 }, 8000, &process).await?,
-            reader: database.pool(2, 2000, &process).await?,
+            writer: database.pool(if postgres { 4 } else { 1 }, WRITER_MEMORY, &process).await?,
+            reader: database.pool(2, READER_MEMORY, &process).await?,
             postgres,
             keys,
             commits: Default::default(),

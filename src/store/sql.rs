@@ -14,7 +14,7 @@ use sqlx::{Any, AnyConnection, AssertSqlSafe, Executor, Row as _, Sqlite};
 use crate::domain::action::ActionKind;
 use crate::domain::id::{AccountId, ActionId, ApprovalId, CaseId, KeyedHash, MessageId, RunId};
 
-const ROWS_PER_STATEMENT: usize = 64;
+pub const ROWS_PER_STATEMENT: usize = 64;
 /// Longer than the database's own timeouts, which cannot help when the connection has gone mute.
 const ANSWER_DEADLINE: Duration = Duration::from_secs(70);
 const WHOLE_FILE_DEADLINE: Duration = Duration::from_secs(6 * 60 * 60);
@@ -122,23 +122,49 @@ async fn answer_within<T>(
 ///
 /// Both databases name the columns of a `VALUES` list `column1`, `column2` and so on.
 pub async fn fetch_rows(db: &mut AnyConnection, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>> {
-    // SQLite finds each `$n` by a linear search, and `?` by counting.
     let (mut found, numbered) = (Vec::new(), db.backend_name() != <Sqlite as sqlx::Database>::NAME);
     let mut rows = rows.into_iter().peekable();
     while rows.peek().is_some() {
-        let (mut list, mut params) = (String::new(), Vec::new());
-        for row in rows.by_ref().take(ROWS_PER_STATEMENT) {
-            list.push_str(if params.is_empty() { "(" } else { ",(" });
+        let mut script = Script::default();
+        script.push(sql, rows.by_ref().take(ROWS_PER_STATEMENT), numbered)?;
+        found.extend(script.fetch(db).await?);
+    }
+    Ok(found)
+}
+
+/// Statements that go to the database in one call. Only SQLite takes more than one.
+#[derive(Default)]
+pub struct Script {
+    sql: String,
+    params: Vec<Value>,
+}
+
+impl Script {
+    pub fn is_empty(&self) -> bool {
+        self.sql.is_empty()
+    }
+
+    /// `sql` has no parameters but its `{rows}`. They are `numbered` for PostgreSQL alone, since SQLite finds each `$n`
+    /// by a linear search, and `?` by counting.
+    pub fn push(&mut self, sql: &str, rows: impl IntoIterator<Item = Vec<Value>>, numbered: bool) -> Result<()> {
+        let mut list = String::new();
+        for row in rows {
+            list.push_str(if list.is_empty() { "(" } else { ",(" });
             for (column, value) in row.into_iter().enumerate() {
-                params.push(value);
+                self.params.push(value);
                 list.push_str(if column == 0 { "" } else { "," });
-                if numbered { write!(list, "${}", params.len())? } else { list.push('?') }
+                if numbered { write!(list, "${}", self.params.len())? } else { list.push('?') }
             }
             list.push(')');
         }
-        found.extend(fetch(&mut *db, &sql.replace("{rows}", &list), params).await?);
+        self.sql.push_str(if self.sql.is_empty() { "" } else { ";" });
+        self.sql.push_str(&sql.replace("{rows}", &list));
+        Ok(())
     }
-    Ok(found)
+
+    pub async fn fetch(self, db: &mut AnyConnection) -> Result<Vec<Row>> {
+        fetch(db, &self.sql, self.params).await
+    }
 }
 
 pub struct Row(AnyRow);

@@ -64,7 +64,7 @@ impl Transaction<'_> {
         let rows =
             sums.into_iter().map(|((name, account), count)| params![step(self.now), name, account, count]).collect();
         let sql = "INSERT INTO tallies VALUES {rows} ON CONFLICT (at, name, account) DO UPDATE SET count = tallies.count + excluded.count";
-        self.run_rows(sql, rows).await.map(drop)
+        self.write_rows(sql, rows).await
     }
 }
 

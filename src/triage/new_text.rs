@@ -215,7 +215,7 @@ fn first_author(mut mail: Forwarded) -> Forwarded {
 
 /// The lines as one text, and whether a link among them unsubscribes.
 fn without_links(lines: &[&str]) -> (String, bool) {
-    let mut text = String::new();
+    let mut text = String::with_capacity(lines.iter().map(|line| line.len() + 1).sum());
     let mut unsubscribes = false;
     for line in lines {
         unsubscribes |= push_without_links(&mut text, line);

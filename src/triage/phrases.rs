@@ -131,6 +131,8 @@ impl Words {
     }
 
     fn push(&mut self, source: &str) {
+        self.text.reserve(source.len() + 2);
+        self.starts.reserve(source.len() / 4);
         let mut chars = source.char_indices().peekable();
         while let Some((at, c)) = chars.next() {
             let start = self.text.len();

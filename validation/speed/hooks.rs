@@ -41,8 +41,10 @@ pub fn beside_node() {
         let drained = seconds(|| drain(&postroom));
         assert_eq!(postroom.status()["messages"]["done"], COUNT + 2001);
         println!(
-            "Postroom: {ours:.0} a second, peak {:.0} MB; a complaint mailed meanwhile took {escalated:.2} s; drained in {drained:.1} s",
+            "Postroom: {ours:.0} a second, peak {:.0} MB ({:.0} MB of it the program's pages); a complaint mailed \
+            meanwhile took {escalated:.2} s; drained in {drained:.1} s",
             megabytes(daemon.pid(), "VmHWM").unwrap(),
+            megabytes(daemon.pid(), "RssFile").unwrap(),
         );
         ratios.push(ours / theirs);
     }

@@ -128,7 +128,8 @@ mod tests {
 
     #[test]
     fn each_missing_arrival_time_is_mended_but_not_inside_a_mail() {
-        let mut response = b"* 1 FETCH (BODY[] {16}\r\nINTERNALDATE NIL INTERNALDATE NIL internaldate nil)\r\n".to_vec();
+        let mut response =
+            b"* 1 FETCH (BODY[] {16}\r\nINTERNALDATE NIL INTERNALDATE NIL internaldate nil)\r\n".to_vec();
         mend(&mut response);
         assert_eq!(response, b"* 1 FETCH (BODY[] {16}\r\nINTERNALDATE NIL INTERNALDATE \"-\" INTERNALDATE \"-\")\r\n");
     }

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
+use tokio::sync::mpsc::{self, UnboundedReceiver, UnboundedSender};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Imap;
 use super::connection::has_body;
@@ -13,8 +15,8 @@ use super::session::{Fetched, Selected, Session};
 use crate::config::value::Period;
 use crate::connector::mailbox::{BATCH_BYTES, BATCH_MAILS, OVERSIZE_BYTES};
 use crate::connector::{Intake, Poller};
-use crate::domain::failure::Failure;
-use crate::store::{Arrival, Budget};
+use crate::domain::failure::{Failure, unstored};
+use crate::store::{Arrival, Budget, Share};
 
 /// Each costs a login, and providers lock an account that logs in without end.
 const MAX_HANG_UPS: u32 = 30;
@@ -44,9 +46,16 @@ impl Poller for ImapPoller {
             None => self.imap.log_in(&intake.receipts).await?,
         };
 
-        let synced = Round { imap: &self.imap, session: &mut session, intake }.run().await;
+        // One batch is fetched while the one before it goes to the disk.
+        let (imap, room) = (&*self.imap, Semaphore::new(BATCH_BYTES as usize));
+        let (batches, fetched) = mpsc::unbounded_channel();
+        let round = Round { imap, session: &mut session, intake, room: &room, batches };
+        let (withheld, stored) = tokio::join!(round.run(), store(imap, intake, fetched));
         self.session = Some(session).filter(|session| !session.is_broken());
-        synced
+        match stored.and(withheld)? {
+            None => Ok(()),
+            Some(uid) => Err(intake.all_but(format_args!("the server will not hand over the mail with UID {uid}"))),
+        }
     }
 
     fn interval(&self) -> Duration {
@@ -86,14 +95,34 @@ impl Poller for ImapPoller {
     }
 }
 
-struct Round<'a> {
+/// Mails on their way to the store, with the cursor that passes them.
+struct Batch<'a> {
+    mails: Vec<(String, Arrival)>,
+    cursor: Cursor,
+    memory: Option<(SemaphorePermit<'a>, Share<'static>)>,
+}
+
+/// Commits in order, and nothing after a failure, since each cursor also passes the batches before it.
+async fn store(imap: &Imap, intake: &Intake, mut batches: UnboundedReceiver<Batch<'_>>) -> Result<(), Failure> {
+    while let Some(Batch { mails, cursor, memory }) = batches.recv().await {
+        imap.commit(intake, mails, &cursor, false).await?;
+        drop(memory);
+    }
+    Ok(())
+}
+
+struct Round<'a, 'r> {
     imap: &'a Imap,
     session: &'a mut Session,
     intake: &'a Intake,
+    /// The bytes that may be fetched and not yet stored: two batches, or one that is large.
+    room: &'r Semaphore,
+    batches: UnboundedSender<Batch<'r>>,
 }
 
-impl Round<'_> {
-    async fn run(mut self) -> Result<(), Failure> {
+impl<'r> Round<'_, 'r> {
+    /// Returns the first UID that the server withholds, if there is any.
+    async fn run(mut self) -> Result<Option<u32>, Failure> {
         let (mut cursor, selected) = self.imap.open_inbox(self.session, self.intake).await?;
         for uids in self.new_uids(&cursor, selected).await?.chunks(BATCH_MAILS) {
             self.take(uids, &mut cursor).await?;
@@ -107,17 +136,12 @@ impl Round<'_> {
         }
         if still_there != cursor.withheld {
             cursor.withheld.clone_from(&still_there);
-            self.commit(Vec::new(), &cursor).await?;
+            self.hand_over(Batch { mails: Vec::new(), cursor: cursor.clone(), memory: None })?;
         }
         for uid in still_there {
             self.take(&[uid], &mut cursor).await?;
         }
-        match cursor.withheld.first() {
-            None => Ok(()),
-            Some(uid) => {
-                Err(self.intake.all_but(format_args!("the server will not hand over the mail with UID {uid}")))
-            }
-        }
+        Ok(cursor.withheld.first().copied())
     }
 
     async fn new_uids(&mut self, cursor: &Cursor, selected: Selected) -> Result<Vec<u32>, Failure> {
@@ -132,7 +156,7 @@ impl Round<'_> {
         Ok(uids)
     }
 
-    /// Stores these mails, in as many commits as their size needs.
+    /// Fetches these mails, in as many batches as their size needs.
     async fn take(&mut self, uids: &[u32], cursor: &mut Cursor) -> Result<(), Failure> {
         let mut mails = BTreeMap::new();
         self.fetch_each(&mut mails, uids, SUMMARY, 0, |mail| mail.size.is_some()).await?;
@@ -157,7 +181,9 @@ impl Round<'_> {
             let (whole, oversize): (Vec<_>, Vec<_>) =
                 (sized(false).map(|m| m.0).collect(), sized(true).map(|m| m.0).collect());
             let largest = sized(false).filter_map(|(_, size)| *size).max().unwrap_or(0);
-            let _share = Budget::shared().share(sized(false).filter_map(|m| m.1).map(u64::from).sum()).await;
+            let bytes: u64 = sized(false).filter_map(|m| m.1).map(u64::from).sum();
+            let room = self.room.acquire_many(bytes.clamp(BATCH_BYTES / 2, BATCH_BYTES) as u32).await;
+            let memory = (room.map_err(|closed| unstored(closed.into()))?, Budget::shared().share(bytes).await);
             let mut fetched = self.fetch_each(&mut mails, &whole, "BODY.PEEK[]", largest, has_body).await;
             if fetched.is_ok() {
                 let items = format!("BODY.PEEK[]<0.{OVERSIZE_BYTES}>");
@@ -183,7 +209,7 @@ impl Round<'_> {
                 }
                 cursor.last_uid = cursor.last_uid.max(uid);
             }
-            self.commit(arrivals, cursor).await?;
+            self.hand_over(Batch { mails: arrivals, cursor: cursor.clone(), memory: Some(memory) })?;
             fetched?;
         }
         Ok(())
@@ -210,7 +236,7 @@ impl Round<'_> {
         Ok(())
     }
 
-    async fn commit(&self, mails: Vec<(String, Arrival)>, cursor: &Cursor) -> Result<(), Failure> {
-        self.imap.commit(self.intake, mails, cursor, false).await
+    fn hand_over(&self, batch: Batch<'r>) -> Result<(), Failure> {
+        self.batches.send(batch).map_err(|_| Failure::transient("an earlier batch could not be stored"))
     }
 }

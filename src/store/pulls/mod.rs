@@ -91,10 +91,10 @@ impl Transaction<'_> {
         let rows = checked.iter().map(|name| Ok(params![name.as_str(), json(&commits.get(name))?, self.now]));
         let sql = "INSERT INTO commits VALUES {rows}
             ON CONFLICT (name) DO UPDATE SET checks = excluded.checks, updated_at = excluded.updated_at";
-        self.run_rows(sql, rows.collect::<Result<_>>()?).await?;
+        self.write_rows(sql, rows.collect::<Result<_>>()?).await?;
         let sql =
             "INSERT INTO pushers VALUES {rows} ON CONFLICT (pusher) DO UPDATE SET updated_at = excluded.updated_at";
-        self.run_rows(sql, pushers.iter().map(|pusher| params![pusher, self.now]).collect()).await?;
+        self.write_rows(sql, pushers.iter().map(|pusher| params![pusher, self.now]).collect()).await?;
         self.save_pulls(changed).await
     }
 
@@ -108,7 +108,7 @@ impl Transaction<'_> {
             ON CONFLICT (thread) DO UPDATE SET account = excluded.account, source = excluded.source,
             state = excluded.state, head = excluded.head, closed_at = excluded.closed_at, clock = excluded.clock,
             updated_at = excluded.updated_at";
-        self.run_rows(sql, rows).await?;
+        self.write_rows(sql, rows).await?;
         if !notices.is_empty() {
             let batch = |((account, source), Notice { identity, raw }): (Origin, Notice)| {
                 let id = MessageId::derive(&[account.as_str(), self.store.keys.hash("notice", identity).as_str()]);

@@ -172,7 +172,10 @@ fn grams(text: &str) -> Vec<Gram> {
         }
         (previous, previous_pair) = ((alone, start), (pair, previous.1));
     }
-    grams.sort_unstable_by_key(|gram| (gram.bucket, gram.span));
+    // One number sorts much faster than a tuple.
+    grams.sort_unstable_by_key(|gram| {
+        u64::from(gram.bucket) << 32 | u64::from(gram.span.0) << 16 | u64::from(gram.span.1)
+    });
     grams.dedup_by_key(|gram| gram.bucket);
     grams
 }

@@ -28,17 +28,30 @@ impl Words<'_> {
 
     pub fn scores(self, features: &Features) -> Scores {
         let mut logits = weigh(self.0, features.measures.iter());
-        features.sparse().for_each(|(bucket, value)| add(&mut logits, self.weights(bucket), value));
+        // The rows lie far apart. Fetched in a loop of their own, they wait for the memory together.
+        let mut rows = Vec::with_capacity(features.grams.len());
+        features.sparse().for_each(|(bucket, value)| rows.push((self.row(bucket), value)));
+        rows.into_iter().for_each(|(row, value)| add(&mut logits, self.decode(row), value));
         Scores(logits)
     }
 
     pub fn weights(self, bucket: u32) -> PerKind {
-        let row = self.0.get(ROWS_END + KINDS * bucket as usize..).and_then(<[u8]>::first_chunk::<KINDS>);
-        let unit = factor(self.0);
-        row.copied().unwrap_or_default().map(|byte| {
-            let weight = f32::from(byte.cast_signed());
-            weight * weight.abs() * unit
-        })
+        self.decode(self.row(bucket))
+    }
+
+    #[inline]
+    fn row(self, bucket: u32) -> [u8; KINDS] {
+        self.0.get(ROWS_END + KINDS * bucket as usize..).and_then(<[u8]>::first_chunk).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    fn decode(self, row: [u8; KINDS]) -> PerKind {
+        let (unit, mut weights) = (factor(self.0), PerKind::default());
+        for (weight, byte) in weights.iter_mut().zip(row) {
+            let root = f32::from(byte.cast_signed());
+            *weight = root * root.abs() * unit;
+        }
+        weights
     }
 }
 

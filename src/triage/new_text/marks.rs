@@ -1,7 +1,7 @@
 //! How mail programs, and people, mark what is quoted or forwarded. The tables are in lower case, split at `|`.
 
 use crate::domain::message::Contact;
-use crate::domain::text::cut;
+use crate::domain::text::{cut, entries_like};
 use crate::mail::REPLY_PREFIXES;
 
 const FORWARD_PREFIXES: &str = "fw|fwd|wg|tr|rv|i|enc|doorst|vb|pd|转发|轉寄|転送|전달";
@@ -50,7 +50,7 @@ const MAX_LABEL_BYTES: usize = 30;
 const MAX_HEADER_LINES: usize = 20;
 
 fn lists(table: &str, word: &str) -> bool {
-    table.split('|').any(|entry| entry == word)
+    entries_like(table, word).any(|entry| entry == word)
 }
 
 fn has(text: &str, table: &str) -> bool {
@@ -58,7 +58,7 @@ fn has(text: &str, table: &str) -> bool {
 }
 
 fn starts(text: &str, table: &str) -> bool {
-    table.split('|').any(|entry| text.starts_with(entry))
+    entries_like(table, text).any(|entry| text.starts_with(entry))
 }
 
 /// What a subject's prefix says.

@@ -253,7 +253,7 @@ fn settle_numbers(pieces: &mut [Piece]) {
 /// The text after the first of the phrases between bars that it starts with, in any case.
 pub fn eat<'a>(text: &'a str, phrases: &str) -> Option<&'a str> {
     let text = text.trim_start();
-    phrases.split('|').find_map(|phrase| {
+    crate::domain::text::entries_like(phrases, text).find_map(|phrase| {
         let (start, rest) = text.split_at_checked(phrase.len())?;
         let runs_on = || phrase.ends_with(|c: char| c.is_ascii_alphabetic()) && rest.starts_with(is_alphabetic);
         (start.eq_ignore_ascii_case(phrase) && !runs_on()).then_some(rest)
