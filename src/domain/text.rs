@@ -87,6 +87,14 @@ mod tests {
     }
 
     #[test]
+    fn only_entries_that_begin_alike_are_split_off() {
+        let like = |text| entries_like("at|that|As of|à|订单|a", text).collect::<Vec<_>>();
+        assert_eq!(like("All"), ["at", "As of", "a"]);
+        assert_eq!((like("à 9"), like("订")), (vec!["à"], vec!["订单"]));
+        assert!(like("hat").is_empty() && like("").is_empty());
+    }
+
+    #[test]
     fn a_line_holds_no_control_codes() {
         assert_eq!(one_line(" a\r\nBcc: x\u{1b}[2J\u{202e}b ", 80), "a Bcc: x [2J b");
     }

@@ -60,18 +60,18 @@ fn mail_from_before_the_start_stays_untouched_when_uidvalidity_changes() {
 }
 
 #[test]
-fn a_backlog_of_250_is_handled_oldest_first() {
+fn a_backlog_of_several_batches_is_handled_oldest_first() {
     let dovecot = Dovecot::start();
     let postroom = Postroom::watching(dovecot.source().with("start", "now"));
     postroom.once();
-    let mails: Vec<_> = (0..250).map(|n| Mail::personal(&format!("Photo {n}"))).collect();
+    let mails: Vec<_> = (0..600).map(|n| Mail::personal(&format!("Photo {n}"))).collect();
     dovecot.mailbox().deliver(&mails);
 
     postroom.once();
 
     assert_eq!(postroom.subjects(), mails.iter().map(Mail::subject).collect::<Vec<_>>());
     assert!(postroom.log().is_sorted_by(|a, b| a.seq < b.seq));
-    assert_eq!(postroom.status()["messages"]["done"], 250);
+    assert_eq!(postroom.status()["messages"]["done"], 600);
 }
 
 #[test]

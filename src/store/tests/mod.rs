@@ -28,6 +28,7 @@ mod outbox;
 mod pool;
 mod pulls;
 mod senders;
+mod transaction;
 mod tree;
 
 use std::sync::Arc;
