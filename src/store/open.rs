@@ -52,7 +52,9 @@ const POSTGRES_SETUP: &str = "SET statement_timeout = '60s'; SET idle_in_transac
     SET tcp_keepalives_idle = 30; SET tcp_keepalives_interval = 10; SET tcp_keepalives_count = 3;
     SET client_min_messages = warning; SET jit = off;";
 /// The caches are in KiB. Without `temp_store`, each statement that writes many rows makes a file to roll back from.
-const WRITER_MEMORY: &str = "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY";
+pub(super) const WRITER_MEMORY: &str = "PRAGMA cache_size = -8000; PRAGMA temp_store = MEMORY";
+/// For what sorts or copies whole tables.
+pub(super) const SPILL_TO_DISK: &str = "PRAGMA temp_store = FILE";
 const READER_MEMORY: &str = "PRAGMA cache_size = -2000";
 /// Up to these sizes every page of a SQLite file is checked: at each start, and in the preflight or when its stamp does
 /// not hold. Beyond them that would take too long.
@@ -203,11 +205,18 @@ impl Store {
             Migration::new(version, name.into(), MigrationType::Simple, AssertSqlSafe(text).into_sql_str(), false)
         });
         let mut session = self.writer.session().await?;
+        if !self.postgres {
+            sql::fetch(session.connection(), SPILL_TO_DISK, params![]).await?;
+        }
         // With `run`, the compiler cannot prove that a future which opens a store is `Send`.
         match Migrator::with_migrations(migrations.collect()).run_direct(None, session.connection(), false).await {
             Err(MigrateError::VersionMissing(_)) => bail!(NEWER_RELEASE),
-            other => other.context("cannot create or upgrade the database"),
+            other => other.context("cannot create or upgrade the database")?,
         }
+        if !self.postgres {
+            sql::fetch(session.connection(), WRITER_MEMORY, params![]).await?;
+        }
+        Ok(())
     }
 
     async fn await_migration(&self, database: &Database) -> Result<()> {

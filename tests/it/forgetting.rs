@@ -11,7 +11,9 @@ use crate::support::llm::{Answer, Model};
 use crate::support::mail::{Mail, ORDER_ID};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Postroom;
+use crate::support::process::memory;
 use crate::support::receiver::Receiver;
+use crate::support::session::Session;
 use crate::support::{files_in, postgres, read_text, wait_until};
 
 /// `tests/run --full` runs these tests on PostgreSQL too.
@@ -234,6 +236,28 @@ fn erase_knows_a_person_with_or_without_their_name() {
         postroom.once();
         assert_eq!(postroom.json(&["erase", person]).exits(0).object()["messages"], 2);
     }
+}
+
+#[test]
+fn erase_rewrites_a_large_database_in_little_memory() {
+    let maildir = Maildir::create();
+    maildir.deliver([&Mail::personal("Photos").with("From", "kim@example.net")]);
+    let postroom = Postroom::watching(maildir.source());
+    postroom.once();
+    if postroom.database().is_none() {
+        Session::sqlite(&postroom).run(
+            "CREATE TABLE ballast AS WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000)
+            SELECT zeroblob(100000) FROM n",
+        );
+    }
+
+    let mut peak = 0;
+    let watch = |pid| {
+        wait_until("erase ends", || memory(pid, "RssAnon").inspect(|&now| peak = peak.max(now)).is_none());
+    };
+    postroom.run_and(&["erase", "kim@example.net"], watch).exits(0);
+
+    assert!(peak < 60 << 20, "{peak} bytes");
 }
 
 #[test]

@@ -7,8 +7,7 @@ use anyhow::Result;
 use super::Setup;
 use crate::config::edit;
 
-const OFFER: &str =
-    "\nDownload the encoder (480 MB)? It runs on this machine, and labels mail better in every language.";
+const OFFER: &str = "\nDownload the encoder (480 MB)? It runs on this machine, and misses fewer complaints.";
 const TABLE: &str = "\n# The encoder labels mail better than the built-in model alone. `postroom model fetch` downloads it.\n\
                      [triage]\nencoder = true\n";
 

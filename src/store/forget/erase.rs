@@ -13,7 +13,7 @@ use crate::domain::notification::Notification;
 use crate::domain::verdict::{Reason, Signal, Verdict};
 use crate::evidence::entry::Fact;
 use crate::store::sql::{self, Row, json, params};
-use crate::store::{Store, Transaction};
+use crate::store::{Store, Transaction, open};
 
 const ERASED: &str = "Erased at the operator's request.";
 
@@ -226,9 +226,11 @@ impl Store {
             return Ok(());
         }
         let mut session = self.writer.session().await?;
+        sql::fetch(session.connection(), open::SPILL_TO_DISK, params![]).await?;
         sql::fetch_slowly(session.connection(), "VACUUM").await.context(
             "erased rows remain in the file; free as much room beside it and in /var/tmp, and run `erase` again",
         )?;
+        sql::fetch(session.connection(), open::WRITER_MEMORY, params![]).await?;
         for row in sql::fetch_slowly(session.connection(), "PRAGMA wal_checkpoint(TRUNCATE)").await? {
             ensure!(!row.flag("busy")?, "a long read keeps erased rows in the database's log; run `erase` again");
         }
