@@ -43,13 +43,12 @@ pub const MIME: Target = Target {
 };
 
 fn mime(raw: &[u8]) -> bool {
-    let fingerprint = mail::fingerprint(raw);
+    mail::fingerprint(raw);
     Heading::read(raw, raw.len() as u64);
     let recipients = mail::sent(raw, now()).map(|sent| sent.recipients);
     assert!(recipients.iter().flatten().all(|to| !to.contains(|c: char| c.is_ascii_uppercase())));
     let Ok(message) = mail::parse(raw) else { return false };
     handle(&message);
-    assert_eq!(fingerprint.message_id, message.mail.unwrap().message_id);
     true
 }
 

@@ -251,13 +251,12 @@ fn erase_rewrites_a_large_database_in_little_memory() {
         );
     }
 
-    let mut peak = 0;
-    let watch = |pid| {
-        wait_until("erase ends", || memory(pid, "RssAnon").inspect(|&now| peak = peak.max(now)).is_none());
-    };
+    let mut peak = None;
+    let pauses = (0..30_000).map(|_| std::thread::sleep(std::time::Duration::from_millis(2)));
+    let watch = |pid| peak = pauses.map_while(|()| memory(pid, "RssAnon")).max();
     postroom.run_and(&["erase", "kim@example.net"], watch).exits(0);
 
-    assert!(peak < 60 << 20, "{peak} bytes");
+    assert!(peak.is_some_and(|bytes| bytes < 60 << 20), "{peak:?}");
 }
 
 #[test]

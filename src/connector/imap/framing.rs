@@ -77,8 +77,24 @@ pub fn status(line: &[u8]) -> Option<(&[u8], bool, &[u8])> {
     ["OK", "NO", "BAD", "BYE"].into_iter().any(is).then(|| (tag, is("OK"), words.next().unwrap_or_default()))
 }
 
-/// The parser panics at a missing arrival time, which Exchange has been seen to send.
+/// Rewrites what the parser would panic at.
 pub fn mend(response: &mut Vec<u8>) {
+    separate_text_from_code(response);
+    fill_in_arrival_times(response);
+}
+
+/// The parser takes the byte after a `[code]` for a space, and so would cut a character that is not ASCII in half.
+fn separate_text_from_code(response: &mut Vec<u8>) {
+    let word = response.split(|&byte| byte == b' ').nth(1).unwrap_or_default();
+    let is = |status: &str| word.get(..status.len()).is_some_and(|start| start.eq_ignore_ascii_case(status.as_bytes()));
+    if response.starts_with(b"+") || ["OK", "NO", "BAD", "BYE", "PREAUTH"].into_iter().any(is) {
+        let pieces = response.chunk_by(|&before, after| before != b']' || after.is_ascii());
+        *response = pieces.collect::<Vec<_>>().join(&b' ');
+    }
+}
+
+/// Exchange has been seen to send none.
+fn fill_in_arrival_times(response: &mut Vec<u8>) {
     const MISSING: &[u8] = b"INTERNALDATE NIL";
     let mut at = 0;
     while let Some(rest) = response.get(at..).filter(|rest| !rest.is_empty()) {
@@ -124,6 +140,22 @@ mod tests {
     async fn a_literal_of_any_size_is_not_believed() {
         let mut stream = &b"* 1 FETCH (BODY[] {18446744073709551615}\r\n"[..];
         assert_eq!(Framing::default().next(&mut stream).await.unwrap_err().kind(), ErrorKind::FileTooLarge);
+    }
+
+    #[test]
+    fn text_straight_after_a_code_is_parsed_and_a_folders_name_is_left_alone() {
+        for start in ["* OK [UIDVALIDITY 7]", "A1 no [ALERT]", "+ [ALERT]", "* PREAUTH [ALERT]"] {
+            for text in ["成功".as_bytes(), b"\xb3\xc9"] {
+                let mut response = [start.as_bytes(), text, b"\r\n"].concat();
+                mend(&mut response);
+                assert_eq!(response, [start.as_bytes(), b" ", text, b"\r\n"].concat());
+                assert!(async_imap::imap_proto::Response::parse(&response).is_ok(), "{start}");
+            }
+        }
+        let listed = "* LIST () \"/\" \"[Shop]订单\"\r\n".as_bytes();
+        let mut response = listed.to_vec();
+        mend(&mut response);
+        assert_eq!(response, listed);
     }
 
     #[test]
