@@ -267,6 +267,9 @@ fn settings(home: &Home, options: &Options, port: &Port, tls: Option<(&Certifica
         mail_max_userip_connections = 0
         default_process_limit = 4000
         default_client_limit = 17000
+        service imap {{
+          process_limit = 4000
+        }}
         service anvil {{
           chroot =
           unix_listener anvil-auth-penalty {{
