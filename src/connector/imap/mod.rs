@@ -12,6 +12,7 @@ mod history;
 mod listing;
 mod place;
 mod refusal;
+mod responses;
 mod send;
 mod session;
 mod sync;

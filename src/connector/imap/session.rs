@@ -12,7 +12,7 @@ use chrono::{DateTime, Utc};
 use tokio::io::AsyncWriteExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::framing::{self, Framing};
+use super::framing;
 use super::refusal::Throttle;
 use super::transport::{Connection, SERVICE};
 use super::wire::{self, quote, uid_sets};
@@ -28,7 +28,6 @@ const DONE_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Session {
     connection: Connection,
-    framing: Framing,
     throttle: Throttle,
     capabilities: HashSet<String>,
     deadline: Duration,
@@ -97,7 +96,6 @@ impl Session {
     ) -> Result<Self, Failure> {
         let mut session = Self {
             connection,
-            framing: Framing::default(),
             throttle,
             capabilities: HashSet::new(),
             deadline,
@@ -198,9 +196,8 @@ impl Session {
         until: Instant,
         see: &mut impl FnMut(&Response<'_>),
     ) -> Result<Option<Event>, Failure> {
-        let Ok(read) = timeout_at(until, self.framing.next(self.connection.get_mut())).await else { return Ok(None) };
-        let mut bytes = read.map_err(|e| lost(route, e.kind()))?;
-        framing::mend(&mut bytes);
+        let Ok(read) = timeout_at(until, self.connection.get_mut().next()).await else { return Ok(None) };
+        let bytes = read.map_err(|e| lost(route, e.kind()))?;
         let parsed = Response::parse(&bytes).ok().map(|(_, response)| response);
         parsed.iter().for_each(see);
         // The status is read apart from the rest, which Exchange does not always spell by the grammar.

@@ -1,6 +1,5 @@
 //! From a host name to a logged-in connection.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use async_imap::Client;
@@ -8,13 +7,13 @@ use async_imap::error::Error;
 use async_imap::imap_proto::{Response, Status};
 use rustls::pki_types::ServerName;
 use secrecy::{ExposeSecret, SecretString};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
 use super::folders::inbox_name;
 use super::refusal::Throttle;
+use super::responses::{Responses, Stream};
 use super::session::{Access, Session};
 use crate::config::source::ImapConfig;
 use crate::config::value::{Endpoint, Period, Tls};
@@ -28,10 +27,7 @@ pub const SERVICE: &str = "imap";
 /// RFC 5530's codes for a login that may work later, and the same in the words of servers that have no code.
 const TEMPORARY: [&str; 7] = ["UNAVAILABLE", "INUSE", "[LIMIT]", "SERVERBUG", "TEMPORAR", "TOO MANY", "TRY AGAIN"];
 
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync + Debug> Stream for T {}
-
-pub type Connection = async_imap::Session<Box<dyn Stream>>;
+pub type Connection = async_imap::Session<Responses>;
 
 pub async fn log_in(
     config: &ImapConfig,
@@ -140,7 +136,7 @@ impl async_imap::Authenticator for Once {
     }
 }
 
-async fn connect(endpoint: &Endpoint) -> Result<(Client<Box<dyn Stream>>, Provenance), Failure> {
+async fn connect(endpoint: &Endpoint) -> Result<(Client<Responses>, Provenance), Failure> {
     let Endpoint { host, port, tls: mode, .. } = endpoint;
     let tcp = TcpStream::connect((host.0.as_str(), *port))
         .await
@@ -149,7 +145,8 @@ async fn connect(endpoint: &Endpoint) -> Result<(Client<Box<dyn Stream>>, Proven
             Failure::transient(format!("cannot connect to {}:{port}: {e}; check `host` and `port`", host.0))
         })?;
     let provenance = net::provenance(net::publicly_verified(endpoint), tcp.peer_addr().ok());
-    let mut client = Client::new(if *mode == Tls::Implicit { encrypt(tcp, endpoint).await? } else { Box::new(tcp) });
+    let mut client =
+        Client::new(if *mode == Tls::Implicit { encrypt(tcp, endpoint).await? } else { Responses::new(tcp) });
 
     let greeting = client.read_response().await.ok().flatten();
     if !greeting.is_some_and(|greeting| matches!(greeting.parsed(), Response::Data { status: Status::Ok, .. })) {
@@ -160,18 +157,18 @@ async fn connect(endpoint: &Endpoint) -> Result<(Client<Box<dyn Stream>>, Proven
         upgraded
             .map_err(|_| Failure::transient("the server refused STARTTLS, so Postroom did not log in; check `tls`"))?;
         // A new client, so that nothing that was buffered before the handshake is believed after it.
-        client = Client::new(encrypt(client.into_inner(), endpoint).await?);
+        client = Client::new(encrypt(client.into_inner().into_stream(), endpoint).await?);
     }
     Ok((client, provenance))
 }
 
-async fn encrypt(stream: impl Stream + 'static, endpoint: &Endpoint) -> Result<Box<dyn Stream>, Failure> {
+async fn encrypt(stream: impl Stream + 'static, endpoint: &Endpoint) -> Result<Responses, Failure> {
     let failed = |why: &dyn std::fmt::Display| {
         Failure::transient(format!("TLS with {} failed: {why}; {}", endpoint.host.0, tls::ADVICE))
     };
     let name = ServerName::try_from(endpoint.host.0.clone()).map_err(|e| failed(&e))?;
     let encrypted = TlsConnector::from(tls::client_config(endpoint)?).connect(name, stream).await;
-    Ok(Box::new(encrypted.map_err(|e| failed(&e))?))
+    Ok(Responses::new(encrypted.map_err(|e| failed(&e))?))
 }
 
 #[cfg(test)]
