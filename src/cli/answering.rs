@@ -100,8 +100,7 @@ pub async fn reply(args: ReplyArgs, config: Config, out: Output) -> Result<Exit>
         let known = if names.is_empty() { "none".into() } else { names.join(", ") };
         bail!(ConfigError(format!("there is no saved reply `{}`; [saved_replies] has {known}", one_line(&name, 60))));
     };
-    // A chat's reply is cut to its limit instead.
-    if !message.is_chat && text.len() > MAX_BYTES {
+    if text.len() > MAX_BYTES {
         bail!(ConfigError(format!("the reply is over {MAX_BYTES} bytes")));
     }
     let reply = Reply { text: &text, as_draft: args.draft, key: &id::random(), by };

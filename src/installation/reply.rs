@@ -18,7 +18,7 @@ use crate::mail::reply;
 use crate::store::MessageView;
 use crate::triage::is_no_reply;
 
-/// The chats' own limits are lower, and their connectors enforce those.
+/// Telegram's own limit is lower, and its connector enforces that.
 pub const MAX_BYTES: usize = 16 << 10;
 
 pub struct Reply<'a> {

@@ -11,10 +11,6 @@ use crate::domain::case::{Actor, ApprovalState, CaseState, Operation};
 use crate::domain::id::{ActionId, MessageId};
 use crate::domain::message::Details;
 use crate::domain::rights::Principal;
-use crate::domain::text;
-
-/// The services' own limits are lower, and their connectors enforce those.
-const MAX_REPLY_BYTES: usize = 16 << 10;
 
 impl Store {
     /// `by` is who pressed, if Postroom knows them.
@@ -104,7 +100,7 @@ impl Transaction<'_> {
             return Ok(None);
         };
         let (to, thread) = (Destination::Correspondent(row.parse("account")?), conversation.chat.clone());
-        let action = Action::ChatReply { conversation, text: text::cut(text, MAX_REPLY_BYTES).into() };
+        let action = Action::ChatReply { conversation, text: text.into() };
         let intent = Intent::new(&format!("{message} {key}"), Some(message), to, &thread, action);
         self.plan_for_person(intent, Operation::Reply, actor).await.map(Some)
     }

@@ -227,10 +227,11 @@ fn a_reply_in_a_chat() {
     let (slack, mut postroom) = (Slack::start(), capped());
     slack.say(SUPPORT, "Where is the manual?");
     postroom.add("source", slack.polling_source()).once();
-    holds_up_to(16 * KIB, |bytes| {
-        postroom.run(&["reply", "1", &("a".repeat(bytes - 1) + "z")]).exits(0);
-        slack.posted().pop().unwrap().text().ends_with('z')
-    });
+    let longest = "a".repeat(16 * KIB);
+    postroom.run(&["reply", "1", &longest]).exits(0);
+    postroom.run(&["reply", "1", &format!("{longest}z")]).exits(2).says("16384 bytes");
+    let [reply] = &slack.posted()[..] else { panic!("{} were posted", slack.posted().len()) };
+    assert_eq!(reply.text(), longest);
 }
 
 #[test]
