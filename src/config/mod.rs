@@ -44,8 +44,9 @@ pub mod unknown;
 pub mod value;
 pub mod workspace;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use serde::de::Error as _;
@@ -114,6 +115,9 @@ pub struct Config {
     pub owner: Person,
     /// Each `[[person]]`.
     pub people: Vec<Person>,
+    /// The addresses of all people and mailboxes. The first policy gathers them, once the sources are settled, and all
+    /// policies share them: a list for each would make a start take the square of the team's size.
+    pub team: OnceLock<Arc<HashSet<String>>>,
     /// By a person's id.
     pub tokens: HashMap<String, Secret>,
     pub http: HttpConfig,
@@ -249,6 +253,7 @@ impl Config {
             mcp,
             owner,
             people,
+            team: OnceLock::new(),
             tokens,
             policies,
             http: top.http,

@@ -90,7 +90,7 @@ impl PersonConfig {
             channels: self.notify.clone(),
             chat_ids: slack.chain(self.telegram.iter().map(|id| format!("telegram:{}", id.0))).collect(),
             mailbox: None,
-            colleagues: Vec::new(),
+            team: Default::default(),
         }
     }
 }

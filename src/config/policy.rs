@@ -1,5 +1,7 @@
 //! The keys that every `[[source]]` has: whose it is, who hears of it, its jobs and its mode.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Deserializer};
 
 use super::document::Table;
@@ -74,9 +76,7 @@ impl Config {
             person.add_address(address);
             person.mailbox = Some(address.into());
         }
-        let logins = self.sources.iter().filter_map(|entry| entry.config.address());
-        let addresses = self.everybody().flat_map(|other| &other.addresses).map(String::as_str).chain(logins);
-        person.colleagues = addresses.filter(|address| !person.has_address(address)).map(str::to_lowercase).collect();
+        person.team = self.team.get_or_init(|| self.team_addresses().into()).clone();
 
         let audience = self.audience(source);
         SourcePolicy {
@@ -89,6 +89,12 @@ impl Config {
             answer_within: self.answer_within,
             chat: self.team_chat(),
         }
+    }
+
+    fn team_addresses(&self) -> HashSet<String> {
+        let logins = self.sources.iter().filter_map(|entry| entry.config.address());
+        let addresses = self.everybody().flat_map(|person| &person.addresses).map(String::as_str);
+        addresses.chain(logins).map(str::to_lowercase).collect()
     }
 
     fn team_chat(&self) -> TeamChat {

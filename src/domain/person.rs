@@ -1,5 +1,7 @@
 //! A person whose mailboxes and calendars Postroom looks after.
 
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveTime, TimeDelta, Utc, Weekday};
@@ -37,8 +39,8 @@ pub struct Person {
     pub chat_ids: Vec<String>,
     /// The address of the mailbox that they are answering for just now, if it is known. It is one of `addresses`.
     pub mailbox: Option<String>,
-    /// The addresses of the team's other people and mailboxes, in lower case.
-    pub colleagues: Vec<String>,
+    /// The addresses of all the team's people and mailboxes, in lower case.
+    pub team: Arc<HashSet<String>>,
 }
 
 impl Person {
@@ -51,7 +53,7 @@ impl Person {
 
     /// Whether the address is theirs or a colleague's.
     pub fn is_of_the_team(&self, address: &str) -> bool {
-        self.has_address(address) || self.colleagues.contains(&address.to_lowercase())
+        self.has_address(address) || self.team.contains(&address.to_lowercase())
     }
 
     pub fn has_address(&self, address: &str) -> bool {
@@ -158,7 +160,7 @@ impl Person {
             channels: Vec::new(),
             chat_ids: Vec::new(),
             mailbox: None,
-            colleagues: Vec::new(),
+            team: Arc::default(),
         }
     }
 }
