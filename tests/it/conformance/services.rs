@@ -16,6 +16,7 @@ use crate::support::mail::{Mail, Stored};
 use crate::support::maildir::Maildir;
 use crate::support::postroom::Entry;
 use crate::support::unipile::{Provider, Quirks, Unipile};
+use crate::support::wait_until;
 
 pub struct Imap {
     source: Entry,
@@ -210,7 +211,10 @@ impl Service for Unipile {
         });
     }
 
+    /// Unipile gives the time of arrival in whole seconds, and no server is restored within the second of a delivery.
     fn replace(&self, subject: &str, with: &Mail) {
+        let arrived = self.own(|account| account.email(subject).date);
+        wait_until("the next second has begun", || Utc::now().timestamp() > arrived.timestamp());
         self.deliver([with]);
         self.own(|account| {
             account.email(with.subject()).id = account.email(subject).id.clone();
