@@ -14,6 +14,7 @@ use crate::support::imap::INBOX;
 use crate::support::mail::Mail;
 use crate::support::postroom::{Daemon, Postroom};
 use crate::support::receiver::Receiver;
+use crate::support::session::Session;
 use crate::support::{PATIENCE, read_text, wait_until};
 
 const ADDRESS: &str = "support@example.com";
@@ -153,7 +154,9 @@ fn each_command_of_the_first_hour_prints_what_the_page_shows() {
     reader.follow_until("postroom log");
     assert!(slack_has("Hello from Postroom"));
 
-    wait_until("the first sync is done", || reader.daemon.as_ref().unwrap().logged().contains("synced"));
+    // A mail that arrives during it may be seen twice, which `why` would mention.
+    let reconciled = "SELECT count(*) FROM reconciliations WHERE ended = 1";
+    wait_until("the first reconciliation is done", || Session::sqlite(&reader.shell).number(reconciled) == 1);
     let question = "Hello,\n\nDo you ship to Norway, and what does it cost?\n\nWen";
     mailbox.deliver([
         &complaint("priya@example.net", "Charged twice", "I was charged twice for order #50388"),
