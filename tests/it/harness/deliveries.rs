@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use rand::RngExt;
 use rand::rngs::StdRng;
+use rand::{RngExt, SeedableRng};
 
 use crate::support::PATIENCE;
 use crate::support::github::{REPOSITORY, Repository, sign};
@@ -68,7 +68,9 @@ impl Deliveries {
 
     /// Sends one now, large enough to need new room on disk. Returns its status, if one comes in time.
     pub fn send_one(&mut self, patience: Duration) -> Option<u16> {
-        let noise: String = (0..1000).map(|_| format!("{:x} ", rand::random::<u64>())).collect();
+        // Seeded, because triage reads it too, and must give the same verdict in every run.
+        let mut random = StdRng::seed_from_u64(1);
+        let noise: String = (0..1000).map(|_| format!("{:x} ", random.random::<u64>())).collect();
         let delivery = self.next(&noise);
         let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port.number)).expect("the daemon has gone");
         let status = post(stream, &delivery.body, patience).ok();
