@@ -12,6 +12,7 @@ mod steps;
 mod tests;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -50,6 +51,7 @@ pub async fn run(config: Config, options: &Options, parent: &Path, say: &(dyn Fn
     let database = Database { data_dir: scratch.path().to_owned(), url: None };
     let mut postroom = Postroom::open(Config { database: None, ..config }, database, None).await?.with_encoder()?;
     postroom.stop = stop;
+    let postroom = Arc::new(postroom);
 
     let (store, order_id) = (&postroom.store, letters::new_order_id());
     let opened = Fact::CampaignOpened {

@@ -1,6 +1,7 @@
 //! The steps of a run: check, set the cursor, send, wait for the copies, triage, dispatch.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -42,7 +43,7 @@ impl From<anyhow::Error> for Halt {
 type Step<T = ()> = Result<T, Halt>;
 
 pub struct Run<'a> {
-    postroom: &'a Postroom,
+    postroom: &'a Arc<Postroom>,
     options: &'a Options,
     id: String,
     order_id: String,
@@ -59,7 +60,12 @@ struct Listener<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub fn new(postroom: &'a Postroom, options: &'a Options, order_id: String, say: &'a (dyn Fn(&str) + Sync)) -> Self {
+    pub fn new(
+        postroom: &'a Arc<Postroom>,
+        options: &'a Options,
+        order_id: String,
+        say: &'a (dyn Fn(&str) + Sync),
+    ) -> Self {
         let id = tag::new_run(postroom.store.keys(), options.campaign.as_str());
         Self { postroom, options, private: vec![id.clone(), order_id.clone()], id, order_id, say }
     }
@@ -76,7 +82,7 @@ impl<'a> Run<'a> {
     }
 
     async fn steps(&mut self) -> Step {
-        let Postroom { config, store, connectors, .. } = self.postroom;
+        let Postroom { config, store, connectors, .. } = &**self.postroom;
         self.check().await?;
         let source = connectors.sources.first().context("there is no source")?;
         let poller = source.connector.clone().poller().context("this source cannot be polled")?;
@@ -98,7 +104,7 @@ impl<'a> Run<'a> {
 
     /// Only a credential ends the run here. Any other fault may pass, and a gate shows it if it does not.
     async fn check(&self) -> Step {
-        let Postroom { config, store, connectors, stop, .. } = self.postroom;
+        let Postroom { config, store, connectors, stop, .. } = &**self.postroom;
         (self.say)("Checking the credentials");
         let checked = stop.run_until_cancelled(preflight::examine(config, connectors)).await;
         let (checks, facts) = checked.ok_or(Halt::Ended(Ending::Interrupted))?;
@@ -162,7 +168,7 @@ impl<'a> Run<'a> {
     }
 
     async fn send(&mut self, listener: &Configured<dyn Source>, sender: &Configured<dyn Source>) -> Step {
-        let Postroom { config, store, .. } = self.postroom;
+        let Postroom { config, store, .. } = &**self.postroom;
         let (account, from) = self.identify(sender).await?;
         let to = match &self.options.recipient {
             Some(recipient) => recipient.clone(),
@@ -230,7 +236,7 @@ impl<'a> Run<'a> {
 
     /// Dispatches until no action is waiting. The outbox says when one that failed is tried again.
     async fn dispatch(&self) -> Step {
-        let (Postroom { store, stop, .. }, deadline) = (self.postroom, self.deadline());
+        let (Postroom { store, stop, .. }, deadline) = (&**self.postroom, self.deadline());
         let dispatcher = self.postroom.dispatcher();
         loop {
             for destination in store.waiting_destinations(Utc::now()).await? {

@@ -1,32 +1,29 @@
-//! Triage with its I/O: claim a batch, read each message, ask the calendar, and store the plans.
+//! Triage with its I/O: claim a batch, have it classified, ask the calendar, and store the plans.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use rayon::prelude::*;
-use tokio::task::block_in_place;
+use futures_util::future::OptionFuture;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::classify::{Classified, Classifier};
 use super::replies::{Deferred, Replier};
 use super::sent;
 use crate::agent::routed::Router;
 use crate::agent::wake;
-use crate::connector;
-use crate::domain::action::{Intent, Mode};
+use crate::domain::action::Intent;
 use crate::domain::alert::{Alert, hourly};
-use crate::domain::id::{AccountId, ActionId};
-use crate::domain::message::{Defect, Message, Unreadable, guarded};
+use crate::domain::id::AccountId;
+use crate::domain::message::{Message, Unreadable};
 use crate::domain::notification::Priority;
-use crate::domain::rule::SenderHistory;
-use crate::domain::verdict::Verdict;
 use crate::installation::Postroom;
 use crate::meeting::consult::{self, Need};
 use crate::store::{BatchSettings, Budget, Conclusion, Queued, Triaged};
 use crate::triage::adviser;
-use crate::triage::encoder;
 use crate::triage::plan::Stored;
-use crate::triage::{self, Context};
 
 /// How soon an account whose next mail is large asks again for a share of the memory.
 const NO_MEMORY_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
@@ -38,79 +35,64 @@ pub enum Replies {
     AtOnce,
 }
 
-/// Triages one batch of an account's messages. Returns false when none was ready.
-pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) -> Result<bool> {
-    let Postroom { config, store, .. } = postroom;
-    let Some(_share) = Budget::shared().try_share(store.size_of_next(account).await?) else {
+/// Triages one batch of an account's messages, and goes on through a backlog for as long as nothing else waits.
+/// Returns false when no message was ready.
+pub async fn work(postroom: &Arc<Postroom>, account: &AccountId, replies: Replies) -> Result<bool> {
+    let store = &postroom.store;
+    let Some(share) = Budget::shared().try_share(store.size_of_next(account).await?) else {
         // Waiting here would keep a worker from the other accounts' mail.
         tokio::time::sleep(NO_MEMORY_PAUSE).await;
         return Ok(true);
     };
-    let Some(mut lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
-    let mut messages: Vec<_> = block_in_place(|| lease.items.par_iter().map(read).collect());
-    super::pulls::mark_staff(postroom, &lease.items, &mut messages).await?;
-    let claims: Vec<_> = messages.iter().flatten().filter_map(claimed_action).collect();
-    let own_actions = store.known_actions(&claims).await?;
-
+    let term = store.term();
+    let Some(lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
     let replier = Replier::new(postroom, account).await?;
-    let Replier { source, policy, receipts, .. } = &replier;
-    let (owner, rules) = (&policy.person, config.rules.for_source(source.map_or("", |source| &source.name)));
-
-    // Shadow mode never comes to the archive, before which Sent is read.
-    if let Some(source) = source.filter(|_| policy.mode == Mode::Shadow) {
-        postroom.stop.run_until_cancelled(sent::read(postroom, source)).await;
+    let classifier = Arc::new(Classifier {
+        postroom: postroom.clone(),
+        account: account.clone(),
+        source: replier.source.map(|source| source.name.clone()),
+        policy: replier.policy.clone(),
+    });
+    let (mut next, mut share) = (Some(classifier.classify(lease).await?), Some(share));
+    while let Some(batch) = next {
+        // The adviser may leave a part of this batch, which the next must not overtake.
+        let following = batch.lease.end_if_large().filter(|_| postroom.adviser.is_none()).map(|end| {
+            let (term, classifying) = (term.clone(), classify_after(classifier.clone(), end));
+            AbortOnDropHandle::new(tokio::spawn(async move { term.during(classifying).await.unwrap_or(Ok(None)) }))
+        });
+        let concluded = conclude(&replier, batch, replies).await;
+        drop(share.take());
+        // Awaited even after a failure, so that no claim is made once the lane's claims have been released.
+        let following = OptionFuture::from(following).await;
+        concluded?;
+        next = following.transpose()?.transpose()?.flatten();
     }
-    let readable: Vec<_> = messages.iter().map(|message| message.as_ref().ok()).collect();
-    let sender_histories = store.sender_histories(account, &readable).await?;
-    let personal = postroom.personal_model(account).await?;
-    let mut spare = postroom.spare_vectors.lock().await.remove(account).unwrap_or_default();
-    let unread: Vec<_> = lease
-        .items
-        .iter()
-        .zip(&readable)
-        .map(|(queued, message)| message.filter(|_| !spare.contains_key(&queued.id)))
-        .collect();
-    let vectors = block_in_place(|| encoder::vectors(postroom.encoder.as_ref(), &unread, owner));
-    let vectors: Vec<_> =
-        lease.items.iter().zip(vectors).map(|(queued, vector)| vector.or(spare.remove(&queued.id))).collect();
+    Ok(true)
+}
 
-    let classify = |queued: &Queued,
-                    message: &Result<Message, Unreadable>,
-                    sender_history: SenderHistory,
-                    vector: Option<&[f32]>| {
-        if let Some(size) = queued.oversize {
-            return Err(Unreadable::too_large(size));
-        }
-        let message = message.as_ref().map_err(Clone::clone)?;
-        let own_mail = claimed_action(message).is_some_and(|action| own_actions.contains(action));
-        let (flagged, personal) = (queued.flagged, personal.as_ref());
-        let context = Context { owner, rules: &rules, sender_history, flagged, own_mail, vector, personal };
-        guarded(|| Ok(triage::classify(message, &context)))
-    };
-    let verdicts: Vec<_> = block_in_place(|| {
-        let inputs = lease.items.par_iter().zip(&messages).zip(sender_histories.into_par_iter().zip(&vectors));
-        inputs
-            .map(|((queued, message), (sender_history, vector))| {
-                classify(queued, message, sender_history, vector.as_deref())
-            })
-            .collect()
-    });
+/// Claims and classifies the messages after `end`, unless something else needs the worker or the cores.
+async fn classify_after(classifier: Arc<Classifier>, end: u64) -> Result<Option<Classified>> {
+    let (Postroom { store, stop, .. }, account) = (&*classifier.postroom, &classifier.account);
+    let others_wait = store.is_rushed(|_| true) || store.waiting_accounts().await?.iter().any(|it| it != account);
+    if others_wait || stop.is_cancelled() {
+        return Ok(None);
+    }
+    let Some(lease) = store.claim_messages_after(account, end, Utc::now()).await? else { return Ok(None) };
+    classifier.classify(lease).await.map(Some)
+}
 
-    let now = Utc::now();
-    let needs: Vec<_> = block_in_place(|| {
-        let judged = lease.items.par_iter().zip(&messages).zip(&verdicts);
-        let need = |((queued, message), verdict): ((&Queued, &Result<Message, _>), &Result<Verdict, _>)| {
-            Some(consult::need(message.as_ref().ok()?, &queued.id, verdict.as_ref().ok()?, policy, now))
-        };
-        judged.filter_map(need).filter(|need| !matches!(need, Need::Nothing)).collect()
-    });
+/// Plans a batch in order, since each reply depends on those before it, and stores the plans.
+async fn conclude(replier: &Replier<'_>, batch: Classified, replies: Replies) -> Result<()> {
+    let Classified { mut lease, messages, verdicts, mut vectors, needs, at } = batch;
+    let &Replier { postroom, account, ref policy, ref receipts, .. } = replier;
+    let Postroom { config, store, .. } = postroom;
     let has_complaint = verdicts.iter().flatten().any(|verdict| verdict.escalate);
     let calendars = match (replies, lease.items.last()) {
         (Replies::MayWait, Some(last)) if !needs.is_empty() => replier.read_briefly(needs, has_complaint, last).await?,
         _ => Ok(replier.read_calendars(consult::common_window(needs.into_iter())).await),
     };
 
-    let mut answers = sent::Answers::new(&replier);
+    let mut answers = sent::Answers::new(replier);
     let mut router = Router::new(postroom, policy);
     let (adviser, began, mut conclusions) = (postroom.adviser.as_ref(), Instant::now(), Vec::new());
     for ((queued, message), verdict) in lease.items.iter().zip(&messages).zip(verdicts) {
@@ -140,10 +122,10 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
                 let plan = match (answered, &calendars) {
                     (Some(plan), _) => plan,
                     _ if super::link_invitations::is_one(message) => {
-                        super::link_invitations::plan(&replier, &stored, &mut verdict).await?
+                        super::link_invitations::plan(replier, &stored, &mut verdict).await?
                     }
                     (None, Err(Deferred))
-                        if !matches!(consult::need(message, &queued.id, &verdict, policy, now), Need::Nothing) =>
+                        if !matches!(consult::need(message, &queued.id, &verdict, policy, at), Need::Nothing) =>
                     {
                         store.defer_reply(queued, Utc::now()).await?;
                         replier.plan_without_reply(&stored, &mut verdict)
@@ -171,11 +153,10 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
         conclusions.push(Conclusion { sender, from, subject, details: message.and_then(Message::details), outcome });
     }
     let now = Utc::now();
-    let setting = BatchSettings { mode: policy.mode, raise_at: owner.after_working(now, config.raise_after) };
-    let left = lease.items.iter().zip(vectors).skip(conclusions.len());
-    spare.extend(left.filter_map(|(queued, vector)| Some((queued.id.clone(), vector?))));
-    if !spare.is_empty() {
-        postroom.spare_vectors.lock().await.insert(account.clone(), spare);
+    let setting = BatchSettings { mode: policy.mode, raise_at: policy.person.after_working(now, config.raise_after) };
+    lease.items.iter().take(conclusions.len()).for_each(|queued| drop(vectors.remove(&queued.id)));
+    if !vectors.is_empty() {
+        postroom.spare_vectors.lock().await.insert(account.clone(), vectors);
     }
     store.shorten_claim(&mut lease, conclusions.len(), now).await?;
     let labels = tally(&conclusions);
@@ -186,7 +167,7 @@ pub async fn work(postroom: &Postroom, account: &AccountId, replies: Replies) ->
     if !labels.is_empty() {
         tracing::info!(mode = %policy.mode, "triaged {labels}");
     }
-    Ok(true)
+    Ok(())
 }
 
 /// A quarantined message may be a complaint, and nothing else tells of it.
@@ -208,19 +189,4 @@ fn tally(conclusions: &[Conclusion]) -> String {
         *labels.entry(triaged.verdict.label).or_default() += 1;
     }
     labels.iter().map(|(label, messages)| format!("{messages} {label}")).collect::<Vec<_>>().join(", ")
-}
-
-fn read(queued: &Queued) -> Result<Message, Unreadable> {
-    if queued.crashes {
-        return Err(Unreadable::crashed());
-    }
-    if queued.damaged {
-        let text = "its stored copy is damaged; deal with it by hand, and check the database's disk".into();
-        return Err(Unreadable { defect: Defect::Malformed, text });
-    }
-    guarded(|| connector::normalise(queued.format, &queued.raw))
-}
-
-fn claimed_action(message: &Message) -> Option<&ActionId> {
-    message.mail.as_ref()?.claimed_action.as_ref()
 }

@@ -1,6 +1,7 @@
 //! Wiring: the sources' loops, the queues' workers, sealing, and an orderly stop.
 
 pub mod assess;
+mod classify;
 pub mod clocks;
 mod digest;
 mod duties;

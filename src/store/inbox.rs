@@ -55,6 +55,15 @@ pub struct Queued {
     pub crashes: bool,
 }
 
+impl Lease<Queued> {
+    /// The last seq of a batch so large that more messages probably wait. A suspect has to stay alone, so it gives none.
+    pub fn end_if_large(&self) -> Option<u64> {
+        let bytes: usize = self.items.iter().map(|queued| queued.raw.len()).sum();
+        let is_large = self.items.len() == BATCH_MESSAGES || bytes as u64 > BATCH_BYTES / 2;
+        self.items.last().filter(|last| is_large && last.unfinished == 0).map(|last| last.seq)
+    }
+}
+
 /// How a claimed message ended.
 #[derive(Debug, Clone)]
 pub struct Conclusion {
@@ -106,21 +115,41 @@ impl Store {
     /// A message whose last claim was never finished comes alone: if it is what ended the process, its
     /// batch-mates must not share its fate.
     pub async fn claim_messages(&self, account: &AccountId, now: DateTime<Utc>) -> Result<Option<Lease<Queued>>> {
+        self.claim_messages_after(account, 0, now).await
+    }
+
+    /// Claims the messages after seq `end`, at which the caller's own claim ends. The caller finishes that one first.
+    /// A message that has to come alone is left for `claim_messages`.
+    pub async fn claim_messages_after(
+        &self,
+        account: &AccountId,
+        end: u64,
+        now: DateTime<Utc>,
+    ) -> Result<Option<Lease<Queued>>> {
         let mut tx = self.begin(now).await?;
         if self.postgres {
             // Only the oldest is tried: to skip past it would break the order.
             let sql = "SELECT seq FROM messages WHERE state = 'queued' AND due_at <= $2
-                AND seq = (SELECT min(seq) FROM messages WHERE state = 'queued' AND account = $1) FOR UPDATE SKIP LOCKED";
-            if tx.run(sql, params![account, now]).await?.is_empty() {
+                AND seq = (SELECT min(seq) FROM messages WHERE state = 'queued' AND account = $1 AND seq > $3)
+                FOR UPDATE SKIP LOCKED";
+            if tx.run(sql, params![account, now, end]).await?.is_empty() {
                 return Ok(None);
             }
         }
-        let sql = "SELECT seq, size, attempts, due_at FROM messages WHERE state = 'queued' AND account = $1 ORDER BY seq LIMIT $2";
+        // An older message that `retry` has put back goes first.
+        let sql =
+            "SELECT 1 FROM messages WHERE state = 'queued' AND account = $1 AND seq <= $2 AND lease IS NULL LIMIT 1";
+        if end > 0 && !tx.run(sql, params![account, end]).await?.is_empty() {
+            return Ok(None);
+        }
+        let sql = "SELECT seq, size, attempts, due_at FROM messages
+            WHERE state = 'queued' AND account = $1 AND seq > $3 ORDER BY seq LIMIT $2";
         let (mut seqs, mut bytes) = (Vec::new(), 0);
-        for row in tx.run(sql, params![account, BATCH_MESSAGES]).await? {
+        for row in tx.run(sql, params![account, BATCH_MESSAGES, end]).await? {
             let suspect = row.count("attempts")? > 0;
             bytes += row.count("size")?;
-            if row.time("due_at")? > now || (!seqs.is_empty() && (suspect || bytes > BATCH_BYTES)) {
+            let is_first = end == 0 && seqs.is_empty();
+            if row.time("due_at")? > now || (!is_first && (suspect || bytes > BATCH_BYTES)) {
                 break;
             }
             seqs.push(row.count("seq")?);

@@ -13,6 +13,8 @@ use crate::store::{Advice, Batch, BatchSettings, Conclusion, LEASE, Lease, Lease
 on_both_databases!(
     an_account_is_claimed_in_order_and_holds_up_no_other,
     a_backlog_comes_in_batches_without_a_gap,
+    a_claim_can_follow_an_unfinished_one_but_takes_nothing_that_must_come_alone,
+    no_claim_follows_another_while_a_retried_message_waits,
     a_repeat_is_stored_once_even_within_one_batch,
     concurrent_writers_store_each_message_once_on_one_chain,
     the_cursor_moves_only_with_its_messages,
@@ -92,6 +94,41 @@ async fn a_backlog_comes_in_batches_without_a_gap(fixture: &Fixture) {
     }
     assert_eq!(claimed, names);
     assert_eq!(fixture.ledger().await.len(), 2200);
+}
+
+async fn a_claim_can_follow_an_unfinished_one_but_takes_nothing_that_must_come_alone(fixture: &Fixture) {
+    let after = async |end, seconds| fixture.store.claim_messages_after(&account("a"), end, at(seconds)).await.unwrap();
+    let (half, large) = ("h".repeat(3 << 19), "l".repeat(3 << 20));
+    fixture.take_in("a", &[&half]).await;
+    let first = claim(fixture, "a", 0).await.unwrap();
+    assert_eq!(first.end_if_large(), Some(1));
+    fixture.take_in("a", &["x", "y", &large]).await;
+
+    let second = after(1, 0).await.unwrap();
+    assert_eq!((texts(&second), second.end_if_large()), (vec!["x", "y"], None));
+    assert!(after(1, 0).await.is_none(), "they are claimed");
+    assert!(after(3, 0).await.is_none(), "a large mail needs its share of the memory");
+
+    let expired = LEASE.as_secs().cast_signed();
+    assert!(after(1, expired).await.is_none(), "they are suspects now");
+    let suspect = claim(fixture, "a", expired).await.unwrap();
+    assert_eq!((suspect.items[0].seq, suspect.end_if_large()), (1, None));
+    assert!(quarantine(fixture, first).await.unwrap_err().is::<LeaseLost>());
+}
+
+async fn no_claim_follows_another_while_a_retried_message_waits(fixture: &Fixture) {
+    let store = &fixture.store;
+    fixture.take_in("a", &["retried"]).await;
+    quarantine(fixture, claim(fixture, "a", 0).await.unwrap()).await.unwrap();
+    fixture.take_in("a", &["claimed"]).await;
+    let claimed = claim(fixture, "a", 0).await.unwrap();
+    fixture.take_in("a", &["later"]).await;
+    store.retry(&store.resolve("1").await.unwrap().unwrap(), &Actor::Operator, at(0)).await.unwrap();
+
+    assert!(store.claim_messages_after(&account("a"), 2, at(0)).await.unwrap().is_none());
+
+    quarantine(fixture, claimed).await.unwrap();
+    assert_eq!(texts(&claim(fixture, "a", 0).await.unwrap()), ["retried", "later"]);
 }
 
 async fn a_repeat_is_stored_once_even_within_one_batch(fixture: &Fixture) {
