@@ -11,7 +11,7 @@ use crate::domain::action::ActionState;
 use crate::domain::case::Actor;
 use crate::domain::id;
 use crate::domain::text::one_line;
-use crate::installation::reply::{MAX_BYTES, Reply};
+use crate::installation::reply::{self, Reply};
 use crate::installation::report::Report;
 use crate::installation::{Postroom, settle};
 use crate::store::{MessageView, Unanswered};
@@ -90,9 +90,6 @@ pub async fn unanswered(args: UnansweredArgs, config: Config, out: Output) -> Re
 }
 
 pub async fn reply(args: ReplyArgs, config: Config, out: Output) -> Result<Exit> {
-    if args.text.as_ref().is_some_and(|text| text.trim().is_empty()) {
-        bail!(ConfigError("the reply is empty".into()));
-    }
     let ((postroom, message), by) = (find(&config, &args.id).await?, &Actor::Operator);
     let name = args.saved.unwrap_or_default();
     let Some(text) = args.text.or_else(|| postroom.saved_reply(&name, &message, by)) else {
@@ -100,9 +97,7 @@ pub async fn reply(args: ReplyArgs, config: Config, out: Output) -> Result<Exit>
         let known = if names.is_empty() { "none".into() } else { names.join(", ") };
         bail!(ConfigError(format!("there is no saved reply `{}`; [saved_replies] has {known}", one_line(&name, 60))));
     };
-    if text.len() > MAX_BYTES {
-        bail!(ConfigError(format!("the reply is over {MAX_BYTES} bytes")));
-    }
+    reply::check(&text).map_err(ConfigError)?;
     let reply = Reply { text: &text, as_draft: args.draft, key: &id::random(), by };
     let action = postroom.reply(&message, reply).await?.map_err(|why| anyhow!(why))?;
     let actions = settle(&postroom, &[action]).await?;

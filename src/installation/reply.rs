@@ -21,6 +21,17 @@ use crate::triage::is_no_reply;
 /// Telegram's own limit is lower, and its connector enforces that.
 pub const MAX_BYTES: usize = 16 << 10;
 
+/// Says what is wrong with a text that cannot be a reply.
+pub fn check(text: &str) -> Result<(), String> {
+    if text.trim().is_empty() {
+        Err("the reply is empty".into())
+    } else if text.len() > MAX_BYTES {
+        Err(format!("the reply is over {MAX_BYTES} bytes"))
+    } else {
+        Ok(())
+    }
+}
+
 pub struct Reply<'a> {
     pub text: &'a str,
     /// It is saved in the mailbox's drafts, and not sent.

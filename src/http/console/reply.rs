@@ -15,7 +15,7 @@ use crate::domain::text::one_line;
 use crate::http::App;
 use crate::http::error::Error;
 use crate::http::extract::{Form, Named};
-use crate::installation::reply::{MAX_BYTES, Reply, Way};
+use crate::installation::reply::{self, MAX_BYTES, Reply, Way};
 use crate::store::MessageView;
 
 pub fn routes() -> Routes {
@@ -79,9 +79,7 @@ struct Fields {
 async fn send(State(app): State<Arc<App>>, Named(id): Named<MessageId>, Form(form): Form<Fields>) -> Result<Outcome> {
     let message = app.store.message(&id).await?.ok_or(Error::NotFound("message"))?;
     let text = form.text.replace("\r\n", "\n");
-    if text.trim().is_empty() || text.len() > MAX_BYTES {
-        return Err(Error::malformed(format!("a reply holds 1 to {MAX_BYTES} bytes")).into());
-    }
+    reply::check(&text).map_err(Error::malformed)?;
     // Other words in a form that the browser has kept are another reply.
     let key = format!("{} {text}", form.key);
     let reply = Reply { text: &text, as_draft: form.draft, key: &key, by: &app.actor() };
