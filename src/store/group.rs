@@ -7,8 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use chrono::{DateTime, Utc};
 use tokio::sync::oneshot;
-use tokio::task::JoinHandle;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::intake::Packed;
 use super::nodes::source_duty;
@@ -19,7 +18,8 @@ use crate::domain::id::AccountId;
 const BATCHES_PER_COMMIT: usize = 256;
 /// Each number of rows makes other statements, so with few sizes of commit they stay prepared and take little memory.
 const STEP: usize = 8;
-const BATCHES_PER_CHECKPOINT: usize = 1000;
+/// How long the answers of one commit wait for the next to be built.
+const LONGEST_HOLD: Duration = Duration::from_millis(5);
 /// A delivery whose sender has hung up is still stored, so behind a stalled database they would pile up without end.
 const MAX_WAITING_BYTES: usize = 64 << 20;
 /// This many deliveries to one account in one commit are a rush, which lasts for `RUSH` more.
@@ -34,8 +34,6 @@ struct State {
     waiting: VecDeque<Waiting>,
     waiting_bytes: usize,
     committing: bool,
-    since_checkpoint: usize,
-    checkpoint: Option<JoinHandle<()>>,
     rushed_until: HashMap<AccountId, Instant>,
 }
 
@@ -43,8 +41,10 @@ struct Waiting {
     batch: Packed,
     term: Arc<Term>,
     now: DateTime<Utc>,
-    done: oneshot::Sender<Result<usize>>,
+    done: Done,
 }
+
+type Done = oneshot::Sender<Result<usize>>;
 
 impl Group {
     fn state(&self) -> MutexGuard<'_, State> {
@@ -95,37 +95,40 @@ impl Store {
         self.group.state().rushed_until.iter().any(|(account, until)| which(account) && Instant::now() < *until)
     }
 
+    /// Each answer brings its sender's next delivery, and many at once take the cores from the writer. So a commit's
+    /// answers go out once the next commit is built, and those deliveries are read while that one waits for the disk.
     async fn commit_groups(self) {
+        let mut answers = Vec::new();
         while let Some(group) = self.group.next() {
-            self.checkpoint_aside(group.len());
+            self.count_towards_checkpoint(group.iter().map(|waiting| waiting.batch.weight()).sum());
             let now = group.iter().map(|waiting| waiting.now).max().unwrap_or_default();
-            let (batches, answers): (Vec<_>, Vec<_>) =
+            let (batches, senders): (Vec<_>, Vec<_>) =
                 group.into_iter().map(|Waiting { batch, term, done, .. }| ((batch, term), done)).unzip();
-            let stored = self.commit_group(batches, now).await;
-            for (at, done) in answers.into_iter().enumerate() {
-                let _ = done.send(match &stored {
-                    Ok(stored) => stored.get(at).copied().flatten().context("another node has taken this source over"),
-                    Err(error) => Err(anyhow!("{error:#}")),
-                });
-            }
+            let (built, is_built) = oneshot::channel();
+            let answering = async {
+                // PostgreSQL builds its commits itself.
+                if !self.postgres && !answers.is_empty() {
+                    let _ = timeout(LONGEST_HOLD, is_built).await;
+                }
+                send(answers);
+            };
+            let (stored, ()) = tokio::join!(self.commit_group(batches, now, built), answering);
+            let outcome = |at: usize| match &stored {
+                Ok(stored) => stored.get(at).copied().flatten().context("another node has taken this source over"),
+                Err(error) => Err(anyhow!("{error:#}")),
+            };
+            answers = senders.into_iter().enumerate().map(|(at, done)| (done, outcome(at))).collect();
         }
-    }
-
-    /// In a rush, SQLite's log is copied into its file beside the commits, so that the writer need not stop for it.
-    fn checkpoint_aside(&self, batches: usize) {
-        let mut state = self.group.state();
-        state.since_checkpoint += batches;
-        let free = state.checkpoint.as_ref().is_none_or(JoinHandle::is_finished);
-        if !self.postgres && free && state.since_checkpoint > BATCHES_PER_CHECKPOINT {
-            let store = self.clone();
-            // If it fails, the writer does it later.
-            let checkpoint = async move { drop(store.read("PRAGMA wal_checkpoint(PASSIVE)", Vec::new()).await) };
-            (state.since_checkpoint, state.checkpoint) = (0, Some(tokio::spawn(checkpoint)));
-        }
+        send(answers);
     }
 
     /// None for a batch whose poller has lost its duty, and must not move the cursor any more.
-    async fn commit_group(&self, batches: Vec<(Packed, Arc<Term>)>, now: DateTime<Utc>) -> Result<Vec<Option<usize>>> {
+    async fn commit_group(
+        &self,
+        batches: Vec<(Packed, Arc<Term>)>,
+        now: DateTime<Utc>,
+        built: oneshot::Sender<()>,
+    ) -> Result<Vec<Option<usize>>> {
         let mut tx = self.begin(now).await?;
         let (mut allowed, mut taken) = (Vec::new(), Vec::new());
         for (batch, term) in batches {
@@ -134,7 +137,47 @@ impl Store {
             taken.extend(may.then_some(batch));
         }
         let mut stored = tx.take_in_packed(taken).await?.into_iter();
-        tx.commit().await?;
+        tx.commit_and_tell(|| _ = built.send(())).await?;
         Ok(allowed.into_iter().map(|may| if may { stored.next() } else { None }).collect())
+    }
+}
+
+fn send(answers: Vec<(Done, Result<usize>)>) {
+    for (done, outcome) in answers {
+        let _ = done.send(outcome);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::store::tests::{Fixture, at, batch};
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn what_is_stored_is_answered_though_the_next_commit_cannot_begin() {
+        let fixture = Fixture::sqlite().await;
+        let store = &fixture.store;
+        let mut stall = store.begin(at(0)).await.unwrap();
+        let mut first = pin!(store.take_in(batch("a", &["first"]), at(0)));
+        assert!(first.as_mut().now_or_never().is_none());
+        while !store.group.state().waiting.is_empty() {
+            tokio::task::yield_now().await;
+        }
+        let mut second = pin!(store.take_in(batch("a", &["second"]), at(0)));
+        assert!(second.as_mut().now_or_never().is_none());
+        // The writer is lent in turn, so this takes it back between the two commits.
+        while store.messages_after(0, 10).await.unwrap().is_empty() {
+            let (ended, begun) = tokio::join!(stall.commit(), store.begin(at(0)));
+            stall = ended.and(begun).unwrap();
+        }
+
+        assert_eq!(timeout(Duration::from_secs(10), first).await.unwrap().unwrap(), 1);
+
+        stall.commit().await.unwrap();
+        assert_eq!(second.await.unwrap(), 1);
     }
 }

@@ -9,6 +9,7 @@ mod audience;
 mod backlog;
 mod budget;
 mod cases;
+mod checkpoint;
 mod clocks;
 mod copy;
 mod corrections;
@@ -131,6 +132,7 @@ pub struct Store {
     /// What PostgreSQL knows this process by.
     process: Arc<str>,
     group: Arc<group::Group>,
+    checkpoints: Arc<checkpoint::Checkpoints>,
     /// When all that waits was last matched with the answers, unless this process has seen a new one since.
     answers_matched: Arc<tokio::sync::Mutex<Option<Instant>>>,
     stamp: Arc<stamp::Stamp>,

@@ -176,6 +176,7 @@ impl Store {
             term: tokio::sync::watch::Sender::new(Arc::new(Term::new(None))),
             process,
             group: Default::default(),
+            checkpoints: Default::default(),
             answers_matched: Default::default(),
             is_damaged: lock.is_none() && !postgres && stamp.shows_damage(),
             stamp,

@@ -88,7 +88,12 @@ impl<'s> Transaction<'s> {
         self.one(sql, params![count, counter]).await?.count("before")
     }
 
-    pub async fn commit(mut self) -> Result<()> {
+    pub async fn commit(self) -> Result<()> {
+        self.commit_and_tell(|| ()).await
+    }
+
+    /// Calls `built` when all statements have run, and only the writing to the disk is left.
+    pub async fn commit_and_tell(mut self, built: impl FnOnce()) -> Result<()> {
         let recorded = !self.facts.is_empty();
         if recorded {
             if self.store.postgres {
@@ -98,6 +103,7 @@ impl<'s> Transaction<'s> {
             self.append_facts().await?;
         }
         self.send().await?;
+        built();
         self.store.watch_write(self.session.commit().await)?;
         if recorded {
             self.store.failed_write.send_replace(None);

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use crate::load::Deliveries;
-use crate::measure::{drain, median, megabytes, processor_seconds, seconds, until};
+use crate::measure::{ROUNDS, drain, median, megabytes, processor_seconds, seconds, until};
 use crate::peers;
 use crate::support::dovecot::Dovecot;
 use crate::support::github::hook_source;
@@ -18,9 +18,9 @@ const SOON: Duration = Duration::from_millis(5);
 
 pub fn beside_node() {
     let (warm_up, deliveries) = (Deliveries::real(COUNT + 1..COUNT + 2001), Deliveries::real(1..COUNT + 1));
-    println!("{COUNT} deliveries of {} bytes, three rounds in turn", deliveries.bytes_each());
+    println!("{COUNT} deliveries of {} bytes, {ROUNDS} rounds in turn", deliveries.bytes_each());
     let mut ratios = Vec::new();
-    for _ in 0..3 {
+    for _ in 0..ROUNDS {
         let node = peers::octokit();
         warm_up.send(&[&node.address]);
         let theirs = deliveries.send(&[&node.address]);

@@ -9,7 +9,7 @@ use std::{fs, thread};
 
 use chrono::Utc;
 
-use crate::measure::{median, megabytes, processor_seconds, seconds, until};
+use crate::measure::{ROUNDS, median, megabytes, processor_seconds, seconds, until};
 use crate::peers;
 use crate::support::calendar::calendar;
 use crate::support::certificate::Issuer;
@@ -60,7 +60,7 @@ pub fn backlog() {
         (dovecot, mailbox)
     };
     let mut ratios = Vec::new();
-    for _ in 0..3 {
+    for _ in 0..ROUNDS {
         let (dovecot, mailbox) = loaded();
         let theirs = seconds(|| peers::imapfilter(dovecot.port.number, USER, PASSWORD));
         println!("imapfilter: {theirs:.2} s, {} moved", mailbox.status("Archive", "MESSAGES"));

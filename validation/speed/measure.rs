@@ -7,6 +7,9 @@ use std::time::{Duration, Instant};
 use crate::support::postroom::Postroom;
 use crate::support::process::memory;
 
+/// Of a comparison with a peer. One round can be off by a tenth.
+pub const ROUNDS: usize = 5;
+
 pub fn seconds<T>(work: impl FnOnce() -> T) -> f64 {
     let started = Instant::now();
     let result = work();

@@ -1,0 +1,47 @@
+//! Copying SQLite's log into its file beside the other work, so that neither the writer nor a stop waits long for it.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tokio::task::JoinHandle;
+
+use super::Store;
+
+/// Of messages taken in. That is well before the log is so long that the writer does it itself.
+const BYTES_PER_CHECKPOINT: usize = 28 << 20;
+
+#[derive(Default)]
+pub(super) struct Checkpoints(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    bytes_since: usize,
+    last: Option<JoinHandle<()>>,
+}
+
+impl Checkpoints {
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Store {
+    /// Starts a checkpoint, unless one is under way.
+    pub fn start_checkpoint(&self) {
+        let mut state = self.checkpoints.state();
+        if !self.postgres && state.last.as_ref().is_none_or(JoinHandle::is_finished) {
+            let store = self.clone();
+            // If it fails, the writer does it later.
+            let checkpoint = async move { drop(store.read("PRAGMA wal_checkpoint(PASSIVE)", Vec::new()).await) };
+            *state = State { bytes_since: 0, last: Some(tokio::spawn(checkpoint)) };
+        }
+    }
+
+    pub(super) fn count_towards_checkpoint(&self, bytes: usize) {
+        let mut state = self.checkpoints.state();
+        state.bytes_since = state.bytes_since.saturating_add(bytes);
+        if state.bytes_since > BYTES_PER_CHECKPOINT {
+            drop(state);
+            self.start_checkpoint();
+        }
+    }
+}
