@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
-use futures_util::future::OptionFuture;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::classify::{Classified, Classifier};
@@ -47,31 +46,32 @@ pub async fn work(postroom: &Arc<Postroom>, account: &AccountId, replies: Replie
     let term = store.term();
     let Some(lease) = super::suspects::claim(postroom, account).await? else { return Ok(false) };
     let replier = Replier::new(postroom, account).await?;
-    let classifier = Arc::new(Classifier {
-        postroom: postroom.clone(),
-        account: account.clone(),
-        source: replier.source.map(|source| source.name.clone()),
-        policy: replier.policy.clone(),
-    });
-    let (mut next, mut share) = (Some(classifier.classify(lease).await?), Some(share));
-    while let Some(batch) = next {
+    let batch = Classifier::new(postroom, &replier).classify(lease).await?;
+    let (mut next, mut share) = (Some((replier, batch)), Some(share));
+    while let Some((replier, batch)) = next.take() {
         // The adviser may leave a part of this batch, which the next must not overtake.
-        let following = batch.lease.end_if_large().filter(|_| postroom.adviser.is_none()).map(|end| {
-            let (term, classifying) = (term.clone(), classify_after(classifier.clone(), end));
-            AbortOnDropHandle::new(tokio::spawn(async move { term.during(classifying).await.unwrap_or(Ok(None)) }))
-        });
+        let Some(end) = batch.lease.end_if_large().filter(|_| postroom.adviser.is_none()) else {
+            conclude(&replier, batch, replies).await?;
+            break;
+        };
+        // Each batch has its own, so that a failed call to the source spoils no more than one.
+        let next_replier = Replier::new(postroom, account).await?;
+        let (term, classifying) = (term.clone(), classify_after(Classifier::new(postroom, &next_replier), end));
+        let classifying = AbortOnDropHandle::new(tokio::spawn(async move { term.during(classifying).await }));
         let concluded = conclude(&replier, batch, replies).await;
         drop(share.take());
         // Awaited even after a failure, so that no claim is made once the lane's claims have been released.
-        let following = OptionFuture::from(following).await;
-        concluded?;
-        next = following.transpose()?.transpose()?.flatten();
+        match classifying.await?.unwrap_or(Ok(None)) {
+            Ok(Some(batch)) if concluded.is_ok() && !postroom.stop.is_cancelled() => next = Some((next_replier, batch)),
+            Ok(Some(mut batch)) => concluded.and(store.shorten_claim(&mut batch.lease, 0, Utc::now()).await)?,
+            nothing => concluded.and(nothing.map(drop))?,
+        }
     }
     Ok(true)
 }
 
 /// Claims and classifies the messages after `end`, unless something else needs the worker or the cores.
-async fn classify_after(classifier: Arc<Classifier>, end: u64) -> Result<Option<Classified>> {
+async fn classify_after(classifier: Classifier, end: u64) -> Result<Option<Classified>> {
     let (Postroom { store, stop, .. }, account) = (&*classifier.postroom, &classifier.account);
     let others_wait = store.is_rushed(|_| true) || store.waiting_accounts().await?.iter().any(|it| it != account);
     if others_wait || stop.is_cancelled() {

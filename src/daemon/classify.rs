@@ -10,6 +10,7 @@ use chrono::{DateTime, Utc};
 use rayon::prelude::*;
 use tokio::task::block_in_place;
 
+use super::replies::Replier;
 use super::{pulls, sent};
 use crate::connector;
 use crate::domain::action::Mode;
@@ -28,8 +29,8 @@ pub struct Classifier {
     pub postroom: Arc<Postroom>,
     pub account: AccountId,
     /// The name of the source that reads the account, if any does.
-    pub source: Option<String>,
-    pub policy: SourcePolicy,
+    source: Option<String>,
+    policy: SourcePolicy,
 }
 
 /// A claimed batch, with a message and a verdict for each of its items.
@@ -45,6 +46,11 @@ pub struct Classified {
 }
 
 impl Classifier {
+    pub fn new(postroom: &Arc<Postroom>, Replier { account, source, policy, .. }: &Replier<'_>) -> Self {
+        let source = source.map(|source| source.name.clone());
+        Self { postroom: postroom.clone(), account: (*account).clone(), source, policy: policy.clone() }
+    }
+
     pub async fn classify(&self, lease: Lease<Queued>) -> Result<Classified> {
         let Self { postroom, account, policy, .. } = self;
         let Postroom { config, store, connectors, .. } = &**postroom;

@@ -19,7 +19,7 @@ use crate::store::Damaged;
 
 /// How soon a retry that has come due, or another process's request, is noticed.
 const TICK: Duration = Duration::from_millis(500);
-/// Each holds a batch of messages in memory.
+/// Each holds a batch of messages in memory, or two in a backlog.
 const INBOX_WORKERS: usize = 4;
 const OUTBOX_WORKERS: usize = 32;
 /// A sender waits for its 200 and may not try again, while the queue can wait. So in a rush, that account gets one
@@ -135,7 +135,7 @@ impl Lanes {
             }
             self.turn += 1;
             self.last_turn.insert(lane.clone(), Instant::now());
-            let worker = self.workers.spawn(work_one_batch(postroom.clone(), lane.clone()));
+            let worker = self.workers.spawn(take_turn(postroom.clone(), lane.clone()));
             self.busy.insert(worker.id(), (lane, self.news));
         }
         Ok(())
@@ -162,7 +162,7 @@ impl Lanes {
     }
 }
 
-async fn work_one_batch(postroom: Arc<Postroom>, lane: Lane) -> Result<bool> {
+async fn take_turn(postroom: Arc<Postroom>, lane: Lane) -> Result<bool> {
     let work = async {
         match &lane {
             Lane::Inbox(account) => {

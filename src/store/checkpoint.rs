@@ -8,6 +8,8 @@ use super::Store;
 
 /// Of messages taken in. That is well before the log is so long that the writer does it itself.
 const BYTES_PER_CHECKPOINT: usize = 28 << 20;
+/// About what a commit writes however little it holds, since it changes a page of each table and index.
+const BYTES_PER_COMMIT: usize = 32 << 10;
 
 #[derive(Default)]
 pub(super) struct Checkpoints(Mutex<State>);
@@ -36,9 +38,10 @@ impl Store {
         }
     }
 
+    /// Counts one commit of so many bytes.
     pub(super) fn count_towards_checkpoint(&self, bytes: usize) {
         let mut state = self.checkpoints.state();
-        state.bytes_since = state.bytes_since.saturating_add(bytes);
+        state.bytes_since = state.bytes_since.saturating_add(BYTES_PER_COMMIT + bytes);
         if state.bytes_since > BYTES_PER_CHECKPOINT {
             drop(state);
             self.start_checkpoint();

@@ -207,3 +207,22 @@ fn a_flood_is_summed_up_for_people_and_every_case_is_named() {
     let text: String = posts.iter().map(|post| post.text()).collect();
     assert!(cases.iter().all(|case| text.matches(case["id"].as_str().unwrap()).count() == 1), "{text}");
 }
+
+#[test]
+fn a_backlog_files_each_mail_in_the_case_that_the_batch_before_it_opened() {
+    let (maildir, channel) = (Maildir::create(), Receiver::start());
+    let complaints: Vec<_> = (0..5).map(about_order).collect();
+    // Each follow-up is no complaint in itself, and comes more than a batch after the mail that it answers.
+    let rounds = complaints.iter().enumerate().map(|(round, complaint)| {
+        let others = (0..300).map(move |n| Mail::personal(&format!("Photo {round} {n}")));
+        let follow_up = answering(complaint, complaint.header("From"), "I am at home on most days.");
+        [complaint.clone()].into_iter().chain(others).chain([follow_up])
+    });
+    maildir.deliver(&rounds.flatten().collect::<Vec<_>>());
+    let mut postroom = Postroom::watching(maildir.source());
+
+    postroom.add("notify", channel.channel()).once();
+
+    let sizes: Vec<_> = cases(&postroom).iter().map(|case| case["messages"].clone()).collect();
+    assert_eq!(sizes, vec![json!(2); 5]);
+}
