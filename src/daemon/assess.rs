@@ -49,12 +49,12 @@ pub async fn work(postroom: &Arc<Postroom>, account: &AccountId, replies: Replie
     let batch = Classifier::new(postroom, &replier).classify(lease).await?;
     let (mut next, mut share) = (Some((replier, batch)), Some(share));
     while let Some((replier, batch)) = next.take() {
-        // The adviser may leave a part of this batch, which the next must not overtake.
+        // With an adviser, a part of this batch may go back to the queue, and the next batch must not overtake it.
         let Some(end) = batch.lease.end_if_large().filter(|_| postroom.adviser.is_none()) else {
             conclude(&replier, batch, replies).await?;
             break;
         };
-        // Each batch has its own, so that a failed call to the source spoils no more than one.
+        // Each batch gets a new replier, so that one failed lookup of the source affects only one batch.
         let next_replier = Replier::new(postroom, account).await?;
         let (term, classifying) = (term.clone(), classify_after(Classifier::new(postroom, &next_replier), end));
         let classifying = AbortOnDropHandle::new(tokio::spawn(async move { term.during(classifying).await }));

@@ -31,7 +31,7 @@ pub async fn periodically(postroom: Arc<Postroom>) -> Result<()> {
 /// Records that this process stops in good order, and seals.
 pub async fn at_stop(postroom: &Postroom, kind: BundleKind) -> Result<Option<(PathBuf, Status)>> {
     postroom.store.record(vec![Fact::Stopped], Utc::now()).await?;
-    // Closing the store would have to wait for this, while the seal leaves a core free.
+    // Closing the store needs a checkpoint. Started now, it runs on the core that the seal leaves free.
     postroom.store.start_checkpoint();
     // If another node has the duty, it seals these entries with its own.
     if postroom.store.take_duty(SEALS).await? { seal(postroom, kind).await } else { Ok(None) }

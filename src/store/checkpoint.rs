@@ -6,7 +6,7 @@ use tokio::task::JoinHandle;
 
 use super::Store;
 
-/// Of messages taken in. That is well before the log is so long that the writer does it itself.
+/// A checkpoint starts after this much has been taken in. At 64 MB of log, the writer would stop to make one itself.
 const BYTES_PER_CHECKPOINT: usize = 28 << 20;
 /// About what a commit writes however little it holds, since it changes a page of each table and index.
 const BYTES_PER_COMMIT: usize = 32 << 10;
@@ -32,7 +32,7 @@ impl Store {
         let mut state = self.checkpoints.state();
         if !self.postgres && state.last.as_ref().is_none_or(JoinHandle::is_finished) {
             let store = self.clone();
-            // If it fails, the writer does it later.
+            // If this checkpoint fails, the writer makes one later.
             let checkpoint = async move { drop(store.read("PRAGMA wal_checkpoint(PASSIVE)", Vec::new()).await) };
             *state = State { bytes_since: 0, last: Some(tokio::spawn(checkpoint)) };
         }

@@ -95,8 +95,9 @@ impl Store {
         self.group.state().rushed_until.iter().any(|(account, until)| which(account) && Instant::now() < *until)
     }
 
-    /// Each answer brings its sender's next delivery, and many at once take the cores from the writer. So a commit's
-    /// answers go out once the next commit is built, and those deliveries are read while that one waits for the disk.
+    /// A sender that gets its answer sends its next delivery at once, and reading many deliveries keeps the writer off
+    /// the cores. So the answers of one commit are held until the next commit's statements have run. The new deliveries
+    /// are then read while the writer only waits for the disk.
     async fn commit_groups(self) {
         let mut answers = Vec::new();
         while let Some(group) = self.group.next() {
@@ -106,7 +107,7 @@ impl Store {
                 group.into_iter().map(|Waiting { batch, term, done, .. }| ((batch, term), done)).unzip();
             let (built, is_built) = oneshot::channel();
             let answering = async {
-                // PostgreSQL builds its commits itself.
+                // With PostgreSQL, holding the answers gains nothing: its statements run in the server.
                 if !self.postgres && !answers.is_empty() {
                     let _ = timeout(LONGEST_HOLD, is_built).await;
                 }

@@ -56,7 +56,8 @@ pub struct Queued {
 }
 
 impl Lease<Queued> {
-    /// The last seq of a batch so large that more messages probably wait. A suspect has to stay alone, so it gives none.
+    /// The batch's last seq, if the batch is so large that more messages probably wait. None for a suspect, which has
+    /// to be handled alone.
     pub fn end_if_large(&self) -> Option<u64> {
         let bytes: usize = self.items.iter().map(|queued| queued.raw.len()).sum();
         let is_large = self.items.len() == BATCH_MESSAGES || bytes as u64 > BATCH_BYTES / 2;
